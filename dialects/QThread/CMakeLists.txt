@@ -1,0 +1,3 @@
+qgemm_add_dialect(QThread
+  SOURCES QThread.cpp
+  LINK MLIRIR MLIRSideEffectInterfaces MLIRInferTypeOpInterface)

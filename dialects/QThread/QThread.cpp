@@ -1,0 +1,93 @@
+//===- QThread.cpp - The qthread dialect ----------------------------------===//
+
+#include "QThread/QThread.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace qgemm::qthread;
+
+#include "QThread/Dialect.cpp.inc"
+#include "QThread/Enums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "QThread/Attrs.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "QThread/Types.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "QThread/Ops.cpp.inc"
+
+void QThreadDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "QThread/Attrs.cpp.inc"
+      >();
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "QThread/Types.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "QThread/Ops.cpp.inc"
+      >();
+}
+
+int64_t qgemm::qthread::getByteSize(Type type) {
+  Type element = getElementTypeOrSelf(type);
+  auto vector = dyn_cast<VectorType>(type);
+  if (!element.isIntOrFloat() || (!vector && element != type))
+    return 0;
+  return (vector ? vector.getNumElements() : 1) *
+         (element.getIntOrFloatBitWidth() / 8);
+}
+
+LogicalResult TensorMapType::verify(function_ref<InFlightDiagnostic()> error,
+                                    int rows, int columns, int swizzle) {
+  if (std::min(rows, columns) < 1 || std::max(rows, columns) > 256)
+    return error() << "box is " << rows << " x " << columns
+                   << ", but TMA needs each side to be 1 to 256";
+  if (!llvm::is_contained({0, 32, 64, 128}, swizzle))
+    return error() << "swizzle is " << swizzle
+                   << " bytes, but TMA has 0, 32, 64 and 128";
+  return success();
+}
+
+LogicalResult SetRegistersOp::verify() {
+  if (getCount() < 24 || getCount() > 256 || getCount() % 8 != 0)
+    return emitOpError() << "asks for " << getCount()
+                         << " registers, but needs 24 to 256 in steps of 8";
+  return success();
+}
+
+static LogicalResult verifyAccess(Operation *op, Type type) {
+  if (!llvm::is_contained({1, 2, 4, 8, 16}, getByteSize(type)))
+    return op->emitOpError()
+           << "moves " << type << ", but needs 1, 2, 4, 8 or 16 bytes";
+  return success();
+}
+
+LogicalResult LoadOp::verify() { return verifyAccess(*this, getType()); }
+
+LogicalResult StoreOp::verify() {
+  return verifyAccess(*this, getValue().getType());
+}
+
+LogicalResult WgmmaOp::verify() {
+  int64_t width = 2 * getType().getNumElements();
+  if (width % 8 != 0 || width > 256)
+    return emitOpError() << "is " << width
+                         << " wide, but needs 8 to 256 in steps of 8";
+  for (Type type : {getLhsType(), getRhsType()})
+    if (!isa<Float8E4M3FNType>(type))
+      return emitOpError() << "multiplies " << type << ", but needs f8E4M3FN";
+  if (getAccumulator() && getAccumulator().getType() != getType())
+    return emitOpError() << "accumulates into " << getAccumulator().getType()
+                         << ", but returns " << getType();
+  if (getOverwrite() && !getAccumulator())
+    return emitOpError("has no accumulator to overwrite");
+  return success();
+}

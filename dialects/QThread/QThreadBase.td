@@ -1,0 +1,103 @@
+//===- QThreadBase.td - The qthread dialect and its types --*- tablegen -*-===//
+
+#ifndef QTHREAD_BASE_TD
+#define QTHREAD_BASE_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+
+def QThread_Dialect : Dialect {
+  let name = "qthread";
+  let cppNamespace = "::qgemm::qthread";
+  let summary = "What one GPU thread executes";
+  let description = [{
+    Each op is about one PTX instruction. With `arith`, `math.fma`, `scf` and
+    `vector.from_elements` and `to_elements` they form a whole kernel.
+
+    Addresses are plain integers, `i32` for shared memory and `i64` for global
+    memory, because swizzles and matrix descriptors compute on their bits. A
+    shared address always belongs to the executing block; an op that reaches
+    another block of the cluster takes that block's rank.
+
+    The dialect exists beside `nvvm` because `nvvm`'s `wgmma` waits do not carry
+    the registers that they guard, and because a small closed set of ops can be
+    executed without a GPU.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+  let discardableAttrs = (ins
+    "::qgemm::qthread::LaunchAttr":$launch,
+    "::qgemm::qthread::ParameterAttr":$parameter);
+}
+
+class QThread_Enum<string name, string summary, list<I32EnumCase> cases>
+    : I32Enum<name, summary, cases> {
+  let cppNamespace = "::qgemm::qthread";
+}
+
+def QThread_Register : QThread_Enum<"Register", "a special register", [
+  I32EnumCase<"ThreadId", 0, "thread_id">,
+  I32EnumCase<"ClusterRank", 1, "cluster_rank">,
+  I32EnumCase<"ClusterId", 2, "cluster_id">,
+  I32EnumCase<"ClusterCount", 3, "cluster_count">]>;
+
+def QThread_Scope : QThread_Enum<"Scope", "a group of threads", [
+  I32EnumCase<"Warp", 0, "warp">,
+  I32EnumCase<"Block", 1, "block">,
+  I32EnumCase<"Cluster", 2, "cluster">]>;
+
+def QThread_FenceKind : QThread_Enum<"FenceKind", "what a fence orders", [
+  I32EnumCase<"AsyncProxy", 0, "async_proxy">,
+  I32EnumCase<"MBarrierInit", 1, "mbarrier_init">]>;
+
+def QThread_RegisterAttr : EnumAttr<QThread_Dialect, QThread_Register, "register">;
+def QThread_ScopeAttr : EnumAttr<QThread_Dialect, QThread_Scope, "scope">;
+def QThread_FenceKindAttr : EnumAttr<QThread_Dialect, QThread_FenceKind, "fence">;
+
+def QThread_ParameterKind
+    : QThread_Enum<"ParameterKind", "what a kernel parameter holds", [
+  I32EnumCase<"Rows", 0, "rows">,
+  I32EnumCase<"Address", 1, "address">,
+  I32EnumCase<"RowStride", 2, "row_stride">,
+  I32EnumCase<"TensorMap", 3, "tensor_map">]>;
+
+def QThread_TensorMapType : TypeDef<QThread_Dialect, "TensorMap"> {
+  let mnemonic = "tensor_map";
+  let summary = "A kernel parameter that describes a matrix to the TMA unit";
+  let description = [{
+    The map copies boxes of `rows` x `columns` elements. In shared memory a box
+    is row-major, with a swizzle that is 0, 32, 64 or 128 bytes wide.
+  }];
+  let parameters = (ins "int":$rows, "int":$columns, "int":$swizzle);
+  let assemblyFormat = "`<` `[` $rows `,` $columns `]` `,` `swizzle` $swizzle `>`";
+  let genVerifyDecl = 1;
+}
+
+def QThread_ParameterAttr : AttrDef<QThread_Dialect, "Parameter"> {
+  let mnemonic = "parameter";
+  let summary = "Tells the launcher what to pass for a kernel argument";
+  let description = [{
+    `operand` counts the buffers of the launch. `rows` is M, whatever the
+    operand, and a `row_stride` is in bytes.
+  }];
+  let parameters = (ins EnumParameter<QThread_ParameterKind>:$kind,
+                        "unsigned":$operand);
+  let assemblyFormat = "`<` $kind `of` $operand `>`";
+}
+
+def QThread_LaunchAttr : AttrDef<QThread_Dialect, "Launch"> {
+  let mnemonic = "launch";
+  let summary = "Marks a function as a kernel and gives its launch shape";
+  let description = [{
+    `occupancy` blocks must fit on an SM, which caps the registers. A cluster's
+    work item is `work_rows` x `work_columns` outputs. A `persistent` kernel
+    runs with any number of clusters; another needs one for each item.
+  }];
+  let parameters = (ins "int":$threads, "int":$shared_bytes,
+                        "int":$cluster_size, "int":$occupancy, "int":$work_rows,
+                        "int":$work_columns, "bool":$persistent);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+#endif // QTHREAD_BASE_TD

@@ -1,0 +1,297 @@
+//===- QThreadOps.td - Ops that one thread executes --------*- tablegen -*-===//
+
+#ifndef QTHREAD_OPS_TD
+#define QTHREAD_OPS_TD
+
+include "QThreadBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class QThread_Op<string mnemonic, list<Trait> traits = []>
+    : Op<QThread_Dialect, mnemonic, traits>;
+
+// An op with no operands, results or attributes.
+class QThread_BareOp<string mnemonic> : QThread_Op<mnemonic> {
+  let assemblyFormat = "attr-dict";
+}
+
+def QThread_Address : AnyTypeOf<[I32, I64], "shared (i32) or global (i64) address">;
+def QThread_Accumulator : FixedVectorOfRankAndType<[1], [F32]>;
+defvar QThread_Count = ConfinedAttr<I32Attr, [IntNonNegative]>;
+
+//===----------------------------------------------------------------------===//
+// Threads
+//===----------------------------------------------------------------------===//
+
+def QThread_ReadOp : QThread_Op<"read", [Pure]> {
+  let summary = "Reads a special register";
+  let description = [{
+    Blocks and the grid are one-dimensional. A launch without clusters has one
+    block in each.
+  }];
+  let arguments = (ins QThread_RegisterAttr:$source);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$source attr-dict";
+}
+
+def QThread_SharedBaseOp : QThread_Op<"shared_base", [Pure]> {
+  let summary = "The address of the block's shared memory, a multiple of 1024";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def QThread_UniformOp : QThread_Op<"uniform"> {
+  let summary = "Gives every lane the value of lane 0 (`shfl.sync.idx`)";
+  let description = [{
+    This tells `ptxas` that the value can live in a uniform register. The whole
+    warp must execute it.
+  }];
+  let arguments = (ins I32:$value);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$value attr-dict";
+}
+
+def QThread_ElectOp : QThread_Op<"elect"> {
+  let summary = "True in one lane of the warp, always the same (`elect.sync`)";
+  let description = [{ The whole warp must execute it. }];
+  let results = (outs I1:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def QThread_SyncOp : QThread_Op<"sync"> {
+  let summary = "Waits for the warp, block or cluster, and orders its accesses";
+  let arguments = (ins QThread_ScopeAttr:$scope);
+  let assemblyFormat = "$scope attr-dict";
+}
+
+def QThread_FenceOp : QThread_Op<"fence"> {
+  let summary = "Makes this thread's earlier writes visible elsewhere";
+  let description = [{
+    `async_proxy` shows its shared-memory writes to TMA and `wgmma`.
+    `mbarrier_init` shows the barriers that it initialised to the cluster.
+  }];
+  let arguments = (ins QThread_FenceKindAttr:$kind);
+  let assemblyFormat = "$kind attr-dict";
+}
+
+def QThread_SetRegistersOp : QThread_Op<"set_registers"> {
+  let summary = "Changes the warpgroup's registers per thread (`setmaxnreg`)";
+  let description = [{
+    An `increase` blocks until other warpgroups have given up enough.
+  }];
+  let arguments = (ins I32Attr:$count, UnitAttr:$increase);
+  let assemblyFormat = "(`increase` $increase^)? $count attr-dict";
+  let hasVerifier = 1;
+}
+
+def QThread_GridWaitOp : QThread_BareOp<"grid.wait"> {
+  let summary = "Waits until the previous kernel has finished and flushed";
+  let description = [{
+    Before it, a thread may read only constant operands, and write no global
+    memory (`griddepcontrol.wait`).
+  }];
+}
+
+def QThread_GridLaunchNextOp : QThread_BareOp<"grid.launch_next"> {
+  let summary = "Lets the next kernel start (`griddepcontrol.launch_dependents`)";
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+def QThread_LoadOp : QThread_Op<"load", [MemoryEffects<[MemRead]>]> {
+  let summary = "Loads 1 to 16 bytes from an address aligned to their size";
+  let arguments = (ins QThread_Address:$address);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$address attr-dict `:` type($address) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def QThread_StoreOp : QThread_Op<"store", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Stores 1 to 16 bytes to an address aligned to their size";
+  let arguments = (ins AnyType:$value, QThread_Address:$address);
+  let assemblyFormat = "$value `,` $address attr-dict `:` type($value) `,` type($address)";
+  let hasVerifier = 1;
+}
+
+def QThread_StoreMatrixOp : QThread_Op<"stmatrix"> {
+  let summary = "The warp stores 1, 2 or 4 matrices of 8 x 8 16-bit elements";
+  let description = [{
+    Elements `2j` and `2j + 1` of `values` are the lane's register of matrix
+    `j`. Lane `8j + r` gives the address of that matrix's row `r`.
+  }];
+  let arguments = (ins FixedVectorOfLengthAndType<[2, 4, 8], [F16, BF16]>:$values,
+                       I32:$address, UnitAttr:$transposed);
+  let assemblyFormat = "(`transposed` $transposed^)? $values `,` $address attr-dict `:` type($values)";
+}
+
+def QThread_StoreRemoteOp : QThread_Op<"store_remote"> {
+  let summary = "Sends 16 bytes to a block of the cluster (`st.async`)";
+  let description = [{
+    `address` and `barrier` are taken in block `rank`. The bytes count towards
+    that barrier when they have landed.
+  }];
+  let arguments = (ins FixedVectorOfLengthAndType<[4], [F32]>:$values,
+                       I32:$address, I32:$barrier, I32:$rank);
+  let assemblyFormat = "$values `,` $address `signal` $barrier `in` $rank attr-dict `:` type($values)";
+}
+
+def QThread_CopyAsyncOp : QThread_Op<"cp_async"> {
+  let summary = "Starts a copy of 4, 8 or 16 bytes from global to shared memory";
+  let description = [{
+    Only the first `validBytes` are read; the rest is filled with zeros. Both
+    addresses are aligned to `bytes`.
+  }];
+  let arguments = (ins I64:$source, I32:$destination, I32:$validBytes,
+                       ConfinedAttr<I32Attr, [IntIsOneOf<[4, 8, 16]>]>:$bytes);
+  let assemblyFormat = "$source `to` $destination `,` $validBytes `of` $bytes attr-dict";
+}
+
+def QThread_CopyAsyncArriveOp : QThread_Op<"cp_async.arrive"> {
+  let summary = "Arrives at a barrier once this thread's copies have landed";
+  let description = [{
+    The arrival is one of those that the barrier was initialised to expect
+    (`cp.async.mbarrier.arrive.noinc`).
+  }];
+  let arguments = (ins I32:$barrier);
+  let assemblyFormat = "$barrier attr-dict";
+}
+
+def QThread_CopyAsyncWaitOp : QThread_BareOp<"cp_async.wait"> {
+  let summary = "Waits for all of this thread's copies (`cp.async.wait_all`)";
+}
+
+//===----------------------------------------------------------------------===//
+// Barriers in shared memory
+//===----------------------------------------------------------------------===//
+
+def QThread_BarrierInitOp : QThread_Op<"mbarrier.init"> {
+  let summary = "Makes 8 bytes a barrier whose phases take `count` arrivals";
+  let arguments = (ins I32:$barrier, ConfinedAttr<I32Attr, [IntPositive]>:$count);
+  let assemblyFormat = "$barrier `,` $count attr-dict";
+}
+
+def QThread_BarrierArriveOp : QThread_Op<"mbarrier.arrive"> {
+  let summary = "Adds `bytes` to what the phase waits for, then arrives";
+  let arguments = (ins I32:$barrier, DefaultValuedAttr<QThread_Count, "0">:$bytes);
+  let assemblyFormat = "$barrier (`expect` $bytes^)? attr-dict";
+}
+
+def QThread_BarrierArriveRemoteOp : QThread_Op<"mbarrier.arrive_remote"> {
+  let summary = "Arrives at the barrier at this address in block `rank`";
+  let arguments = (ins I32:$barrier, I32:$rank);
+  let assemblyFormat = "$barrier `in` $rank attr-dict";
+}
+
+def QThread_BarrierWaitOp : QThread_Op<"mbarrier.wait"> {
+  let summary = "Waits until the phase of this parity has ended";
+  let description = [{
+    On a new barrier, parity 1 passes at once. `cluster` acquires what other
+    blocks wrote with `store_remote`.
+  }];
+  let arguments = (ins I32:$barrier, I32:$parity, UnitAttr:$cluster);
+  let assemblyFormat = "(`cluster` $cluster^)? $barrier `,` $parity attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
+// Tensor memory accelerator
+//===----------------------------------------------------------------------===//
+
+def QThread_TmaPrefetchMapOp : QThread_Op<"tma.prefetch_map"> {
+  let summary = "Brings a tensor map into the descriptor cache";
+  let arguments = (ins QThread_TensorMapType:$map);
+  let assemblyFormat = "$map attr-dict `:` qualified(type($map))";
+}
+
+def QThread_TmaLoadOp : QThread_Op<"tma.load"> {
+  let summary = "Starts copying a box into shared memory";
+  let description = [{
+    Elements outside the matrix are zero, and the whole box counts towards
+    `barrier`. With a `multicast` mask, data and count go to the same addresses
+    in each block whose rank has its bit set. `evict_first` is a hint to L2.
+  }];
+  let arguments = (ins QThread_TensorMapType:$map, I32:$row, I32:$column,
+                       I32:$destination, I32:$barrier,
+                       DefaultValuedAttr<QThread_Count, "0">:$multicast,
+                       UnitAttr:$evict_first);
+  let assemblyFormat = [{
+    $map `[` $row `,` $column `]` `to` $destination `signal` $barrier
+    (`multicast` $multicast^)? attr-dict `:` qualified(type($map))
+  }];
+}
+
+def QThread_TmaStoreOp : QThread_Op<"tma.store"> {
+  let summary = "Starts copying a box to global memory, clipped to the matrix";
+  let arguments = (ins I32:$source, QThread_TensorMapType:$map, I32:$row, I32:$column);
+  let assemblyFormat = "$source `to` $map `[` $row `,` $column `]` attr-dict `:` qualified(type($map))";
+}
+
+def QThread_TmaCommitOp : QThread_BareOp<"tma.commit"> {
+  let summary = "Closes a group of this thread's stores";
+}
+
+def QThread_TmaWaitOp : QThread_Op<"tma.wait"> {
+  let summary = "Waits until at most `pending` groups still read shared memory";
+  let arguments = (ins QThread_Count:$pending);
+  let assemblyFormat = "$pending attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
+// Tensor cores
+//===----------------------------------------------------------------------===//
+
+def QThread_WgmmaFenceOp : QThread_BareOp<"wgmma.fence"> {
+  let summary = "Orders register accesses before the `wgmma`s that follow";
+}
+
+def QThread_WgmmaOp : QThread_Op<"wgmma"> {
+  let summary = "The warpgroup starts a 64 x n product over 32 bytes of K";
+  let description = [{
+    `lhs` and `rhs` are descriptors of K-major tiles in shared memory. Each
+    thread holds n / 2 results. They are added to `accumulator`, unless there is
+    none or the op is to `overwrite` it, which only names the registers to use.
+
+    Until a `wgmma.wait` returns it, the result may only be passed on as the
+    accumulator of another `wgmma`.
+  }];
+  let arguments = (ins I64:$lhs, I64:$rhs,
+                       Optional<QThread_Accumulator>:$accumulator,
+                       UnitAttr:$overwrite, TypeAttr:$lhsType, TypeAttr:$rhsType);
+  let results = (outs QThread_Accumulator:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs (`,` $accumulator^ `:` type($accumulator))?
+    (`overwrite` $overwrite^)? attr-dict `as` $lhsType `,` $rhsType `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def QThread_WgmmaCommitOp : QThread_BareOp<"wgmma.commit"> {
+  let summary = "Closes a group of `wgmma`s";
+}
+
+def QThread_WgmmaWaitOp : QThread_Op<"wgmma.wait", [
+    RangedTypesMatchWith<"results match", "accumulators", "results",
+                         "::llvm::to_vector($_self)">]> {
+  let summary = "Waits until at most `pending` groups are unfinished";
+  let description = [{
+    It returns the accumulators that it guards, so that no pass can move a read
+    of them above it.
+  }];
+  let arguments = (ins QThread_Count:$pending, Variadic<QThread_Accumulator>:$accumulators);
+  let results = (outs Variadic<QThread_Accumulator>:$results);
+  let assemblyFormat = "$pending (`,` $accumulators^ `:` type($accumulators))? attr-dict";
+}
+
+def QThread_PinOp : QThread_Op<"pin", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "Returns its operand, which must have been computed by now";
+  let description = [{
+    It costs no instruction. Without it LLVM sinks a promotion below the next
+    `wgmma`, two partial sums are live at once, and the kernel spills.
+  }];
+  let arguments = (ins QThread_Accumulator:$value);
+  let results = (outs QThread_Accumulator:$result);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
+#endif // QTHREAD_OPS_TD

@@ -1,0 +1,129 @@
+//===- Problem.h - A quantized product as plain data ------------*- C++ -*-===//
+//
+//   out[m, n] = sum over k of A[m, k] * B[n, k], plus bias[n]
+//
+// where A and B are codes times scales. M is not part of a problem: it is given
+// at launch. Nothing here uses LLVM, so the runtime can share it.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QGEMM_FORMATS_PROBLEM_H
+#define QGEMM_FORMATS_PROBLEM_H
+
+#include "qgemm/Formats/ElementType.h"
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace qgemm {
+
+/// The largest M, N and K. Element offsets are 64-bit; tile counts and
+/// coordinates are 32-bit, which these limits keep safe.
+inline constexpr int64_t maxExtent = int64_t{1} << 24;
+inline constexpr int64_t maxOutputElements = int64_t{1} << 38;
+
+/// How one axis of a matrix is cut into blocks that share a scale.
+struct BlockAxis {
+  /// The `size` of a block that spans the axis.
+  static constexpr int64_t whole = 0;
+
+  int64_t size = whole;
+  /// How far into its first block the matrix begins, as in a shard that was
+  /// cut from a larger matrix.
+  int64_t origin = 0;
+
+  bool isWhole() const { return size == whole; }
+  int64_t getBlock(int64_t index) const {
+    return isWhole() ? 0 : (origin + index) / size;
+  }
+  int64_t countBlocks(int64_t extent) const {
+    return isWhole() ? 1 : (origin + extent + size - 1) / size;
+  }
+  bool operator==(const BlockAxis &) const = default;
+};
+
+struct Blocking {
+  BlockAxis rows;
+  BlockAxis columns;
+  /// The scales are stored [column block, row block].
+  bool columnMajor = false;
+
+  bool operator==(const Blocking &) const = default;
+};
+
+struct Scale {
+  ElementType type = ElementType::F32;
+  Blocking blocking;
+
+  bool operator==(const Scale &) const = default;
+};
+
+/// value = code * scale * outerScale.
+struct Format {
+  ElementType codes = ElementType::E4M3;
+  std::optional<Scale> scale;
+  std::optional<Scale> outerScale;
+
+  bool operator==(const Format &) const = default;
+};
+
+/// The buffers that a product can have, in the order that a launch takes them.
+enum class Operand : uint8_t {
+  A,
+  AScale,
+  AOuterScale,
+  B,
+  BScale,
+  BOuterScale,
+  Bias,
+  Out
+};
+inline constexpr size_t operandKinds = static_cast<size_t>(Operand::Out) + 1;
+
+/// The name that case files and messages use: "a", "a_scale", "out" and so on.
+std::string_view getName(Operand operand);
+
+/// An operand as it lies in memory: a row-major matrix. The bias is one row.
+struct Storage {
+  ElementType type;
+  int64_t rows;
+  int64_t columns;
+};
+
+struct Problem {
+  int64_t n = 0;
+  int64_t k = 0;
+  Format a;
+  Format b;
+  std::optional<ElementType> bias;
+  ElementType output = ElementType::BF16;
+  /// Leaves the whole sum in the tensor cores' short accumulator.
+  bool fastAccumulation = false;
+  /// No kernel that may still be running writes B, its scales or the bias, so
+  /// they can be read before the previous kernel ends.
+  bool constantWeights = false;
+  /// By operand, bytes that divide its address and its row stride. Zero takes
+  /// the default of `getAlignment`.
+  std::array<int, operandKinds> alignments{};
+
+  /// The operands that this problem has, in launch order.
+  std::vector<Operand> getOperands() const;
+  /// Null unless `operand` is a scale that this problem has.
+  const Scale *getScale(Operand operand) const;
+  Storage getStorage(Operand operand, int64_t m) const;
+  /// By default codes and the output have the alignment of their packed rows,
+  /// up to 16 bytes; rows that are M long are padded to 16 bytes; and the rest
+  /// is aligned to one element.
+  int getAlignment(Operand operand) const;
+  /// The row stride, in elements, of the smallest buffer that is so aligned.
+  int64_t getPackedStride(Operand operand, int64_t m) const;
+
+  bool operator==(const Problem &) const = default;
+};
+
+} // namespace qgemm
+
+#endif // QGEMM_FORMATS_PROBLEM_H

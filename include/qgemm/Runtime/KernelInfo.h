@@ -1,0 +1,59 @@
+//===- KernelInfo.h - How to launch a compiled kernel -----------*- C++ -*-===//
+//
+// The whole contract between the compiler and whatever runs its kernels.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QGEMM_RUNTIME_KERNELINFO_H
+#define QGEMM_RUNTIME_KERNELINFO_H
+
+#include "qgemm/Formats/Problem.h"
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace qgemm {
+
+/// One parameter of a kernel's entry point.
+struct KernelParameter {
+  enum class Kind : uint8_t {
+    /// M, as an i32.
+    Rows,
+    /// The operand's address, as an i64.
+    Address,
+    /// The operand's row stride in bytes, as an i64.
+    RowStride,
+    /// A tiled 2-D tensor map of the operand's storage, passed by value.
+    TensorMap,
+  };
+
+  Kind kind = Kind::Rows;
+  Operand operand = Operand::A;
+  /// For a tensor map: the box in elements, and the swizzle width in bytes
+  /// (0, 32, 64 or 128).
+  int boxRows = 0;
+  int boxColumns = 0;
+  int swizzle = 0;
+};
+
+struct KernelInfo {
+  std::string name;
+  Problem problem;
+  std::vector<KernelParameter> parameters;
+
+  int threads = 0;
+  int sharedBytes = 0;
+  /// Blocks in a cluster. The grid is one-dimensional.
+  int clusterSize = 1;
+  /// A cluster's work item is this many rows and columns of the output.
+  int workRows = 0;
+  int workColumns = 0;
+  /// A persistent kernel loops over the work items, so any number of clusters
+  /// is correct. Otherwise it needs one cluster for each item.
+  bool persistent = true;
+};
+
+} // namespace qgemm
+
+#endif // QGEMM_RUNTIME_KERNELINFO_H

@@ -1,0 +1,89 @@
+//===- Compiler.h - From the qgemm dialect to PTX ---------------*- C++ -*-===//
+//
+// The compiler as its tools see it, free of MLIR's headers. Each compilation
+// has its own context, so several can run on different threads. Errors carry
+// the diagnostics as text; nothing is printed.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QGEMM_TARGET_COMPILER_H
+#define QGEMM_TARGET_COMPILER_H
+
+#include "qgemm/Formats/Problem.h"
+#include "qgemm/Runtime/KernelInfo.h"
+
+#include "llvm/Support/Error.h"
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace mlir {
+class Operation;
+} // namespace mlir
+
+namespace qgemm {
+
+/// A module in the `qgemm` dialect. `name` appears in diagnostics.
+struct Source {
+  std::string name;
+  std::string text;
+};
+
+/// Writes `problem` in the dialect. Fails if it does not verify.
+llvm::Expected<Source> writeSource(const Problem &problem);
+
+struct SourceSummary {
+  Problem problem;
+  /// Set if the source's types fix M.
+  std::optional<int64_t> m;
+};
+
+/// Parses and verifies `source`, and says which product it computes.
+llvm::Expected<SourceSummary> summarize(const Source &source);
+
+struct CompileOptions {
+  std::string arch = "sm_90a";
+  /// The M that the schedule is chosen for. The kernel is correct for any M.
+  int64_t expectedM = 4096;
+  /// The body of a `#qgemm.schedule`, such as "tile = [128, 128, 128]". It
+  /// replaces the source's; when both are empty the cost model chooses.
+  std::string schedule;
+};
+
+/// Every schedule that the cost model considers, as text for `CompileOptions`,
+/// the one it would choose first.
+llvm::Expected<std::vector<std::string>>
+rankSchedules(const Problem &problem, const CompileOptions &options);
+
+/// One product, lowered to the thread level.
+class Compilation {
+public:
+  static llvm::Expected<Compilation> create(const Source &source,
+                                            const CompileOptions &options);
+  Compilation(Compilation &&) noexcept;
+  Compilation &operator=(Compilation &&) noexcept;
+  ~Compilation();
+
+  const KernelInfo &getKernelInfo() const;
+  /// The complete schedule, as text for `CompileOptions`.
+  const std::string &getSchedule() const;
+  /// The source with its schedule filled in.
+  const std::string &getScheduledSource() const;
+  /// The `func.func` of `qthread` ops that becomes the PTX.
+  mlir::Operation *getThreadKernel() const;
+
+  /// Optimised LLVM IR.
+  llvm::Expected<std::string> emitLlvm() const;
+  llvm::Expected<std::string> emitPtx() const;
+
+private:
+  struct State;
+  explicit Compilation(std::unique_ptr<State> state);
+  std::unique_ptr<State> state;
+};
+
+} // namespace qgemm
+
+#endif // QGEMM_TARGET_COMPILER_H

@@ -1,0 +1,1 @@
+qgemm_add_library(QGemmFormats SOURCES ElementType.cpp Problem.cpp)
