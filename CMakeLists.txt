@@ -5,12 +5,15 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+option(QGEMM_BUILD_TESTS "Build the tests, which need GoogleTest and lit" ON)
+set(QGEMM_GOLDEN_DIR "" CACHE PATH
+  "A folder whose ops/ holds case files with other libraries' results, to test against")
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(StaticMLIR)
@@ -18,3 +21,10 @@ include(QGemmTargets)
 
 add_subdirectory(dialects)
 add_subdirectory(lib)
+qgemm_add_subdirectories(bench)
+add_subdirectory(tools)
+
+if(QGEMM_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

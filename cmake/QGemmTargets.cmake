@@ -65,3 +65,14 @@ function(qgemm_add_dialect name)
   add_dependencies(QGemmGenerated ${name}IncGen)
   qgemm_add_library(${name}Dialect MLIR ${ARGN})
 endfunction()
+
+# qgemm_add_subdirectories(PATTERN)
+#
+# Adds each folder that matches and has a CMakeLists.txt.
+function(qgemm_add_subdirectories pattern)
+  file(GLOB lists CONFIGURE_DEPENDS ${pattern}/CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()

@@ -1,0 +1,28 @@
+# The function that declares a GoogleTest executable.
+
+find_package(GTest REQUIRED CONFIG)
+include(GoogleTest)
+
+# qgemm_add_unit_test(NAME [MLIR] SOURCES ... [LINK ...])
+#
+# Builds test/bin/NAME and gives ctest each of its tests. They find the golden
+# folder, or an empty string, in the environment variable QGEMM_GOLDEN_DIR.
+# MLIR marks a test whose sources include MLIR's headers.
+function(qgemm_add_unit_test name)
+  cmake_parse_arguments(ARG "MLIR" "" "SOURCES;LINK" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE ${ARG_LINK} GTest::gmock_main)
+  set_target_properties(${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
+  if(ARG_MLIR)
+    add_dependencies(${name} QGemmGenerated)
+  endif()
+  gtest_discover_tests(${name}
+    DISCOVERY_MODE PRE_TEST
+    DISCOVERY_TIMEOUT 60
+    NO_PRETTY_VALUES
+    PROPERTIES
+      LABELS ${name}
+      TIMEOUT 600
+      ENVIRONMENT QGEMM_GOLDEN_DIR=${QGEMM_GOLDEN_DIR})
+endfunction()
