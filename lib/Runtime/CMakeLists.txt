@@ -1,0 +1,1 @@
+qgemm_add_library(QGemmRuntime SOURCES Launch.cpp LINK QGemmFormats)

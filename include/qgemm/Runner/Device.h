@@ -1,0 +1,66 @@
+//===- Device.h - Something that runs compiled kernels ----------*- C++ -*-===//
+//
+// A device is one queue of work and the memory that it acts on. A fault in a
+// kernel is a RunFailure, from the launch or from any later call.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QGEMM_RUNNER_DEVICE_H
+#define QGEMM_RUNNER_DEVICE_H
+
+#include "qgemm/Runtime/Launch.h"
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+#include <memory>
+#include <string>
+
+namespace qgemm {
+
+class Compilation;
+class Gpu;
+
+class DeviceKernel {
+public:
+  virtual ~DeviceKernel() = default;
+
+  /// Refuses what `describeLaunch` refuses. May return before the kernel ends.
+  virtual llvm::Error launch(const LaunchArguments &arguments,
+                             Ordering ordering) = 0;
+};
+
+class Device {
+public:
+  virtual ~Device() = default;
+
+  virtual std::string getName() const = 0;
+  /// The card behind this device, if any. Only a card can time a kernel.
+  virtual Gpu *getGpu() { return nullptr; }
+
+  /// Exactly `bytes` bytes, which is not zero, aligned to 256.
+  virtual llvm::Expected<uint64_t> allocate(size_t bytes) = 0;
+  virtual void release(uint64_t address) = 0;
+
+  // These three wait for earlier launches, and have finished when they return.
+  virtual llvm::Error write(uint64_t address, llvm::ArrayRef<uint8_t> from) = 0;
+  virtual llvm::Error read(uint64_t address,
+                           llvm::MutableArrayRef<uint8_t> into) = 0;
+  virtual llvm::Error fill(uint64_t address, size_t bytes, uint8_t value) = 0;
+
+  /// The kernel shares `compilation`, and must not outlive the device. Several
+  /// threads may load at once.
+  virtual llvm::Expected<std::unique_ptr<DeviceKernel>>
+  load(std::shared_ptr<const Compilation> compilation) = 0;
+};
+
+/// The names that `openDevice` knows, the preferred one first.
+llvm::ArrayRef<llvm::StringRef> getDeviceNames();
+
+/// Fails, with the reason, if this machine has no such device.
+llvm::Expected<std::unique_ptr<Device>> openDevice(llvm::StringRef name);
+
+} // namespace qgemm
+
+#endif // QGEMM_RUNNER_DEVICE_H

@@ -1,0 +1,86 @@
+//===- Launch.h - A launch, whatever device runs it -------------*- C++ -*-===//
+//
+// Checks a caller's buffers against what a kernel was compiled for, and turns
+// them into parameter values and a grid.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QGEMM_RUNTIME_LAUNCH_H
+#define QGEMM_RUNTIME_LAUNCH_H
+
+#include "qgemm/Runtime/KernelInfo.h"
+#include "qgemm/Runtime/Result.h"
+
+#include <array>
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+namespace qgemm {
+
+/// Where an operand's `Storage` lies in device memory.
+struct OperandView {
+  uint64_t address = 0;
+  /// In bytes. Ignored when there is one row.
+  int64_t rowStride = 0;
+};
+
+struct LaunchArguments {
+  int64_t m = 0;
+  std::array<OperandView, operandKinds> operands{};
+
+  OperandView &operator[](Operand operand) {
+    return operands[static_cast<size_t>(operand)];
+  }
+  const OperandView &operator[](Operand operand) const {
+    return operands[static_cast<size_t>(operand)];
+  }
+};
+
+/// When a kernel may start.
+enum class Ordering : uint8_t {
+  /// After all earlier work. Needed when a kernel has just written weights that
+  /// the problem declares constant.
+  Full,
+  /// While the previous kernel still runs (programmatic dependent launch).
+  Dependent,
+};
+
+/// A tiled 2-D tensor map. Loads outside the matrix give zeros, and stores
+/// outside it are dropped.
+struct TensorMap {
+  uint64_t address = 0;
+  int elementBytes = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  /// In bytes.
+  int64_t rowStride = 0;
+  int boxRows = 0;
+  int boxColumns = 0;
+  /// The swizzle width in bytes: 0, 32, 64 or 128.
+  int swizzle = 0;
+
+  bool operator==(const TensorMap &) const = default;
+};
+
+using ParameterValue = std::variant<int32_t, int64_t, TensorMap>;
+
+struct Launch {
+  /// One for each of the kernel's parameters.
+  std::vector<ParameterValue> parameters;
+  /// A multiple of the cluster size. Zero, with no parameters, when M is zero.
+  int32_t blocks = 0;
+};
+
+/// Refuses sizes past `maxExtent` or `maxOutputElements`.
+Status checkSizes(int64_t m, int64_t n, int64_t k);
+
+/// `residentClusters` is how many of the kernel's clusters the device runs at
+/// once, with one block on each SM.
+Result<Launch> describeLaunch(const KernelInfo &kernel,
+                              const LaunchArguments &arguments,
+                              int residentClusters);
+
+} // namespace qgemm
+
+#endif // QGEMM_RUNTIME_LAUNCH_H
