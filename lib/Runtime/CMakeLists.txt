@@ -1,1 +1,3 @@
-qgemm_add_library(QGemmRuntime SOURCES Launch.cpp LINK QGemmFormats)
+qgemm_add_library(QGemmRuntime
+  SOURCES Driver.cpp Gpu.cpp GpuKernel.cpp Launch.cpp
+  LINK QGemmFormats ${CMAKE_DL_LIBS})

@@ -56,6 +56,10 @@ inline Failure refuse(std::string message) {
   return {Failure::Kind::BadInput, std::move(message)};
 }
 
+inline Failure fail(std::string message) {
+  return {Failure::Kind::Run, std::move(message)};
+}
+
 } // namespace qgemm
 
 #endif // QGEMM_RUNTIME_RESULT_H

@@ -1,0 +1,64 @@
+//===- Gpu.h - A card and a stream on it ------------------------*- C++ -*-===//
+
+#ifndef QGEMM_RUNTIME_GPU_H
+#define QGEMM_RUNTIME_GPU_H
+
+#include "qgemm/Runtime/Driver.h"
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+
+namespace qgemm {
+
+/// What the driver says of a card.
+struct GpuProperties {
+  std::string name;
+  /// The compute capability: 90 for 9.0.
+  int capability = 0;
+  int multiprocessors = 0;
+  double clockHertz = 0;
+  double memoryBytesPerSecond = 0;
+};
+
+class Gpu {
+public:
+  /// A driver object that is destroyed with its owner.
+  using Owned = std::unique_ptr<void, std::function<void(cuda::Handle)>>;
+
+  /// Opens the first visible card and makes it current on this thread.
+  static Result<std::unique_ptr<Gpu>> open();
+
+  const GpuProperties &getProperties() const { return properties; }
+  cuda::Handle getStream() const { return stream.get(); }
+  /// Another thread calls this before it uses the card.
+  Status makeCurrent() const;
+
+  /// Waits for the stream. A fault, or work that outlasts the patience, loses
+  /// the card: every later wait fails in the same way.
+  Status synchronize();
+  void setPatience(std::chrono::seconds limit) { patience = limit; }
+
+  Owned own(cuda::Handle handle, const cuda::EntryPoint<cuda::Handle> &destroy);
+  /// Runs `call` unless the card is lost, where it might block for ever. If it
+  /// fails, the next wait reports that.
+  void release(const std::function<Status()> &call);
+
+private:
+  Gpu() = default;
+  Status getHealth();
+  Status lose(const Status &reason);
+
+  GpuProperties properties;
+  std::chrono::seconds patience{120};
+  std::mutex healthMutex;
+  Status health;
+  cuda::Handle context = nullptr;
+  Owned stream;
+};
+
+} // namespace qgemm
+
+#endif // QGEMM_RUNTIME_GPU_H

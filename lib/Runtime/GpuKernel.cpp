@@ -1,0 +1,149 @@
+//===- GpuKernel.cpp - A compiled kernel, loaded on a card ----------------===//
+
+#include "qgemm/Runtime/GpuKernel.h"
+
+#include <algorithm>
+#include <bit>
+
+using namespace qgemm;
+using cuda::getDriver;
+
+namespace {
+/// The driver's description of a launch, with the attributes that it points to.
+class LaunchShape {
+public:
+  LaunchShape(const KernelInfo &info, unsigned blocks, cuda::Handle stream,
+              Ordering ordering)
+      : config{.grid = {blocks, 1, 1},
+               .block = {static_cast<unsigned>(info.threads), 1, 1},
+               .sharedBytes = static_cast<unsigned>(info.sharedBytes),
+               .stream = stream,
+               .attributes = attributes.data(),
+               .attributeCount = 0} {
+    if (info.clusterSize > 1)
+      attributes[config.attributeCount++] = {
+          cuda::LaunchAttribute::clusterDimension,
+          {static_cast<unsigned>(info.clusterSize), 1, 1}};
+    if (ordering == Ordering::Dependent)
+      attributes[config.attributeCount++] = {
+          cuda::LaunchAttribute::programmaticStreamSerialization, {1}};
+  }
+  LaunchShape(const LaunchShape &) = delete;
+  LaunchShape &operator=(const LaunchShape &) = delete;
+
+  const cuda::LaunchConfig *get() const { return &config; }
+
+private:
+  std::array<cuda::LaunchAttribute, 2> attributes{};
+  cuda::LaunchConfig config;
+};
+} // namespace
+
+static Result<Gpu::Owned> loadModule(Gpu &gpu, const std::string &image) {
+  constexpr int errorLog = 5;
+  constexpr int errorLogSize = 6;
+  std::array<char, 4096> log{};
+  std::array options{errorLog, errorLogSize};
+  std::array<void *, 2> values{log.data(),
+                               std::bit_cast<void *>(log.size() - 1)};
+  cuda::Handle module = nullptr;
+  Status status = getDriver().loadModule(&module, image.c_str(), options.size(),
+                                         options.data(), values.data());
+  if (!status.failed())
+    return gpu.own(module, getDriver().unloadModule);
+  Failure failure = status.getFailure();
+  if (log.front())
+    failure.message += std::string("\n") + log.data();
+  return failure;
+}
+
+Result<GpuKernel> GpuKernel::load(Gpu &gpu, KernelInfo info,
+                                  const std::string &image) {
+  if (Status status = gpu.makeCurrent(); status.failed())
+    return status.getFailure();
+  Result<Gpu::Owned> module = loadModule(gpu, image);
+  if (module.failed())
+    return module.getFailure();
+  GpuKernel kernel(std::move(info));
+  kernel.module = std::move(*module);
+  if (Status status = kernel.configure(gpu.getProperties()); status.failed())
+    return status.getFailure();
+  return kernel;
+}
+
+Status GpuKernel::configure(const GpuProperties &card) {
+  const cuda::Driver &driver = getDriver();
+  if (Status status =
+          driver.getFunction(&function, module.get(), info.name.c_str());
+      status.failed())
+    return status;
+  constexpr int maxDynamicSharedBytes = 8;
+  if (Status status = driver.setFunctionAttribute(
+          function, maxDynamicSharedBytes, info.sharedBytes);
+      status.failed())
+    return status;
+
+  residentClusters = card.multiprocessors / info.clusterSize;
+  if (info.clusterSize > 1) {
+    // A cluster must lie within one GPC, which can leave SMs unused.
+    int fitting = 0;
+    LaunchShape shape(info, info.clusterSize, nullptr, Ordering::Full);
+    if (Status status =
+            driver.countResidentClusters(&fitting, function, shape.get());
+        status.failed())
+      return status;
+    residentClusters = std::min(residentClusters, fitting);
+  }
+  if (residentClusters == 0)
+    return refuse("a cluster of " + std::to_string(info.clusterSize) +
+                  " of this kernel's blocks does not fit the " + card.name);
+  return {};
+}
+
+static Status encode(const TensorMap &map, cuda::EncodedTensorMap &encoded) {
+  // A copy only moves bits, so the unsigned types serve: 0, 1 and 2 by width.
+  int dataType = std::countr_zero(static_cast<unsigned>(map.elementBytes));
+  // 0 is no swizzle, and 1, 2 and 3 are 32, 64 and 128 bytes.
+  auto swizzle =
+      static_cast<int>(std::bit_width(static_cast<unsigned>(map.swizzle / 32)));
+  constexpr int noInterleave = 0;
+  constexpr int promoteTo256Bytes = 3;
+  constexpr int fillWithZeros = 0;
+  std::array extents{static_cast<uint64_t>(map.columns),
+                     static_cast<uint64_t>(map.rows)};
+  auto rowStride = static_cast<uint64_t>(map.rowStride);
+  std::array box{static_cast<uint32_t>(map.boxColumns),
+                 static_cast<uint32_t>(map.boxRows)};
+  std::array<uint32_t, 2> steps{1, 1};
+  return getDriver().encodeTensorMap(&encoded, dataType, extents.size(),
+                                     map.address, extents.data(), &rowStride,
+                                     box.data(), steps.data(), noInterleave,
+                                     swizzle, promoteTo256Bytes, fillWithZeros);
+}
+
+Status GpuKernel::launch(const LaunchArguments &arguments, cuda::Handle stream,
+                         Ordering ordering) const {
+  Result<Launch> launch = describeLaunch(info, arguments, residentClusters);
+  if (launch.failed())
+    return launch.getFailure();
+  if (launch->blocks == 0)
+    return {};
+
+  std::array<cuda::EncodedTensorMap, operandKinds * 2> maps;
+  size_t mapCount = 0;
+  std::vector<void *> pointers;
+  pointers.reserve(launch->parameters.size());
+  for (ParameterValue &value : launch->parameters) {
+    if (auto *map = std::get_if<TensorMap>(&value)) {
+      cuda::EncodedTensorMap &encoded = maps.at(mapCount++);
+      if (Status status = encode(*map, encoded); status.failed())
+        return status;
+      pointers.push_back(&encoded);
+    } else {
+      pointers.push_back(
+          std::visit([](auto &scalar) -> void * { return &scalar; }, value));
+    }
+  }
+  LaunchShape shape(info, launch->blocks, stream, ordering);
+  return getDriver().launch(shape.get(), function, pointers.data(), nullptr);
+}
