@@ -1,5 +1,6 @@
 add_subdirectory(Formats)
 add_subdirectory(Runtime)
+add_subdirectory(Support)
 add_subdirectory(Reference)
 add_subdirectory(Schedule)
 add_subdirectory(Transforms)

@@ -1,1 +1,1 @@
-qgemm_add_library(QGemmFormats SOURCES ElementType.cpp Problem.cpp)
+qgemm_add_library(QGemmFormats SOURCES ElementType.cpp Problem.cpp Schemes.cpp)

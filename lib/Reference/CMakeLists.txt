@@ -1,0 +1,3 @@
+qgemm_add_library(QGemmReference
+  SOURCES Check.cpp Operands.cpp RandomOperands.cpp Reference.cpp Scalars.cpp
+  LINK QGemmFormats QGemmSupport)

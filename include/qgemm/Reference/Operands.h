@@ -1,0 +1,91 @@
+//===- Operands.h - A product's operands in host memory ---------*- C++ -*-===//
+
+#ifndef QGEMM_REFERENCE_OPERANDS_H
+#define QGEMM_REFERENCE_OPERANDS_H
+
+#include "qgemm/Formats/Problem.h"
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/Support/Error.h"
+
+#include <array>
+#include <memory>
+
+namespace llvm {
+class WritableMemoryBuffer;
+} // namespace llvm
+
+namespace qgemm {
+
+/// The smallest buffer that holds an operand as aligned as its problem asks.
+struct PackedLayout : Storage {
+  PackedLayout() : Storage{} {}
+  PackedLayout(const Problem &problem, Operand operand, int64_t m);
+
+  int64_t getRowBytes() const { return columns * getByteWidth(type); }
+  /// The last row has no padding.
+  int64_t getBytes() const {
+    return rows == 0 ? 0 : (rows - 1) * rowStride + getRowBytes();
+  }
+
+  /// In bytes.
+  int64_t rowStride = 0;
+};
+
+/// One operand. Copies share their elements.
+class Matrix {
+public:
+  Matrix() = default;
+  /// The elements are undefined, and the padding between rows is poisoned.
+  static llvm::Expected<Matrix> create(const Problem &problem, Operand operand,
+                                       int64_t m);
+
+  const PackedLayout &getLayout() const { return layout; }
+  llvm::MutableArrayRef<uint8_t> getBytes() const;
+  llvm::MutableArrayRef<uint8_t> getRow(int64_t row) const {
+    return getBytes().slice(row * layout.rowStride, layout.getRowBytes());
+  }
+
+  double get(int64_t row, int64_t column) const;
+  void set(int64_t row, int64_t column, float value) const;
+  void fill(float value) const;
+
+  /// Reads part of a row, from `column` on.
+  void read(int64_t row, int64_t column,
+            llvm::MutableArrayRef<double> values) const;
+
+private:
+  uint8_t *locate(int64_t row, int64_t column) const;
+
+  PackedLayout layout;
+  std::shared_ptr<llvm::WritableMemoryBuffer> buffer;
+};
+
+/// Whether `operand` belongs to the layer, and so is the same for every M.
+inline bool isWeight(Operand operand) {
+  return operand >= Operand::B && operand != Operand::Out;
+}
+
+/// The operands that `problem` reads.
+std::vector<Operand> getInputs(const Problem &problem);
+
+/// Everything that a product reads.
+struct Operands {
+  /// The elements are undefined. Fails unless the output would fit as well.
+  static llvm::Expected<Operands> create(const Problem &problem, int64_t m);
+
+  Matrix &operator[](Operand operand) {
+    return matrices[static_cast<size_t>(operand)];
+  }
+  const Matrix &operator[](Operand operand) const {
+    return matrices[static_cast<size_t>(operand)];
+  }
+
+  Problem problem;
+  int64_t m = 0;
+  std::array<Matrix, operandKinds> matrices;
+};
+
+} // namespace qgemm
+
+#endif // QGEMM_REFERENCE_OPERANDS_H

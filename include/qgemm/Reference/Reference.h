@@ -1,0 +1,54 @@
+//===- Reference.h - The product in double precision ------------*- C++ -*-===//
+//
+// Multiplies the exactly dequantised operands. It knows nothing of tiles or
+// schedules, so it cannot share a mistake with the compiler.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QGEMM_REFERENCE_REFERENCE_H
+#define QGEMM_REFERENCE_REFERENCE_H
+
+#include "qgemm/Reference/Operands.h"
+
+#include <vector>
+
+namespace qgemm {
+
+/// The output at the crossings of some of its rows and columns.
+struct Reference {
+  struct Element {
+    double value = 0;
+    /// The sum of the squares of its terms, whose root is the size to expect of
+    /// `value` when their signs are random.
+    double energy = 0;
+  };
+
+  /// About two seconds of one core.
+  static constexpr int64_t defaultBudget = int64_t{1} << 31;
+
+  /// Takes every row and column if that needs no more than `budget`
+  /// multiply-adds. Otherwise it takes those at each edge, and the rest at
+  /// random from evenly spaced intervals.
+  static Reference compute(const Operands &operands,
+                           int64_t budget = defaultBudget);
+
+  bool isSampled() const {
+    return std::ssize(rows) < m || std::ssize(columns) < problem.n;
+  }
+  /// The elements of `rows[index]`, one for each of `columns`.
+  llvm::ArrayRef<Element> getRow(size_t index) const {
+    return llvm::ArrayRef(elements).slice(index * columns.size(),
+                                          columns.size());
+  }
+
+  Problem problem;
+  int64_t m = 0;
+  /// Ascending.
+  std::vector<int64_t> rows;
+  std::vector<int64_t> columns;
+  std::vector<Element> elements;
+};
+
+} // namespace qgemm
+
+#endif // QGEMM_REFERENCE_REFERENCE_H

@@ -1,0 +1,39 @@
+//===- Scalars.h - Element types on the host --------------------*- C++ -*-===//
+
+#ifndef QGEMM_REFERENCE_SCALARS_H
+#define QGEMM_REFERENCE_SCALARS_H
+
+#include "qgemm/Formats/ElementType.h"
+
+#include "llvm/ADT/ArrayRef.h"
+
+#include <cstdint>
+
+namespace qgemm {
+
+/// A byte that, repeated, is a NaN in every element type.
+inline constexpr uint8_t poisonByte = 0xFF;
+
+struct NumericLimits {
+  double largest;
+  /// The least value above zero.
+  double smallest;
+  /// The most that rounding to nearest changes a normal value, as a fraction.
+  double roundoff;
+};
+
+NumericLimits getLimits(ElementType type);
+
+/// Reads as many elements as `values` holds. Exact.
+void decode(ElementType type, const uint8_t *bytes,
+            llvm::MutableArrayRef<double> values);
+
+/// Rounds to nearest, ties to even. Finite values only; those out of range
+/// saturate.
+void encode(ElementType type, llvm::ArrayRef<float> values, uint8_t *bytes);
+
+int64_t countNaNs(ElementType type, llvm::ArrayRef<uint8_t> bytes);
+
+} // namespace qgemm
+
+#endif // QGEMM_REFERENCE_SCALARS_H

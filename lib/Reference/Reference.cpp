@@ -1,0 +1,166 @@
+//===- Reference.cpp - The product in double precision --------------------===//
+
+#include "qgemm/Reference/Reference.h"
+
+#include "qgemm/Reference/RandomOperands.h"
+
+#include "llvm/ADT/Sequence.h"
+#include "llvm/Support/MathExtras.h"
+#include "llvm/Support/Parallel.h"
+
+#include <cmath>
+
+using namespace llvm;
+using namespace qgemm;
+
+/// The indices that are always taken from each end of an axis.
+static constexpr int64_t edge = 8;
+
+/// About `count` of the indices below `extent`.
+static std::vector<int64_t> sample(int64_t extent, int64_t count) {
+  count = std::max(count, 4 * edge);
+  std::vector<int64_t> indices;
+  if (count >= extent) {
+    append_range(indices, seq(extent));
+    return indices;
+  }
+  append_range(indices, seq(edge));
+  // A fixed step could miss the same place in every tile.
+  int64_t intervals = count - 2 * edge;
+  int64_t inner = extent - 2 * edge;
+  for (int64_t interval : seq(intervals)) {
+    int64_t first = interval * inner / intervals;
+    int64_t length = (interval + 1) * inner / intervals - first;
+    indices.push_back(edge + first +
+                      static_cast<int64_t>(scramble(interval) % length));
+  }
+  append_range(indices, seq(extent - edge, extent));
+  return indices;
+}
+
+/// Multiplies part of a row, from column `first` on, by its scales.
+static void applyScale(const Operands &operands, Operand operand, int64_t row,
+                       int64_t first, MutableArrayRef<double> values) {
+  const Scale *scale = operands.problem.getScale(operand);
+  if (!scale)
+    return;
+  const auto &[rows, columns, columnMajor] = scale->blocking;
+  int64_t rowBlock = rows.isWhole() ? 0 : (rows.origin + row) / rows.size;
+  for (int64_t position = columns.origin + first; !values.empty();) {
+    int64_t block = 0;
+    int64_t count = std::ssize(values);
+    if (!columns.isWhole()) {
+      block = position / columns.size;
+      count = std::min(count, columns.size - position % columns.size);
+    }
+    double factor = columnMajor ? operands[operand].get(block, rowBlock)
+                                : operands[operand].get(rowBlock, block);
+    for (double &value : values.take_front(count))
+      value *= factor;
+    values = values.drop_front(count);
+    position += count;
+  }
+}
+
+static void dequantize(const Operands &operands, Operand codes, int64_t row,
+                       int64_t first, MutableArrayRef<double> values) {
+  operands[codes].read(row, first, values);
+  bool isA = codes == Operand::A;
+  applyScale(operands, isA ? Operand::AScale : Operand::BScale, row, first,
+             values);
+  applyScale(operands, isA ? Operand::AOuterScale : Operand::BOuterScale, row,
+             first, values);
+}
+
+/// A thread takes a square of the output, and K in steps that stay in cache.
+static constexpr size_t squareSide = 64;
+static constexpr int64_t depthStep = 256;
+/// Columns whose sums advance together, in vector registers.
+static constexpr size_t lanes = 8;
+using Lanes = std::array<double, lanes>;
+
+static void addProducts(ArrayRef<double> a, const Lanes *b,
+                        MutableArrayRef<Reference::Element> elements) {
+  Lanes values{};
+  Lanes energies{};
+  for (size_t k = 0; k < a.size(); ++k) {
+#pragma GCC unroll 8
+    for (size_t lane = 0; lane < lanes; ++lane) {
+      double term = a[k] * b[k][lane];
+      values[lane] += term;
+      energies[lane] += term * term;
+    }
+  }
+  for (size_t lane = 0; lane < elements.size(); ++lane) {
+    elements[lane].value += values[lane];
+    elements[lane].energy += energies[lane];
+  }
+}
+
+static void computeSquare(const Operands &operands, Reference &reference,
+                          size_t firstRow, size_t firstColumn) {
+  auto rows = ArrayRef(reference.rows).slice(firstRow).take_front(squareSide);
+  auto columns =
+      ArrayRef(reference.columns).slice(firstColumn).take_front(squareSide);
+  auto getElements = [&](size_t row) {
+    return MutableArrayRef(reference.elements)
+        .slice((firstRow + row) * reference.columns.size() + firstColumn,
+               columns.size());
+  };
+
+  std::vector<double> line;
+  std::vector<Lanes> panel(squareSide / lanes * depthStep);
+  for (int64_t first = 0; first < operands.problem.k; first += depthStep) {
+    line.resize(std::min(depthStep, operands.problem.k - first));
+    for (auto [index, column] : enumerate(columns)) {
+      dequantize(operands, Operand::B, column, first, line);
+      for (size_t k = 0; k < line.size(); ++k)
+        panel[index / lanes * depthStep + k][index % lanes] = line[k];
+    }
+    for (auto [index, row] : enumerate(rows)) {
+      dequantize(operands, Operand::A, row, first, line);
+      for (size_t column = 0; column < columns.size(); column += lanes)
+        addProducts(line, &panel[column / lanes * depthStep],
+                    getElements(index).drop_front(column).take_front(lanes));
+    }
+  }
+
+  if (!operands.problem.bias)
+    return;
+  for (size_t row = 0; row < rows.size(); ++row) {
+    for (auto [element, column] : zip_equal(getElements(row), columns)) {
+      double bias = operands[Operand::Bias].get(0, column);
+      element.value += bias;
+      element.energy += bias * bias;
+    }
+  }
+}
+
+Reference Reference::compute(const Operands &operands, int64_t budget) {
+  const Problem &problem = operands.problem;
+  // Counting a short K as a longer one bounds the memory of the result.
+  int64_t affordable = budget / std::max<int64_t>(problem.k, 512);
+  constexpr int64_t leastRows = 256;
+
+  Reference reference;
+  reference.problem = problem;
+  reference.m = operands.m;
+  if (operands.m == 0) {
+    reference.columns = sample(problem.n, problem.n);
+    return reference;
+  }
+  auto side = static_cast<int64_t>(std::sqrt(affordable));
+  reference.rows = sample(
+      operands.m, std::max(std::min(leastRows, side), affordable / problem.n));
+  reference.columns =
+      sample(problem.n, affordable / std::ssize(reference.rows));
+  reference.elements.resize(reference.rows.size() * reference.columns.size());
+
+  size_t down = divideCeil(reference.rows.size(), squareSide);
+  size_t across = divideCeil(reference.columns.size(), squareSide);
+  parallelFor(0, down * across, [&](size_t square) {
+    computeSquare(operands, reference, square / across * squareSide,
+                  square % across * squareSide);
+  });
+  return reference;
+}

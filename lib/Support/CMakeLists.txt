@@ -1,0 +1,3 @@
+qgemm_add_library(QGemmSupport
+  SOURCES Files.cpp HostMemory.cpp Safetensors.cpp
+  LINK LLVMSupport)

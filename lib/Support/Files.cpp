@@ -1,0 +1,124 @@
+//===- Files.cpp - Reading and writing whole files ------------------------===//
+
+#include "qgemm/Support/Files.h"
+
+#include "qgemm/Support/Error.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/Errc.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FileUtilities.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Process.h"
+#include "llvm/Support/Signals.h"
+
+using namespace llvm;
+using namespace qgemm;
+namespace fs = llvm::sys::fs;
+
+/// A pipe or a device, which can be neither mapped nor replaced.
+static bool isStream(StringRef path) {
+  return path == "-" || (fs::exists(path) && !fs::is_regular_file(path));
+}
+
+static Expected<std::unique_ptr<MemoryBuffer>> readStream(StringRef path) {
+  Expected<fs::file_t> file =
+      path == "-" ? fs::getStdinHandle() : fs::openNativeFileForRead(path);
+  if (!file)
+    return file.takeError();
+  scope_exit close([&] { (void)fs::closeFile(*file); });
+
+  constexpr size_t limit = size_t{256} << 20;
+  std::string text;
+  std::vector<char> chunk(size_t{1} << 16);
+  while (text.size() <= limit) {
+    Expected<size_t> count = fs::readNativeFile(*file, chunk);
+    if (!count)
+      return count.takeError();
+    if (*count == 0)
+      return MemoryBuffer::getMemBufferCopy(text, path);
+    text.append(chunk.data(), *count);
+  }
+  return makeInputError("a stream may hold at most {0} MiB", limit >> 20);
+}
+
+Expected<std::unique_ptr<MemoryBuffer>> qgemm::readFile(StringRef path) {
+  auto buffer = isStream(path) ? readStream(path)
+                               : errorOrToExpected(MemoryBuffer::getFile(
+                                     path, /*IsText=*/false,
+                                     /*RequiresNullTerminator=*/false));
+  if (!buffer)
+    return makeInputError("cannot read '{0}': {1}", path,
+                          toString(buffer.takeError()));
+  return buffer;
+}
+
+static Error writePieces(raw_fd_ostream &stream, ArrayRef<StringRef> pieces) {
+  for (StringRef piece : pieces)
+    stream << piece;
+  stream.flush();
+  // A stream that is destroyed with its error still set aborts the process.
+  std::error_code code = stream.error();
+  stream.clear_error();
+  return errorCodeToError(code);
+}
+
+static Error writeStream(StringRef path, ArrayRef<StringRef> pieces) {
+  std::error_code code;
+  raw_fd_ostream stream(path, code);
+  return code ? errorCodeToError(code) : writePieces(stream, pieces);
+}
+
+/// Writes `pieces` to a new file beside `path`, and returns that file's name.
+/// LLVM's TempFile would take each '%' in the path for a random digit.
+static Expected<std::string> writeBeside(StringRef path,
+                                         ArrayRef<StringRef> pieces) {
+  if (path.empty())
+    return errorCodeToError(make_error_code(errc::no_such_file_or_directory));
+  SmallString<128> name(sys::path::parent_path(path));
+  sys::path::append(name, ".qgemm-" + Twine(sys::Process::getProcessId()) +
+                              "-" + Twine(sys::Process::GetRandomNumber()));
+  std::error_code code;
+  raw_fd_ostream stream(name, code, fs::CD_CreateNew);
+  if (code)
+    return errorCodeToError(code);
+  sys::RemoveFileOnSignal(name);
+  if (Error error = writePieces(stream, pieces))
+    return joinErrors(std::move(error), errorCodeToError(fs::remove(name)));
+  return name.str().str();
+}
+
+static Error replaceFile(StringRef path, ArrayRef<StringRef> pieces) {
+  // Replace what a link points to, not the link.
+  SmallString<128> target;
+  if (fs::real_path(path, target))
+    target = path;
+  Expected<std::string> draft = writeBeside(target, pieces);
+  if (!draft)
+    return draft.takeError();
+  FileRemover remover(*draft);
+  return errorCodeToError(fs::rename(*draft, target));
+}
+
+static Error explainWrite(StringRef path, Error error) {
+  if (!error)
+    return error;
+  return makeInputError("cannot write '{0}': {1}", path,
+                        toString(std::move(error)));
+}
+
+Error qgemm::writeFile(StringRef path, ArrayRef<StringRef> pieces) {
+  return explainWrite(path, isStream(path) ? writeStream(path, pieces)
+                                           : replaceFile(path, pieces));
+}
+
+Error qgemm::checkWritable(StringRef path) {
+  if (fs::is_directory(path))
+    return explainWrite(
+        path, errorCodeToError(make_error_code(errc::is_a_directory)));
+  if (isStream(path))
+    return Error::success();
+  Expected<std::string> draft = writeBeside(path, {});
+  return explainWrite(path, draft ? errorCodeToError(fs::remove(*draft))
+                                  : draft.takeError());
+}
