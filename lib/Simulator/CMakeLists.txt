@@ -1,0 +1,27 @@
+qgemm_add_library(QGemmSimulator MLIR
+  SOURCES
+    Arithmetic.cpp
+    BarrierOps.cpp
+    Causality.cpp
+    Cluster.cpp
+    Encoding.cpp
+    Fault.cpp
+    GlobalMemory.cpp
+    Kernel.cpp
+    MBarrier.cpp
+    MemoryOps.cpp
+    Progress.cpp
+    ReuseRegisters.cpp
+    SharedMemory.cpp
+    Simulator.cpp
+    Site.cpp
+    SyncOps.cpp
+    TensorCore.cpp
+    TmaOps.cpp
+    Translate.cpp
+    Warp.cpp
+    WgmmaOps.cpp
+  LINK
+    $<TARGET_NAME_IF_EXISTS:QGemmTarget> QGemmRuntime QGemmSupport
+    QThreadDialect MLIRArithDialect MLIRFuncDialect MLIRMathDialect
+    MLIRSCFDialect MLIRUBDialect MLIRVectorDialect)

@@ -1,0 +1,30 @@
+//===- Simulator.h - A device that needs no GPU -----------------*- C++ -*-===//
+//
+// Executes the function that becomes PTX on a model of the H100, and stops at
+// the first thing that the PTX manual leaves undefined: a launch then fails
+// with a `sim::Fault`. docs/simulator.md describes the model.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QGEMM_SIMULATOR_SIMULATOR_H
+#define QGEMM_SIMULATOR_SIMULATOR_H
+
+#include "qgemm/Runner/Device.h"
+
+namespace qgemm {
+
+struct SimulatorOptions {
+  /// Decides how warps interleave and when copies land. Modulo 3, copies land
+  /// at random moments (0), as early (1) or as late (2) as is legal.
+  uint64_t seed = 0;
+  /// Sizes the grid. With few, a small problem gives each block several tiles.
+  int multiprocessors = 132;
+  /// Where a long launch reports its progress and an estimate, if anywhere.
+  llvm::raw_ostream *progress = nullptr;
+};
+
+std::unique_ptr<Device> createSimulator(const SimulatorOptions &options = {});
+
+} // namespace qgemm
+
+#endif // QGEMM_SIMULATOR_SIMULATOR_H

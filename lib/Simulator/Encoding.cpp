@@ -1,0 +1,193 @@
+//===- Encoding.cpp - Which instruction stands for an op ------------------===//
+
+#include "Encoding.h"
+
+#include "QThread/QThread.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::sim;
+
+static Opcode getOpcode(qthread::Register source) {
+  switch (source) {
+  case qthread::Register::ThreadId:
+    return Opcode::ThreadId;
+  case qthread::Register::ClusterRank:
+    return Opcode::ClusterRank;
+  case qthread::Register::ClusterId:
+    return Opcode::ClusterId;
+  case qthread::Register::ClusterCount:
+    return Opcode::ClusterCount;
+  }
+  llvm_unreachable("unknown special register");
+}
+
+static Opcode getOpcode(qthread::Scope scope) {
+  switch (scope) {
+  case qthread::Scope::Warp:
+    return Opcode::SyncWarp;
+  case qthread::Scope::Block:
+    return Opcode::SyncBlock;
+  case qthread::Scope::Cluster:
+    return Opcode::SyncCluster;
+  }
+  llvm_unreachable("unknown scope");
+}
+
+static Opcode getOpcode(qthread::FenceKind kind) {
+  switch (kind) {
+  case qthread::FenceKind::AsyncProxy:
+    return Opcode::FenceAsyncProxy;
+  case qthread::FenceKind::MBarrierInit:
+    return Opcode::FenceBarrierInit;
+  }
+  llvm_unreachable("unknown fence");
+}
+
+static Encoding getComparison(arith::CmpIPredicate predicate) {
+  using enum arith::CmpIPredicate;
+  switch (predicate) {
+  case eq:
+  case ne:
+    return {Opcode::Equal, 0, predicate == ne};
+  case slt:
+  case sge:
+    return {Opcode::LessSI, 0, predicate == sge};
+  case sle:
+  case sgt:
+    return {Opcode::LessEqualSI, 0, predicate == sgt};
+  case ult:
+  case uge:
+    return {Opcode::LessUI, 0, predicate == uge};
+  case ule:
+  case ugt:
+    return {Opcode::LessEqualUI, 0, predicate == ugt};
+  }
+  llvm_unreachable("unknown predicate");
+}
+
+std::optional<Encoding> qgemm::sim::encodeElementwise(Operation *op) {
+  auto holdsCodes = [](Type type) {
+    return isa<Float8E4M3FNType>(getElementTypeOrSelf(type));
+  };
+  if (!isa<arith::BitcastOp, arith::SelectOp>(op) &&
+      (llvm::any_of(op->getOperandTypes(), holdsCodes) ||
+       llvm::any_of(op->getResultTypes(), holdsCodes)))
+    return std::nullopt;
+  return TypeSwitch<Operation *, std::optional<Encoding>>(op)
+      .Case([](arith::AddIOp) { return Opcode::AddI; })
+      .Case([](arith::SubIOp) { return Opcode::SubI; })
+      .Case([](arith::MulIOp) { return Opcode::MulI; })
+      .Case([](arith::DivUIOp) { return Opcode::DivUI; })
+      .Case([](arith::RemUIOp) { return Opcode::RemUI; })
+      .Case([](arith::DivSIOp) { return Opcode::DivSI; })
+      .Case([](arith::RemSIOp) { return Opcode::RemSI; })
+      .Case([](arith::CeilDivUIOp) { return Opcode::CeilDivUI; })
+      .Case([](arith::CeilDivSIOp) { return Opcode::CeilDivSI; })
+      .Case([](arith::FloorDivSIOp) { return Opcode::FloorDivSI; })
+      .Case([](arith::MinSIOp) { return Opcode::MinSI; })
+      .Case([](arith::MaxSIOp) { return Opcode::MaxSI; })
+      .Case([](arith::MinUIOp) { return Opcode::MinUI; })
+      .Case([](arith::MaxUIOp) { return Opcode::MaxUI; })
+      .Case([](arith::AndIOp) { return Opcode::AndI; })
+      .Case([](arith::OrIOp) { return Opcode::OrI; })
+      .Case([](arith::XOrIOp) { return Opcode::XorI; })
+      .Case([](arith::ShLIOp) { return Opcode::ShLI; })
+      .Case([](arith::ShRUIOp) { return Opcode::ShRUI; })
+      .Case([](arith::ShRSIOp) { return Opcode::ShRSI; })
+      .Case([](arith::CmpIOp compare) {
+        return getComparison(compare.getPredicate());
+      })
+      .Case([](arith::SelectOp) { return Opcode::Select; })
+      .Case([](arith::ExtSIOp) { return Opcode::ExtSI; })
+      .Case([](arith::AddFOp) { return Opcode::AddF; })
+      .Case([](arith::MulFOp) { return Opcode::MulF; })
+      .Case([](arith::SubFOp) { return Opcode::SubF; })
+      .Case([](arith::DivFOp) { return Opcode::DivF; })
+      .Case([](arith::MinNumFOp) { return Opcode::MinNumF; })
+      .Case([](arith::MaxNumFOp) { return Opcode::MaxNumF; })
+      .Case([](arith::UIToFPOp) { return Opcode::IntegerToFloat; })
+      .Case([](arith::SIToFPOp) {
+        return Encoding(Opcode::IntegerToFloat, 0, true);
+      })
+      .Case([](math::FmaOp) { return Opcode::Fma; })
+      .Case([](arith::ExtFOp) { return Opcode::ConvertF; })
+      .Case([](arith::TruncFOp truncate) {
+        return truncate.getRoundingmode()
+                   ? std::nullopt
+                   : std::optional<Encoding>(Opcode::ConvertF);
+      })
+      .Case<arith::ExtUIOp, arith::TruncIOp, arith::BitcastOp, qthread::PinOp>(
+          [](Operation *) { return Opcode::Copy; })
+      .Default(std::nullopt);
+}
+
+std::optional<Encoding> qgemm::sim::encodeWhole(Operation *operation) {
+  using namespace qthread;
+  return TypeSwitch<Operation *, std::optional<Encoding>>(operation)
+      .Case([](func::ReturnOp) { return Opcode::Exit; })
+      .Case([](ReadOp op) { return getOpcode(op.getSource()); })
+      .Case([](SharedBaseOp) { return Opcode::SharedBase; })
+      .Case([](UniformOp) { return Opcode::Uniform; })
+      .Case([](ElectOp) { return Opcode::Elect; })
+      .Case([](SyncOp op) { return getOpcode(op.getScope()); })
+      .Case([](FenceOp op) { return getOpcode(op.getKind()); })
+      .Case([](SetRegistersOp op) {
+        return Encoding(Opcode::SetRegisters, op.getCount(), op.getIncrease());
+      })
+      .Case([](GridWaitOp) { return Opcode::GridWait; })
+      .Case([](LoadOp op) {
+        return Encoding(Opcode::Load, 0,
+                        op.getAddress().getType().isInteger(64));
+      })
+      .Case([](StoreOp op) {
+        return Encoding(Opcode::Store, 0,
+                        op.getAddress().getType().isInteger(64));
+      })
+      .Case([](StoreMatrixOp op) {
+        return Encoding(Opcode::StoreMatrix, 0, op.getTransposed());
+      })
+      .Case([](StoreRemoteOp) { return Opcode::StoreRemote; })
+      .Case([](CopyAsyncOp op) {
+        return Encoding(Opcode::CopyAsync, op.getBytes());
+      })
+      .Case([](CopyAsyncArriveOp) { return Opcode::CopyAsyncArrive; })
+      .Case([](CopyAsyncWaitOp) { return Opcode::CopyAsyncWait; })
+      .Case([](BarrierInitOp op) {
+        return Encoding(Opcode::BarrierInit, op.getCount());
+      })
+      .Case([](BarrierArriveOp op) {
+        return Encoding(Opcode::BarrierArrive, op.getBytes());
+      })
+      .Case([](BarrierArriveRemoteOp) { return Opcode::BarrierArriveRemote; })
+      .Case([](BarrierWaitOp op) {
+        return Encoding(Opcode::BarrierWait, 0, op.getCluster());
+      })
+      .Case([](TmaLoadOp op) {
+        return Encoding(Opcode::TmaLoad, op.getMulticast());
+      })
+      .Case([](TmaStoreOp) { return Opcode::TmaStore; })
+      .Case([](TmaCommitOp) { return Opcode::TmaCommit; })
+      .Case([](TmaWaitOp op) {
+        return Encoding(Opcode::TmaWait, op.getPending());
+      })
+      .Case([](WgmmaFenceOp) { return Opcode::WgmmaFence; })
+      .Case([](WgmmaOp op) -> std::optional<Encoding> {
+        if (!isa<Float8E4M3FNType>(op.getLhsType()) ||
+            !isa<Float8E4M3FNType>(op.getRhsType()))
+          return std::nullopt;
+        return Encoding(Opcode::Wgmma, 0,
+                        op.getAccumulator() && !op.getOverwrite());
+      })
+      .Case([](WgmmaCommitOp) { return Opcode::WgmmaCommit; })
+      .Case([](WgmmaWaitOp op) {
+        return Encoding(Opcode::WgmmaWait, op.getPending());
+      })
+      .Default(std::nullopt);
+}

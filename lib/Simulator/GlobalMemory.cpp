@@ -1,0 +1,71 @@
+//===- GlobalMemory.cpp - The buffers of a launch, checked ----------------===//
+
+#include "GlobalMemory.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace qgemm::sim;
+using llvm::Error;
+using llvm::formatv;
+
+/// Zero exactly when `address` is inside `buffer`.
+static uint64_t getDistance(const Buffer &buffer, uint64_t address) {
+  uint64_t last = buffer.address + buffer.getSpan() - 1;
+  return address < buffer.address ? buffer.address - address
+                                  : address - std::min(address, last);
+}
+
+llvm::Expected<uint8_t *> GlobalMemory::locate(const Accessor &accessor,
+                                               uint64_t address, int64_t size,
+                                               bool writes) const {
+  if (buffers.empty())
+    return accessor.getSite().fault(FaultKind::OutOfBounds,
+                                    "the launch has no buffers");
+  const Buffer &buffer =
+      *std::ranges::min_element(buffers, {}, [&](const Buffer &each) {
+        return getDistance(each, address);
+      });
+  auto offset = static_cast<int64_t>(address - buffer.address);
+  auto fault = [&](FaultKind kind, const llvm::Twine &why) {
+    return accessor.getSite().fault(
+        kind, formatv("{0} {1} bytes at byte {2} of '{3}', ",
+                      writes ? "writes" : "reads", size, offset, buffer.name) +
+                  why);
+  };
+
+  if (offset < 0 || offset > buffer.getSpan() - size)
+    return fault(FaultKind::OutOfBounds,
+                 "which has " + llvm::Twine(buffer.getSpan()));
+  if (writes && buffer.role != Buffer::Role::Output)
+    return fault(FaultKind::OutOfBounds, "which is not an output");
+  if (writes && buffer.rows > 1 && buffer.rowStride != buffer.rowBytes &&
+      offset % buffer.rowStride + size > buffer.rowBytes)
+    return fault(FaultKind::OutOfBounds,
+                 "past the end of a row of " + llvm::Twine(buffer.rowBytes));
+  if (buffer.role != Buffer::Role::Constant &&
+      !accessor.knowledge.hasSeen(accessor.lanes, previousKernel, 1))
+    return fault(FaultKind::BeforeGridWait,
+                 "which the previous kernel may still be using");
+  return buffer.data + offset;
+}
+
+Error GlobalMemory::read(const Accessor &accessor, uint64_t address,
+                         llvm::MutableArrayRef<uint8_t> into) const {
+  llvm::Expected<uint8_t *> bytes =
+      locate(accessor, address, std::ssize(into), /*writes=*/false);
+  if (!bytes)
+    return bytes.takeError();
+  std::copy_n(*bytes, into.size(), into.begin());
+  return Error::success();
+}
+
+Error GlobalMemory::write(const Accessor &accessor, uint64_t address,
+                          llvm::ArrayRef<uint8_t> from) const {
+  llvm::Expected<uint8_t *> bytes =
+      locate(accessor, address, std::ssize(from), /*writes=*/true);
+  if (!bytes)
+    return bytes.takeError();
+  llvm::copy(from, *bytes);
+  return Error::success();
+}

@@ -1,0 +1,180 @@
+//===- Simulator.cpp - A device that needs no GPU -------------------------===//
+
+#include "qgemm/Simulator/Simulator.h"
+
+#include "qgemm/Reference/Operands.h"
+#include "qgemm/Simulator/Kernel.h"
+#include "qgemm/Simulator/Progress.h"
+#include "qgemm/Support/HostMemory.h"
+#include "qgemm/Target/Compiler.h"
+
+#include "llvm/Support/MathExtras.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <map>
+
+using namespace qgemm;
+using namespace qgemm::sim;
+using llvm::Error;
+using llvm::Expected;
+
+namespace {
+
+class Simulator : public Device {
+public:
+  explicit Simulator(const SimulatorOptions &options) : options(options) {}
+
+  std::string getName() const override { return "simulated H100"; }
+  Expected<uint64_t> allocate(size_t bytes) override;
+  void release(uint64_t address) override { allocations.erase(address); }
+  Error write(uint64_t address, llvm::ArrayRef<uint8_t> from) override {
+    return access(address, from.size(),
+                  [&](uint8_t *bytes) { llvm::copy(from, bytes); });
+  }
+  Error read(uint64_t address, llvm::MutableArrayRef<uint8_t> into) override {
+    return access(address, into.size(), [&](uint8_t *bytes) {
+      std::copy_n(bytes, into.size(), into.begin());
+    });
+  }
+  Error fill(uint64_t address, size_t size, uint8_t value) override {
+    return access(address, size,
+                  [&](uint8_t *bytes) { std::fill_n(bytes, size, value); });
+  }
+  Expected<std::unique_ptr<DeviceKernel>>
+  load(std::shared_ptr<const Compilation> compilation) override;
+
+  Error launch(const Kernel &kernel, const KernelInfo &info,
+               const LaunchArguments &arguments);
+
+private:
+  /// Gives `use` the host bytes behind a range that lies in one allocation.
+  Error access(uint64_t address, size_t size,
+               llvm::function_ref<void(uint8_t *)> use);
+  Expected<std::vector<Buffer>> findBuffers(const Problem &problem,
+                                            const LaunchArguments &arguments);
+
+  SimulatorOptions options;
+  std::map<uint64_t, std::unique_ptr<llvm::WritableMemoryBuffer>> allocations;
+  /// High enough that an address cut to 32 bits finds nothing.
+  uint64_t nextAddress = uint64_t{1} << 46;
+};
+
+class SimulatedKernel : public DeviceKernel {
+public:
+  SimulatedKernel(Simulator &device,
+                  std::shared_ptr<const Compilation> compilation, Kernel kernel)
+      : device(device), compilation(std::move(compilation)),
+        kernel(std::move(kernel)) {}
+
+  /// Checks every launch as a dependent one, which is the stricter kind.
+  Error launch(const LaunchArguments &arguments, Ordering) override {
+    return device.launch(kernel, compilation->getKernelInfo(), arguments);
+  }
+
+private:
+  Simulator &device;
+  std::shared_ptr<const Compilation> compilation;
+  Kernel kernel;
+};
+
+} // namespace
+
+Expected<uint64_t> Simulator::allocate(size_t bytes) {
+  // Far enough apart that a stray access does not land in a neighbour.
+  constexpr uint64_t gap = uint64_t{1} << 36;
+  if (Error error = checkHostMemory(bytes, "a buffer of the simulator"))
+    return error;
+  auto buffer = llvm::WritableMemoryBuffer::getNewMemBuffer(bytes);
+  if (!buffer)
+    return makeRunFailure("the simulator cannot allocate {0} bytes", bytes);
+  // No more aligned than `Device` promises.
+  uint64_t address = nextAddress + 256;
+  nextAddress = llvm::alignTo(address + bytes, gap) + gap;
+  allocations.emplace(address, std::move(buffer));
+  return address;
+}
+
+Error Simulator::access(uint64_t address, size_t size,
+                        llvm::function_ref<void(uint8_t *)> use) {
+  if (size == 0)
+    return Error::success();
+  if (auto after = allocations.upper_bound(address);
+      after != allocations.begin()) {
+    const auto &[start, buffer] = *std::prev(after);
+    if (size <= buffer->getBufferSize() &&
+        address - start <= buffer->getBufferSize() - size) {
+      use(reinterpret_cast<uint8_t *>(buffer->getBufferStart()) +
+          (address - start));
+      return Error::success();
+    }
+  }
+  return makeRunFailure("no allocation holds the {0} bytes at {1:x}", size,
+                        address);
+}
+
+static Buffer::Role getRole(const Problem &problem, Operand operand) {
+  if (operand == Operand::Out)
+    return Buffer::Role::Output;
+  return isWeight(operand) && problem.constantWeights ? Buffer::Role::Constant
+                                                      : Buffer::Role::Input;
+}
+
+Expected<std::vector<Buffer>>
+Simulator::findBuffers(const Problem &problem,
+                       const LaunchArguments &arguments) {
+  std::vector<Buffer> buffers;
+  for (Operand operand : problem.getOperands()) {
+    Storage storage = problem.getStorage(operand, arguments.m);
+    Buffer buffer{.name = std::string(qgemm::getName(operand)),
+                  .role = getRole(problem, operand),
+                  .address = arguments[operand].address,
+                  .rows = storage.rows,
+                  .rowBytes = storage.columns * getByteWidth(storage.type),
+                  .rowStride = arguments[operand].rowStride};
+    if (Error error = access(buffer.address, buffer.getSpan(),
+                             [&](uint8_t *bytes) { buffer.data = bytes; }))
+      return makeRunFailure("operand '{0}': {1}", buffer.name,
+                            llvm::toString(std::move(error)));
+    buffers.push_back(std::move(buffer));
+  }
+  return buffers;
+}
+
+Error Simulator::launch(const Kernel &kernel, const KernelInfo &info,
+                        const LaunchArguments &arguments) {
+  int residentClusters =
+      std::max(options.multiprocessors / info.clusterSize, 1);
+  Expected<Launch> launch =
+      toExpected(describeLaunch(info, arguments, residentClusters));
+  if (!launch || launch->blocks == 0)
+    return launch.takeError();
+  Expected<std::vector<Buffer>> buffers = findBuffers(info.problem, arguments);
+  if (!buffers)
+    return buffers.takeError();
+
+  // The tensor cores multiply whole tiles, padding included.
+  double multiplyAdds =
+      static_cast<double>(llvm::alignTo(arguments.m, info.workRows)) *
+      static_cast<double>(llvm::alignTo(info.problem.n, info.workColumns)) *
+      static_cast<double>(llvm::alignTo(info.problem.k, 128));
+  ProgressReport report(options.progress ? *options.progress : llvm::nulls());
+  auto start = std::chrono::steady_clock::now();
+  return kernel.run(*launch, *buffers, options.seed, [&](uint64_t done) {
+    report.update(static_cast<double>(done) / multiplyAdds,
+                  std::chrono::steady_clock::now() - start);
+  });
+}
+
+Expected<std::unique_ptr<DeviceKernel>>
+Simulator::load(std::shared_ptr<const Compilation> compilation) {
+  Expected<Kernel> kernel = Kernel::translate(compilation->getThreadKernel());
+  if (!kernel)
+    return kernel.takeError();
+  return std::make_unique<SimulatedKernel>(*this, std::move(compilation),
+                                           std::move(*kernel));
+}
+
+std::unique_ptr<Device>
+qgemm::createSimulator(const SimulatorOptions &options) {
+  return std::make_unique<Simulator>(options);
+}

@@ -1,0 +1,98 @@
+//===- SyncOps.cpp - Ops on warps, blocks and the grid --------------------===//
+
+#include "Ops.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace qgemm::sim;
+using llvm::Error;
+
+void Rendezvous::endIfComplete() {
+  if (arrived < expected)
+    return;
+  arrived = 0;
+  ++generation;
+  ended = pending;
+}
+
+Error qgemm::sim::executeSyncWarp(Warp &warp) {
+  if (Error error = warp.converge())
+    return error;
+  Clock clock;
+  warp.knowledge.release(allLanes, clock);
+  warp.knowledge.acquire(allLanes, clock);
+  return Error::success();
+}
+
+Error qgemm::sim::executeSync(Warp &warp, Rendezvous &rendezvous) {
+  if (!warp.awaitedGeneration) {
+    if (Error error = warp.converge())
+      return error;
+    warp.knowledge.release(allLanes, rendezvous.pending);
+    warp.awaitedGeneration = rendezvous.generation + 1;
+    ++rendezvous.arrived;
+    rendezvous.endIfComplete();
+  }
+  warp.blocked = rendezvous.generation != warp.awaitedGeneration;
+  if (!warp.blocked) {
+    warp.awaitedGeneration.reset();
+    warp.knowledge.acquire(allLanes, rendezvous.ended);
+  }
+  return Error::success();
+}
+
+Error qgemm::sim::executeSetRegisters(Warp &warp) {
+  bool increases = warp.getInstruction().flag;
+  int count = static_cast<int>(warp.getInstruction().value);
+  int growth = count - warp.registerBudget;
+  if (increases ? growth < 0 : growth > 0)
+    return warp.getSite().fault(
+        FaultKind::Undefined, llvm::formatv("cannot {0} {1} registers to {2}",
+                                            increases ? "increase" : "decrease",
+                                            warp.registerBudget, count));
+  warp.blocked = growth > warp.block.spareRegisters;
+  if (warp.blocked)
+    return Error::success();
+  warp.block.spareRegisters -= growth;
+  warp.registerBudget = count;
+  return warp.convergeGroup();
+}
+
+void qgemm::sim::executeGridWait(Warp &warp) {
+  Clock clock;
+  clock.known.barriers.raise(previousKernel, 1);
+  warp.knowledge.acquire(warp.active, clock);
+}
+
+static Error checkBlockExit(const Block &block, const Site &exit) {
+  for (const Warpgroup &group : block.warpgroups)
+    if (!group.ops.empty())
+      return group.ops.front().site.fault(
+          FaultKind::Divergence, "the whole warpgroup must execute this op");
+  for (const auto &[offset, barrier] : block.barriers)
+    if (Error error = barrier.checkExit(exit, block.atExit.known))
+      return error;
+  return Error::success();
+}
+
+Error qgemm::sim::executeExit(Warp &warp) {
+  const Access *unfinished = warp.mmas.getOldest();
+  for (const auto &[lane, stores] : warp.tmaStores)
+    unfinished = unfinished ? unfinished : stores.getOldest();
+  if (unfinished)
+    return warp.getSite().fault(
+        FaultKind::EarlyExit,
+        "the block may exit while its shared memory is still being read",
+        unfinished->site);
+
+  Block &block = warp.block;
+  warp.exited = true;
+  warp.knowledge.release(allLanes, block.atExit);
+  for (Rendezvous *rendezvous :
+       {&block.rendezvous, &block.cluster.rendezvous}) {
+    --rendezvous->expected;
+    rendezvous->endIfComplete();
+  }
+  return block.hasExited() ? checkBlockExit(block, warp.getSite())
+                           : Error::success();
+}

@@ -1,0 +1,145 @@
+//===- ArithmeticTest.cpp - Scalar and vector ops -------------------------===//
+
+#include "Snippet.h"
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <gmock/gmock.h>
+
+using namespace qgemm::sim;
+using llvm::formatv;
+using testing::ElementsAre;
+
+/// `op` makes a `result` from %a and %b. Tries it on every pair of `values`.
+static void compareWithFolder(const std::string &op, const std::string &type,
+                              llvm::ArrayRef<const char *> values,
+                              const std::string &result) {
+  size_t compared = 0;
+  for (const char *a : values) {
+    for (const char *b : values) {
+      std::string ops = formatv("%a = arith.constant {0} : {2} "
+                                "%b = arith.constant {1} : {2} %r = {3}",
+                                a, b, type, op);
+      std::optional<uint64_t> expected = fold(ops);
+      if (!expected)
+        continue;
+      Snippet snippet{result == "i1"
+                          ? ops + " %w = arith.extui %r : i1 to i8 "
+                                  "qthread.store %w, %myOut : i8, i64"
+                          : ops + " qthread.store %r, %myOut : " + result +
+                                ", i64"};
+      ASSERT_EQ(snippet.run(), "") << ops;
+      ASSERT_EQ(snippet.getOutput<uint64_t>(0), *expected) << ops;
+      ++compared;
+    }
+  }
+  EXPECT_GT(compared, values.size()) << op;
+}
+
+static constexpr std::array integers{"0", "1", "3", "-7", "13", "127", "-127"};
+static constexpr std::array reals{"1.0", "-0.3", "3.1415", "1.0e-7", "6.0e4"};
+
+TEST(Arithmetic, IntegerOpsMatchTheConstantFolder) {
+  for (std::string type : {"i8", "i32", "i64"}) {
+    for (const char *name :
+         {"addi",  "subi",  "muli",      "divui",     "divsi",
+          "remui", "remsi", "ceildivui", "ceildivsi", "floordivsi",
+          "minsi", "maxsi", "minui",     "maxui",     "andi",
+          "ori",   "xori",  "shli",      "shrui",     "shrsi"})
+      compareWithFolder(formatv("arith.{0} %a, %b : {1}", name, type), type,
+                        integers, type);
+    for (const char *name :
+         {"eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"})
+      compareWithFolder(formatv("arith.cmpi {0}, %a, %b : {1}", name, type),
+                        type, integers, "i1");
+  }
+}
+
+TEST(Arithmetic, FloatOpsMatchTheConstantFolder) {
+  for (std::string type : {"f16", "bf16", "f32"})
+    for (const char *name :
+         {"addf", "subf", "mulf", "divf", "minnumf", "maxnumf"})
+      compareWithFolder(formatv("arith.{0} %a, %b : {1}", name, type), type,
+                        reals, type);
+}
+
+TEST(Arithmetic, CastsMatchTheConstantFolder) {
+  auto compare = [](const char *name, const char *from, const char *to) {
+    compareWithFolder(formatv("arith.{0} %a : {1} to {2}", name, from, to),
+                      from, from[0] == 'i' ? llvm::ArrayRef(integers) : reals,
+                      to);
+  };
+  compare("extsi", "i8", "i64");
+  compare("extui", "i32", "i64");
+  compare("trunci", "i64", "i16");
+  compare("sitofp", "i32", "bf16");
+  compare("uitofp", "i32", "f32");
+  compare("extf", "f16", "f32");
+  compare("extf", "bf16", "f32");
+  compare("bitcast", "f32", "i32");
+}
+
+/// The bits of %r, which is a `type`.
+template <typename Bits>
+static Bits evaluate(const std::string &ops, const std::string &type) {
+  Snippet snippet{ops + " qthread.store %r, %myOut : " + type + ", i64"};
+  EXPECT_EQ(snippet.run(), "");
+  return snippet.getOutput<Bits>(0);
+}
+
+using Halves = std::array<uint16_t, 4>;
+
+TEST(Arithmetic, TruncationRoundsTiesToEven) {
+  // 257 and 259 lie halfway between bf16s. The GPU has only one NaN.
+  EXPECT_THAT(evaluate<Halves>(R"(
+    %a = arith.constant dense<[257.0, 259.0, 3.4e38, 0xFFC00001]> : vector<4xf32>
+    %r = arith.truncf %a : vector<4xf32> to vector<4xbf16>)",
+                               "vector<4xbf16>"),
+              ElementsAre(0x4380, 0x4382, 0x7F80, 0x7FFF));
+}
+
+TEST(Arithmetic, FmaRoundsOnce) {
+  EXPECT_EQ(evaluate<float>(R"(
+    %a = arith.constant 4097.0 : f32
+    %b = arith.constant -16785408.0 : f32
+    %r = math.fma %a, %a, %b : f32)",
+                            "f32"),
+            1.0F);
+}
+
+TEST(Arithmetic, VectorsAreRearranged) {
+  auto rearrange = [](const std::string &ops) {
+    return evaluate<Halves>(R"(
+      %v = arith.constant dense<[1, 2, 3, 4]> : vector<4xi16>
+      %nine = arith.constant 9 : i16
+      %nines = vector.broadcast %nine : i16 to vector<4xi16> )" +
+                                ops,
+                            "vector<4xi16>");
+  };
+  EXPECT_THAT(rearrange(R"(
+    %e:4 = vector.to_elements %v : vector<4xi16>
+    %third = vector.extract %v[2] : i16 from vector<4xi16>
+    %r = vector.from_elements %e#3, %nine, %third, %e#0 : vector<4xi16>)"),
+              ElementsAre(4, 9, 3, 1));
+  EXPECT_THAT(rearrange(R"(
+    %r = vector.shuffle %nines, %v [7, 0, 5, 4] : vector<4xi16>, vector<4xi16>)"),
+              ElementsAre(4, 9, 2, 1));
+  EXPECT_THAT(
+      rearrange("%r = vector.insert %nine, %v[1] : i16 into vector<4xi16>"),
+      ElementsAre(1, 9, 3, 4));
+  EXPECT_THAT(rearrange(R"(
+    %s = vector.extract_strided_slice %v {offsets = [1], sizes = [2], strides = [1]}
+      : vector<4xi16> to vector<2xi16>
+    %r = vector.shuffle %s, %s [1, 0, 2, 3] : vector<2xi16>, vector<2xi16>)"),
+              ElementsAre(3, 2, 2, 3));
+  EXPECT_THAT(rearrange(R"(
+    %w = vector.bitcast %v : vector<4xi16> to vector<2xi32>
+    %d = arith.addi %w, %w : vector<2xi32>
+    %r = vector.bitcast %d : vector<2xi32> to vector<4xi16>)"),
+              ElementsAre(2, 4, 6, 8));
+  EXPECT_THAT(rearrange(R"(
+    %p = ub.poison : vector<4xi16>
+    %r = arith.select %first, %v, %p : vector<4xi16>)"),
+              ElementsAre(1, 2, 3, 4));
+}

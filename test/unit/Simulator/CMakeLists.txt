@@ -1,0 +1,8 @@
+qgemm_add_unit_test(SimulatorTests MLIR
+  SOURCES
+    ArithmeticTest.cpp
+    ExecutionTest.cpp
+    FaultTest.cpp
+    ProgressTest.cpp
+    Snippet.cpp
+  LINK QGemmSimulator MLIRParser)

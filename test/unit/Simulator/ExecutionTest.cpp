@@ -1,0 +1,285 @@
+//===- ExecutionTest.cpp - What correct kernels compute -------------------===//
+
+#include "Snippet.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+using namespace qgemm::sim;
+using llvm::formatv;
+
+namespace {
+/// Runs each test with copies that land at random, early and late.
+class Execution : public testing::TestWithParam<uint64_t> {
+protected:
+  /// Gives `in` bytes that tell most places apart, then runs.
+  static void run(Snippet &snippet) {
+    for (auto [i, byte] : llvm::enumerate(snippet.in))
+      byte = i % 251 + 1;
+    ASSERT_EQ(snippet.run(GetParam()), "");
+  }
+};
+} // namespace
+
+INSTANTIATE_TEST_SUITE_P(Seed, Execution, testing::Values(0, 1, 2));
+
+static const std::string initBarrier = R"(
+  scf.if %first { qthread.mbarrier.init %s16384, 1  qthread.fence mbarrier_init }
+  qthread.sync cluster )";
+
+static const std::string copyOut = R"(
+  %chunk = qthread.load %mine : i32 -> vector<4xi32>
+  qthread.store %chunk, %myOut : vector<4xi32>, i64 )";
+
+/// Loads the box at `corner` to shared byte 0, and copies that out as it lies.
+static std::string loadBox(const char *corner, int bytes) {
+  return initBarrier +
+         formatv(R"(
+    scf.if %first {{
+      qthread.mbarrier.arrive %s16384 expect {1}
+      qthread.tma.load %inMap[{0}] to %s0 signal %s16384 : !map
+    }
+    qthread.mbarrier.wait %s16384, %c0)",
+                 corner, bytes)
+             .str() +
+         copyOut;
+}
+
+TEST_P(Execution, LanesLoopAndBranchApart) {
+  // Fibonacci numbers, which also need the carried values to move at once.
+  Snippet snippet{R"(
+    %f:2 = scf.for %i = %c0 to %tid step %c1 iter_args(%a = %c0, %b = %c1) -> (i32, i32) : i32 {
+      %sum = arith.addi %a, %b : i32
+      scf.yield %b, %sum : i32, i32
+    }
+    %odd = arith.trunci %tid : i32 to i1
+    %r = scf.if %odd -> i32 {
+      %negated = arith.subi %c0, %f#0 : i32
+      scf.yield %negated : i32
+    } else {
+      scf.yield %f#0 : i32
+    }
+    qthread.store %r, %myOut : i32, i64)"};
+  run(snippet);
+  for (int lane = 0, a = 0, b = 1; lane < 32;
+       ++lane, a = std::exchange(b, a + b))
+    EXPECT_EQ(snippet.getOutput<int>(size_t{16} * lane), lane % 2 ? -a : a);
+}
+
+TEST_P(Execution, WarpOpsAgreeOnOneLane) {
+  Snippet snippet{.body = R"(
+    %leader = qthread.uniform %tid
+    %elected = qthread.elect
+    %one = arith.extui %elected : i1 to i32
+    %r = vector.from_elements %leader, %one : vector<2xi32>
+    qthread.store %r, %myOut : vector<2xi32>, i64)",
+                  .threads = 64};
+  run(snippet);
+  int elected = 0;
+  for (size_t thread = 0; thread < 64; ++thread) {
+    EXPECT_EQ(snippet.getOutput<uint32_t>(16 * thread), thread / 32 * 32);
+    elected += snippet.getOutput<int>(16 * thread + 4);
+  }
+  EXPECT_EQ(elected, 2);
+}
+
+TEST_P(Execution, TmaSwizzlesChunks) {
+  // Which chunk of the box each chunk of shared memory holds, in the fourth
+  // line of 128 bytes.
+  const std::vector<std::pair<int, std::array<size_t, 8>>> patterns{
+      {32, {1, 0, 3, 2, 5, 4, 7, 6}},
+      {64, {3, 2, 1, 0, 7, 6, 5, 4}},
+      {128, {3, 2, 1, 0, 7, 6, 5, 4}}};
+  for (const auto &[width, chunks] : patterns) {
+    Snippet snippet{.body = loadBox("%c0, %c0", 1024),
+                    .threads = 64,
+                    .boxRows = 1024 / width,
+                    .boxColumns = width,
+                    .swizzle = width};
+    run(snippet);
+    auto getBoxByte = [&](size_t byte) {
+      return snippet.in[byte / width * Snippet::columns + byte % width];
+    };
+    for (auto [place, chunk] : llvm::enumerate(chunks))
+      EXPECT_EQ(snippet.out[384 + 16 * place], getBoxByte(384 + 16 * chunk));
+    // Only the widest pattern has not yet repeated in the fifth line.
+    EXPECT_EQ(snippet.out[512], getBoxByte(width == 128 ? 512 + 64 : 512));
+  }
+}
+
+TEST_P(Execution, TmaFillsWithZerosOutsideTheMatrix) {
+  Snippet snippet{
+      .body = loadBox("%c70, %c112", 512), .boxRows = 16, .boxColumns = 32};
+  llvm::fill(snippet.out, 0xFF);
+  run(snippet);
+  for (size_t row = 0; row < 16; ++row)
+    for (size_t column = 0; column < 32; ++column)
+      ASSERT_EQ(snippet.out[32 * row + column],
+                row < 2 && column < 16
+                    ? snippet.in[(70 + row) * Snippet::columns + 112 + column]
+                    : 0);
+}
+
+TEST_P(Execution, TmaStoresAreClipped) {
+  Snippet snippet{.body = R"(
+    %chunk = qthread.load %myIn : i64 -> vector<4xi32>
+    qthread.store %chunk, %mine : vector<4xi32>, i32
+    qthread.fence async_proxy
+    qthread.sync warp
+    scf.if %first {
+      qthread.tma.store %s0 to %outMap[%c70, %c112] : !map
+      qthread.tma.commit
+      qthread.tma.wait 0
+    })",
+                  .boxRows = 16,
+                  .boxColumns = 32};
+  run(snippet);
+  EXPECT_EQ(llvm::count_if(snippet.out, std::identity()), 2 * 16);
+  EXPECT_EQ(snippet.out.back(), snippet.in[32 + 15]);
+}
+
+TEST_P(Execution, MulticastReachesThePeer) {
+  Snippet snippet{.body = initBarrier + R"(
+    %sends = arith.cmpi eq, %rank, %c0 : i32
+    scf.if %first {
+      qthread.mbarrier.arrive %s16384 expect 512
+      scf.if %sends {
+        qthread.tma.load %inMap[%c0, %c0] to %s0 signal %s16384 multicast 3 : !map
+      }
+    }
+    qthread.mbarrier.wait %s16384, %c0
+    scf.if %sends {} else {)" +
+                          copyOut + "}",
+                  .clusterSize = 2,
+                  .boxRows = 4,
+                  .boxColumns = 128};
+  run(snippet);
+  EXPECT_TRUE(
+      std::equal(&snippet.in[0], &snippet.in[512], snippet.out.begin()));
+}
+
+TEST_P(Execution, RemoteStoresLandInThePeer) {
+  Snippet snippet{.body = initBarrier + R"(
+    %sends = arith.cmpi eq, %rank, %c0 : i32
+    scf.if %sends {
+      %values = qthread.load %myIn : i64 -> vector<4xf32>
+      qthread.store_remote %values, %mine signal %s16384 in %c1 : vector<4xf32>
+    } else {
+      scf.if %first { qthread.mbarrier.arrive %s16384 expect 512 }
+      qthread.mbarrier.wait cluster %s16384, %c0)" +
+                          copyOut + "}",
+                  .clusterSize = 2};
+  run(snippet);
+  EXPECT_TRUE(
+      std::equal(&snippet.in[0], &snippet.in[512], snippet.out.begin()));
+}
+
+TEST_P(Execution, CopiesFillWithZeros) {
+  Snippet snippet{R"(
+    qthread.mbarrier.init %mine, 1
+    %slot = arith.addi %mine, %c1024 : i32
+    %valid = arith.minui %tid, %c16 : i32
+    qthread.cp_async %myIn to %slot, %valid of 16
+    qthread.cp_async.arrive %mine
+    qthread.mbarrier.wait %mine, %c0
+    %chunk = qthread.load %slot : i32 -> vector<4xi32>
+    qthread.store %chunk, %myOut : vector<4xi32>, i64)"};
+  run(snippet);
+  for (size_t byte = 0; byte < 512; ++byte)
+    ASSERT_EQ(snippet.out[byte], byte % 16 < byte / 16 ? snippet.in[byte] : 0);
+}
+
+TEST_P(Execution, StoreMatrixGathersRowsOrColumns) {
+  for (bool transposed : {false, true}) {
+    Snippet snippet{formatv(R"(
+      %values = qthread.load %myIn : i64 -> vector<8xf16>
+      qthread.stmatrix {0} %values, %mine : vector<8xf16>
+      qthread.sync warp)",
+                            transposed ? "transposed" : "")
+                        .str() +
+                    copyOut};
+    run(snippet);
+    // Lane 22 holds row 5, columns 4 and 5, of each matrix; this is the second
+    // element of its third register.
+    size_t held = 16 * 22 + 2 * 5;
+    size_t stored = 128 * 2 + 16 * 5 + 2 * 5;
+    EXPECT_EQ(snippet.out[stored], snippet.in[held]);
+    // And the first, of column 4.
+    stored = 128 * 2 + (transposed ? 16 * 4 + 2 * 5 : 16 * 5 + 2 * 4);
+    EXPECT_EQ(snippet.out[stored], snippet.in[held - 2]);
+  }
+}
+
+/// Multiplies the first 64 rows of `in` by the last 8, over 32 bytes of K from
+/// `firstByte` on. Each thread stores its four sums.
+static Snippet multiply(int swizzle, int firstByte) {
+  uint64_t mode = swizzle == 128 ? 1 : swizzle == 64 ? 2 : 3;
+  uint64_t layout = mode << 62 | static_cast<uint64_t>(swizzle / 2) << 32;
+  return {.body = initBarrier + formatv(R"(
+    scf.if %first {{
+      qthread.mbarrier.arrive %s16384 expect {0}
+      qthread.tma.load %inMap[%c0, %c0] to %s0 signal %s16384 : !map
+    }
+    qthread.mbarrier.wait %s16384, %c0
+    %layout = arith.constant {1:x} : i64
+    %starts = vector.from_elements %s{2}, %s{3} : vector<2xi32>
+    %fours = vector.broadcast %c4 : i32 to vector<2xi32>
+    %fields = arith.shrui %starts, %fours : vector<2xi32>
+    %wide = arith.extui %fields : vector<2xi32> to vector<2xi64>
+    %field:2 = vector.to_elements %wide : vector<2xi64>
+    %lhs = arith.ori %layout, %field#0 : i64
+    %rhs = arith.ori %layout, %field#1 : i64
+    qthread.wgmma.fence
+    %pending = qthread.wgmma %lhs, %rhs as f8E4M3FN, f8E4M3FN -> vector<4xf32>
+    qthread.wgmma.commit
+    %sums = qthread.wgmma.wait 0, %pending : vector<4xf32>
+    qthread.store %sums, %myOut : vector<4xf32>, i64)",
+                                        72 * swizzle, layout, firstByte,
+                                        64 * swizzle + firstByte)
+                                    .str(),
+          .threads = 128,
+          .boxRows = 72,
+          .boxColumns = swizzle,
+          .swizzle = swizzle};
+}
+
+TEST_P(Execution, WgmmaMultipliesWhatTmaLoaded) {
+  const std::array<std::pair<uint8_t, int>, 5> codes{
+      {{0x00, 0}, {0x38, 1}, {0x44, 3}, {0xC0, -2}, {0x4A, 5}}};
+  std::mt19937 random(GetParam());
+  for (int swizzle : {32, 64, 128}) {
+    Snippet snippet = multiply(swizzle, swizzle - 32);
+    std::vector<int> values(snippet.in.size());
+    for (auto [code, value] : llvm::zip_equal(snippet.in, values))
+      std::tie(code, value) = codes[random() % codes.size()];
+    ASSERT_EQ(snippet.run(GetParam()), "");
+
+    for (size_t m = 0; m < 64; ++m) {
+      for (size_t n = 0; n < 8; ++n) {
+        int sum = 0;
+        for (int k = swizzle - 32; k < swizzle; ++k)
+          sum += values[128 * m + k] * values[128 * (64 + n) + k];
+        size_t thread = m / 16 * 32 + m % 8 * 4 + n / 2;
+        size_t element = m / 8 % 2 * 2 + n % 2;
+        ASSERT_EQ(snippet.getOutput<float>(16 * thread + 4 * element), sum);
+      }
+    }
+  }
+}
+
+TEST_P(Execution, Fp8SumsKeepThirteenFractionBits) {
+  auto addOnes = [](uint8_t lhs, uint8_t rhs) {
+    Snippet snippet = multiply(32, 0);
+    llvm::fill(snippet.in, 0x38);
+    snippet.in[0] = lhs;
+    snippet.in[size_t{64} * Snippet::columns] = rhs;
+    EXPECT_EQ(snippet.run(GetParam()), "");
+    return snippet.getOutput<float>(0);
+  };
+  EXPECT_EQ(addOnes(0x70, 0x68), 128 * 64 + 31);
+  EXPECT_EQ(addOnes(0x70, 0x70), 128 * 128);
+}
