@@ -1,9 +1,20 @@
 include(QGemmTests)
 
 find_program(QGEMM_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+find_program(QGEMM_FILECHECK FileCheck REQUIRED
+  HINTS ${LLVM_TOOLS_BINARY_DIR} ${LLVM_INSTALL_PREFIX}/libexec/llvm)
+cmake_path(GET QGEMM_FILECHECK PARENT_PATH filecheck_dir)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
-add_test(NAME lit COMMAND ${QGEMM_LIT} --succinct --verbose --no-progress-bar
-  ${CMAKE_CURRENT_BINARY_DIR})
+file(GLOB_RECURSE lit_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+  *.mlir *.test)
+list(FILTER lit_tests EXCLUDE REGEX "(^|/)Inputs/")
+foreach(test IN LISTS lit_tests)
+  add_test(NAME ${test} COMMAND ${QGEMM_LIT} --verbose --skip-test-time-recording
+    ${CMAKE_CURRENT_BINARY_DIR}/${test})
+  set_tests_properties(${test} PROPERTIES
+    LABELS lit TIMEOUT 600 SKIP_REGULAR_EXPRESSION "UNSUPPORTED: qgemm ::")
+endforeach()
 
 qgemm_add_subdirectories(unit/*)
 qgemm_add_subdirectories(device)
+qgemm_add_subdirectories(fuzz)

@@ -29,7 +29,7 @@ config.suffixes = [".mlir", ".test"]
 config.excludes = ["Inputs"]
 
 config.environment["PATH"] = os.pathsep.join(
-    [config.qgemm_tools_dir, config.llvm_tools_dir, os.environ["PATH"]]
+    [config.qgemm_tools_dir, config.llvm_tools_dir, config.filecheck_dir, os.environ["PATH"]]
 )
 config.substitutions.append(("%examples", str(tests.parent / "examples")))
 
