@@ -10,6 +10,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
 
 option(QGEMM_BUILD_TESTS "Build the tests, which need GoogleTest and lit" ON)
 set(QGEMM_GOLDEN_DIR "" CACHE PATH
@@ -28,3 +29,6 @@ if(QGEMM_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)
 endif()
+
+include(Reference)
+include(Package)

@@ -15,7 +15,6 @@ function(qgemm_add_tool name entry_point library)
 
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE qgemm)
-  set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
   install(TARGETS ${name} COMPONENT tools)
 endfunction()
 
@@ -29,4 +28,5 @@ file(CONFIGURE OUTPUT ${version_script} CONTENT "{ global:@exports@ local: *; };
 set_target_properties(qgemm PROPERTIES LINK_DEPENDS ${version_script})
 target_link_options(qgemm PRIVATE
   LINKER:--version-script=${version_script} LINKER:--no-undefined)
-install(TARGETS qgemm LIBRARY DESTINATION lib COMPONENT tools)
+install(TARGETS qgemm RUNTIME_DEPENDENCY_SET libraries
+  LIBRARY DESTINATION lib COMPONENT tools)
