@@ -82,7 +82,8 @@ static RowSums compareRow(const Reference &reference, size_t index,
   return sums;
 }
 
-Check Check::compare(const Reference &reference, const Matrix &output) {
+Check Check::compare(const Reference &reference, const Matrix &output,
+                     Scope scope) {
   const PackedLayout &layout = output.getLayout();
   assert(layout.rows == reference.m && layout.columns == reference.problem.n);
   Check check;
@@ -93,7 +94,8 @@ Check Check::compare(const Reference &reference, const Matrix &output) {
 
   std::vector<int64_t> nans(layout.rows);
   parallelFor(0, layout.rows, [&](int64_t row) {
-    nans[row] = countNaNs(layout.type, output.getRow(row));
+    if (scope == Scope::AllRows || binary_search(reference.rows, row))
+      nans[row] = countNaNs(layout.type, output.getRow(row));
   });
   for (int64_t row = 0; row < layout.rows; ++row) {
     if (check.nanCount == 0 && nans[row] != 0)

@@ -39,33 +39,40 @@ private:
 };
 } // namespace
 
-static Result<Gpu::Owned> loadModule(Gpu &gpu, const std::string &image) {
+Status GpuKernel::loadModule(Gpu &gpu, const std::string &image) {
+  constexpr int infoLog = 3;
+  constexpr int infoLogSize = 4;
   constexpr int errorLog = 5;
   constexpr int errorLogSize = 6;
-  std::array<char, 4096> log{};
-  std::array options{errorLog, errorLogSize};
-  std::array<void *, 2> values{log.data(),
-                               std::bit_cast<void *>(log.size() - 1)};
-  cuda::Handle module = nullptr;
-  Status status = getDriver().loadModule(&module, image.c_str(), options.size(),
+  constexpr int verbose = 12;
+  constexpr size_t longestLog = 8191;
+  std::array<char, longestLog + 1> notes{};
+  std::array<char, longestLog + 1> errors{};
+  std::array options{infoLog, infoLogSize, errorLog, errorLogSize, verbose};
+  std::array<void *, options.size()> values{
+      notes.data(), std::bit_cast<void *>(longestLog), errors.data(),
+      std::bit_cast<void *>(longestLog), std::bit_cast<void *>(size_t{1})};
+  cuda::Handle handle = nullptr;
+  Status status = getDriver().loadModule(&handle, image.c_str(), options.size(),
                                          options.data(), values.data());
-  if (!status.failed())
-    return gpu.own(module, getDriver().unloadModule);
-  Failure failure = status.getFailure();
-  if (log.front())
-    failure.message += std::string("\n") + log.data();
-  return failure;
+  if (status.failed()) {
+    Failure failure = status.getFailure();
+    if (errors.front() != 0)
+      failure.message += std::string("\n") + errors.data();
+    return failure;
+  }
+  module = gpu.own(handle, getDriver().unloadModule);
+  log = notes.data();
+  return {};
 }
 
 Result<GpuKernel> GpuKernel::load(Gpu &gpu, KernelInfo info,
                                   const std::string &image) {
   if (Status status = gpu.makeCurrent(); status.failed())
     return status.getFailure();
-  Result<Gpu::Owned> module = loadModule(gpu, image);
-  if (module.failed())
-    return module.getFailure();
   GpuKernel kernel(std::move(info));
-  kernel.module = std::move(*module);
+  if (Status status = kernel.loadModule(gpu, image); status.failed())
+    return status.getFailure();
   if (Status status = kernel.configure(gpu.getProperties()); status.failed())
     return status.getFailure();
   return kernel;

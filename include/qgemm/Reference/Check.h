@@ -20,8 +20,13 @@ namespace qgemm {
 double getErrorBound(const Problem &problem);
 
 struct Check {
-  /// `output` was poisoned before the kernel ran.
-  static Check compare(const Reference &reference, const Matrix &output);
+  /// The rows of an output that are searched for unwritten elements.
+  enum class Scope : uint8_t { AllRows, SampledRows };
+
+  /// `output` was poisoned before the kernel ran. Rows outside `scope` are not
+  /// read.
+  static Check compare(const Reference &reference, const Matrix &output,
+                       Scope scope = Scope::AllRows);
 
   bool passed() const { return nanCount == 0 && worstRowError <= bound; }
   /// The verdict and its grounds, in one line.
@@ -32,7 +37,7 @@ struct Check {
   int64_t worstRow = 0;
   /// The relative error of all compared elements together.
   double error = 0;
-  /// Elements that were never written or are NaN, in the whole output.
+  /// Elements that were never written or are NaN, in every row of the scope.
   int64_t nanCount = 0;
   int64_t firstNanRow = 0;
   /// How much of the output was compared.

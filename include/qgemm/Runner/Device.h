@@ -29,6 +29,9 @@ public:
   /// Refuses what `describeLaunch` refuses. May return before the kernel ends.
   virtual llvm::Error launch(const LaunchArguments &arguments,
                              Ordering ordering) = 0;
+
+  /// What the assembler said of this kernel, if it was assembled.
+  virtual std::string getLog() const { return {}; }
 };
 
 class Device {
@@ -54,12 +57,6 @@ public:
   virtual llvm::Expected<std::unique_ptr<DeviceKernel>>
   load(std::shared_ptr<const Compilation> compilation) = 0;
 };
-
-/// The names that `openDevice` knows, the preferred one first.
-llvm::ArrayRef<llvm::StringRef> getDeviceNames();
-
-/// Fails, with the reason, if this machine has no such device.
-llvm::Expected<std::unique_ptr<Device>> openDevice(llvm::StringRef name);
 
 } // namespace qgemm
 

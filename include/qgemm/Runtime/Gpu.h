@@ -41,6 +41,9 @@ public:
   Status synchronize();
   void setPatience(std::chrono::seconds limit) { patience = limit; }
 
+  /// Whether a fault or a hang has made the card useless to this process.
+  bool isLost() { return getHealth().failed(); }
+
   Owned own(cuda::Handle handle, const cuda::EntryPoint<cuda::Handle> &destroy);
   /// Runs `call` unless the card is lost, where it might block for ever. If it
   /// fails, the next wait reports that.

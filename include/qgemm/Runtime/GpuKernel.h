@@ -21,11 +21,16 @@ public:
   Status launch(const LaunchArguments &arguments, cuda::Handle stream,
                 Ordering ordering) const;
 
+  /// What the driver said while it compiled PTX. Empty for a cubin.
+  const std::string &getLog() const { return log; }
+
 private:
   explicit GpuKernel(KernelInfo info) : info(std::move(info)) {}
+  Status loadModule(Gpu &gpu, const std::string &image);
   Status configure(const GpuProperties &card);
 
   KernelInfo info;
+  std::string log;
   Gpu::Owned module;
   cuda::Handle function = nullptr;
   int residentClusters = 0;
