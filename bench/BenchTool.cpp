@@ -1,0 +1,127 @@
+//===- BenchTool.cpp - qgemm-bench ----------------------------------------===//
+
+#include "Benchmark.h"
+
+#include "qgemm/Support/Error.h"
+#include "qgemm/Support/Files.h"
+#include "qgemm/Tools/Tool.h"
+
+#include "llvm/Support/Errno.h"
+#include "llvm/Support/FileSystem.h"
+
+#include <unistd.h>
+
+using namespace llvm;
+using namespace qgemm;
+using namespace qgemm::bench;
+
+namespace {
+class BenchTool {
+public:
+  explicit BenchTool(ArrayRef<char *> commandLine) : commandLine(commandLine) {}
+
+  Error run() const;
+
+private:
+  Error checkFlags() const;
+  Expected<std::vector<Trial>> readTrials() const;
+  Error runSuite(const Scheme &formats, ArrayRef<Trial> trials) const;
+  Error runSweep(const Scheme &formats, ArrayRef<Trial> shapes) const;
+  Error resume(size_t next) const;
+
+  ArrayRef<char *> commandLine;
+  Flag<std::string> file{cl::Positional,
+                         cl::desc("[file of 'M N K [schedule]' lines]")};
+  Flag<std::string> scheme{"scheme", cl::value_desc("name"),
+                           cl::init("fp8-block"),
+                           cl::desc("The formats to time (fp8-block)")};
+  Flag<std::string> output{"o", cl::value_desc("file"),
+                           cl::desc("Also save the results, if all pass")};
+  Flag<unsigned> top{"sweep", cl::value_desc("T"),
+                     cl::desc("Compare schedules quickly: those that are "
+                              "listed, and elsewhere the cost model's best T")};
+  Flag<unsigned> resumeAt{"resume-at", cl::ReallyHidden};
+};
+} // namespace
+
+Error BenchTool::checkFlags() const {
+  if (top.isGiven() && top == 0)
+    return makeInputError("--sweep is 0, but must be at least 1");
+  if (!output.isGiven())
+    return Error::success();
+  if (top.isGiven() || output == "-")
+    return makeInputError("-o names a file for a suite's results; they, and a "
+                          "sweep's, always go to standard output");
+  return checkOutputPath(output, file);
+}
+
+Expected<std::vector<Trial>> BenchTool::readTrials() const {
+  if (!file.isGiven())
+    return getDefaultSuite();
+  Expected<std::unique_ptr<MemoryBuffer>> buffer = readFile(file);
+  if (!buffer)
+    return buffer.takeError();
+  return parseSuite((*buffer)->getBuffer(), file);
+}
+
+Error BenchTool::runSuite(const Scheme &formats, ArrayRef<Trial> trials) const {
+  Expected<std::string> table = timeSuite(formats, trials);
+  if (!table)
+    return table.takeError();
+  return output.isGiven() ? writeFile(output, {*table}) : Error::success();
+}
+
+/// Only a new process can use the card after a fault, so this one becomes one.
+Error BenchTool::resume(size_t next) const {
+  if (file.isGiven() && (file == "-" || !sys::fs::is_regular_file(file)))
+    return makeRunFailure("a kernel faulted, and going on means reading the "
+                          "shapes again; give them in a regular file");
+  std::string flag = formatv("--resume-at={0}", next);
+  std::vector<char *> arguments{commandLine.front(), flag.data()};
+  append_range(arguments, commandLine.drop_front(resumeAt.isGiven() ? 2 : 1));
+  arguments.push_back(nullptr);
+  execv("/proc/self/exe", arguments.data());
+  return makeRunFailure("cannot restart after a kernel faulted: {0}",
+                        sys::StrError());
+}
+
+Error BenchTool::runSweep(const Scheme &formats, ArrayRef<Trial> shapes) const {
+  Expected<std::vector<Trial>> trials = expandTrials(formats, shapes, top);
+  if (!trials)
+    return trials.takeError();
+  if (!resumeAt.isGiven())
+    if (Error error = writeFile("-", {sweepHeader}))
+      return error;
+  size_t first = std::min<size_t>(resumeAt, trials->size());
+  Expected<SweepOutcome> outcome =
+      sweep(formats, ArrayRef(*trials).drop_front(first));
+  if (!outcome)
+    return outcome.takeError();
+  if (size_t next = first + outcome->finished; next < trials->size())
+    return resume(next);
+  if (outcome->failures != 0 || resumeAt.isGiven())
+    return makeRunFailure("some kernels were wrong or faulted; see the notes");
+  return Error::success();
+}
+
+Error BenchTool::run() const {
+  if (Error error = checkFlags())
+    return error;
+  Expected<const Scheme *> formats = parseScheme(scheme);
+  if (!formats)
+    return formats.takeError();
+  Expected<std::vector<Trial>> trials = readTrials();
+  if (!trials)
+    return trials.takeError();
+  return top.isGiven() ? runSweep(**formats, *trials)
+                       : runSuite(**formats, *trials);
+}
+
+extern "C" int qgemmBenchMain(int argc, char **argv) {
+  removeForeignFlags();
+  BenchTool tool(ArrayRef(argv, argc));
+  return runTool(argc, argv,
+                 "Checks and times kernels on a GPU, and prints CSV. Without a "
+                 "file, takes the standard suite.\n",
+                 [&] { return tool.run(); });
+}

@@ -1,0 +1,10 @@
+if(NOT TARGET QGemmTools)
+  return()
+endif()
+
+qgemm_add_library(QGemmBench
+  SOURCES Benchmark.cpp BenchTool.cpp Csv.cpp Cublas.cpp KernelQueue.cpp
+    Suite.cpp Workload.cpp
+  LINK QGemmTools)
+set_source_files_properties(Benchmark.cpp PROPERTIES
+  COMPILE_DEFINITIONS QGEMM_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,110 @@
+//===- Cublas.cpp - cuBLAS in BF16, as a yardstick ------------------------===//
+
+#include "Cublas.h"
+
+#include "qgemm/Support/Error.h"
+
+#include "llvm/Support/DynamicLibrary.h"
+
+#include <bit>
+
+using namespace llvm;
+using namespace qgemm;
+using namespace qgemm::bench;
+using cuda::Handle;
+
+static sys::DynamicLibrary openLibrary() {
+  for (StringRef folder : {"", "/usr/local/cuda/lib64/"})
+    for (StringRef name : {"libcublas.so.13", "libcublas.so.12"})
+      if (auto library = sys::DynamicLibrary::getPermanentLibrary(
+              (folder + name).str().c_str());
+          library.isValid())
+        return library;
+  return sys::DynamicLibrary();
+}
+
+/// The arguments' types must be exactly those of the function's parameters.
+template <typename... Arguments>
+static Status call(const char *name, Arguments... arguments) {
+  static sys::DynamicLibrary library = openLibrary();
+  if (!library.isValid())
+    return fail("cuBLAS 12 or 13 cannot be loaded; add its folder to "
+                "LD_LIBRARY_PATH");
+  auto *function =
+      reinterpret_cast<int (*)(Arguments...)>(library.getAddressOfSymbol(name));
+  if (!function)
+    return fail(formatv("cuBLAS has no {0}", name));
+  if (int code = function(arguments...))
+    return fail(formatv("{0} failed with status {1}", name, code));
+  return {};
+}
+
+namespace {
+class CublasKernel : public DeviceKernel {
+public:
+  CublasKernel(Handle handle, int n, int k) : handle(handle), n(n), k(k) {}
+
+  Error launch(const LaunchArguments &arguments, Ordering) override {
+    constexpr int plain = 0;
+    constexpr int transposed = 1;
+    constexpr int bf16 = 14;
+    constexpr int computeInF32 = 68;
+    constexpr int defaultAlgorithm = -1;
+    const float one = 1;
+    const float zero = 0;
+    auto locate = [&](Operand operand) {
+      return std::bit_cast<void *>(arguments[operand].address);
+    };
+    // cuBLAS is column-major, so it computes the transposed output.
+    return toError(call("cublasGemmEx", handle, transposed, plain, n,
+                        static_cast<int>(arguments.m), k, &one,
+                        locate(Operand::B), bf16, k, locate(Operand::A), bf16,
+                        k, &zero, locate(Operand::Out), bf16, n, computeInF32,
+                        defaultAlgorithm));
+  }
+
+private:
+  Handle handle;
+  int n;
+  int k;
+};
+} // namespace
+
+Expected<Cublas> Cublas::open(Device &device) {
+  Gpu *gpu = device.getGpu();
+  Handle handle = nullptr;
+  if (Error error = toError(call("cublasCreate_v2", &handle)))
+    return error;
+  Cublas cublas;
+  cublas.handle = {handle, [gpu](Handle owned) {
+                     gpu->release(
+                         [&] { return call("cublasDestroy_v2", owned); });
+                   }};
+  if (Error error =
+          toError(call("cublasSetStream_v2", handle, gpu->getStream())))
+    return error;
+
+  // What PyTorch gives it on Hopper. Without one it allocates inside a graph.
+  constexpr size_t workspaceBytes = size_t{32} << 20;
+  if (Error error = DeviceBuffer::create(device, workspaceBytes)
+                        .moveInto(cublas.workspace))
+    return error;
+  if (Error error =
+          toError(call("cublasSetWorkspace_v2", handle,
+                       std::bit_cast<void *>(cublas.workspace.getAddress()),
+                       workspaceBytes)))
+    return error;
+  return cublas;
+}
+
+Problem Cublas::getProblem(int64_t n, int64_t k) {
+  Problem problem;
+  problem.n = n;
+  problem.k = k;
+  problem.a.codes = problem.b.codes = problem.output = ElementType::BF16;
+  return problem;
+}
+
+std::unique_ptr<DeviceKernel> Cublas::getKernel(int64_t n, int64_t k) const {
+  return std::make_unique<CublasKernel>(handle.get(), n, k);
+}

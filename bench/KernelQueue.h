@@ -1,0 +1,50 @@
+//===- KernelQueue.h - Kernels, compiled ahead of the card ------*- C++ -*-===//
+
+#ifndef QGEMM_BENCH_KERNELQUEUE_H
+#define QGEMM_BENCH_KERNELQUEUE_H
+
+#include "Suite.h"
+
+#include "qgemm/Runner/GpuDevice.h"
+
+#include "llvm/Support/ThreadPool.h"
+
+#include <atomic>
+
+namespace qgemm {
+struct Scheme;
+} // namespace qgemm
+
+namespace qgemm::bench {
+
+/// The problem that is timed for a shape: `scheme`, with constant weights.
+Problem getTimedProblem(const Scheme &scheme, const Shape &shape);
+
+/// Compiles each trial's kernel, in order, on the spare cores.
+class KernelQueue {
+public:
+  struct Entry {
+    /// Complete, unless it was refused.
+    std::string schedule;
+    std::optional<GpuImage> image;
+    /// Why there is no image.
+    std::string failure;
+  };
+
+  KernelQueue(const Scheme &scheme, llvm::ArrayRef<Trial> trials);
+  /// Drops the trials that have not begun.
+  ~KernelQueue() { cancelled = true; }
+
+  /// Waits for the kernel of `trials[index]`.
+  const Entry &get(size_t index) const { return entries[index].get(); }
+  void waitForAll() { pool.wait(); }
+
+private:
+  std::atomic<bool> cancelled = false;
+  std::vector<std::shared_future<Entry>> entries;
+  llvm::DefaultThreadPool pool;
+};
+
+} // namespace qgemm::bench
+
+#endif // QGEMM_BENCH_KERNELQUEUE_H

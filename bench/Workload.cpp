@@ -1,0 +1,59 @@
+//===- Workload.cpp - Operands on which to check and time kernels ---------===//
+
+#include "Workload.h"
+
+#include "qgemm/Reference/RandomOperands.h"
+#include "qgemm/Support/Error.h"
+
+using namespace llvm;
+using namespace qgemm;
+using namespace qgemm::bench;
+
+Error Workload::prepare(const Problem &problem, int64_t m) {
+  bool sameLayer = operands && operands->problem == problem;
+  if (sameLayer && operands->m == m && stopwatch)
+    return Error::success();
+  stopwatch.reset();
+  placed.reset();
+
+  Expected<Operands> drawn = sameLayer ? redrawActivations(*operands, m)
+                                       : makeRandomOperands(problem, m);
+  if (Error error = std::move(drawn).moveInto(operands))
+    return error;
+  reference = Reference::compute(*operands, Reference::defaultBudget /
+                                                (care == Care::Quick ? 8 : 1));
+  if (Error error = DeviceOperands::upload(device, *operands).moveInto(placed))
+    return error;
+  return Stopwatch::create(*placed).moveInto(stopwatch);
+}
+
+Expected<double> Workload::verifyOutput() const {
+  Expected<Check> check = placed->checkOutput(reference, care.scope);
+  if (!check)
+    return check.takeError();
+  if (!check->passed())
+    return makeRunFailure("check {0}", check->describe());
+  return check->error;
+}
+
+Expected<Measurement> Workload::measure(DeviceKernel &kernel) const {
+  Measurement measurement{};
+  if (Error error = placed->run(kernel))
+    return error;
+  if (Error error = verifyOutput().moveInto(measurement.error))
+    return error;
+
+  if (Error error = placed->poisonOutput())
+    return error;
+  Expected<double> seconds = stopwatch->time(kernel, care.effort);
+  if (!seconds)
+    return seconds.takeError();
+  measurement.microseconds = 1e6 * *seconds;
+
+  // The timed launches overlap and use copies of the weights, as the first did
+  // not.
+  if (care.recheck)
+    if (Error error = verifyOutput().takeError())
+      return makeRunFailure("after timing, {0}", toString(std::move(error)));
+  return measurement;
+}
