@@ -20,8 +20,7 @@ Error Workload::prepare(const Problem &problem, int64_t m) {
                                        : makeRandomOperands(problem, m);
   if (Error error = std::move(drawn).moveInto(operands))
     return error;
-  reference = Reference::compute(*operands, Reference::defaultBudget /
-                                                (care == Care::Quick ? 8 : 1));
+  reference = Reference::compute(*operands, care.budget);
   if (Error error = DeviceOperands::upload(device, *operands).moveInto(placed))
     return error;
   return Stopwatch::create(*placed).moveInto(stopwatch);
