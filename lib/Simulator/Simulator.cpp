@@ -140,10 +140,17 @@ Simulator::findBuffers(const Problem &problem,
   return buffers;
 }
 
+/// As an H100 SXM reports them. A cluster must fit in one group of SMs.
+static int countResidentClusters(int clusterSize) {
+  constexpr std::array counts{132, 66, 39, 30, 22, 17, 15, 15};
+  return counts[std::clamp<size_t>(clusterSize, 1, counts.size()) - 1];
+}
+
 Error Simulator::launch(const Kernel &kernel, const KernelInfo &info,
                         const LaunchArguments &arguments) {
-  int residentClusters =
-      std::max(options.multiprocessors / info.clusterSize, 1);
+  int residentClusters = options.residentClusters > 0
+                             ? options.residentClusters
+                             : countResidentClusters(info.clusterSize);
   Expected<Launch> launch =
       toExpected(describeLaunch(info, arguments, residentClusters));
   if (!launch || launch->blocks == 0)

@@ -17,8 +17,9 @@ struct SimulatorOptions {
   /// Decides how warps interleave and when copies land. Modulo 3, copies land
   /// at random moments (0), as early (1) or as late (2) as is legal.
   uint64_t seed = 0;
-  /// Sizes the grid. With few, a small problem gives each block several tiles.
-  int multiprocessors = 132;
+  /// How many clusters run at once; zero for as many as on an H100. With few, a
+  /// small problem gives each block several tiles.
+  int residentClusters = 0;
   /// Where a long launch reports its progress and an estimate, if anywhere.
   llvm::raw_ostream *progress = nullptr;
 };
