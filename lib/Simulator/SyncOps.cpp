@@ -75,14 +75,23 @@ static Error checkBlockExit(const Block &block, const Site &exit) {
   return Error::success();
 }
 
-Error qgemm::sim::executeExit(Warp &warp) {
-  const Access *unfinished = warp.mmas.getOldest();
+/// Null if all of the warp's asynchronous work is known to have ended.
+static const Access *findUnfinished(const Warp &warp) {
   for (const auto &[lane, stores] : warp.tmaStores)
-    unfinished = unfinished ? unfinished : stores.getOldest();
-  if (unfinished)
+    if (const Access *store = stores.getOldest())
+      return store;
+  for (const std::vector<AccessRef> &copies : warp.copies)
+    for (const AccessRef &copy : copies)
+      if (!warp.knowledge.isAfter(copy->site.lanes, *copy, copy->site.lanes))
+        return copy.get();
+  return warp.mmas.getOldest();
+}
+
+Error qgemm::sim::executeExit(Warp &warp) {
+  if (const Access *unfinished = findUnfinished(warp))
     return warp.getSite().fault(
         FaultKind::EarlyExit,
-        "the block may exit while its shared memory is still being read",
+        "a thread exits while work that it began may still use shared memory",
         unfinished->site);
 
   Block &block = warp.block;

@@ -240,6 +240,13 @@ TEST(Fault, BlockExitsWhileTmaReadsIt) {
               "early exit");
 }
 
+TEST(Fault, ThreadExitsWhileItsCopyIsInFlight) {
+  expectFault({R"(
+    qthread.cp_async %myIn to %mine, %c16 of 16
+    << qthread.cp_async.wait >>)"},
+              "early exit");
+}
+
 TEST(Fault, OnlyConstantsAreReadBeforeTheGridWait) {
   for (const char *access : {"%r = qthread.load %myIn : i64 -> i32",
                              "qthread.store %w, %myOut : i32, i64"})
