@@ -6,5 +6,6 @@ qgemm_add_library(QGemmBench
   SOURCES Benchmark.cpp BenchTool.cpp Csv.cpp Cublas.cpp KernelQueue.cpp
     Suite.cpp Workload.cpp
   LINK QGemmTools)
+target_include_directories(QGemmBench INTERFACE .)
 set_source_files_properties(Benchmark.cpp PROPERTIES
   COMPILE_DEFINITIONS QGEMM_VERSION="${PROJECT_VERSION}")

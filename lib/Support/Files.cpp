@@ -97,6 +97,9 @@ static Error replaceFile(StringRef path, ArrayRef<StringRef> pieces) {
   if (!draft)
     return draft.takeError();
   FileRemover remover(*draft);
+  if (ErrorOr<fs::perms> permissions = fs::getPermissions(target))
+    if (std::error_code code = fs::setPermissions(*draft, *permissions))
+      return errorCodeToError(code);
   return errorCodeToError(fs::rename(*draft, target));
 }
 

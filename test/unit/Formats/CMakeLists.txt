@@ -1,0 +1,1 @@
+qgemm_add_unit_test(FormatsTests SOURCES ProblemTest.cpp LINK QGemmFormats)

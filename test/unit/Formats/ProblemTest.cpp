@@ -1,0 +1,53 @@
+//===- ProblemTest.cpp - How operands lie in memory -----------------------===//
+
+#include "qgemm/Formats/Schemes.h"
+
+#include <gmock/gmock.h>
+
+using namespace qgemm;
+using testing::ElementsAre;
+using testing::FieldsAre;
+
+TEST(BlockAxis, CountsShortBlocksAtBothEnds) {
+  EXPECT_EQ(BlockAxis{128}.countBlocks(128), 1);
+  EXPECT_EQ(BlockAxis{128}.countBlocks(129), 2);
+  BlockAxis shard{.size = 128, .origin = 96};
+  EXPECT_EQ(shard.countBlocks(224), 3);
+  EXPECT_EQ(shard.getBlock(31), 0);
+  EXPECT_EQ(shard.getBlock(32), 1);
+  EXPECT_EQ(BlockAxis{}.countBlocks(1000), 1);
+}
+
+TEST(Problem, ListsOnlyTheOperandsThatItHas) {
+  Problem problem = findScheme("fp8")->getProblem(8, 16);
+  problem.a.scale.reset();
+  problem.bias = ElementType::F32;
+  EXPECT_THAT(problem.getOperands(),
+              ElementsAre(Operand::A, Operand::B, Operand::BScale,
+                          Operand::Bias, Operand::Out));
+}
+
+TEST(Problem, PadsColumnMajorScalesToSixteenBytes) {
+  Problem problem = findScheme("fp8-block")->getProblem(576, 192);
+  EXPECT_THAT(problem.getStorage(Operand::AScale, 5),
+              FieldsAre(ElementType::F32, 2, 5));
+  EXPECT_EQ(problem.getPackedStride(Operand::AScale, 5), 8);
+  EXPECT_THAT(problem.getStorage(Operand::BScale, 5),
+              FieldsAre(ElementType::F32, 5, 2));
+  EXPECT_EQ(problem.getPackedStride(Operand::BScale, 5), 2);
+}
+
+TEST(Problem, AsksNoPaddingOfOddRows) {
+  Problem problem = findScheme("fp8-block")->getProblem(71, 204);
+  EXPECT_EQ(problem.getAlignment(Operand::A), 4);
+  EXPECT_EQ(problem.getPackedStride(Operand::A, 3), 204);
+  EXPECT_EQ(problem.getAlignment(Operand::Out), 2);
+  problem.alignments[static_cast<size_t>(Operand::Out)] = 16;
+  EXPECT_EQ(problem.getPackedStride(Operand::Out, 3), 72);
+}
+
+TEST(Schemes, AreFoundByTheirExactNames) {
+  for (const Scheme &scheme : getSchemes())
+    EXPECT_EQ(findScheme(scheme.name), &scheme);
+  EXPECT_EQ(findScheme("fp8-"), nullptr);
+}

@@ -1,0 +1,103 @@
+//===- CheckTest.cpp - The check notices wrong outputs --------------------===//
+
+#include "Matchers.h"
+
+#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Reference/Check.h"
+#include "qgemm/Reference/RandomOperands.h"
+#include "qgemm/Reference/Scalars.h"
+
+#include <cmath>
+
+using namespace llvm;
+using namespace qgemm;
+using namespace qgemm::test;
+using testing::HasSubstr;
+
+static Operands drawOperands(int64_t m, int64_t n, int64_t k) {
+  return take(makeRandomOperands(findScheme("fp8-block")->getProblem(n, k), m));
+}
+
+/// What a perfect kernel writes.
+static Matrix getRoundedOutput(const Operands &operands) {
+  Reference reference = Reference::compute(operands);
+  Matrix output =
+      take(Matrix::create(operands.problem, Operand::Out, operands.m));
+  for (int64_t row : reference.rows)
+    for (int64_t column : reference.columns)
+      output.set(row, column, reference.getRow(row)[column].value);
+  return output;
+}
+
+namespace {
+class Checking : public testing::Test {
+protected:
+  Check check() const { return Check::compare(reference, output); }
+
+  Operands operands = drawOperands(100, 256, 512);
+  Reference reference = Reference::compute(operands);
+  Matrix output = getRoundedOutput(operands);
+};
+} // namespace
+
+TEST_F(Checking, PassesRoundingAlone) {
+  EXPECT_TRUE(check().passed());
+  EXPECT_NEAR(check().error, 1.66e-3, 0.1e-3);
+}
+
+TEST_F(Checking, FindsOneRowThatIsOnePercentOut) {
+  for (int64_t column : reference.columns)
+    output.set(57, column, 1.01 * output.get(57, column));
+  EXPECT_LT(check().error, check().bound);
+  EXPECT_FALSE(check().passed());
+  EXPECT_EQ(check().worstRow, 57);
+}
+
+TEST_F(Checking, FindsOneWrongElement) {
+  output.set(3, 200, output.get(3, 200) + 0.25);
+  EXPECT_FALSE(check().passed());
+}
+
+TEST_F(Checking, FindsANeighboursScale) {
+  operands[Operand::AScale].set(2, 9, operands[Operand::AScale].get(2, 10));
+  output = getRoundedOutput(operands);
+  EXPECT_FALSE(check().passed());
+  EXPECT_EQ(check().worstRow, 9);
+}
+
+TEST_F(Checking, FindsAnInfinity) {
+  llvm::copy(std::array<uint8_t, 2>{0x80, 0x7F}, output.getRow(5).begin());
+  EXPECT_FALSE(check().passed());
+}
+
+TEST_F(Checking, FindsAnUnwrittenRowOutsideTheSample) {
+  reference = Reference::compute(operands, 1);
+  EXPECT_THAT(check().describe(), HasSubstr("sample of 32 rows by 32 columns"));
+  int64_t row = 0;
+  while (is_contained(reference.rows, row))
+    ++row;
+  llvm::fill(output.getRow(row), poisonByte);
+  EXPECT_FALSE(check().passed());
+  EXPECT_EQ(check().nanCount, 256);
+  EXPECT_EQ(check().firstNanRow, row);
+  EXPECT_TRUE(
+      Check::compare(reference, output, Check::Scope::SampledRows).passed());
+}
+
+TEST_F(Checking, ARowOfZerosMustBeExact) {
+  llvm::fill(operands[Operand::A].getRow(7), 0);
+  reference = Reference::compute(operands);
+  output = getRoundedOutput(operands);
+  EXPECT_TRUE(check().passed());
+  output.set(7, 0, 1e-30);
+  EXPECT_FALSE(check().passed());
+}
+
+TEST(Check, NoBoundIsLooserThanPromised) {
+  Problem problem = findScheme("fp8")->getProblem(1, maxExtent);
+  EXPECT_EQ(getErrorBound(problem), 0x1p-8 + 0x1p-9);
+  problem.output = ElementType::F32;
+  EXPECT_EQ(getErrorBound(problem), 0x1p-24 + 0x1p-9);
+  problem.fastAccumulation = true;
+  EXPECT_EQ(getErrorBound(problem), 8e-3);
+}

@@ -1,0 +1,121 @@
+//===- ReferenceTest.cpp - The reference and its operands -----------------===//
+
+#include "Matchers.h"
+
+#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Reference/RandomOperands.h"
+#include "qgemm/Reference/Reference.h"
+
+#include <cmath>
+
+using namespace llvm;
+using namespace qgemm;
+using namespace qgemm::test;
+
+static Problem getBlockProblem(int64_t n, int64_t k) {
+  return findScheme("fp8-block")->getProblem(n, k);
+}
+
+static double getScale(const Operands &operands, Operand operand, int64_t row,
+                       int64_t k) {
+  const Scale *scale = operands.problem.getScale(operand);
+  if (!scale)
+    return 1;
+  row = scale->blocking.rows.getBlock(row);
+  k = scale->blocking.columns.getBlock(k);
+  return scale->blocking.columnMajor ? operands[operand].get(k, row)
+                                     : operands[operand].get(row, k);
+}
+
+/// The definition, one term at a time.
+static double multiply(const Operands &operands, int64_t m, int64_t n) {
+  double sum = operands.problem.bias ? operands[Operand::Bias].get(0, n) : 0;
+  for (int64_t k = 0; k < operands.problem.k; ++k)
+    sum += operands[Operand::A].get(m, k) * operands[Operand::B].get(n, k) *
+           getScale(operands, Operand::AScale, m, k) *
+           getScale(operands, Operand::AOuterScale, m, k) *
+           getScale(operands, Operand::BScale, n, k) *
+           getScale(operands, Operand::BOuterScale, n, k);
+  return sum;
+}
+
+TEST(Reference, GivesAKnownValue) {
+  Operands operands = take(Operands::create(getBlockProblem(1, 256), 1));
+  operands[Operand::A].fill(1);
+  operands[Operand::AScale].fill(1);
+  operands[Operand::B].fill(3);
+  operands[Operand::BScale].set(0, 0, 0.5);
+  operands[Operand::BScale].set(0, 1, -0.25);
+  EXPECT_EQ(Reference::compute(operands).getRow(0)[0].value, 96);
+}
+
+TEST(Reference, MatchesTheDefinitionOnRandomProblems) {
+  uint64_t state = 0;
+  auto draw = [&](int64_t count) {
+    return static_cast<int64_t>(scramble(state++) % count);
+  };
+  auto drawAxis = [&] {
+    int64_t size = std::array{0, 1, 24, 128}[draw(4)];
+    return BlockAxis{size, size == 0 ? 0 : draw(size)};
+  };
+  for (int trial = 0; trial < 30; ++trial) {
+    Problem problem = getBlockProblem(1 + draw(80), 1 + draw(400));
+    for (Format *format : {&problem.a, &problem.b}) {
+      format->scale = {draw(2) ? ElementType::F32 : ElementType::BF16,
+                       {drawAxis(), drawAxis(), draw(2) == 0}};
+      if (draw(2))
+        format->outerScale = {ElementType::F32, perTensor};
+    }
+    if (draw(2))
+      problem.bias = ElementType::F16;
+    Operands operands = take(makeRandomOperands(problem, 1 + draw(80), trial));
+    Reference reference = Reference::compute(operands);
+    ASSERT_FALSE(reference.isSampled());
+    for (int probe = 0; probe < 50; ++probe) {
+      int64_t m = draw(operands.m);
+      int64_t n = draw(problem.n);
+      ASSERT_NEAR(reference.getRow(m)[n].value, multiply(operands, m, n), 1e-12)
+          << "trial " << trial;
+    }
+  }
+}
+
+TEST(Reference, ASampleHoldsTheEdgesAndKeepsToItsBudget) {
+  Operands operands = take(makeRandomOperands(getBlockProblem(999, 512), 777));
+  constexpr int64_t budget = 1 << 21;
+  Reference reference = Reference::compute(operands, budget);
+  EXPECT_TRUE(reference.isSampled());
+  EXPECT_LE(std::ssize(reference.elements) * 512, budget);
+  EXPECT_THAT(reference.rows, testing::IsSupersetOf({0, 776}));
+  EXPECT_THAT(reference.columns, testing::IsSupersetOf({0, 998}));
+  for (auto [index, m] : enumerate(reference.rows))
+    EXPECT_NEAR(reference.getRow(index)[20].value,
+                multiply(operands, m, reference.columns[20]), 1e-12);
+}
+
+TEST(RandomOperands, FollowTheirSeed) {
+  auto drawWeights = [](uint64_t seed) {
+    return take(makeRandomOperands(getBlockProblem(200, 300), 1,
+                                   seed))[Operand::B]
+        .getBytes()
+        .vec();
+  };
+  EXPECT_EQ(drawWeights(1), drawWeights(1));
+  EXPECT_NE(drawWeights(1), drawWeights(2));
+}
+
+TEST(RandomOperands, UseTheCodesRangeAndGiveOutputsNearOne) {
+  Operands operands = take(makeRandomOperands(getBlockProblem(256, 1024), 16));
+  std::vector<double> block(128);
+  operands[Operand::A].read(3, 256, block);
+  EXPECT_THAT(block, testing::Contains(testing::AnyOf(448, -448)));
+  double squares = 0;
+  for (const auto &element : Reference::compute(operands).elements)
+    squares += element.value * element.value;
+  EXPECT_NEAR(std::sqrt(squares / (16 * 256)), 1, 0.3);
+}
+
+TEST(Operands, RefuseToOutgrowTheHost) {
+  EXPECT_ERROR(Operands::create(getBlockProblem(maxExtent, maxExtent), 1),
+               "of host memory");
+}

@@ -1,0 +1,61 @@
+//===- ScalarsTest.cpp - Conversions, against APFloat ---------------------===//
+
+#include "qgemm/Reference/Scalars.h"
+
+#include "llvm/ADT/APFloat.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+using namespace llvm;
+using namespace qgemm;
+
+static double decodeOne(ElementType type, uint32_t code) {
+  double value = 0;
+  decode(type, reinterpret_cast<uint8_t *>(&code), value);
+  return value;
+}
+
+static uint32_t encodeOne(ElementType type, float value) {
+  uint32_t code = 0;
+  encode(type, value, reinterpret_cast<uint8_t *>(&code));
+  return code;
+}
+
+TEST(Scalars, KnowsTheEndsOfE4M3) {
+  EXPECT_EQ(decodeOne(ElementType::E4M3, 0x7E), 448);
+  EXPECT_EQ(decodeOne(ElementType::E4M3, 0x81), -0x1p-9);
+  EXPECT_EQ(encodeOne(ElementType::E4M3, 1e9), 0x7EU);
+  EXPECT_EQ(encodeOne(ElementType::E4M3, -0x1p-10), 0x80U);
+}
+
+TEST(Scalars, RoundsEveryTieAndItsNeighbours) {
+  for (auto [type, semantics] :
+       {std::pair{ElementType::E4M3, &APFloat::Float8E4M3FN()},
+        {ElementType::F16, &APFloat::IEEEhalf()},
+        {ElementType::BF16, &APFloat::BFloat()}}) {
+    for (uint32_t code = 0; std::isfinite(decodeOne(type, code + 1)); ++code) {
+      auto low = static_cast<float>(decodeOne(type, code));
+      auto tie = static_cast<float>((low + decodeOne(type, code + 1)) / 2);
+      for (float value : {low, -tie, tie, std::nextafter(tie, 0.0F),
+                          std::nextafter(tie, INFINITY)}) {
+        APFloat expected(value);
+        bool inexact = false;
+        expected.convert(*semantics, APFloat::rmNearestTiesToEven, &inexact);
+        ASSERT_EQ(encodeOne(type, value),
+                  expected.bitcastToAPInt().getZExtValue())
+            << getName(type) << ' ' << value;
+      }
+    }
+  }
+}
+
+TEST(Scalars, PoisonIsANaNInEveryType) {
+  std::vector<uint8_t> poison(4, poisonByte);
+  for (ElementType type : {ElementType::E4M3, ElementType::F16,
+                           ElementType::BF16, ElementType::F32})
+    EXPECT_EQ(countNaNs(type, poison), 4 / getByteWidth(type));
+  std::vector<uint8_t> infinity{0x00, 0xFC};
+  EXPECT_EQ(countNaNs(ElementType::F16, infinity), 0);
+}

@@ -1,0 +1,154 @@
+//===- CaseFileTest.cpp - Operands from a case file -----------------------===//
+
+#include "Matchers.h"
+
+#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Reference/Reference.h"
+#include "qgemm/Runner/CaseFile.h"
+#include "qgemm/Support/Files.h"
+
+#include "llvm/Support/Endian.h"
+
+#include <cmath>
+#include <deque>
+
+using namespace llvm;
+using namespace qgemm;
+using namespace qgemm::test;
+
+namespace {
+/// A good case with M = 3, N = 130 and K = 200, for a test to change.
+class CaseFile : public testing::Test {
+protected:
+  CaseFile() {
+    file.metadata["op"] = "fp8_block_gemm";
+    setBytes("a", "F8_E4M3", {3, 200}, std::string(3 * 200, 0x38));
+    setBytes("b", "F8_E4M3", {130, 200}, std::string(130 * 200, 0x38));
+    setFloats("a_scale", {3, 2}, {1, 2, 3, 4, 5, 6});
+    setFloats("b_scale", {2, 2}, {1, 2, 3, 4});
+  }
+
+  void setBytes(const char *name, const char *dtype,
+                const SmallVector<int64_t, 4> &shape, std::string bytes) {
+    file.tensors[name] = {dtype, shape, storage.emplace_back(std::move(bytes))};
+  }
+  void setFloats(const char *name, const SmallVector<int64_t, 4> &shape,
+                 const std::vector<float> &values) {
+    setBytes(name, "F32", shape,
+             {reinterpret_cast<const char *>(values.data()),
+              values.size() * sizeof(float)});
+  }
+  double getLastOutput() const {
+    return Reference::compute(take(parseCase(file))).elements.back().value;
+  }
+
+  std::deque<std::string> storage;
+  Safetensors file;
+};
+} // namespace
+
+TEST_F(CaseFile, ReadsPlainScalesFirst) {
+  setFloats("a_scale_tma", {2, 4}, std::vector<float>(8));
+  setBytes("unrelated", "F4", {1}, "?");
+  EXPECT_EQ(getLastOutput(), 128 * 5 * 3 + 72 * 6 * 4);
+}
+
+TEST_F(CaseFile, ReadsColumnMajorScalesWhateverTheirPadding) {
+  file.tensors.erase("a_scale");
+  setFloats("a_scale_tma", {2, 4}, {1, 3, 5, NAN, 2, 4, 6, NAN});
+  EXPECT_EQ(getLastOutput(), 128 * 5 * 3 + 72 * 6 * 4);
+}
+
+TEST_F(CaseFile, ReadsPackedExponents) {
+  file.tensors.erase("a_scale");
+  file.tensors.erase("b_scale");
+  setBytes("a_scale_packed", "I32", {1, 4},
+           "\177\177??\177\177??\200\176??????");
+  std::string weights(4 * 132, '\177');
+  weights[4 * 128] = '\201';
+  setBytes("b_scale_packed", "I32", {1, 132}, weights);
+  EXPECT_ERROR(parseCase(file), "changes at row 129, inside a block");
+  weights[4 * 129] = '\201';
+  setBytes("b_scale_packed", "I32", {1, 132}, weights);
+  EXPECT_EQ(getLastOutput(), 128 * 2 * 4 + 72 * 0.5);
+}
+
+TEST_F(CaseFile, TakesTheOutputTypeAndABias) {
+  file.metadata["out_dtype"] = "f16";
+  setFloats("bias", {130}, std::vector<float>(130, 0.5));
+  EXPECT_EQ(take(parseCase(file)).problem.output, ElementType::F16);
+  EXPECT_EQ(getLastOutput(), 128 * 5 * 3 + 72 * 6 * 4 + 0.5);
+}
+
+TEST_F(CaseFile, TellsTensorScalesFromTokenScales) {
+  file.metadata["op"] = "fp8_gemm";
+  setFloats("a_scale", {3}, {1, 2, 3});
+  setFloats("b_scale", {}, {0.5});
+  EXPECT_EQ(take(parseCase(file)).problem.b.scale->blocking, perTensor);
+  EXPECT_EQ(getLastOutput(), 200 * 3 * 0.5);
+}
+
+TEST_F(CaseFile, TakesNoRows) {
+  setBytes("a", "F8_E4M3", {0, 200}, "");
+  setFloats("a_scale", {0, 2}, {});
+  EXPECT_EQ(take(parseCase(file)).m, 0);
+}
+
+TEST_F(CaseFile, NeedsAKnownOperation) {
+  EXPECT_ERROR(parseCase(file, "gemv"), "'gemv' is not supported");
+  file.metadata.clear();
+  EXPECT_ERROR(parseCase(file), "names no 'op'");
+  ASSERT_OK(parseCase(file, "fp8_block_gemm"));
+}
+
+TEST_F(CaseFile, NamesTheTensorAtFault) {
+  Safetensors good = file;
+  auto refuse = [&] { return parseCase(std::exchange(file, good)); };
+  file.tensors.erase("b_scale");
+  EXPECT_ERROR(refuse(), "tensor 'b_scale' is missing");
+  file.tensors["a"].dtype = "I8";
+  EXPECT_ERROR(refuse(), "tensor 'a' is 'I8', but must be F8_E4M3");
+  file.tensors["a"].shape = {600};
+  EXPECT_ERROR(refuse(), "tensor 'a' has shape [600], but must be a matrix");
+  file.tensors["a"].shape = {6, 100};
+  EXPECT_ERROR(refuse(), "K is 100 in tensor 'a', but 200 in tensor 'b'");
+  file.tensors["a_scale"].shape = {2, 3};
+  EXPECT_ERROR(refuse(), "[2, 3], but M = 3, N = 130 and K = 200 need [3, 2]");
+  setBytes("b", "F8_E4M3", {0, 200}, "");
+  EXPECT_ERROR(refuse(), "N is 0");
+  setFloats("bias", {1}, {1});
+  EXPECT_ERROR(refuse(), "tensor 'bias' has shape [1]");
+  setFloats("b_scale", {2, 2}, {1, 2, 3, INFINITY});
+  EXPECT_ERROR(refuse(), "'b_scale' has a NaN or an infinity in row 1");
+  file.metadata["out_dtype"] = "e4m3";
+  EXPECT_ERROR(refuse(), "out_dtype is 'e4m3'");
+}
+
+// The files' results were computed by other code, so this also vouches for the
+// reference.
+TEST(GoldenCases, EveryLayoutGivesTheExpectedProduct) {
+  StringRef folder = std::getenv("QGEMM_GOLDEN_DIR");
+  if (folder.empty())
+    GTEST_SKIP() << "needs QGEMM_GOLDEN_DIR";
+  for (auto [name, removed] :
+       std::vector<std::pair<StringRef, std::vector<std::string>>>{
+           {"fp8_block_gemm", {}},
+           {"fp8_block_gemm", {"a_scale"}},
+           {"fp8_block_gemm_ue8m0", {}},
+           {"fp8_block_gemm_ue8m0", {"a_scale", "a_scale_tma", "b_scale"}}}) {
+    auto buffer =
+        take(readFile((folder + "/ops/" + name + ".safetensors").str()));
+    Safetensors file = take(parseSafetensors(buffer->getBuffer()));
+    for (const std::string &tensor : removed)
+      file.tensors.erase(tensor);
+    Reference reference = Reference::compute(take(parseCase(file)));
+    StringRef expected = file.tensors["expected"].bytes;
+    ASSERT_EQ(expected.size(), 4 * reference.elements.size());
+    for (auto [index, element] : enumerate(reference.elements)) {
+      auto stored = std::bit_cast<float>(
+          support::endian::read32le(expected.data() + 4 * index));
+      // A few roundings to F32, of the terms and of their sum.
+      ASSERT_NEAR(element.value, stored, 0x1p-21 * std::sqrt(element.energy));
+    }
+  }
+}

@@ -1,0 +1,9 @@
+# It has the real driver's name, so the runtime's dlopen finds it loaded.
+add_library(FakeDriver SHARED FakeDriver.cpp)
+set_target_properties(FakeDriver PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+qgemm_add_unit_test(RuntimeTests
+  SOURCES GpuTest.cpp LaunchTest.cpp
+  LINK FakeDriver QGemmRuntime)

@@ -1,0 +1,78 @@
+//===- LaunchTest.cpp - Checking and sizing a launch ----------------------===//
+
+#include "SampleKernel.h"
+
+#include <gmock/gmock.h>
+
+using namespace qgemm;
+using namespace qgemm::test;
+using testing::HasSubstr;
+
+static int countBlocks(const KernelInfo &kernel, int64_t items, int resident) {
+  return describeLaunch(kernel, getSampleArguments(128 * items), resident)
+      ->blocks;
+}
+
+static std::string getRefusal(const LaunchArguments &arguments) {
+  Result<Launch> launch = describeLaunch(getSampleKernel(), arguments, 132);
+  if (!launch.failed())
+    return "accepted";
+  EXPECT_EQ(launch.getFailure().kind, Failure::Kind::BadInput);
+  return launch.getFailure().message;
+}
+
+TEST(Launch, UsesTheFewestClustersThatNeedNoExtraWave) {
+  EXPECT_EQ(countBlocks(getSampleKernel(), 5, 132), 5);
+  EXPECT_EQ(countBlocks(getSampleKernel(), 132, 132), 132);
+  EXPECT_EQ(countBlocks(getSampleKernel(), 133, 132), 67);
+  EXPECT_EQ(countBlocks(getSampleKernel(2), 256, 66), 128);
+}
+
+TEST(Launch, GivesEachItemAClusterUnlessPersistent) {
+  KernelInfo kernel = getSampleKernel(4);
+  kernel.persistent = false;
+  EXPECT_EQ(countBlocks(kernel, 100, 30), 400);
+}
+
+TEST(Launch, FillsParametersInOrder) {
+  LaunchArguments arguments = getSampleArguments(3);
+  arguments[Operand::A].rowStride = 576;
+  EXPECT_EQ(
+      describeLaunch(getSampleKernel(), arguments, 132)->parameters,
+      (std::vector<ParameterValue>{
+          int32_t{3}, TensorMap{uint64_t{1} << 40, 1, 3, 512, 576, 128, 64, 64},
+          int64_t{8} << 40, int64_t{1024}}));
+}
+
+TEST(Launch, NoRowsNeedNoBuffers) {
+  EXPECT_EQ(describeLaunch(getSampleKernel(), {}, 132)->blocks, 0);
+}
+
+TEST(Launch, IgnoresTheStrideOfOneRow) {
+  LaunchArguments arguments = getSampleArguments(1);
+  arguments[Operand::A].rowStride = 1;
+  EXPECT_EQ(getRefusal(arguments), "accepted");
+}
+
+TEST(Launch, RefusesBadBuffersByName) {
+  auto refuseA = [](OperandView view) {
+    LaunchArguments arguments = getSampleArguments(2);
+    arguments[Operand::A] = view;
+    return getRefusal(arguments);
+  };
+  EXPECT_THAT(refuseA({0, 512}), HasSubstr("'a' has a null address"));
+  EXPECT_THAT(refuseA({4097, 512}), HasSubstr("1 past a multiple of 16"));
+  EXPECT_THAT(refuseA({4096, 496}), HasSubstr("but a row takes 512"));
+  EXPECT_THAT(refuseA({4096, -512}), HasSubstr("but a row takes 512"));
+  EXPECT_THAT(refuseA({4096, 520}), HasSubstr("16-byte alignment"));
+  EXPECT_THAT(refuseA({4096, int64_t{1} << 40}), HasSubstr("end at 2^40"));
+}
+
+TEST(Launch, StatesItsLimits) {
+  EXPECT_THAT(getRefusal({.m = -1}), HasSubstr("M is -1, but must be from 0"));
+  EXPECT_THAT(getRefusal({.m = maxExtent + 1}), HasSubstr("to 16777216"));
+  EXPECT_FALSE(checkSizes(maxExtent, 1 << 14, maxExtent).failed());
+  EXPECT_TRUE(checkSizes(maxExtent, (1 << 14) + 1, 1).failed());
+  EXPECT_TRUE(checkSizes(1, 0, 1).failed());
+  EXPECT_TRUE(checkSizes(1, 1, 0).failed());
+}

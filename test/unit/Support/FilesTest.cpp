@@ -1,0 +1,115 @@
+//===- FilesTest.cpp - Whole files, and host memory -----------------------===//
+
+#include "Matchers.h"
+
+#include "qgemm/Support/Files.h"
+#include "qgemm/Support/HostMemory.h"
+#include "qgemm/Support/Safetensors.h"
+
+#include "llvm/Support/FileSystem.h"
+
+#include <csignal>
+#include <sys/resource.h>
+
+using namespace llvm;
+using namespace qgemm;
+using namespace qgemm::test;
+namespace fs = llvm::sys::fs;
+
+namespace {
+class Files : public testing::Test {
+protected:
+  void SetUp() override {
+    ASSERT_FALSE(fs::createUniqueDirectory("qgemm-test", folder));
+  }
+  void TearDown() override { EXPECT_FALSE(fs::remove_directories(folder)); }
+
+  std::string locate(StringRef name) const {
+    return (folder + "/" + name).str();
+  }
+  std::string read(StringRef name) const {
+    return take(readFile(locate(name)))->getBuffer().str();
+  }
+  int countFiles() const {
+    int count = 0;
+    std::error_code code;
+    for (fs::directory_iterator entry(folder, code), end; entry != end;
+         entry.increment(code))
+      ++count;
+    return count;
+  }
+
+  SmallString<128> folder;
+};
+} // namespace
+
+TEST_F(Files, ReplacesAFileAndLeavesNoDraft) {
+  ASSERT_OK(writeFile(locate("100% sure"), {"the first contents"}));
+  ASSERT_OK(checkWritable(locate("other")));
+  ASSERT_OK(writeFile(locate("100% sure"), {"one", "two"}));
+  EXPECT_EQ(read("100% sure"), "onetwo");
+  EXPECT_EQ(countFiles(), 1);
+}
+
+TEST_F(Files, AFailedWriteKeepsTheOldContents) {
+  ASSERT_OK(writeFile(locate("file"), {"old"}));
+  rlimit usual{};
+  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
+  rlimit tight{100, usual.rlim_max};
+  std::signal(SIGXFSZ, SIG_IGN);
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &tight), 0);
+  Error error = writeFile(locate("file"), {std::string(1000, 'x')});
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &usual), 0);
+
+  EXPECT_ERROR(std::move(error), "File too large");
+  EXPECT_EQ(read("file"), "old");
+  EXPECT_EQ(countFiles(), 1);
+}
+
+TEST_F(Files, WritesThroughALink) {
+  ASSERT_OK(writeFile(locate("target"), {"old"}));
+  ASSERT_FALSE(fs::create_link(locate("target"), locate("link")));
+  ASSERT_OK(writeFile(locate("link"), {"new"}));
+  EXPECT_EQ(read("target"), "new");
+}
+
+TEST_F(Files, KeepsAFilesPermissions) {
+  ASSERT_OK(writeFile(locate("private"), {"old"}));
+  fs::perms owner = fs::owner_read | fs::owner_write;
+  ASSERT_FALSE(fs::setPermissions(locate("private"), owner));
+  ASSERT_OK(writeFile(locate("private"), {"new"}));
+  EXPECT_EQ(*fs::getPermissions(locate("private")), owner);
+}
+
+TEST_F(Files, NamesWhatWentWrong) {
+  EXPECT_ERROR(readFile(locate("absent")), "absent': No such file");
+  EXPECT_ERROR(readFile(folder), "Is a directory");
+  EXPECT_ERROR(readFile("/dev/zero"), "at most 256 MiB");
+  EXPECT_ERROR(checkWritable(folder), "Is a directory");
+  EXPECT_ERROR(checkWritable(locate("absent/file")), "No such file");
+  EXPECT_ERROR(writeFile("/dev/full", {"x"}), "No space left");
+}
+
+TEST_F(Files, SafetensorsSurviveARoundTrip) {
+  Safetensors contents;
+  contents.metadata["op"] = "a \"quoted\" name";
+  contents.tensors["x"] = {"F16", {1, 2}, "abcd"};
+  contents.tensors["y"] = {"U8", {}, "e"};
+  ASSERT_OK(writeSafetensors(locate("file"), contents));
+
+  std::string file = read("file");
+  Safetensors found = take(parseSafetensors(file));
+  EXPECT_EQ(found.metadata, contents.metadata);
+  ASSERT_EQ(found.tensors.size(), 2U);
+  for (const auto &[name, tensor] : contents.tensors) {
+    EXPECT_EQ(found.tensors[name].dtype, tensor.dtype);
+    EXPECT_EQ(found.tensors[name].shape, tensor.shape);
+    EXPECT_EQ(found.tensors[name].bytes, tensor.bytes);
+  }
+}
+
+TEST(HostMemory, RefusesWhatCannotFit) {
+  ASSERT_OK(checkHostMemory(1 << 20, "a little"));
+  EXPECT_ERROR(checkHostMemory(uint64_t{3} << 49, "a lot"),
+               "a lot would take 1.5 PiB of host memory");
+}
