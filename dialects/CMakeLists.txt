@@ -1,1 +1,3 @@
+add_subdirectory(QGemm)
+add_subdirectory(QTile)
 add_subdirectory(QThread)

@@ -1,0 +1,3 @@
+qgemm_add_dialect(QTile
+  SOURCES QTile.cpp QTileOps.cpp
+  LINK QGemmDialect)

@@ -1,0 +1,28 @@
+//===- QTile.h - The qtile dialect ------------------------------*- C++ -*-===//
+
+#ifndef QGEMM_DIALECTS_QTILE_QTILE_H
+#define QGEMM_DIALECTS_QTILE_QTILE_H
+
+#include "QGemm/QGemm.h"
+
+#include "QTile/Dialect.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "QTile/Types.h.inc"
+
+#define GET_OP_CLASSES
+#include "QTile/Ops.h.inc"
+
+namespace qgemm::qtile {
+
+/// The matrix that a `copy` or a `gather` reads; null for any other op.
+GlobalType getLoadedMatrix(mlir::Operation *op);
+
+/// The operand that names the tile which a `copy` or a `gather` writes.
+mlir::OpOperand &getLoadedTile(mlir::Operation *op);
+
+bool isTmaCopy(mlir::Operation *op);
+
+} // namespace qgemm::qtile
+
+#endif // QGEMM_DIALECTS_QTILE_QTILE_H

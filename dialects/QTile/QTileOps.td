@@ -1,0 +1,346 @@
+//===- QTileOps.td - Ops on tiles --------------------------*- tablegen -*-===//
+
+#ifndef QTILE_OPS_TD
+#define QTILE_OPS_TD
+
+include "QTileBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class QTile_Op<string mnemonic, list<Trait> traits = []>
+    : Op<QTile_Dialect, mnemonic, traits>;
+
+// An op that reserves shared memory, at an `offset` once that is planned.
+class QTile_AllocatingOp<string mnemonic>
+    : QTile_Op<mnemonic, [MemoryEffects<[MemAlloc]>]>;
+
+defvar QTile_Count = ConfinedAttr<I32Attr, [IntNonNegative]>;
+defvar QTile_Size = ConfinedAttr<I32Attr, [IntPositive]>;
+
+def QTile_WarpOp : QTile_Op<"warp", [Pure]> {
+  let summary = "The index of the executing warp in its block";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
+// Shared memory
+//===----------------------------------------------------------------------===//
+
+def QTile_AllocOp : QTile_AllocatingOp<"alloc"> {
+  let summary = "Reserves shared memory for the rest of the kernel";
+  let arguments = (ins OptionalAttr<QTile_Count>:$offset);
+  let results = (outs QTile_SharedType:$result);
+  let assemblyFormat = "(`at` $offset^)? attr-dict `:` type($result)";
+}
+
+def QTile_ViewOp : QTile_Op<"view", [Pure,
+    TypesMatchWith<"the result is a tile of the array", "array", "result",
+                   "::llvm::cast<SharedType>($_self).getTile()">]> {
+  let summary = "One tile of an array";
+  let arguments = (ins QTile_SharedType:$array, I32:$index);
+  let results = (outs QTile_SharedType:$result);
+  let assemblyFormat = "$array `[` $index `]` attr-dict `:` type($array)";
+}
+
+def QTile_CopyOp : QTile_Op<"copy"> {
+  let summary = "Copies a box of a matrix, with zeros outside the matrix";
+  let description = [{
+    `alignment` bytes divide the address of each of the box's rows. From 16, TMA
+    makes the copy; below, threads do. With `multicast`, both blocks of a pair
+    copy the same box, so each fetches half for both. `stream` says that the
+    data will not be read again.
+  }];
+  let arguments = (ins QTile_GlobalType:$source, I32:$row, I32:$column,
+                       QTile_Tile:$destination, QTile_Size:$alignment,
+                       UnitAttr:$multicast, UnitAttr:$stream);
+  let assemblyFormat = [{
+    $source `[` $row `,` $column `]` `to` $destination `align` $alignment
+    (`multicast` $multicast^)? (`stream` $stream^)? attr-dict
+    `:` type($source) `,` type($destination)
+  }];
+  let extraClassDeclaration = [{
+    bool usesTma() { return getAlignment() >= 16; }
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_GatherOp : QTile_Op<"gather"> {
+  let summary = "Collects, as FP32, the scales of a tile of a blocked matrix";
+  let description = [{
+    `destination[j, i]` is the scale of the matrix's element
+    `(row + i * rowStep, column + j * columnStep)`, or of the nearest element
+    that exists. The steps are chosen so that a tile needs the same entries
+    wherever it falls among the blocks.
+  }];
+  let arguments = (ins QTile_GlobalType:$source, I32:$row, I32:$column,
+                       QTile_Tile:$destination, QTile_BlockAttr:$block,
+                       QTile_Size:$rowStep, QTile_Size:$columnStep);
+  let assemblyFormat = [{
+    $source `[` $row `,` $column `]` `to` $destination `per` $block
+    `step` `[` $rowStep `,` $columnStep `]` attr-dict
+    `:` type($source) `,` type($destination)
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_SpreadOp : QTile_Op<"spread", [MemoryEffects<[MemRead]>]> {
+  let summary = "Gives each row or column of a fragment its gathered value";
+  let description = [{
+    `result[i] = source[segment, (first + i) / step]`, where `first` is a
+    multiple of 64, and absent for columns.
+  }];
+  let arguments = (ins QTile_Tile:$source, QTile_Count:$segment,
+                       Optional<I32>:$first, QTile_Size:$step);
+  let results = (outs QTile_FragmentType:$result);
+  let assemblyFormat = [{
+    $source `[` $segment (`,` $first^)? `]` `step` $step attr-dict
+    `:` type($source) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Arithmetic
+//===----------------------------------------------------------------------===//
+
+def QTile_ZeroOp : QTile_Op<"zero", [Pure]> {
+  let summary = "A fragment of zeros";
+  let results = (outs QTile_Accumulator:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def QTile_MmaOp : QTile_Op<"mma", [AttrSizedOperandSegments,
+                                   MemoryEffects<[MemRead]>]> {
+  let summary = "Multiplies 64 rows of one tile by all rows of another";
+  let description = [{
+    `result[i, j] = accumulator[i, j] + scales[i, j] * sum of lhs[row + i, k] * rhs[j, k]`
+
+    for `k` from `begin` to `end`. The tensor cores apply no scales and sum in
+    few bits; two-level accumulation takes care of both.
+  }];
+  let arguments = (ins QTile_Tile:$lhs, I32:$row, QTile_Tile:$rhs,
+                       QTile_Count:$begin, QTile_Count:$end,
+                       Optional<QTile_Accumulator>:$accumulator,
+                       Variadic<QTile_FragmentType>:$scales);
+  let results = (outs QTile_Accumulator:$result);
+  let assemblyFormat = [{
+    $lhs `[` $row `]` `,` $rhs `k` $begin `to` $end
+    (`into` $accumulator^)? (`by` `(` $scales^ `:` type($scales) `)`)? attr-dict
+    `:` type($lhs) `,` type($rhs) `->` type($result)
+    `` custom<SameType>(ref($accumulator), type($accumulator), ref(type($result)))
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_MmaIssueOp : QTile_Op<"mma.issue"> {
+  let summary = "Starts an `mma` as one group";
+  let description = [{
+    Until an `mma.wait` returns it, the result may only be accumulated into. An
+    op that is to `overwrite` its accumulator takes only the registers.
+  }];
+  let arguments = (ins QTile_Tile:$lhs, I32:$row, QTile_Tile:$rhs,
+                       QTile_Count:$begin, QTile_Count:$end,
+                       Optional<QTile_Accumulator>:$accumulator,
+                       UnitAttr:$overwrite);
+  let results = (outs QTile_Accumulator:$result);
+  let assemblyFormat = [{
+    $lhs `[` $row `]` `,` $rhs `k` $begin `to` $end
+    (`into` $accumulator^)? (`overwrite` $overwrite^)? attr-dict
+    `:` type($lhs) `,` type($rhs) `->` type($result)
+    `` custom<SameType>(ref($accumulator), type($accumulator), ref(type($result)))
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_MmaWaitOp : QTile_Op<"mma.wait", [
+    RangedTypesMatchWith<"results match", "accumulators", "results",
+                         "::llvm::to_vector($_self)">]> {
+  let summary = "Waits until at most `pending` groups are unfinished";
+  let arguments = (ins QTile_Count:$pending, Variadic<QTile_Accumulator>:$accumulators);
+  let results = (outs Variadic<QTile_Accumulator>:$results);
+  let assemblyFormat = "$pending (`,` $accumulators^ `:` type($accumulators))? attr-dict";
+}
+
+def QTile_PromoteOp : QTile_Op<"promote", [Pure,
+    AllTypesMatch<["total", "partial", "result"]>]> {
+  let summary = "Adds a scaled partial sum to the FP32 total";
+  let description = [{
+    `result = fma(partial, product of scales, total)`
+
+    Hopper sums FP8 products with less precision than FP32. Restarting `partial`
+    every so often limits that error to one interval of K.
+  }];
+  let arguments = (ins QTile_Accumulator:$total, QTile_Accumulator:$partial,
+                       Variadic<QTile_FragmentType>:$scales);
+  let results = (outs QTile_Accumulator:$result);
+  let assemblyFormat = [{
+    $partial `into` $total (`by` `(` $scales^ `:` type($scales) `)`)? attr-dict
+    `:` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_ScaleOp : QTile_Op<"scale", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "Multiplies by the product of row and column scales";
+  let arguments = (ins QTile_Accumulator:$value, Variadic<QTile_FragmentType>:$scales);
+  let results = (outs QTile_Accumulator:$result);
+  let assemblyFormat = "$value `by` `(` $scales `:` type($scales) `)` attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def QTile_AddOp : QTile_Op<"add", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "Adds a fragment, or a value for each row or column";
+  let arguments = (ins QTile_Accumulator:$value, QTile_FragmentType:$addend);
+  let results = (outs QTile_Accumulator:$result);
+  let assemblyFormat = "$value `,` $addend attr-dict `:` type($value) `,` type($addend)";
+  let hasVerifier = 1;
+}
+
+def QTile_PinOp : QTile_Op<"pin", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "Returns its operand, which must have been computed by now";
+  let arguments = (ins QTile_Accumulator:$value);
+  let results = (outs QTile_Accumulator:$result);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
+//===----------------------------------------------------------------------===//
+// Stores
+//===----------------------------------------------------------------------===//
+
+def QTile_StoreOp : QTile_Op<"store"> {
+  let summary = "Rounds a fragment and writes the part that is inside the matrix";
+  let description = [{
+    Element `(i, j)` goes to `(row + i, column + j)`, or when `transposed` to
+    `(row + j, column + i)`. `column` is a multiple of 8.
+  }];
+  let arguments = (ins QTile_Accumulator:$value, QTile_GlobalType:$destination,
+                       I32:$row, I32:$column, UnitAttr:$transposed);
+  let assemblyFormat = [{
+    (`transposed` $transposed^)? $value `to` $destination `[` $row `,` $column `]`
+    attr-dict `:` type($value) `,` type($destination)
+  }];
+}
+
+def QTile_StagedStoreOp : QTile_Op<"staged_store"> {
+  let summary = "Each warp stores some columns of its rows through TMA";
+  let description = [{
+    The warp writes the columns from `first` that fill its own `buffer`, and
+    starts copying that to where `store` would put them. Beforehand it waits
+    until at most `pending` of its earlier copies are reading.
+  }];
+  let arguments = (ins QTile_Accumulator:$value, QTile_Tile:$buffer,
+                       QTile_GlobalType:$destination, I32:$row, I32:$column,
+                       QTile_Count:$first, QTile_Count:$pending,
+                       UnitAttr:$transposed);
+  let assemblyFormat = [{
+    (`transposed` $transposed^)? $value `[` $first `]` `via` $buffer
+    `to` $destination `[` $row `,` $column `]` `pending` $pending attr-dict
+    `:` type($value) `,` type($buffer) `,` type($destination)
+  }];
+  let extraClassDeclaration = [{
+    /// How many of the fragment's columns the op stores.
+    int64_t getWidth() {
+      SharedType type = getBuffer().getType();
+      return getTransposed() ? type.getRows() : type.getColumns();
+    }
+  }];
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Rings
+//===----------------------------------------------------------------------===//
+
+def QTile_RingCreateOp : QTile_AllocatingOp<"ring.create"> {
+  let summary = "Makes a ring of empty slots";
+  let description = [{
+    A slot is full when every `ring.fill` op of the ring has filled it. It is
+    empty again when `readers` warps have released it, in each of `blocks`
+    blocks that fill one another's slots.
+  }];
+  let arguments = (ins QTile_Size:$readers, QTile_Size:$blocks,
+                       OptionalAttr<QTile_Count>:$offset);
+  let results = (outs QTile_RingType:$result);
+  let assemblyFormat = [{
+    `readers` $readers `blocks` $blocks (`at` $offset^)? attr-dict `:` type($result)
+  }];
+}
+
+class QTile_RingOp<string mnemonic, list<Trait> traits = []>
+    : QTile_Op<"ring." # mnemonic, traits> {
+  let arguments = (ins QTile_RingType:$ring, I32:$cursor);
+  let assemblyFormat = "$ring `[` $cursor `]` attr-dict `:` type($ring)";
+}
+
+def QTile_RingSlotOp : QTile_RingOp<"slot", [Pure]> {
+  let summary = "The index of the cursor's slot";
+  let results = (outs I32:$result);
+}
+
+def QTile_RingAdvanceOp : QTile_RingOp<"advance", [Pure]> {
+  let summary = "The next cursor";
+  let results = (outs I32:$result);
+}
+
+def QTile_RingFillOp : QTile_RingOp<"fill", [SingleBlock, NoTerminator,
+                                             NoRegionArguments]> {
+  let summary = "Waits until the slot is empty, then starts the copies into it";
+  let regions = (region SizedRegion<1>:$copies);
+  let assemblyFormat = "$ring `[` $cursor `]` `:` type($ring) $copies attr-dict";
+  let hasVerifier = 1;
+}
+
+def QTile_RingWaitOp : QTile_RingOp<"wait"> {
+  let summary = "Waits until the slot is full";
+}
+
+def QTile_RingReleaseOp : QTile_RingOp<"release"> {
+  let summary = "Says that this warp has finished reading the slot";
+}
+
+def QTile_RingDrainOp : QTile_RingOp<"drain"> {
+  let summary = "Waits until every slot is empty";
+  let description = [{
+    A block must outlive the releases that other blocks send to it.
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Sums across a cluster
+//===----------------------------------------------------------------------===//
+
+def QTile_MailboxCreateOp : QTile_AllocatingOp<"mailbox.create"> {
+  let summary = "Makes mailboxes that have received nothing";
+  let arguments = (ins OptionalAttr<QTile_Count>:$offset);
+  let results = (outs QTile_MailboxesType:$result);
+  let assemblyFormat = "(`at` $offset^)? attr-dict `:` type($result)";
+}
+
+def QTile_SendOp : QTile_Op<"send"> {
+  let summary = "Sends the warp's rows to `buffer` and a mailbox in block `rank`";
+  let description = [{ Only `receive` knows their order in the buffer. }];
+  let arguments = (ins QTile_Accumulator:$value, QTile_Tile:$buffer,
+                       QTile_MailboxesType:$mailboxes, I32:$index, I32:$rank);
+  let assemblyFormat = [{
+    $value `to` $buffer `signal` $mailboxes `[` $index `]` `in` $rank attr-dict
+    `:` type($value) `,` type($buffer) `,` type($mailboxes)
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_MailboxWaitOp : QTile_Op<"mailbox.wait"> {
+  let summary = "One warp waits until a mailbox has received `bytes`";
+  let arguments = (ins QTile_MailboxesType:$mailboxes, I32:$index, QTile_Size:$bytes);
+  let assemblyFormat = "$mailboxes `[` $index `]` `for` $bytes attr-dict `:` type($mailboxes)";
+}
+
+def QTile_ReceiveOp : QTile_Op<"receive", [MemoryEffects<[MemRead]>]> {
+  let summary = "Reads the warp's rows of a fragment that was sent to `buffer`";
+  let arguments = (ins QTile_Tile:$buffer);
+  let results = (outs QTile_Accumulator:$result);
+  let assemblyFormat = "$buffer attr-dict `:` type($buffer) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+#endif // QTILE_OPS_TD
