@@ -1,0 +1,3 @@
+qgemm_add_library(QGemmSchedule MLIR
+  SOURCES CostModel.cpp Legality.cpp Schedule.cpp Search.cpp Tiling.cpp
+  LINK QGemmDialect QGemmFormats)

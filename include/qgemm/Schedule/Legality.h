@@ -1,0 +1,44 @@
+//===- Legality.h - Whether a schedule can run ------------------*- C++ -*-===//
+
+#ifndef QGEMM_SCHEDULE_LEGALITY_H
+#define QGEMM_SCHEDULE_LEGALITY_H
+
+#include "qgemm/Schedule/Schedule.h"
+
+namespace qgemm {
+
+inline constexpr int minStages = 2;
+inline constexpr int maxStages = 32;
+/// The most K that is summed without a promotion, outside fast mode.
+inline constexpr int maxPromotionInterval = 128;
+
+struct Refusal {
+  /// The rules that the schedule met first. Of several refusals, the one that
+  /// got furthest explains the most.
+  int rulesMet;
+  std::string reason;
+};
+
+/// Empty if `schedule` can compute `problem`.
+std::optional<Refusal> checkSchedule(const Problem &problem,
+                                     const Schedule &schedule);
+
+/// A block's shared memory is `fixed + stages * perStage` bytes at most.
+struct SharedFootprint {
+  int64_t fixed = 0;
+  int64_t perStage = 0;
+};
+
+SharedFootprint getSharedFootprint(const Problem &problem,
+                                   const Schedule &schedule);
+
+/// The registers that a multiplying thread has left for addresses and counters,
+/// after its sums and scales.
+int countSpareRegisters(const Problem &problem, const Schedule &schedule);
+
+/// Whether TMA can write the output.
+bool canStageStores(const Problem &problem);
+
+} // namespace qgemm
+
+#endif // QGEMM_SCHEDULE_LEGALITY_H

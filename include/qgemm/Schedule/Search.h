@@ -1,0 +1,22 @@
+//===- Search.h - Completes and ranks schedules -----------------*- C++ -*-===//
+
+#ifndef QGEMM_SCHEDULE_SEARCH_H
+#define QGEMM_SCHEDULE_SEARCH_H
+
+#include "qgemm/Schedule/Schedule.h"
+
+#include "llvm/Support/Error.h"
+
+namespace qgemm {
+
+/// A schedule that leaves out every knob.
+ScheduleAttr getOpenSchedule(mlir::MLIRContext *context);
+
+/// The legal schedules that agree with `given`, fastest first at `m` rows.
+/// If there is none, the error says why.
+llvm::Expected<std::vector<Schedule>>
+searchSchedules(const Problem &problem, int64_t m, ScheduleAttr given);
+
+} // namespace qgemm
+
+#endif // QGEMM_SCHEDULE_SEARCH_H

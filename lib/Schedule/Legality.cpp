@@ -1,0 +1,205 @@
+//===- Legality.cpp - Whether a schedule can run --------------------------===//
+
+#include "qgemm/Schedule/Legality.h"
+
+#include "qgemm/Schedule/Tiling.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace qgemm;
+using namespace qgemm::hopper;
+using llvm::alignTo;
+using llvm::formatv;
+
+/// The scales and the bias.
+static llvm::SmallVector<Operand> getFactors(const Problem &problem) {
+  llvm::SmallVector<Operand> factors;
+  for (Operand operand : scaleOperands)
+    if (problem.getScale(operand))
+      factors.push_back(operand);
+  if (problem.bias)
+    factors.push_back(Operand::Bias);
+  return factors;
+}
+
+bool qgemm::canStageStores(const Problem &problem) {
+  return getByteWidth(problem.output) == 2 &&
+         problem.getAlignment(Operand::Out) >= tmaAlignment;
+}
+
+SharedFootprint qgemm::getSharedFootprint(const Problem &problem,
+                                          const Schedule &schedule) {
+  constexpr int64_t warpRows = mmaRows / warpgroupWarps;
+  constexpr int64_t ringBytesPerSlot = 2 * int64_t{barrierBytes};
+  SharedFootprint bytes;
+  bytes.perStage = int64_t{schedule.tileM + schedule.tileN} * schedule.tileK +
+                   ringBytesPerSlot;
+  bytes.fixed = epilogueStages * ringBytesPerSlot;
+  for (Operand operand : getFactors(problem)) {
+    ScaleTile tile = getScaleTile(problem, schedule, operand);
+    int64_t size = alignTo(sizeof(float) * tile.entries * tile.segments, 128);
+    if (tile.changesAlongK)
+      bytes.perStage += size;
+    else
+      bytes.fixed += epilogueStages * size;
+  }
+
+  int width = schedule.getWidth();
+  bytes.fixed += warpRows * schedule.countWarps() * schedule.storeBuffers *
+                 getStoreWidth(width) * getByteWidth(problem.output);
+  if (schedule.splitK > 1) {
+    int64_t owned = llvm::divideCeil(schedule.countWarps(), schedule.splitK);
+    int64_t letters = int64_t{schedule.splitK - 1} * schedule.countFragments();
+    bytes.fixed += owned * (letters * warpRows * width * 4 + barrierBytes);
+  }
+  return bytes;
+}
+
+int qgemm::countSpareRegisters(const Problem &problem,
+                               const Schedule &schedule) {
+  int width = schedule.getWidth();
+  int sums =
+      schedule.countFragments() + (schedule.promote ? schedule.partials : 0);
+  int used = sums * width / 2;
+  for (Operand operand : scaleOperands) {
+    if (!problem.getScale(operand))
+      continue;
+    ScaleTile tile = getScaleTile(problem, schedule, operand);
+    bool alongWidth = belongsToA(operand) == schedule.swap;
+    if (tile.changesAlongK)
+      used += std::min(tile.entries, alongWidth ? width / 4 : 2);
+  }
+  return splitRegisters(schedule.warpgroups, schedule.occupancy).consumer -
+         used;
+}
+
+//===----------------------------------------------------------------------===//
+// Rules. Each returns why it is broken, and may rely on those before it.
+//===----------------------------------------------------------------------===//
+
+static std::string checkRanges(const Problem & /*problem*/,
+                               const Schedule &schedule) {
+  struct Range {
+    const char *name;
+    int value;
+    int least;
+    int most;
+  };
+  for (auto [name, value, least, most] :
+       {Range{"warpgroups", schedule.warpgroups, 1, 4},
+        Range{"stages", schedule.stages, minStages, maxStages},
+        Range{"partials", schedule.partials, 1, 4},
+        Range{"split_k", schedule.splitK, 1, maxClusterSize},
+        Range{"band", schedule.band, 1, 256},
+        Range{"occupancy", schedule.occupancy, 1, 2},
+        Range{"store_buffers", schedule.storeBuffers, 0, 8}})
+    if (value < least || value > most)
+      return formatv("{0} is {1}, but must be {2} to {3}", name, value, least,
+                     most);
+  return {};
+}
+
+static std::string checkSides(const Problem & /*problem*/,
+                              const Schedule &schedule) {
+  for (int side : {schedule.tileM, schedule.tileN})
+    if (side % mmaColumnStep != 0 || side > maxTileSide)
+      return formatv("the tile has a side of {0}, but M and N must be "
+                     "multiples of {1} up to {2}",
+                     side, mmaColumnStep, maxTileSide);
+  if (schedule.tileK % slabBytes != 0)
+    return formatv("the tile's K is {0}, but must be a multiple of {1}",
+                   schedule.tileK, slabBytes);
+  return {};
+}
+
+static std::string checkHeight(const Problem & /*problem*/,
+                               const Schedule &schedule) {
+  if (schedule.getHeight() % (mmaRows * schedule.warpgroups) != 0)
+    return formatv("the tile's {0} is {1}, but must be a multiple of {2} for "
+                   "each of {3} warpgroups",
+                   schedule.swap ? "N" : "M", schedule.getHeight(), mmaRows,
+                   schedule.warpgroups);
+  return {};
+}
+
+static std::string checkPromotion(const Problem &problem,
+                                  const Schedule &schedule) {
+  if (schedule.promote == 0 && !problem.fastAccumulation)
+    return "promote is 0, but the product does not allow fast_accumulation";
+  if (!llvm::is_contained({0, 32, 64, maxPromotionInterval}, schedule.promote))
+    return formatv("promote is {0}, but must be 32, 64 or {1}",
+                   schedule.promote, maxPromotionInterval);
+  return {};
+}
+
+static std::string checkScales(const Problem &problem,
+                               const Schedule &schedule) {
+  for (Operand operand : getFactors(problem))
+    if (int step = getScaleTile(problem, schedule, operand).columnStep;
+        step % mmaDepth != 0)
+      return formatv("{0} can change after {1} values of K, but the tensor "
+                     "cores sum {2} at once",
+                     getName(operand), step, mmaDepth);
+  return {};
+}
+
+static std::string checkCluster(const Problem &problem,
+                                const Schedule &schedule) {
+  if (int steps = countKSteps(problem, schedule.tileK); schedule.splitK > steps)
+    return formatv("split_k is {0}, but K has only {1} tiles", schedule.splitK,
+                   steps);
+  if (schedule.multicast == Multicast::None)
+    return {};
+  if (schedule.splitK > 1)
+    return "a cluster can multicast or split K, but not both";
+  bool ofA = schedule.multicast == Multicast::A;
+  if (int side = ofA ? schedule.tileM : schedule.tileN; side % 16 != 0)
+    return formatv("a multicast tile has {0} rows, but needs a multiple of 16",
+                   side);
+  if (getTileAlignment(problem, ofA ? Operand::A : Operand::B) < tmaAlignment)
+    return formatv("multicast needs rows aligned to {0} bytes", tmaAlignment);
+  return {};
+}
+
+static std::string checkStores(const Problem &problem,
+                               const Schedule &schedule) {
+  if (schedule.storeBuffers > 0 && !canStageStores(problem))
+    return formatv("store_buffers needs a 16-bit output with rows aligned to "
+                   "{0} bytes",
+                   tmaAlignment);
+  return {};
+}
+
+static std::string checkRegisters(const Problem &problem,
+                                  const Schedule &schedule) {
+  constexpr int needed = 16;
+  int budget = splitRegisters(schedule.warpgroups, schedule.occupancy).consumer;
+  if (int spare = countSpareRegisters(problem, schedule); spare < needed)
+    return formatv("a thread needs {0} registers, but has {1}",
+                   budget - spare + needed, budget);
+  return {};
+}
+
+static std::string checkSharedMemory(const Problem &problem,
+                                     const Schedule &schedule) {
+  SharedFootprint footprint = getSharedFootprint(problem, schedule);
+  int64_t bytes = footprint.fixed + schedule.stages * footprint.perStage;
+  if (int limit = getSharedLimit(schedule.occupancy); bytes > limit)
+    return formatv("{0} stages need {1} bytes of shared memory, but a block "
+                   "has {2}",
+                   schedule.stages, bytes, limit);
+  return {};
+}
+
+std::optional<Refusal> qgemm::checkSchedule(const Problem &problem,
+                                            const Schedule &schedule) {
+  int rulesMet = 0;
+  for (auto *rule :
+       {checkRanges, checkSides, checkHeight, checkPromotion, checkScales,
+        checkCluster, checkStores, checkRegisters, checkSharedMemory}) {
+    if (std::string reason = rule(problem, schedule); !reason.empty())
+      return Refusal{rulesMet, std::move(reason)};
+    ++rulesMet;
+  }
+  return std::nullopt;
+}

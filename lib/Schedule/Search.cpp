@@ -1,0 +1,178 @@
+//===- Search.cpp - Completes and ranks schedules -------------------------===//
+//
+// Decides one knob after another. A knob that the user gave has one choice; any
+// other has the few that are worth trying after the knobs before it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "qgemm/Schedule/Search.h"
+
+#include "qgemm/Schedule/CostModel.h"
+#include "qgemm/Schedule/Legality.h"
+#include "qgemm/Schedule/Tiling.h"
+
+using namespace qgemm;
+using namespace qgemm::hopper;
+using llvm::SmallVector;
+
+namespace {
+
+using Choices = SmallVector<int>;
+
+class Search {
+public:
+  Search(const Problem &problem, int64_t m, ScheduleAttr given)
+      : problem(problem), m(m), given(given) {}
+
+  llvm::Expected<std::vector<Schedule>> run();
+
+private:
+  void chooseTiles();
+  void chooseCluster();
+  void chooseBuffers();
+  void chooseStagesAndOrder();
+
+  /// Whether the candidate is legal with its remaining knobs at their least.
+  bool isLegal();
+  /// The sides, in steps of `step`, that a tile of `extent` could have.
+  Choices getSides(int64_t extent, int step) const;
+
+  const Problem &problem;
+  int64_t m;
+  ScheduleAttr given;
+
+  Schedule candidate;
+  std::vector<std::pair<double, Schedule>> timed;
+  Refusal furthest{-1, {}};
+};
+
+} // namespace
+
+template <typename T>
+static SmallVector<T> choose(std::optional<T> given, SmallVector<T> otherwise) {
+  return given ? SmallVector<T>{*given} : otherwise;
+}
+
+static std::optional<bool> getFlag(mlir::BoolAttr flag) {
+  return flag ? std::optional(flag.getValue()) : std::nullopt;
+}
+
+bool Search::isLegal() {
+  std::optional<Refusal> refusal = checkSchedule(problem, candidate);
+  if (refusal && refusal->rulesMet > furthest.rulesMet)
+    furthest = *refusal;
+  return !refusal;
+}
+
+Choices Search::getSides(int64_t extent, int step) const {
+  Choices sides;
+  for (int side = step; side <= maxTileSide && side < extent + step;
+       side += step)
+    // Skip a side when a shorter one needs no more tiles, unless it is round.
+    if (side % mmaRows == 0 || side == step ||
+        llvm::divideCeil(extent, side) < llvm::divideCeil(extent, side - step))
+      sides.push_back(side);
+  return sides;
+}
+
+void Search::chooseTiles() {
+  for (bool swap : choose(getFlag(given.getSwap()), {false, true})) {
+    Choices ms = getSides(m, swap ? mmaColumnStep : mmaRows);
+    Choices ns = getSides(problem.n, swap ? mmaRows : mmaColumnStep);
+    Choices ks{slabBytes, 2 * slabBytes};
+    if (mlir::DenseI32ArrayAttr tile = given.getTile())
+      std::tie(ms, ns, ks) =
+          std::tuple(Choices{tile[0]}, Choices{tile[1]}, Choices{tile[2]});
+
+    for (int tileM : ms)
+      for (int tileN : ns)
+        for (int tileK : ks)
+          for (int warpgroups : choose(given.getWarpgroups(), {1, 2, 3, 4})) {
+            candidate = Schedule::get(given);
+            candidate.swap = swap;
+            candidate.tileM = tileM;
+            candidate.tileN = tileN;
+            candidate.tileK = tileK;
+            candidate.warpgroups = warpgroups;
+            candidate.promote = given.getPromote().value_or(
+                problem.fastAccumulation ? 0 : maxPromotionInterval);
+            if (isLegal())
+              chooseCluster();
+          }
+  }
+}
+
+void Search::chooseCluster() {
+  Schedule start = candidate;
+  for (int splitK : choose(given.getSplitK(), {1, 2, 3, 4, 6, 8}))
+    for (Multicast multicast : choose(
+             given.getMulticast(),
+             splitK > 1 ? SmallVector<Multicast>{Multicast::None}
+                        : SmallVector<Multicast>{Multicast::None, Multicast::A,
+                                                 Multicast::B})) {
+      candidate = start;
+      candidate.splitK = splitK;
+      candidate.multicast = multicast;
+      if (isLegal())
+        chooseBuffers();
+    }
+}
+
+void Search::chooseBuffers() {
+  Schedule start = candidate;
+  int width = start.getWidth();
+  int stores = start.countFragments() * width / getStoreWidth(width);
+  Choices buffers{0};
+  if (canStageStores(problem))
+    for (int count : {1, 2, 4})
+      if (count < 2 * stores)
+        buffers.push_back(std::min(count, stores));
+  Choices partials{1};
+  if (start.promote && start.countFragments() * start.tileK > start.promote)
+    partials.push_back(2);
+
+  for (int occupancy : choose(given.getOccupancy(), {1, 2}))
+    for (int storeBuffers : choose(given.getStoreBuffers(), buffers))
+      for (int inFlight : choose(given.getPartials(), partials)) {
+        candidate = start;
+        candidate.occupancy = occupancy;
+        candidate.storeBuffers = storeBuffers;
+        candidate.partials = inFlight;
+        if (isLegal())
+          chooseStagesAndOrder();
+      }
+}
+
+void Search::chooseStagesAndOrder() {
+  SharedFootprint bytes = getSharedFootprint(problem, candidate);
+  int64_t fit =
+      (getSharedLimit(candidate.occupancy) - bytes.fixed) / bytes.perStage;
+  candidate.stages =
+      given.getStages().value_or(std::min<int64_t>(fit, maxStages));
+
+  // A band of about 2048 rows makes the tiles in flight roughly a square.
+  int64_t tilesM = llvm::divideCeil(m, candidate.getWorkRows());
+  candidate.band = given.getBand().value_or(
+      std::min<int64_t>(tilesM, 2048 / candidate.getWorkRows()));
+  candidate.stream = getFlag(given.getStream()).value_or(false);
+  timed.emplace_back(estimateMicroseconds(problem, m, candidate), candidate);
+}
+
+llvm::Expected<std::vector<Schedule>> Search::run() {
+  chooseTiles();
+  if (timed.empty())
+    return llvm::createStringError(furthest.reason);
+  llvm::stable_sort(timed, llvm::less_first());
+  auto schedules = llvm::make_second_range(timed);
+  return std::vector(schedules.begin(), schedules.end());
+}
+
+llvm::Expected<std::vector<Schedule>>
+qgemm::searchSchedules(const Problem &problem, int64_t m, ScheduleAttr given) {
+  return Search(problem, std::max<int64_t>(m, 1), given).run();
+}
+
+ScheduleAttr qgemm::getOpenSchedule(mlir::MLIRContext *context) {
+  return ScheduleAttr::get(context, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {},
+                           {});
+}
