@@ -1,0 +1,40 @@
+//===- Kernel.h - What a kernel's attributes say ----------------*- C++ -*-===//
+
+#ifndef QGEMM_TRANSFORMS_KERNEL_H
+#define QGEMM_TRANSFORMS_KERNEL_H
+
+#include "qgemm/Schedule/Schedule.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace qgemm {
+
+/// The fields of a `#qthread.launch`, which describes them.
+struct LaunchShape {
+  int threads = hopper::warpgroupThreads;
+  int sharedBytes = 0;
+  int clusterSize = 1;
+  int occupancy = 1;
+  int workRows = 1;
+  int workColumns = 1;
+  bool persistent = true;
+
+  /// The defaults above, if `kernel` has no such attribute.
+  static LaunchShape get(mlir::func::FuncOp kernel);
+  void attachTo(mlir::func::FuncOp kernel) const;
+};
+
+/// The schedule that the remaining passes apply to `kernel`.
+Schedule getSchedule(mlir::func::FuncOp kernel);
+
+/// Every `Op` under `root`, in program order, so that they can be rewritten.
+template <typename Op>
+llvm::SmallVector<Op> collect(mlir::Operation *root) {
+  llvm::SmallVector<Op> ops;
+  root->walk<mlir::WalkOrder::PreOrder>([&](Op op) { ops.push_back(op); });
+  return ops;
+}
+
+} // namespace qgemm
+
+#endif // QGEMM_TRANSFORMS_KERNEL_H

@@ -1,0 +1,103 @@
+//===- Passes.td - From a product to a scheduled kernel ----*- tablegen -*-===//
+
+#ifndef QGEMM_TRANSFORMS_PASSES_TD
+#define QGEMM_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class QGemm_Pass<string flag> : Pass<"qgemm-" # flag, "::mlir::func::FuncOp"> {
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect",
+    "::qgemm::qthread::QThreadDialect", "::qgemm::qtile::QTileDialect"];
+}
+
+def SelectSchedulePass : QGemm_Pass<"select-schedule"> {
+  let summary = "Completes a product's schedule by the cost model";
+  let description = [{
+    Knobs that the `matmul` already has are kept. If no legal schedule agrees
+    with them, the pass fails with the reason.
+  }];
+  let options = [
+    Option<"expectedM", "m", "int64_t", "4096",
+           "The M to choose for, unless the types fix it">];
+}
+
+def TilePass : QGemm_Pass<"tile"> {
+  let summary = "Turns a product into a plain loop over tiles";
+  let description = [{
+    The function becomes a kernel that takes M and its buffers. Each cluster
+    takes output tiles in turn, in bands of M that keep L2 warm. For each tile of
+    K it copies codes and scales to shared memory and multiplies them, cutting K
+    wherever a scale can change.
+
+    Knobs that the schedule leaves out take their plainest value.
+  }];
+}
+
+def PlaceScalesPass : QGemm_Pass<"place-scales"> {
+  let summary = "Applies scales that do not change along K once, after the sum";
+  let description = [{
+    This changes rounding: `sum(s * x)` becomes `s * sum(x)`.
+  }];
+}
+
+def TwoLevelAccumulationPass : QGemm_Pass<"two-level-accumulation"> {
+  let summary = "Sums short runs of K on the tensor cores, and those in FP32";
+  let description = [{
+    Each `mma` becomes, for every `promote` values of K, an `mma` from zero and
+    a `promote` that scales it and adds it to the total. This changes rounding:
+    the error no longer grows with K. With `promote = 0` nothing changes.
+  }];
+}
+
+def SplitKPass : QGemm_Pass<"split-k"> {
+  let summary = "Shares each tile's K among the blocks of a cluster";
+  let description = [{
+    A cluster computes one tile. Each warp's rows have an owning block, which
+    receives the other blocks' sums in its shared memory, adds them in order of
+    rank and finishes the rows. This changes rounding, but the same schedule
+    always gives the same bits.
+  }];
+}
+
+def StageStoresPass : QGemm_Pass<"stage-stores"> {
+  let summary = "Writes the output through shared memory and TMA";
+  let description = [{
+    Each warp rotates through `store_buffers` buffers of its own, so it meets no
+    other warp at a barrier, and its stores finish during the next tile.
+  }];
+}
+
+def PipelinePass : QGemm_Pass<"pipeline"> {
+  let summary = "Lets loads run ahead of their readers, through rings of slots";
+  let description = [{
+    The loads of one loop body become the `fill` of one ring: `stages` deep in
+    the loop over K, and two deep around it. Readers `wait` before their first
+    use of a slot and `release` it after their last. The cursor is carried from
+    tile to tile, so a ring does not empty between them.
+  }];
+}
+
+def WarpSpecializePass : QGemm_Pass<"warp-specialize"> {
+  let summary = "Moves the loads to warps of their own";
+  let description = [{
+    A warpgroup is added, and gives most of its registers to the others. Its
+    warps divide the loads in two ways: TMA or thread by thread, and constant or
+    not. Those that load constants start before the previous kernel has ended.
+  }];
+}
+
+def OverlapMmaPass : QGemm_Pass<"overlap-mma"> {
+  let summary = "Splits each `mma` into an issue and a wait, with work between";
+  let description = [{
+    Scales are read, and with several `partials` earlier sums are promoted, while
+    the tensor cores run. A slot is released as soon as its last product is
+    done. Products that need no promotion stay in flight across the loop.
+  }];
+}
+
+def PlanSharedMemoryPass : QGemm_Pass<"plan-shared-memory"> {
+  let summary = "Gives tiles and barriers their offsets in shared memory";
+}
+
+#endif // QGEMM_TRANSFORMS_PASSES_TD

@@ -1,0 +1,33 @@
+//===- Kernel.cpp - What a kernel's attributes say ------------------------===//
+
+#include "qgemm/Transforms/Kernel.h"
+
+#include "QThread/QThread.h"
+
+using namespace mlir;
+using namespace qgemm;
+
+static constexpr StringLiteral launchName =
+    qthread::QThreadDialect::LaunchAttrHelper::getNameStr();
+
+LaunchShape LaunchShape::get(func::FuncOp kernel) {
+  auto launch = kernel->getAttrOfType<qthread::LaunchAttr>(launchName);
+  if (!launch)
+    return {};
+  return {launch.getThreads(),     launch.getSharedBytes(),
+          launch.getClusterSize(), launch.getOccupancy(),
+          launch.getWorkRows(),    launch.getWorkColumns(),
+          launch.getPersistent()};
+}
+
+void LaunchShape::attachTo(func::FuncOp kernel) const {
+  kernel->setAttr(launchName,
+                  qthread::LaunchAttr::get(kernel.getContext(), threads,
+                                           sharedBytes, clusterSize, occupancy,
+                                           workRows, workColumns, persistent));
+}
+
+Schedule qgemm::getSchedule(func::FuncOp kernel) {
+  return Schedule::get(
+      kernel->getAttrOfType<ScheduleAttr>(QGemmDialect::scheduleName));
+}

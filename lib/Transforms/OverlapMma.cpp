@@ -1,0 +1,184 @@
+//===- OverlapMma.cpp - Put work between an issue and its wait ------------===//
+//
+// The shapes made here are those that ptxas keeps asynchronous. It serialises
+// every wgmma if a sum that is read inside a loop is in flight at the back
+// edge.
+//
+//===----------------------------------------------------------------------===//
+
+#include "qgemm/Transforms/Passes.h"
+
+#include "qgemm/Transforms/Integer.h"
+#include "qgemm/Transforms/Kernel.h"
+
+namespace qgemm {
+#define GEN_PASS_DEF_OVERLAPMMAPASS
+#include "qgemm/Transforms/Passes.h.inc"
+} // namespace qgemm
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+
+static Value issue(ImplicitLocOpBuilder &builder, MmaOp mma, Value accumulator,
+                   bool overwrite) {
+  return MmaIssueOp::create(builder, mma.getType(), mma.getLhs(), mma.getRow(),
+                            mma.getRhs(), mma.getBegin(), mma.getEnd(),
+                            accumulator, overwrite);
+}
+
+static ValueRange wait(ImplicitLocOpBuilder &builder, size_t pending,
+                       ValueRange sums) {
+  return MmaWaitOp::create(builder, sums.getTypes(), pending, sums)
+      .getResults();
+}
+
+/// The releases in `mma`'s block that follow it.
+static SmallVector<RingReleaseOp> findReleases(MmaOp mma) {
+  SmallVector<RingReleaseOp> releases;
+  for (RingReleaseOp release : mma->getBlock()->getOps<RingReleaseOp>())
+    if (mma->isBeforeInBlock(release))
+      releases.push_back(release);
+  return releases;
+}
+
+static bool isPartialSum(MmaOp mma) {
+  if (mma.getAccumulator() || !mma->hasOneUse())
+    return false;
+  auto promote = dyn_cast<PromoteOp>(*mma->user_begin());
+  return promote && promote.getPartial() == mma.getResult() &&
+         promote->getBlock() == mma->getBlock();
+}
+
+/// Rebuilds `mmas` and their promotions with up to `partials` in flight.
+static void overlapPromotions(ArrayRef<MmaOp> mmas, size_t partials) {
+  MmaOp last = mmas.back();
+  SmallVector<RingReleaseOp> releases = findReleases(last);
+  for (RingReleaseOp release : releases)
+    release->remove();
+  ImplicitLocOpBuilder builder(last.getLoc(), last.getContext());
+  builder.setInsertionPointAfter(*last->user_begin());
+  auto moveHere = [&](Operation *op) {
+    op->moveBefore(builder.getInsertionBlock(), builder.getInsertionPoint());
+  };
+
+  SmallVector<Value> sums;
+  llvm::SetVector<Operation *> placed;
+  for (auto [index, mma] : llvm::enumerate(mmas)) {
+    // Naming the registers of a sum that has been promoted keeps ptxas from
+    // hoisting the issue above that promotion, which would spill.
+    while (sums.size() < std::min(index + partials, mmas.size())) {
+      Value spent =
+          sums.size() < partials ? Value() : sums[sums.size() - partials];
+      sums.push_back(issue(builder, mmas[sums.size()], spent, bool(spent)));
+    }
+    auto promote = cast<PromoteOp>(*mma->user_begin());
+    for (Value scale : promote.getScales())
+      if (Operation *spread = scale.getDefiningOp<SpreadOp>();
+          spread && spread->getBlock() == mma->getBlock() &&
+          placed.insert(spread))
+        moveHere(spread);
+    sums[index] = wait(builder, sums.size() - 1 - index, sums[index]).front();
+    if (mma == last)
+      for (RingReleaseOp release : releases)
+        builder.insert(release);
+
+    moveHere(promote);
+    promote.getPartialMutable().set(sums[index]);
+    auto pin = PinOp::create(builder, promote);
+    promote.getResult().replaceAllUsesExcept(pin, pin);
+  }
+  for (MmaOp mma : mmas)
+    mma.erase();
+}
+
+/// Whether `mma` adds to a sum that nothing reads before its loop has ended.
+static bool isRunningSum(MmaOp mma) {
+  return isa<scf::ForOp>(mma->getParentOp()) && mma.getAccumulator() &&
+         mma.getAccumulator().hasOneUse() && mma->hasOneUse() &&
+         isa<MmaOp, scf::YieldOp>(*mma->user_begin());
+}
+
+/// Leaves each trip's `mmas` in flight during the next. Its slot is therefore
+/// released one trip late.
+static void overlapTrips(ArrayRef<MmaOp> mmas) {
+  MmaOp last = mmas.back();
+  auto loop = cast<scf::ForOp>(last->getParentOp());
+  SmallVector<RingReleaseOp> releases = findReleases(last);
+  IRRewriter rewriter(loop);
+  ImplicitLocOpBuilder builder(last.getLoc(), loop);
+
+  size_t firstCursor = loop.getNumResults();
+  SmallVector<Value> unused(releases.size(), Integer(builder, 0));
+  loop = cast<scf::ForOp>(*loop.replaceWithAdditionalYields(
+      rewriter, unused, /*replaceInitOperandUsesInLoop=*/false,
+      [&](OpBuilder &, Location, ArrayRef<BlockArgument>) {
+        return SmallVector<Value>(
+            llvm::map_range(releases, [](RingReleaseOp release) {
+              return release.getCursor();
+            }));
+      }));
+  auto releaseIf = [&](Value condition, ValueRange carried) {
+    emitIf(builder, condition, [&] {
+      for (auto [release, cursor] :
+           llvm::zip_equal(releases, carried.drop_front(firstCursor)))
+        RingReleaseOp::create(builder, release.getRing(), cursor);
+    });
+  };
+
+  builder.setInsertionPointAfter(last);
+  wait(builder, mmas.size(), {});
+  releaseIf(Integer(builder, loop.getInductionVar())
+                .differsFrom(loop.getLowerBound()),
+            loop.getRegionIterArgs());
+
+  SmallVector<Value> sums;
+  for (auto [result, next] :
+       llvm::zip_equal(loop.getResults(), loop.getYieldedValues()))
+    if (next.getDefiningOp<MmaOp>())
+      sums.push_back(result);
+  builder.setInsertionPointAfter(loop);
+  ValueRange finished = wait(builder, 0, sums);
+  for (auto [sum, value] : llvm::zip_equal(sums, finished))
+    sum.replaceAllUsesExcept(value, value.getDefiningOp());
+  releaseIf(Integer(builder, loop.getLowerBound()) < loop.getUpperBound(),
+            loop.getResults());
+
+  for (MmaOp mma : mmas) {
+    builder.setInsertionPoint(mma);
+    rewriter.replaceOp(mma, issue(builder, mma, mma.getAccumulator(), false));
+  }
+  for (RingReleaseOp release : releases)
+    release.erase();
+}
+
+static LogicalResult overlap(ArrayRef<MmaOp> mmas, int partials) {
+  for (MmaOp mma : mmas)
+    if (!mma.getScales().empty())
+      return mma.emitOpError("has scales, which only two-level accumulation "
+                             "can apply during the sum");
+  if (llvm::all_of(mmas, isPartialSum))
+    overlapPromotions(mmas, partials);
+  else if (llvm::all_of(mmas, isRunningSum))
+    overlapTrips(mmas);
+  else
+    return mmas.front()->emitOpError(
+        "and those beside it must all be promoted, or all add to sums that "
+        "their loop carries");
+  return success();
+}
+
+namespace {
+
+struct OverlapMma : qgemm::impl::OverlapMmaPassBase<OverlapMma> {
+  void runOnOperation() override {
+    llvm::MapVector<Block *, SmallVector<MmaOp>> groups;
+    getOperation().walk(
+        [&](MmaOp mma) { groups[mma->getBlock()].push_back(mma); });
+    for (ArrayRef<MmaOp> mmas : llvm::make_second_range(groups))
+      if (failed(overlap(mmas, getSchedule(getOperation()).partials)))
+        return signalPassFailure();
+  }
+};
+
+} // namespace

@@ -1,0 +1,150 @@
+//===- Pipeline.cpp - Turn blocking loads into rings ----------------------===//
+//
+// The result still runs in program order: fill, wait, read, release. It is the
+// ring that lets another warp take the fills and run ahead.
+//
+//===----------------------------------------------------------------------===//
+
+#include "qgemm/Transforms/Passes.h"
+
+#include "qgemm/Schedule/Tiling.h"
+#include "qgemm/Transforms/Integer.h"
+#include "qgemm/Transforms/Kernel.h"
+
+namespace qgemm {
+#define GEN_PASS_DEF_PIPELINEPASS
+#include "qgemm/Transforms/Passes.h.inc"
+} // namespace qgemm
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+
+using Loads = SmallVector<Operation *>;
+
+/// The ops of the loads' block that read their tiles, in order.
+static FailureOr<SmallVector<Operation *>> findReaders(const Loads &loads) {
+  Block *block = loads.front()->getBlock();
+  SmallVector<Operation *> readers;
+  for (Operation *load : loads) {
+    Value tile = getLoadedTile(load).get();
+    if (!tile.getDefiningOp<AllocOp>())
+      return load->emitOpError("must write a whole allocation to be pipelined");
+    for (Operation *user : tile.getUsers()) {
+      if (user == load)
+        continue;
+      Operation *reader = block->findAncestorOpInBlock(*user);
+      if (!reader || getLoadedMatrix(user) ||
+          !loads.back()->isBeforeInBlock(reader))
+        return user->emitOpError(
+            "must only read a pipelined tile, after the loads of its block");
+      readers.push_back(reader);
+    }
+  }
+  if (readers.empty())
+    return loads.front()->emitOpError("loads a tile that nothing reads");
+  llvm::sort(readers, [](Operation *first, Operation *second) {
+    return first->isBeforeInBlock(second);
+  });
+  return readers;
+}
+
+/// The loops around `op`, outermost first.
+static FailureOr<SmallVector<scf::ForOp>> findLoops(Operation *op) {
+  SmallVector<scf::ForOp> loops;
+  for (Operation *parent = op->getParentOp(); !isa<func::FuncOp>(parent);
+       parent = parent->getParentOp()) {
+    if (!isa<scf::ForOp>(parent))
+      return op->emitOpError(
+          "must be inside nothing but loops to be pipelined");
+    loops.insert(loops.begin(), cast<scf::ForOp>(parent));
+  }
+  return loops;
+}
+
+/// Adds an argument that starts at `cursor` to each of `loops`, and returns the
+/// innermost.
+static Value carryInto(MutableArrayRef<scf::ForOp> loops, Value cursor) {
+  for (scf::ForOp &loop : loops) {
+    IRRewriter rewriter(loop);
+    loop = cast<scf::ForOp>(*loop.replaceWithAdditionalIterOperands(
+        rewriter, cursor, /*replaceInitOperandUsesInLoop=*/false));
+    cursor = loop.getRegionIterArgs().back();
+  }
+  return cursor;
+}
+
+/// Yields `cursor` for the argument that `carryInto` added, and returns the
+/// outermost result.
+static Value carryOutOf(ArrayRef<scf::ForOp> loops, Value cursor) {
+  for (scf::ForOp loop : llvm::reverse(loops)) {
+    Operation *yield = loop.getBody()->getTerminator();
+    yield->setOperand(yield->getNumOperands() - 1, cursor);
+    cursor = loop.getResults().back();
+  }
+  return cursor;
+}
+
+static LogicalResult buildRing(func::FuncOp kernel, const Loads &loads) {
+  FailureOr<SmallVector<scf::ForOp>> loops = findLoops(loads.front());
+  if (failed(loops) || failed(findReaders(loads)))
+    return failure();
+
+  LaunchShape launch = LaunchShape::get(kernel);
+  int depth = loops->empty() ? 1 : epilogueStages;
+  if (!loads.front()->getBlock()->getOps<MmaOp>().empty())
+    depth = getSchedule(kernel).stages;
+  bool isShared = llvm::any_of(loads, [](Operation *load) {
+    return isa<CopyOp>(load) && cast<CopyOp>(load).getMulticast();
+  });
+
+  auto builder = ImplicitLocOpBuilder::atBlockBegin(loads.front()->getLoc(),
+                                                    &kernel.front());
+  Value ring = RingCreateOp::create(builder, builder.getType<RingType>(depth),
+                                    launch.threads / hopper::warpThreads,
+                                    isShared ? launch.clusterSize : 1,
+                                    /*offset=*/nullptr);
+  Value cursor = carryInto(*loops, Integer(builder, 0));
+  SmallVector<Operation *> readers = *findReaders(loads);
+
+  builder.setInsertionPointAfter(loads.back());
+  Value slot = RingSlotOp::create(builder, ring, cursor);
+  for (Operation *load : loads) {
+    auto tile = cast<TypedValue<SharedType>>(getLoadedTile(load).get());
+    tile.setType(tile.getType().getArray(depth));
+    auto view = ViewOp::create(builder, tile, slot);
+    tile.replaceAllUsesExcept(view, view);
+  }
+  Block &fill =
+      RingFillOp::create(builder, ring, cursor).getCopies().emplaceBlock();
+  for (Operation *load : loads)
+    load->moveBefore(&fill, fill.end());
+
+  builder.setInsertionPoint(readers.front());
+  RingWaitOp::create(builder, ring, cursor);
+  builder.setInsertionPointAfter(readers.back());
+  RingReleaseOp::create(builder, ring, cursor);
+  Value last = carryOutOf(*loops, RingAdvanceOp::create(builder, ring, cursor));
+  if (isShared) {
+    builder.setInsertionPoint(kernel.front().getTerminator());
+    RingDrainOp::create(builder, ring, last);
+  }
+  return success();
+}
+
+namespace {
+
+struct Pipeline : qgemm::impl::PipelinePassBase<Pipeline> {
+  void runOnOperation() override {
+    llvm::MapVector<Block *, Loads> groups;
+    getOperation().walk([&](Operation *op) {
+      if (getLoadedMatrix(op) && !isa<RingFillOp>(op->getParentOp()))
+        groups[op->getBlock()].push_back(op);
+    });
+    for (const Loads &loads : llvm::make_second_range(groups))
+      if (failed(buildRing(getOperation(), loads)))
+        return signalPassFailure();
+  }
+};
+
+} // namespace

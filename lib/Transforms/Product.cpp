@@ -1,0 +1,251 @@
+//===- Product.cpp - A Problem in the qgemm dialect -----------------------===//
+
+#include "qgemm/Transforms/Product.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace qgemm;
+
+Type qgemm::getType(MLIRContext *context, ElementType type) {
+  switch (type) {
+  case ElementType::E4M3:
+    return Float8E4M3FNType::get(context);
+  case ElementType::F16:
+    return Float16Type::get(context);
+  case ElementType::BF16:
+    return BFloat16Type::get(context);
+  case ElementType::F32:
+    return Float32Type::get(context);
+  }
+  llvm_unreachable("unknown element type");
+}
+
+std::array<int64_t, 2> qgemm::getShape(const Problem &problem,
+                                       Operand operand) {
+  Storage least = problem.getStorage(operand, 0);
+  Storage most = problem.getStorage(operand, maxExtent);
+  return {least.rows == most.rows ? most.rows : ShapedType::kDynamic,
+          least.columns == most.columns ? most.columns : ShapedType::kDynamic};
+}
+
+bool qgemm::isConstant(const Problem &problem, Operand operand) {
+  return problem.constantWeights && operand >= Operand::B &&
+         operand != Operand::Out;
+}
+
+bool qgemm::holdsProduct(func::FuncOp function) {
+  return !function.isExternal() && !function.getOps<MatmulOp>().empty();
+}
+
+//===----------------------------------------------------------------------===//
+// Reading
+//===----------------------------------------------------------------------===//
+
+namespace {
+
+class Reader {
+public:
+  Reader(func::FuncOp function, Problem &problem)
+      : function(function), problem(problem) {
+    problem.constantWeights = true;
+  }
+
+  LogicalResult readMatmul(MatmulOp matmul);
+
+private:
+  LogicalResult readFormat(Value matrix, Operand codes, Format &format);
+  LogicalResult readScale(Value values, BlockAttr block, Operand operand,
+                          std::optional<Scale> &scale);
+  FailureOr<ElementType> readArgument(Value value, Operand operand);
+  FailureOr<ElementType> readBuffer(Value value, Operand operand,
+                                    Attribute alignment);
+
+  func::FuncOp function;
+  Problem &problem;
+};
+
+} // namespace
+
+FailureOr<ElementType> Reader::readBuffer(Value value, Operand operand,
+                                          Attribute alignment) {
+  auto tensor = cast<RankedTensorType>(value.getType());
+  if (tensor.getEncoding())
+    return emitError(value.getLoc())
+           << getName(operand) << " has an encoding, which is not supported";
+
+  bool isCodes = operand == Operand::A || operand == Operand::B;
+  SmallVector<ElementType> supported{ElementType::E4M3};
+  if (!isCodes)
+    supported = {ElementType::F16, ElementType::BF16, ElementType::F32};
+  auto *type = llvm::find_if(supported, [&](ElementType candidate) {
+    return getType(value.getContext(), candidate) == tensor.getElementType();
+  });
+  if (type == supported.end())
+    return emitError(value.getLoc())
+           << getName(operand) << " is " << tensor.getElementType()
+           << ", but kernels are generated only for "
+           << (isCodes ? "f8E4M3FN" : "f16, bf16 and f32");
+
+  if (auto bytes = dyn_cast_if_present<IntegerAttr>(alignment)) {
+    int given = static_cast<int>(bytes.getValue().getZExtValue());
+    if (given < getByteWidth(*type))
+      return emitError(value.getLoc())
+             << getName(operand) << " has an alignment of " << given
+             << ", less than one element";
+    problem.alignments[static_cast<size_t>(operand)] = given;
+  }
+  return *type;
+}
+
+FailureOr<ElementType> Reader::readArgument(Value value, Operand operand) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (!argument)
+    return emitError(value.getLoc())
+           << getName(operand) << " must be an argument of the function";
+  unsigned index = argument.getArgNumber();
+  if (operand >= Operand::B &&
+      !function.getArgAttr(index, QGemmDialect::constantName))
+    problem.constantWeights = false;
+  return readBuffer(value, operand,
+                    function.getArgAttr(index, QGemmDialect::alignmentName));
+}
+
+LogicalResult Reader::readScale(Value values, BlockAttr block, Operand operand,
+                                std::optional<Scale> &scale) {
+  if (!values)
+    return success();
+  FailureOr<ElementType> type = readArgument(values, operand);
+  if (succeeded(type))
+    scale = Scale{*type, block.getBlocking()};
+  return type;
+}
+
+static Operand offset(Operand codes, int distance) {
+  return static_cast<Operand>(static_cast<int>(codes) + distance);
+}
+
+LogicalResult Reader::readFormat(Value matrix, Operand codes, Format &format) {
+  auto source = matrix.getDefiningOp<DequantizeOp>();
+  FailureOr<ElementType> type =
+      readArgument(source ? source.getCodes() : matrix, codes);
+  if (failed(type))
+    return failure();
+  format.codes = *type;
+  return success(
+      !source ||
+      (succeeded(readScale(source.getScale(), source.getScaleBlock(),
+                           offset(codes, 1), format.scale)) &&
+       succeeded(readScale(source.getOuterScale(), source.getOuterBlockAttr(),
+                           offset(codes, 2), format.outerScale))));
+}
+
+LogicalResult Reader::readMatmul(MatmulOp matmul) {
+  problem.n = matmul.getB().getType().getDimSize(0);
+  problem.k = matmul.getB().getType().getDimSize(1);
+  problem.fastAccumulation = matmul.getFastAccumulation();
+  if (failed(readFormat(matmul.getA(), Operand::A, problem.a)) ||
+      failed(readFormat(matmul.getB(), Operand::B, problem.b)))
+    return failure();
+  if (Value bias = matmul.getBias()) {
+    problem.bias = readArgument(bias, Operand::Bias);
+    if (!problem.bias)
+      return failure();
+  }
+  FailureOr<ElementType> output =
+      readBuffer(matmul.getResult(), Operand::Out,
+                 function.getResultAttr(0, QGemmDialect::alignmentName));
+  if (succeeded(output))
+    problem.output = *output;
+  return output;
+}
+
+FailureOr<Product> qgemm::readProduct(func::FuncOp function) {
+  Operation *exit = function.getBody().hasOneBlock()
+                        ? function.front().getTerminator()
+                        : nullptr;
+  auto matmul =
+      isa_and_present<func::ReturnOp>(exit) && exit->getNumOperands() == 1
+          ? exit->getOperand(0).getDefiningOp<MatmulOp>()
+          : nullptr;
+  if (!matmul)
+    return function.emitOpError("must return the result of one qgemm.matmul");
+
+  for (Operation &op : function.front().without_terminator())
+    if (&op != matmul &&
+        !(isa<DequantizeOp>(op) && llvm::is_contained(op.getUsers(), matmul)))
+      return op.emitOpError("is not part of the product that is returned");
+  for (BlockArgument argument : function.getArguments())
+    if (argument.use_empty())
+      return emitError(argument.getLoc())
+             << "argument " << argument.getArgNumber() << " is never used";
+
+  Product product{matmul, {}, std::nullopt};
+  if (failed(Reader(function, product.problem).readMatmul(matmul)))
+    return failure();
+  if (!matmul.getType().isDynamicDim(0))
+    product.m = matmul.getType().getDimSize(0);
+  return product;
+}
+
+//===----------------------------------------------------------------------===//
+// Writing
+//===----------------------------------------------------------------------===//
+
+func::FuncOp qgemm::writeProduct(ImplicitLocOpBuilder &builder, StringRef name,
+                                 const Problem &problem) {
+  MLIRContext *context = builder.getContext();
+  auto getTensor = [&](Operand operand) {
+    std::array<int64_t, 2> shape = getShape(problem, operand);
+    return RankedTensorType::get(
+        ArrayRef(shape).drop_front(operand == Operand::Bias ? 1 : 0),
+        getType(context, problem.getStorage(operand, 1).type));
+  };
+  auto getAttributes = [&](Operand operand) {
+    NamedAttrList attributes;
+    if (int bytes = problem.alignments[static_cast<size_t>(operand)])
+      attributes.set(QGemmDialect::alignmentName,
+                     builder.getI64IntegerAttr(bytes));
+    if (isConstant(problem, operand))
+      attributes.set(QGemmDialect::constantName, builder.getUnitAttr());
+    return attributes.getDictionary(context);
+  };
+
+  std::vector<Operand> inputs = problem.getOperands();
+  inputs.pop_back();
+  Type resultType = getTensor(Operand::Out);
+  SmallVector<Type> types(llvm::map_range(inputs, getTensor));
+  auto function = func::FuncOp::create(
+      builder, name, builder.getFunctionType(types, resultType));
+  function.setAllArgAttrs(llvm::map_to_vector(inputs, getAttributes));
+  function.setResultAttrs(0, getAttributes(Operand::Out));
+
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(function.addEntryBlock());
+  auto getValue = [&](Operand operand) -> Value {
+    auto found = llvm::find(inputs, operand);
+    return found == inputs.end() ? Value()
+                                 : function.getArgument(found - inputs.begin());
+  };
+  auto getBlock = [&](Operand operand) {
+    const Scale *scale = problem.getScale(operand);
+    return scale ? BlockAttr::get(context, scale->blocking) : nullptr;
+  };
+  auto dequantize = [&](Operand codes) -> Value {
+    Operand scale = offset(codes, 1);
+    Operand outer = offset(codes, 2);
+    if (!getValue(scale))
+      return getValue(codes);
+    return DequantizeOp::create(builder, getValue(codes), /*zero=*/nullptr,
+                                getValue(scale), getValue(outer),
+                                /*zeroBlock=*/nullptr, getBlock(scale),
+                                getBlock(outer));
+  };
+  Value a = dequantize(Operand::A);
+  Value b = dequantize(Operand::B);
+  Value result =
+      MatmulOp::create(builder, resultType, a, b, getValue(Operand::Bias),
+                       problem.fastAccumulation, ScheduleAttr());
+  func::ReturnOp::create(builder, result);
+  return function;
+}

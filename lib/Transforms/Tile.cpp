@@ -1,0 +1,305 @@
+//===- Tile.cpp - Turn a product into a plain loop over tiles -------------===//
+//
+// A and B play the same part here, except in `swap`: the one on the tensor
+// cores' 64-row side is "tall" and the other "wide". Every scale is loaded and
+// applied at each step of K; later passes move what they can.
+//
+//===----------------------------------------------------------------------===//
+
+#include "qgemm/Transforms/Passes.h"
+
+#include "qgemm/Schedule/Legality.h"
+#include "qgemm/Schedule/Tiling.h"
+#include "qgemm/Transforms/Integer.h"
+#include "qgemm/Transforms/Kernel.h"
+#include "qgemm/Transforms/Product.h"
+
+namespace qgemm {
+#define GEN_PASS_DEF_TILEPASS
+#include "qgemm/Transforms/Passes.h.inc"
+} // namespace qgemm
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+
+namespace {
+
+/// A scale or the bias, and the shared memory that holds a tile's worth.
+struct Factor {
+  Operand operand;
+  ScaleTile shape;
+  Value tile;
+};
+
+class Tiler {
+public:
+  Tiler(const Problem &problem, const Schedule &schedule, Block &body,
+        Location location)
+      : problem(problem), schedule(schedule), body(body),
+        builder(ImplicitLocOpBuilder::atBlockEnd(location, &body)) {}
+
+  void emitKernel();
+
+private:
+  void allocateTiles();
+  void locateTile(Integer item, Integer itemsM, int64_t itemsN);
+  void emitOutputTile();
+  SmallVector<Value> emitStep(Integer step, SmallVector<Value> sums);
+
+  void copyCodes(Operand codes, Value tile, Integer column);
+  void loadFactor(const Factor &factor, Integer column);
+  Value spread(const Factor &factor, int fragment, int column);
+
+  Value getMatrix(Operand operand) const;
+  bool isTall(Operand operand) const {
+    return belongsToA(operand) != schedule.swap;
+  }
+  /// The row of A or of B at which the current tile begins.
+  Integer getFirstRow(Operand operand) {
+    return {builder, belongsToA(operand) ? firstM : firstN};
+  }
+  Integer read(qthread::Register source) {
+    return {builder, qthread::ReadOp::create(builder, source)};
+  }
+  FragmentType getFragmentType(int64_t rows, int64_t columns) {
+    return builder.getType<FragmentType>(rows, columns);
+  }
+
+  const Problem &problem;
+  const Schedule &schedule;
+  Block &body;
+  ImplicitLocOpBuilder builder;
+
+  Value tileA;
+  Value tileB;
+  SmallVector<Factor> scales;
+  std::optional<Factor> bias;
+  /// Where each of the warpgroup's fragments begins in the tall tile.
+  SmallVector<Value> fragmentRows;
+  Value firstM;
+  Value firstN;
+};
+
+} // namespace
+
+Value Tiler::getMatrix(Operand operand) const {
+  std::vector<Operand> operands = problem.getOperands();
+  return body.getArgument(1 + llvm::find(operands, operand) - operands.begin());
+}
+
+void Tiler::allocateTiles() {
+  auto allocate = [&](int64_t rows, int64_t columns, ElementType element,
+                      int swizzle) -> Value {
+    auto type = builder.getType<SharedType>(
+        ArrayRef{rows, columns}, getType(builder.getContext(), element),
+        swizzle);
+    return AllocOp::create(builder, type, /*offset=*/nullptr);
+  };
+  auto allocateFactor = [&](Operand operand) {
+    ScaleTile shape = getScaleTile(problem, schedule, operand);
+    return Factor{operand, shape,
+                  allocate(shape.segments, shape.entries, ElementType::F32, 0)};
+  };
+  tileA = allocate(schedule.tileM, schedule.tileK, problem.a.codes,
+                   hopper::slabBytes);
+  tileB = allocate(schedule.tileN, schedule.tileK, problem.b.codes,
+                   hopper::slabBytes);
+  for (Operand operand : scaleOperands)
+    if (problem.getScale(operand))
+      scales.push_back(allocateFactor(operand));
+  if (problem.bias)
+    bias = allocateFactor(Operand::Bias);
+}
+
+void Tiler::copyCodes(Operand codes, Value tile, Integer column) {
+  bool isA = codes == Operand::A;
+  CopyOp::create(builder, getMatrix(codes), getFirstRow(codes), column, tile,
+                 getTileAlignment(problem, codes),
+                 schedule.multicast == (isA ? Multicast::A : Multicast::B),
+                 schedule.stream && !isA);
+}
+
+void Tiler::loadFactor(const Factor &factor, Integer column) {
+  Value matrix = getMatrix(factor.operand);
+  Integer row = getFirstRow(factor.operand);
+  Blocking blocking = getBlocking(problem, factor.operand);
+  if (!factor.shape.changesAlongK)
+    column = Integer(builder, 0);
+  if (!factor.shape.isBox) {
+    GatherOp::create(builder, matrix, row, column, factor.tile, blocking,
+                     factor.shape.rowStep, factor.shape.columnStep);
+    return;
+  }
+  if (factor.shape.changesAlongK)
+    column = (column + blocking.columns.origin) / blocking.columns.size;
+  CopyOp::create(builder, matrix, column, row, factor.tile,
+                 hopper::tmaAlignment);
+}
+
+Value Tiler::spread(const Factor &factor, int fragment, int column) {
+  bool tall = isTall(factor.operand);
+  return SpreadOp::create(builder,
+                          tall ? getFragmentType(hopper::mmaRows, 1)
+                               : getFragmentType(1, schedule.getWidth()),
+                          factor.tile, column / factor.shape.columnStep,
+                          tall ? fragmentRows[fragment] : Value(),
+                          factor.shape.rowStep);
+}
+
+SmallVector<Value> Tiler::emitStep(Integer step, SmallVector<Value> sums) {
+  Integer column = step * schedule.tileK - getKShift(problem);
+  copyCodes(Operand::A, tileA, column);
+  copyCodes(Operand::B, tileB, column);
+  int run = schedule.tileK;
+  for (const Factor &scale : scales) {
+    loadFactor(scale, column);
+    run = std::gcd(run, scale.shape.columnStep);
+  }
+
+  // Equal spreads share one value, which shows later passes that they are
+  // equal.
+  DenseMap<std::tuple<Value, int, int>, Value> spreads;
+  for (int begin = 0; begin < schedule.tileK; begin += run) {
+    for (auto [fragment, sum] : llvm::enumerate(sums)) {
+      SmallVector<Value> factors;
+      for (const Factor &scale : scales) {
+        int index = isTall(scale.operand) ? static_cast<int>(fragment) : 0;
+        Value &known =
+            spreads[{scale.tile, index, begin / scale.shape.columnStep}];
+        if (!known)
+          known = spread(scale, index, begin);
+        factors.push_back(known);
+      }
+      sum = MmaOp::create(builder, sum.getType(), schedule.swap ? tileB : tileA,
+                          fragmentRows[fragment], schedule.swap ? tileA : tileB,
+                          begin, begin + run, sum, factors);
+    }
+  }
+  return sums;
+}
+
+void Tiler::emitOutputTile() {
+  Integer zero(builder, 0);
+  if (bias)
+    loadFactor(*bias, zero);
+
+  Value empty = ZeroOp::create(
+      builder, getFragmentType(hopper::mmaRows, schedule.getWidth()));
+  Integer steps(builder, countKSteps(problem, schedule.tileK));
+  auto loop =
+      scf::ForOp::create(builder, zero, steps, Integer(builder, 1),
+                         SmallVector<Value>(fragmentRows.size(), empty));
+  builder.setInsertionPointToStart(loop.getBody());
+  scf::YieldOp::create(builder,
+                       emitStep({builder, loop.getInductionVar()},
+                                SmallVector<Value>(loop.getRegionIterArgs())));
+
+  builder.setInsertionPointAfter(loop);
+  SmallVector<Value> sums = loop.getResults();
+  if (bias)
+    for (auto [fragment, sum] : llvm::enumerate(sums))
+      sum = AddOp::create(builder, sum,
+                          spread(*bias, static_cast<int>(fragment), 0));
+  for (auto [sum, offset] : llvm::zip_equal(sums, fragmentRows)) {
+    Integer row = getFirstRow(Operand::A);
+    Integer column = getFirstRow(Operand::B);
+    Integer &tall = schedule.swap ? column : row;
+    tall = tall + offset;
+    StoreOp::create(builder, sum, getMatrix(Operand::Out), row, column,
+                    schedule.swap);
+  }
+}
+
+/// Items go down a band of M, then along N, then to the next band.
+void Tiler::locateTile(Integer item, Integer itemsM, int64_t itemsN) {
+  int64_t itemsInBand = schedule.band * itemsN;
+  Integer indexM = item / itemsInBand * schedule.band;
+  Integer indexN = item % itemsInBand;
+  if (schedule.band > 1) {
+    Integer height = (itemsM - indexM).min(schedule.band);
+    indexM = indexM + indexN % height;
+    indexN = indexN / height;
+  }
+  if (schedule.multicast != Multicast::None) {
+    Integer &paired = schedule.multicast == Multicast::B ? indexM : indexN;
+    paired = paired * 2;
+    paired = paired + read(qthread::Register::ClusterRank);
+  }
+  firstM = indexM * schedule.tileM;
+  firstN = indexN * schedule.tileN;
+}
+
+void Tiler::emitKernel() {
+  allocateTiles();
+  Integer warpgroup =
+      Integer(builder, WarpOp::create(builder)) / hopper::warpgroupWarps;
+  Integer top = warpgroup * (schedule.getHeight() / schedule.warpgroups);
+  for (int fragment = 0; fragment < schedule.countFragments(); ++fragment)
+    fragmentRows.push_back(top + fragment * hopper::mmaRows);
+
+  Integer itemsM =
+      Integer(builder, body.getArgument(0)).divideCeil(schedule.getWorkRows());
+  int64_t itemsN = llvm::divideCeilSigned(problem.n, schedule.getWorkColumns());
+  Integer items = itemsM * itemsN;
+  Integer first = read(qthread::Register::ClusterId);
+  Integer stride = read(qthread::Register::ClusterCount);
+  qthread::GridWaitOp::create(builder);
+  qthread::GridLaunchNextOp::create(builder);
+  auto loop = scf::ForOp::create(builder, first, items, stride);
+  func::ReturnOp::create(builder);
+
+  builder.setInsertionPointToStart(loop.getBody());
+  locateTile({builder, loop.getInductionVar()}, itemsM, itemsN);
+  emitOutputTile();
+}
+
+/// Empties `function`, and gives it M and a matrix for each operand.
+static Block &resetAsKernel(func::FuncOp function, const Problem &problem) {
+  Builder builder(function);
+  SmallVector<Type> types{builder.getI32Type()};
+  for (Operand operand : problem.getOperands())
+    types.push_back(builder.getType<GlobalType>(
+        getShape(problem, operand),
+        getType(builder.getContext(), problem.getStorage(operand, 1).type),
+        problem.getAlignment(operand), isConstant(problem, operand)));
+  function.eraseBody();
+  function.removeArgAttrsAttr();
+  function.removeResAttrsAttr();
+  function.setFunctionType(builder.getFunctionType(types, {}));
+  return *function.addEntryBlock();
+}
+
+namespace {
+
+struct Tile : qgemm::impl::TilePassBase<Tile> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (!holdsProduct(function))
+      return;
+    FailureOr<Product> product = readProduct(function);
+    if (failed(product))
+      return signalPassFailure();
+
+    const Problem &problem = product->problem;
+    Schedule schedule = Schedule::get(product->matmul.getScheduleAttr());
+    if (std::optional<Refusal> refusal = checkSchedule(problem, schedule)) {
+      product->matmul.emitOpError("cannot be scheduled: ") << refusal->reason;
+      return signalPassFailure();
+    }
+
+    Location location = product->matmul.getLoc();
+    Tiler(problem, schedule, resetAsKernel(function, problem), location)
+        .emitKernel();
+    function->setAttr(QGemmDialect::scheduleName,
+                      schedule.getAttribute(&getContext()));
+    LaunchShape{.threads = schedule.warpgroups * hopper::warpgroupThreads,
+                .clusterSize = schedule.multicast == Multicast::None ? 1 : 2,
+                .occupancy = schedule.occupancy,
+                .workRows = schedule.getWorkRows(),
+                .workColumns = schedule.getWorkColumns()}
+        .attachTo(function);
+  }
+};
+
+} // namespace
