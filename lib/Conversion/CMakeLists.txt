@@ -1,0 +1,14 @@
+add_subdirectory(${PROJECT_SOURCE_DIR}/include/qgemm/Conversion
+  ${PROJECT_BINARY_DIR}/include/qgemm/Conversion)
+
+qgemm_add_library(QGemmConversion MLIR
+  SOURCES
+    ThreadToNvvm/InlinePtx.cpp ThreadToNvvm/Intrinsics.cpp
+    ThreadToNvvm/ThreadToNvvm.cpp
+    TileToThread/Emitter.cpp TileToThread/Frame.cpp TileToThread/Loads.cpp
+    TileToThread/Mail.cpp TileToThread/Math.cpp TileToThread/Rings.cpp
+    TileToThread/Stores.cpp TileToThread/TileToThread.cpp
+  LINK
+    QGemmTransforms
+    MLIRArithToLLVM MLIRControlFlowToLLVM MLIRFuncToLLVM MLIRMathToLLVM
+    MLIRNVVMDialect MLIRSCFToControlFlow MLIRSCFTransforms MLIRVectorToLLVM)

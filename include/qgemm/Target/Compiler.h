@@ -50,6 +50,8 @@ struct CompileOptions {
   /// The body of a `#qgemm.schedule`, such as "tile = [128, 128, 128]". It
   /// replaces the source's; when both are empty the cost model chooses.
   std::string schedule;
+  /// Off, that pass is skipped, to show the error that it prevents.
+  bool twoLevelAccumulation = true;
 };
 
 /// Every schedule that the cost model considers, as text for `CompileOptions`,

@@ -1,0 +1,22 @@
+//===- Pipeline.h - The passes, in order ------------------------*- C++ -*-===//
+
+#ifndef QGEMM_TARGET_PIPELINE_H
+#define QGEMM_TARGET_PIPELINE_H
+
+#include "mlir/Pass/PassManager.h"
+
+namespace qgemm {
+
+/// The dialects that a module can hold before it is converted to NVVM.
+void registerDialects(mlir::DialectRegistry &registry);
+
+/// Every pass, and `qgemm-to-nvvm`, which runs them all.
+void registerPasses();
+
+/// Adds the passes from a scheduled product to `qthread`. `functions` runs on
+/// `func.func`.
+void addKernelPasses(mlir::OpPassManager &functions, bool twoLevelAccumulation);
+
+} // namespace qgemm
+
+#endif // QGEMM_TARGET_PIPELINE_H

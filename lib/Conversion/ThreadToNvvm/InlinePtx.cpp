@@ -1,0 +1,127 @@
+//===- InlinePtx.cpp - Ops that NVVM lacks, or has without registers ------===//
+
+#include "NvvmEmitter.h"
+#include "QThread/QThread.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qthread;
+using llvm::formatv;
+
+static SmallVector<Value> unpack(NvvmEmitter &emit, Value vector) {
+  SmallVector<Value> elements;
+  for (int64_t index = 0;
+       index < cast<VectorType>(vector.getType()).getNumElements(); ++index)
+    elements.push_back(
+        LLVM::ExtractElementOp::create(emit, vector, emit.getConstant(index)));
+  return elements;
+}
+
+/// Emits `text`, which leaves a `type` in its first operands. They start out as
+/// `before`, unless that is null. The 64-bit `inputs` are its last operands.
+static Value emitOnRegisters(NvvmEmitter &emit, StringRef text, VectorType type,
+                             Value before, ValueRange inputs = {}) {
+  int64_t count = type.getNumElements();
+  SmallVector<std::string> constraints(count, "=f");
+  SmallVector<Value> operands;
+  if (before) {
+    operands = unpack(emit, before);
+    for (int64_t index = 0; index < count; ++index)
+      constraints.push_back(std::to_string(index));
+  }
+  llvm::append_range(operands, inputs);
+  constraints.append(inputs.size(), "l");
+
+  Type element = type.getElementType();
+  Type fields = count == 1
+                    ? element
+                    : LLVM::LLVMStructType::getLiteral(
+                          emit.getContext(), SmallVector<Type>(count, element));
+  Value registers =
+      emit.emitPtx(text, llvm::join(constraints, ","), operands, fields);
+  Value after = LLVM::PoisonOp::create(emit, type);
+  for (int64_t index = 0; index < count; ++index) {
+    Value field = count == 1
+                      ? registers
+                      : LLVM::ExtractValueOp::create(emit, registers, index);
+    after = LLVM::InsertElementOp::create(emit, after, field,
+                                          emit.getConstant(index));
+  }
+  return after;
+}
+
+static Value pin(NvvmEmitter &emit, Value vector) {
+  return emitOnRegisters(emit, "", cast<VectorType>(vector.getType()), vector);
+}
+
+static Value lowerPin(NvvmEmitter &emit, PinOp /*op*/, PinOp::Adaptor in) {
+  return pin(emit, in.getValue());
+}
+
+static Value lowerWgmma(NvvmEmitter &emit, WgmmaOp op, WgmmaOp::Adaptor in) {
+  int64_t count = op.getType().getNumElements();
+  int64_t descriptors = in.getAccumulator() ? 2 * count : count;
+  bool accumulates = in.getAccumulator() && !op.getOverwrite();
+  SmallVector<std::string> registers;
+  for (int64_t index = 0; index < count; ++index)
+    registers.push_back(formatv("${0}", index));
+  std::string text = formatv("wgmma.mma_async.sync.aligned.m64n{0}k32.f32.e4m3."
+                             "e4m3 {1}, ${2}, ${3}, {4}, 1, 1;",
+                             2 * count, "{" + llvm::join(registers, ", ") + "}",
+                             descriptors, descriptors + 1, accumulates ? 1 : 0);
+  return emitOnRegisters(emit, text, op.getType(), in.getAccumulator(),
+                         {in.getLhs(), in.getRhs()});
+}
+
+static SmallVector<Value> lowerWgmmaWait(NvvmEmitter &emit, WgmmaWaitOp op,
+                                         WgmmaWaitOp::Adaptor in) {
+  emit.emitPtx(
+      formatv("wgmma.wait_group.sync.aligned {0};", op.getPending()).str(), "",
+      {});
+  return llvm::map_to_vector(in.getAccumulators(),
+                             [&](Value sum) { return pin(emit, sum); });
+}
+
+static void lowerBarrierWait(NvvmEmitter &emit, BarrierWaitOp op,
+                             BarrierWaitOp::Adaptor in) {
+  emit.emitPtx(formatv("{{ .reg .pred done;\n"
+                       "\tretry: mbarrier.try_wait.parity{0}.shared::cta.b64 "
+                       "done, [$0], $1;\n"
+                       "\t@!done bra retry; }",
+                       op.getCluster() ? ".acquire.cluster" : "")
+                   .str(),
+               "r,r", {in.getBarrier(), in.getParity()});
+}
+
+static void lowerArriveRemote(NvvmEmitter &emit, BarrierArriveRemoteOp /*op*/,
+                              BarrierArriveRemoteOp::Adaptor in) {
+  emit.emitPtx("{ .reg .b32 barrier;\n"
+               "\tmapa.shared::cluster.u32 barrier, $0, $1;\n"
+               "\tmbarrier.arrive.shared::cluster.b64 _, [barrier]; }",
+               "r,r", {in.getBarrier(), in.getRank()});
+}
+
+static void lowerStoreRemote(NvvmEmitter &emit, StoreRemoteOp /*op*/,
+                             StoreRemoteOp::Adaptor in) {
+  SmallVector<Value> operands{in.getAddress(), in.getBarrier(), in.getRank()};
+  operands.append(unpack(emit, in.getValues()));
+  emit.emitPtx(
+      "{ .reg .b32 address, barrier;\n"
+      "\tmapa.shared::cluster.u32 address, $0, $2;\n"
+      "\tmapa.shared::cluster.u32 barrier, $1, $2;\n"
+      "\tst.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "
+      "[address], {$3, $4, $5, $6}, [barrier]; }",
+      "r,r,r,f,f,f,f", operands);
+}
+
+static void lowerCopyAsyncWait(NvvmEmitter &emit, CopyAsyncWaitOp /*op*/,
+                               CopyAsyncWaitOp::Adaptor /*in*/) {
+  emit.emitPtx("cp.async.wait_all;", "", {});
+}
+
+void qgemm::addInlinePtxLowerings(NvvmLowerings &lowerings) {
+  lowerings.add(lowerPin, lowerWgmma, lowerWgmmaWait, lowerBarrierWait,
+                lowerArriveRemote, lowerStoreRemote, lowerCopyAsyncWait);
+}

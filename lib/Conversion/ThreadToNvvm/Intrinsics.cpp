@@ -1,0 +1,231 @@
+//===- Intrinsics.cpp - Ops that NVVM has ---------------------------------===//
+
+#include "NvvmEmitter.h"
+#include "QThread/QThread.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qthread;
+using NVVM::NVVMMemorySpace;
+
+static constexpr int64_t allLanes = -1;
+
+static Value toPointer(NvvmEmitter &emit, Value address,
+                       NVVMMemorySpace space) {
+  auto type = emit.getType<LLVM::LLVMPointerType>(static_cast<unsigned>(space));
+  return LLVM::IntToPtrOp::create(emit, type, address);
+}
+
+static Value toPointer(NvvmEmitter &emit, Value address) {
+  return toPointer(emit, address,
+                   address.getType().isInteger(32) ? NVVMMemorySpace::Shared
+                                                   : NVVMMemorySpace::Global);
+}
+
+template <typename From, typename To>
+static void lowerBare(NvvmEmitter &emit, From /*op*/,
+                      typename From::Adaptor /*in*/) {
+  To::create(emit);
+}
+
+template <typename From, NVVM::GridDepActionKind Action>
+static void lowerGridControl(NvvmEmitter &emit, From /*op*/,
+                             typename From::Adaptor /*in*/) {
+  NVVM::GriddepcontrolOp::create(emit, Action);
+}
+
+//===----------------------------------------------------------------------===//
+// Threads
+//===----------------------------------------------------------------------===//
+
+static Value lowerRead(NvvmEmitter &emit, ReadOp op, ReadOp::Adaptor /*in*/) {
+  switch (op.getSource()) {
+  case Register::ThreadId:
+    return NVVM::ThreadIdXOp::create(emit, op.getType());
+  case Register::ClusterRank:
+    return NVVM::ClusterId::create(emit, op.getType());
+  case Register::ClusterId:
+    return NVVM::ClusterIdXOp::create(emit, op.getType());
+  case Register::ClusterCount:
+    return NVVM::ClusterDimXOp::create(emit, op.getType());
+  }
+  llvm_unreachable("unknown register");
+}
+
+static Value lowerSharedBase(NvvmEmitter &emit, SharedBaseOp op,
+                             SharedBaseOp::Adaptor /*in*/) {
+  return LLVM::PtrToIntOp::create(
+      emit, op.getType(), LLVM::AddressOfOp::create(emit, emit.sharedMemory));
+}
+
+static Value lowerUniform(NvvmEmitter &emit, UniformOp op,
+                          UniformOp::Adaptor in) {
+  Value mask = emit.getConstant(allLanes);
+  Value source = emit.getConstant(0);
+  Value lastLane = emit.getConstant(31);
+  return NVVM::ShflOp::create(emit, op.getType(), mask, in.getValue(), source,
+                              lastLane, NVVM::ShflKind::idx,
+                              /*return_value_and_is_valid=*/nullptr);
+}
+
+static Value lowerElect(NvvmEmitter &emit, ElectOp op,
+                        ElectOp::Adaptor /*in*/) {
+  return NVVM::ElectSyncOp::create(emit, op.getType(), /*membermask=*/Value());
+}
+
+static void lowerSync(NvvmEmitter &emit, SyncOp op, SyncOp::Adaptor /*in*/) {
+  switch (op.getScope()) {
+  case Scope::Warp:
+    NVVM::SyncWarpOp::create(emit, emit.getConstant(allLanes));
+    return;
+  case Scope::Block:
+    NVVM::Barrier0Op::create(emit);
+    return;
+  case Scope::Cluster:
+    NVVM::ClusterArriveOp::create(emit, /*aligned=*/emit.getUnitAttr());
+    NVVM::ClusterWaitOp::create(emit, /*aligned=*/emit.getUnitAttr());
+    return;
+  }
+}
+
+static void lowerFence(NvvmEmitter &emit, FenceOp op, FenceOp::Adaptor /*in*/) {
+  if (op.getKind() == FenceKind::MBarrierInit)
+    NVVM::FenceMbarrierInitOp::create(emit);
+  else
+    NVVM::FenceProxyOp::create(
+        emit, NVVM::ProxyKind::async_shared,
+        emit.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+}
+
+static void lowerSetRegisters(NvvmEmitter &emit, SetRegistersOp op,
+                              SetRegistersOp::Adaptor /*in*/) {
+  NVVM::SetMaxRegisterOp::create(emit, op.getCount(),
+                                 op.getIncrease()
+                                     ? NVVM::SetMaxRegisterAction::increase
+                                     : NVVM::SetMaxRegisterAction::decrease);
+}
+
+//===----------------------------------------------------------------------===//
+// Memory and barriers
+//===----------------------------------------------------------------------===//
+
+static Value lowerLoad(NvvmEmitter &emit, LoadOp op, LoadOp::Adaptor in) {
+  return LLVM::LoadOp::create(emit, op.getType(),
+                              toPointer(emit, in.getAddress()),
+                              getByteSize(op.getType()));
+}
+
+static void lowerStore(NvvmEmitter &emit, StoreOp op, StoreOp::Adaptor in) {
+  LLVM::StoreOp::create(emit, in.getValue(), toPointer(emit, in.getAddress()),
+                        getByteSize(op.getValue().getType()));
+}
+
+static void lowerStoreMatrix(NvvmEmitter &emit, StoreMatrixOp op,
+                             StoreMatrixOp::Adaptor in) {
+  SmallVector<Value> registers;
+  for (int32_t first = 0; first < op.getValues().getType().getNumElements();
+       first += 2) {
+    Value pair = LLVM::ShuffleVectorOp::create(
+        emit, in.getValues(), in.getValues(), ArrayRef{first, first + 1});
+    registers.push_back(LLVM::BitcastOp::create(emit, emit.getI32Type(), pair));
+  }
+  NVVM::StMatrixOp::create(emit, toPointer(emit, in.getAddress()), registers,
+                           op.getTransposed() ? NVVM::MMALayout::col
+                                              : NVVM::MMALayout::row,
+                           emit.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8),
+                           NVVM::LdStMatrixEltType::B16);
+}
+
+static void lowerCopyAsync(NvvmEmitter &emit, CopyAsyncOp op,
+                           CopyAsyncOp::Adaptor in) {
+  Value destination = toPointer(emit, in.getDestination());
+  NVVM::CpAsyncOp::create(emit, destination, toPointer(emit, in.getSource()),
+                          op.getBytes(), NVVM::LoadCacheModifierKind::CA,
+                          in.getValidBytes());
+}
+
+static void lowerCopyAsyncArrive(NvvmEmitter &emit, CopyAsyncArriveOp /*op*/,
+                                 CopyAsyncArriveOp::Adaptor in) {
+  NVVM::CpAsyncMBarrierArriveOp::create(emit, toPointer(emit, in.getBarrier()),
+                                        /*noinc=*/true);
+}
+
+static void lowerBarrierInit(NvvmEmitter &emit, BarrierInitOp op,
+                             BarrierInitOp::Adaptor in) {
+  Value barrier = toPointer(emit, in.getBarrier());
+  NVVM::MBarrierInitOp::create(emit, barrier, emit.getConstant(op.getCount()),
+                               /*predicate=*/Value());
+}
+
+static void lowerBarrierArrive(NvvmEmitter &emit, BarrierArriveOp op,
+                               BarrierArriveOp::Adaptor in) {
+  Value barrier = toPointer(emit, in.getBarrier());
+  if (op.getBytes() == 0)
+    NVVM::MBarrierArriveOp::create(emit, /*res=*/Type(), barrier,
+                                   /*count=*/Value(), NVVM::MemScopeKind::CTA,
+                                   /*relaxed=*/false);
+  else
+    NVVM::MBarrierArriveExpectTxOp::create(
+        emit, /*res=*/Type(), barrier, emit.getConstant(op.getBytes()),
+        NVVM::MemScopeKind::CTA, /*relaxed=*/false, /*predicate=*/Value());
+}
+
+//===----------------------------------------------------------------------===//
+// Tensor memory accelerator
+//===----------------------------------------------------------------------===//
+
+static void lowerPrefetchMap(NvvmEmitter &emit, TmaPrefetchMapOp /*op*/,
+                             TmaPrefetchMapOp::Adaptor in) {
+  NVVM::PrefetchOp::create(emit, /*cacheLevel=*/nullptr,
+                           /*evictPriority=*/nullptr, in.getMap(),
+                           /*predicate=*/Value(), /*tensormap=*/true);
+}
+
+static void lowerTmaLoad(NvvmEmitter &emit, TmaLoadOp op,
+                         TmaLoadOp::Adaptor in) {
+  // What `createpolicy.fractional.L2::evict_first` gives for all accesses.
+  constexpr int64_t evictFirst = 0x12F0000000000000;
+  Value destination =
+      toPointer(emit, in.getDestination(), NVVMMemorySpace::SharedCluster);
+  Value barrier = toPointer(emit, in.getBarrier());
+  Value mask = op.getMulticast() != 0 ? emit.getConstant(op.getMulticast(), 16)
+                                      : Value();
+  Value hint = op.getEvictFirst() ? emit.getConstant(evictFirst, 64) : Value();
+  NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+      emit, destination, in.getMap(), ValueRange{in.getColumn(), in.getRow()},
+      barrier,
+      /*im2colOffsets=*/ValueRange(), mask, hint, NVVM::TMALoadMode::TILE,
+      /*isCTAOnly=*/false,
+      /*group=*/nullptr, /*predicate=*/Value());
+}
+
+static void lowerTmaStore(NvvmEmitter &emit, TmaStoreOp /*op*/,
+                          TmaStoreOp::Adaptor in) {
+  NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
+      emit, in.getMap(), toPointer(emit, in.getSource()),
+      ValueRange{in.getColumn(), in.getRow()},
+      /*l2CacheHint=*/Value(), NVVM::TMAStoreMode::TILE, /*predicate=*/Value());
+}
+
+static void lowerTmaWait(NvvmEmitter &emit, TmaWaitOp op,
+                         TmaWaitOp::Adaptor /*in*/) {
+  NVVM::CpAsyncBulkWaitGroupOp::create(emit, op.getPending(),
+                                       /*read=*/emit.getUnitAttr());
+}
+
+void qgemm::addIntrinsicLowerings(NvvmLowerings &lowerings) {
+  using NVVM::GridDepActionKind;
+  lowerings.add(
+      lowerRead, lowerSharedBase, lowerUniform, lowerElect, lowerSync,
+      lowerFence, lowerSetRegisters,
+      lowerGridControl<GridWaitOp, GridDepActionKind::wait>,
+      lowerGridControl<GridLaunchNextOp, GridDepActionKind::launch_dependents>,
+      lowerLoad, lowerStore, lowerStoreMatrix, lowerCopyAsync,
+      lowerCopyAsyncArrive, lowerBarrierInit, lowerBarrierArrive,
+      lowerPrefetchMap, lowerTmaLoad, lowerTmaStore, lowerTmaWait,
+      lowerBare<TmaCommitOp, NVVM::CpAsyncBulkCommitGroupOp>,
+      lowerBare<WgmmaFenceOp, NVVM::WgmmaFenceAlignedOp>,
+      lowerBare<WgmmaCommitOp, NVVM::WgmmaGroupSyncAlignedOp>);
+}

@@ -1,0 +1,44 @@
+//===- NvvmEmitter.h - Builds NVVM, LLVM and inline PTX ---------*- C++ -*-===//
+
+#ifndef QGEMM_LIB_CONVERSION_THREADTONVVM_NVVMEMITTER_H
+#define QGEMM_LIB_CONVERSION_THREADTONVVM_NVVMEMITTER_H
+
+#include "../Lowerings.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+namespace qgemm {
+
+class NvvmEmitter : public mlir::ImplicitLocOpBuilder {
+public:
+  NvvmEmitter(mlir::Location location, mlir::OpBuilder &builder,
+              mlir::LLVM::GlobalOp sharedMemory)
+      : ImplicitLocOpBuilder(location, builder), sharedMemory(sharedMemory) {}
+
+  mlir::Value getConstant(int64_t value, unsigned bits = 32) {
+    return mlir::LLVM::ConstantOp::create(*this, getIntegerType(bits), value);
+  }
+
+  /// Emits PTX that LLVM neither drops nor reorders. `result` may be null.
+  mlir::Value emitPtx(llvm::StringRef text, llvm::StringRef constraints,
+                      mlir::ValueRange operands, mlir::Type result = {}) {
+    return mlir::LLVM::InlineAsmOp::create(
+               *this, result, operands, text, constraints,
+               /*has_side_effects=*/true, /*is_align_stack=*/false,
+               mlir::LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
+               /*operand_attrs=*/nullptr)
+        .getRes();
+  }
+
+  mlir::LLVM::GlobalOp sharedMemory;
+};
+
+using NvvmLowerings = Lowerings<NvvmEmitter, mlir::LLVM::GlobalOp>;
+
+/// Lowerings to NVVM's own ops.
+void addIntrinsicLowerings(NvvmLowerings &lowerings);
+void addInlinePtxLowerings(NvvmLowerings &lowerings);
+
+} // namespace qgemm
+
+#endif // QGEMM_LIB_CONVERSION_THREADTONVVM_NVVMEMITTER_H

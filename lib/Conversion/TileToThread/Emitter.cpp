@@ -1,0 +1,78 @@
+//===- Emitter.cpp - Builds what one thread does --------------------------===//
+
+#include "Emitter.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+
+VectorType qgemm::getRegisterType(FragmentType fragment) {
+  int64_t rows = fragment.getRows() > 1 ? 2 : 1;
+  int64_t columns = std::max<int64_t>(fragment.getColumns() / 4, 1);
+  return VectorType::get(rows * columns,
+                         Float32Type::get(fragment.getContext()));
+}
+
+Integer Emitter::getWarpRow() {
+  return Integer(*this, frame.warp) % hopper::warpgroupWarps *
+         FragmentType::warpHeight;
+}
+
+Integer Emitter::getThreadRow() {
+  Integer first = getWarpRow();
+  return first + getLane() / 4;
+}
+
+Integer Emitter::getThreadColumn() { return getLane() % 4 * 2; }
+
+Integer Emitter::getSharedAddress(SharedType tile, Integer base, Integer row,
+                                  Integer column) {
+  int64_t slab = tile.getSlabColumns();
+  if (slab < tile.getColumns()) {
+    row = row + column / slab * tile.getRows();
+    column = column % slab;
+  }
+  Integer offset = (row * slab + column) * tile.getElementBytes();
+  // Each 128 bytes permute their 16-byte pieces by their own index.
+  if (tile.getSwizzle() != 0)
+    offset = offset ^ (offset / 128 % (tile.getSwizzle() / 16) * 16);
+  return base + offset;
+}
+
+Integer Emitter::getGlobalAddress(Value matrix, Integer row, Integer column) {
+  Integer start =
+      row.widen() * frame.getRowStride(matrix) + frame.getAddress(matrix);
+  return start + column.widenSigned() *
+                     cast<GlobalType>(matrix.getType()).getElementBytes();
+}
+
+Integer Emitter::getExtent(Value matrix, unsigned axis) {
+  int64_t extent = cast<GlobalType>(matrix.getType()).getShape()[axis];
+  return ShapedType::isDynamic(extent) ? Integer(*this, frame.getRows())
+                                       : Integer(*this, extent);
+}
+
+SmallVector<Value> Emitter::unpack(Value vector) {
+  return vector::ToElementsOp::create(*this, vector).getResults();
+}
+
+Value Emitter::pack(ValueRange elements) {
+  auto type = VectorType::get(std::ssize(elements), elements.front().getType());
+  return vector::FromElementsOp::create(*this, type, elements);
+}
+
+void Emitter::emitElected(function_ref<void()> body) {
+  emitIf(*this, qthread::ElectOp::create(*this), body);
+}
+
+void Emitter::emitLoop(Integer first, int64_t end, int64_t step,
+                       function_ref<void(Integer)> body) {
+  Integer limit(*this, end);
+  auto loop = scf::ForOp::create(*this, first, limit, Integer(*this, step));
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(loop.getBody());
+  body({*this, loop.getInductionVar()});
+}

@@ -1,0 +1,86 @@
+//===- Emitter.h - Builds what one thread does ------------------*- C++ -*-===//
+
+#ifndef QGEMM_LIB_CONVERSION_TILETOTHREAD_EMITTER_H
+#define QGEMM_LIB_CONVERSION_TILETOTHREAD_EMITTER_H
+
+#include "../Lowerings.h"
+#include "Frame.h"
+#include "QTile/QTile.h"
+#include "qgemm/Schedule/Hopper.h"
+#include "qgemm/Transforms/Integer.h"
+
+namespace qgemm {
+
+/// Where a thread's register lies in a 64 x n fragment, relative to its first.
+struct RegisterPlace {
+  explicit RegisterPlace(int64_t index)
+      : half(index / 2 % 2), slot(index / 4 * 2 + index % 2) {}
+
+  int64_t getRow() const { return 8 * half; }
+  int64_t getColumn() const { return slot / 2 * 8 + slot % 2; }
+
+  /// Which of the thread's two rows, and which of its n / 4 columns. These are
+  /// the registers of 64 x 1 and 1 x n fragments.
+  int64_t half;
+  int64_t slot;
+};
+
+/// The registers that a thread holds of `fragment`.
+mlir::VectorType getRegisterType(qtile::FragmentType fragment);
+
+class Emitter : public mlir::ImplicitLocOpBuilder {
+public:
+  Emitter(mlir::Location location, mlir::ConversionPatternRewriter &rewriter,
+          Frame &frame)
+      : ImplicitLocOpBuilder(location, rewriter), frame(frame),
+        rewriter(rewriter) {}
+
+  /// Wraps a value or a constant for arithmetic.
+  Integer operator()(mlir::Value value) { return {*this, value}; }
+  Integer operator()(int64_t constant) { return {*this, constant}; }
+
+  /// What an operand of a nested op has become.
+  Integer getLowered(mlir::Value value) {
+    return {*this, rewriter.getRemappedValue(value)};
+  }
+
+  Integer getLane() { return {*this, frame.lane}; }
+  /// The first of the warp's 16 rows of a fragment.
+  Integer getWarpRow();
+  /// The place of the thread's first register in a fragment.
+  Integer getThreadRow();
+  Integer getThreadColumn();
+
+  /// The address of an element of the tile at `base`.
+  Integer getSharedAddress(qtile::SharedType tile, Integer base, Integer row,
+                           Integer column);
+  /// The address of an element of `matrix`. `column` may be negative.
+  Integer getGlobalAddress(mlir::Value matrix, Integer row, Integer column);
+  /// A side of `matrix`, which is M if it is dynamic.
+  Integer getExtent(mlir::Value matrix, unsigned axis);
+
+  llvm::SmallVector<mlir::Value> unpack(mlir::Value vector);
+  mlir::Value pack(mlir::ValueRange elements);
+
+  /// Emits `body` for one lane of the warp, always the same.
+  void emitElected(llvm::function_ref<void()> body);
+  /// Emits `body` for `first`, `first + step` and so on, below `end`.
+  void emitLoop(Integer first, int64_t end, int64_t step,
+                llvm::function_ref<void(Integer)> body);
+
+  Frame &frame;
+
+private:
+  mlir::ConversionPatternRewriter &rewriter;
+};
+
+using TileLowerings = Lowerings<Emitter, Frame>;
+
+void addMathLowerings(TileLowerings &lowerings);
+void addRingLowerings(TileLowerings &lowerings);
+void addStoreLowerings(TileLowerings &lowerings);
+void addMailLowerings(TileLowerings &lowerings);
+
+} // namespace qgemm
+
+#endif // QGEMM_LIB_CONVERSION_TILETOTHREAD_EMITTER_H

@@ -1,0 +1,153 @@
+//===- Math.cpp - Fragments as each thread's registers --------------------===//
+//
+// Scales are expanded to one for each register. LLVM merges the repeated
+// products, so a block scale costs one multiply for each of a thread's rows.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emitter.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+
+static Value lowerWarp(Emitter &emit, WarpOp /*op*/, WarpOp::Adaptor /*in*/) {
+  return emit.frame.warp;
+}
+
+static Value lowerZero(Emitter &emit, ZeroOp op, ZeroOp::Adaptor /*in*/) {
+  return arith::ConstantOp::create(
+      emit, emit.getZeroAttr(getRegisterType(op.getType())));
+}
+
+static Value lowerSpread(Emitter &emit, SpreadOp op, SpreadOp::Adaptor in) {
+  int64_t entries = op.getSource().getType().getColumns();
+  int64_t step = op.getStep();
+  Integer segment =
+      emit(in.getSource()) + op.getSegment() * entries * sizeof(float);
+  auto load = [&](Type type, Integer element) -> Value {
+    Integer entry = entries == 1 ? emit(0) : element / step;
+    return qthread::LoadOp::create(emit, type, segment + entry * sizeof(float));
+  };
+  Type single = emit.getF32Type();
+
+  SmallVector<Value> values;
+  if (Value first = in.getFirst()) {
+    Integer row = emit.getThreadRow() + first;
+    values.push_back(load(single, row));
+    values.push_back(step % 16 == 0 ? values.back() : load(single, row + 8));
+    return emit.pack(values);
+  }
+  // A thread has two neighbours in each group of 8 columns.
+  for (int64_t group = 0; group < op.getType().getColumns(); group += 8) {
+    if (step % 8 == 0) {
+      Value value =
+          group % step == 0 ? load(single, emit(group)) : values.back();
+      values.append(2, value);
+      continue;
+    }
+    Integer column = emit.getThreadColumn() + group;
+    if (step == 1 && entries % 2 == 0)
+      values.append(emit.unpack(load(VectorType::get(2, single), column)));
+    else
+      values.append({load(single, column), load(single, column + 1)});
+  }
+  return emit.pack(values);
+}
+
+/// Repeats a row's or a column's value for each register of `full` in it.
+static Value expand(Emitter &emit, FragmentType type, Value registers,
+                    FragmentType full) {
+  if (type.isFull())
+    return registers;
+  SmallVector<Value> few = emit.unpack(registers);
+  SmallVector<Value> all;
+  for (int64_t index = 0; index < getRegisterType(full).getNumElements();
+       ++index) {
+    RegisterPlace place(index);
+    all.push_back(few[type.getRows() > 1 ? place.half : place.slot]);
+  }
+  return emit.pack(all);
+}
+
+/// The product of an op's scales; null if it has none.
+template <typename Op>
+static Value multiplyScales(Emitter &emit, Op op, typename Op::Adaptor in) {
+  Value product;
+  for (auto [scale, registers] :
+       llvm::zip_equal(op.getScales(), in.getScales())) {
+    Value factor = expand(emit, cast<FragmentType>(scale.getType()), registers,
+                          op.getType());
+    product = product ? arith::MulFOp::create(emit, product, factor) : factor;
+  }
+  return product;
+}
+
+static Value lowerPromote(Emitter &emit, PromoteOp op, PromoteOp::Adaptor in) {
+  if (Value scale = multiplyScales(emit, op, in))
+    return math::FmaOp::create(emit, in.getPartial(), scale, in.getTotal());
+  return arith::AddFOp::create(emit, in.getPartial(), in.getTotal());
+}
+
+static Value lowerScale(Emitter &emit, ScaleOp op, ScaleOp::Adaptor in) {
+  Value scale = multiplyScales(emit, op, in);
+  return scale ? arith::MulFOp::create(emit, in.getValue(), scale)
+               : in.getValue();
+}
+
+static Value lowerAdd(Emitter &emit, AddOp op, AddOp::Adaptor in) {
+  return arith::AddFOp::create(
+      emit, in.getValue(),
+      expand(emit, op.getAddend().getType(), in.getAddend(), op.getType()));
+}
+
+static Value lowerPin(Emitter &emit, PinOp /*op*/, PinOp::Adaptor in) {
+  return qthread::PinOp::create(emit, in.getValue());
+}
+
+/// Describes to `wgmma` the K-major tile whose first row is at `address`, from
+/// column `k`. The low word is an address in units of 16 bytes; the high word
+/// has the distance between groups of 8 rows, and the swizzle.
+static Value describe(SharedType tile, Integer address, int64_t k) {
+  constexpr int64_t addressMask = 0x3FFFF;
+  int64_t swizzle = tile.getSwizzle();
+  int64_t slab = tile.getSlabColumns();
+  int64_t offset =
+      k / slab * tile.getRows() * swizzle + k % slab * tile.getElementBytes();
+  uint64_t mode = 1 + llvm::Log2_64(hopper::slabBytes / swizzle);
+  return ((address & addressMask) / 16 + offset / 16).widen() |
+         (static_cast<uint64_t>(8 * swizzle / 16) << 32 | mode << 62);
+}
+
+static Value lowerIssue(Emitter &emit, MmaIssueOp op, MmaIssueOp::Adaptor in) {
+  SharedType lhs = op.getLhs().getType();
+  SharedType rhs = op.getRhs().getType();
+  Integer rows = emit(in.getRow()) * lhs.getSwizzle() + in.getLhs();
+  Value sum = in.getAccumulator();
+  qthread::WgmmaFenceOp::create(emit);
+  for (int64_t k = op.getBegin(); k < op.getEnd(); k += hopper::mmaDepth) {
+    Value left = describe(lhs, rows, k);
+    Value right = describe(rhs, emit(in.getRhs()), k);
+    sum = qthread::WgmmaOp::create(emit, getRegisterType(op.getType()), left,
+                                   right, sum,
+                                   op.getOverwrite() && k == op.getBegin(),
+                                   lhs.getElementType(), rhs.getElementType());
+  }
+  qthread::WgmmaCommitOp::create(emit);
+  return sum;
+}
+
+static ValueRange lowerWait(Emitter &emit, MmaWaitOp op,
+                            MmaWaitOp::Adaptor in) {
+  ValueRange sums = in.getAccumulators();
+  return qthread::WgmmaWaitOp::create(emit, sums.getTypes(), op.getPending(),
+                                      sums)
+      .getResults();
+}
+
+void qgemm::addMathLowerings(TileLowerings &lowerings) {
+  lowerings.add(lowerWarp, lowerZero, lowerSpread, lowerPromote, lowerScale,
+                lowerAdd, lowerPin, lowerIssue, lowerWait);
+}

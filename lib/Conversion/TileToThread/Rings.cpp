@@ -1,0 +1,119 @@
+//===- Rings.cpp - Tiles and rings as addresses and barriers --------------===//
+//
+// A ring is its full barriers followed by its empty ones. A cursor counts
+// modulo twice the depth, which gives both the slot and the trip's parity.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Loads.h"
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+using hopper::barrierBytes;
+
+static Value lowerAlloc(Emitter &emit, AllocOp op, AllocOp::Adaptor /*in*/) {
+  return emit(emit.frame.sharedBase) + op.getOffsetAttr().getInt();
+}
+
+static Value lowerView(Emitter &emit, ViewOp op, ViewOp::Adaptor in) {
+  return emit(in.getIndex()) * op.getType().getTileStride() + in.getArray();
+}
+
+namespace {
+
+/// A lowered ring at a cursor.
+class Position {
+public:
+  template <typename Op>
+  Position(Emitter &emit, Op op, typename Op::Adaptor in)
+      : ring(emit(in.getRing())), cursor(emit(in.getCursor())),
+        depth(op.getRing().getType().getDepth()) {}
+
+  Integer getSlot() const {
+    return (cursor < depth).select(cursor, cursor - depth);
+  }
+  Integer getFullBarrier() const { return ring + getSlot() * barrierBytes; }
+  Integer getEmptyBarrier() const {
+    return getFullBarrier() + depth * barrierBytes;
+  }
+
+  void waitUntilFull(Emitter &emit) const {
+    Integer parity = (cursor >= depth).widen();
+    qthread::BarrierWaitOp::create(emit, getFullBarrier(), parity);
+  }
+  /// The first trip waits for parity 1, which a new barrier passes.
+  void waitUntilEmpty(Emitter &emit) const {
+    Integer parity = (cursor < depth).widen();
+    qthread::BarrierWaitOp::create(emit, getEmptyBarrier(), parity);
+  }
+
+  Integer ring;
+  Integer cursor;
+  int depth;
+};
+
+} // namespace
+
+static Value lowerCreate(Emitter &emit, RingCreateOp op,
+                         RingCreateOp::Adaptor /*in*/) {
+  Integer ring = emit(emit.frame.sharedBase) + op.getOffsetAttr().getInt();
+  int depth = op.getType().getDepth();
+  Integer thread = emit(emit.frame.thread);
+  emitIf(emit, thread < depth, [&] {
+    Integer full = ring + thread * barrierBytes;
+    qthread::BarrierInitOp::create(emit, full,
+                                   emit.frame.fillArrivals.lookup(op));
+    qthread::BarrierInitOp::create(emit, full + depth * barrierBytes,
+                                   op.getReaders() * op.getBlocks());
+  });
+  return ring;
+}
+
+static Value lowerSlot(Emitter &emit, RingSlotOp op, RingSlotOp::Adaptor in) {
+  return Position(emit, op, in).getSlot();
+}
+
+static Value lowerAdvance(Emitter &emit, RingAdvanceOp op,
+                          RingAdvanceOp::Adaptor in) {
+  Integer next = emit(in.getCursor()) + 1;
+  return next.differsFrom(2 * op.getRing().getType().getDepth())
+      .select(next, 0);
+}
+
+static void lowerFill(Emitter &emit, RingFillOp op, RingFillOp::Adaptor in) {
+  Position position(emit, op, in);
+  Loads(op).emit(emit, position.getFullBarrier(),
+                 [&] { position.waitUntilEmpty(emit); });
+}
+
+static void lowerWait(Emitter &emit, RingWaitOp op, RingWaitOp::Adaptor in) {
+  Position(emit, op, in).waitUntilFull(emit);
+}
+
+static void lowerRelease(Emitter &emit, RingReleaseOp op,
+                         RingReleaseOp::Adaptor in) {
+  Integer barrier = Position(emit, op, in).getEmptyBarrier();
+  uint32_t blocks = op.getRing().getDefiningOp<RingCreateOp>().getBlocks();
+  qthread::SyncOp::create(emit, qthread::Scope::Warp);
+  Integer lane = emit.getLane();
+  emitIf(emit, lane < blocks, [&] {
+    if (blocks == 1)
+      qthread::BarrierArriveOp::create(emit, barrier);
+    else
+      qthread::BarrierArriveRemoteOp::create(emit, barrier, lane);
+  });
+}
+
+static void lowerDrain(Emitter &emit, RingDrainOp op, RingDrainOp::Adaptor in) {
+  Position position(emit, op, in);
+  emit.emitLoop(emit(0), position.depth, 1, [&](Integer ahead) {
+    position.cursor = (ahead + in.getCursor()) % (2 * position.depth);
+    position.waitUntilEmpty(emit);
+  });
+}
+
+void qgemm::addRingLowerings(TileLowerings &lowerings) {
+  lowerings.add(lowerAlloc, lowerView, lowerCreate, lowerSlot, lowerAdvance,
+                lowerFill, lowerWait, lowerRelease, lowerDrain);
+}

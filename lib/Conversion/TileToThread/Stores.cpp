@@ -1,0 +1,114 @@
+//===- Stores.cpp - Writing fragments to a matrix -------------------------===//
+
+#include "Emitter.h"
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+
+/// Rounds `values` to `type`, as one vector if there are several.
+static Value round(Emitter &emit, ValueRange values, Type type) {
+  Value wide = values.size() == 1 ? values.front() : emit.pack(values);
+  if (type.isF32())
+    return wide;
+  if (values.size() > 1)
+    type = VectorType::get(std::ssize(values), type);
+  return arith::TruncFOp::create(emit, type, wide);
+}
+
+static void lowerStore(Emitter &emit, StoreOp op, StoreOp::Adaptor in) {
+  Value matrix = op.getDestination();
+  GlobalType type = op.getDestination().getType();
+  bool transposed = op.getTransposed();
+  // Neighbouring registers are neighbouring columns of the fragment.
+  bool inPairs = !transposed && type.getAlignment() > type.getElementBytes() &&
+                 ShapedType::isStatic(type.getShape()[1]) &&
+                 type.getShape()[1] % 2 == 0;
+  size_t run = inPairs ? 2 : 1;
+
+  Integer firstRow =
+      (transposed ? emit.getThreadColumn() : emit.getThreadRow()) + in.getRow();
+  Integer firstColumn =
+      (transposed ? emit.getThreadRow() : emit.getThreadColumn()) +
+      in.getColumn();
+  Integer rowsLeft = (emit.getExtent(matrix, 0) - firstRow).max(0);
+  Integer columnsLeft = (emit.getExtent(matrix, 1) - firstColumn).max(0);
+  // Each row's address comes from the last one's. Multiples of the stride would
+  // be hoisted out of the loop over tiles, and take its registers.
+  SmallVector<Integer> rows{
+      emit.getGlobalAddress(matrix, firstRow, firstColumn)};
+  Integer stride = emit(emit.frame.getRowStride(matrix));
+  int64_t lastRow = 0;
+
+  SmallVector<Value> values = emit.unpack(in.getValue());
+  for (size_t index = 0; index < values.size(); index += run) {
+    RegisterPlace place(static_cast<int64_t>(index));
+    int64_t row = transposed ? place.getColumn() : place.getRow();
+    int64_t column = transposed ? place.getRow() : place.getColumn();
+    if (row > lastRow) {
+      rows.push_back(rows.back() + stride * (row - lastRow));
+      lastRow = row;
+    }
+    Integer start = rows[transposed ? place.slot : place.half];
+    Integer hasRow = emit(row) < rowsLeft;
+    emitIf(emit, hasRow & (emit(column) < columnsLeft), [&] {
+      Value rounded = round(emit, ArrayRef(values).slice(index, run),
+                            type.getElementType());
+      qthread::StoreOp::create(emit, rounded,
+                               start + column * type.getElementBytes());
+    });
+  }
+}
+
+/// Writes the warp's part of `op`'s columns to its buffer, 16 columns at once.
+static void fillBuffer(Emitter &emit, StagedStoreOp op,
+                       StagedStoreOp::Adaptor in) {
+  SharedType buffer = op.getBuffer().getType();
+  SmallVector<Value> values = emit.unpack(in.getValue());
+  // The 8 x 8 matrices go down the warp's 16 rows, then on by 8 columns. Each
+  // lane addresses one line of one of them.
+  Integer lane = emit.getLane();
+  Integer line = lane % 8;
+  Integer matrixRow = lane / 8 % 2 * 8;
+  for (int64_t first = 0; first < op.getWidth(); first += 16) {
+    int64_t width = std::min<int64_t>(16, op.getWidth() - first);
+    Integer matrixColumn = width == 16 ? lane / 16 * 8 + first : emit(first);
+    Integer base = emit(in.getBuffer());
+    Integer address = op.getTransposed()
+                          ? emit.getSharedAddress(
+                                buffer, base, matrixColumn + line, matrixRow)
+                          : emit.getSharedAddress(
+                                buffer, base, matrixRow + line, matrixColumn);
+    Value rounded = round(
+        emit, ArrayRef(values).slice((op.getFirst() + first) / 2, width / 2),
+        buffer.getElementType());
+    qthread::StoreMatrixOp::create(emit, rounded, address, op.getTransposed());
+  }
+}
+
+static void lowerStagedStore(Emitter &emit, StagedStoreOp op,
+                             StagedStoreOp::Adaptor in) {
+  qthread::TmaWaitOp::create(emit, op.getPending());
+  qthread::SyncOp::create(emit, qthread::Scope::Warp);
+  fillBuffer(emit, op, in);
+  qthread::FenceOp::create(emit, qthread::FenceKind::AsyncProxy);
+  qthread::SyncOp::create(emit, qthread::Scope::Warp);
+
+  Integer row = emit.getWarpRow();
+  Integer column = emit(op.getFirst());
+  if (op.getTransposed())
+    std::swap(row, column);
+  row = row + in.getRow();
+  column = column + in.getColumn();
+  SharedType buffer = op.getBuffer().getType();
+  Value map = emit.frame.getTensorMap(op.getDestination(), buffer.getRows(),
+                                      buffer.getColumns(), buffer.getSwizzle());
+  emit.emitElected([&] {
+    qthread::TmaStoreOp::create(emit, in.getBuffer(), map, row, column);
+    qthread::TmaCommitOp::create(emit);
+  });
+}
+
+void qgemm::addStoreLowerings(TileLowerings &lowerings) {
+  lowerings.add(lowerStore, lowerStagedStore);
+}

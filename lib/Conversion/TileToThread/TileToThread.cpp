@@ -1,0 +1,111 @@
+//===- TileToThread.cpp - Lower qtile to qthread --------------------------===//
+
+#include "qgemm/Conversion/Passes.h"
+
+#include "Loads.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/SCF/Transforms/Patterns.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace qgemm {
+#define GEN_PASS_DEF_TILETOTHREADPASS
+#include "qgemm/Conversion/Passes.h.inc"
+} // namespace qgemm
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+
+static bool isMatrix(Value value) { return isa<GlobalType>(value.getType()); }
+
+/// The pass that `op` is still waiting for, if any.
+static StringRef findMissingPass(Operation *op) {
+  if (getLoadedMatrix(op) && !isa<RingFillOp>(op->getParentOp()))
+    return "qgemm-pipeline";
+  if (auto fill = dyn_cast<RingFillOp>(op))
+    for (RingWaitOp wait : op->getBlock()->getOps<RingWaitOp>())
+      if (wait.getRing() == fill.getRing())
+        return "qgemm-warp-specialize";
+  if (isa<MmaOp>(op))
+    return "qgemm-overlap-mma";
+  if (isa<AllocOp, RingCreateOp, MailboxCreateOp>(op) && !op->hasAttr("offset"))
+    return "qgemm-plan-shared-memory";
+  return {};
+}
+
+static LogicalResult checkReady(Operation *op, func::FuncOp kernel) {
+  if (StringRef pass = findMissingPass(op); !pass.empty())
+    return op->emitOpError()
+           << "cannot be lowered before " << pass << " has run";
+  for (Value operand : op->getOperands()) {
+    if (isMatrix(operand) &&
+        (!llvm::is_contained(kernel.getArguments(), operand) ||
+         !isa<QTileDialect>(op->getDialect())))
+      return op->emitOpError("must not pass a matrix on: only the kernel's "
+                             "arguments can be loaded and stored");
+    if (isa<RingType>(operand.getType()) &&
+        !operand.getDefiningOp<RingCreateOp>())
+      return op->emitOpError("must take its ring straight from a ring.create");
+  }
+  return success();
+}
+
+static LogicalResult checkReady(func::FuncOp kernel) {
+  if (kernel.getNumResults() != 0 ||
+      !kernel.getArgument(0).getType().isSignlessInteger(32) ||
+      !llvm::all_of(kernel.getArguments().drop_front(), isMatrix))
+    return kernel.emitOpError("must take M and matrices, and return nothing");
+  return failure(kernel
+                     .walk<WalkOrder::PreOrder>([&](Operation *op) {
+                       return WalkResult(checkReady(op, kernel));
+                     })
+                     .wasInterrupted());
+}
+
+namespace {
+
+struct TileToThread : qgemm::impl::TileToThreadPassBase<TileToThread> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    if (kernel.isExternal() || llvm::none_of(kernel.getArguments(), isMatrix))
+      return;
+    if (failed(checkReady(kernel)))
+      return signalPassFailure();
+
+    Frame frame(kernel);
+    kernel.walk([&](RingFillOp fill) {
+      frame.fillArrivals[fill.getRing()] += Loads(fill).countArrivals();
+    });
+
+    Type address = IntegerType::get(&getContext(), 32);
+    TypeConverter converter;
+    converter.addConversion([](Type type) { return type; });
+    converter.addConversion(
+        [](FragmentType type) -> Type { return getRegisterType(type); });
+    converter.addConversion([=](SharedType) { return address; });
+    converter.addConversion([=](RingType) { return address; });
+    converter.addConversion([=](MailboxesType) { return address; });
+
+    RewritePatternSet patterns(&getContext());
+    TileLowerings lowerings(patterns, converter, frame);
+    addMathLowerings(lowerings);
+    addRingLowerings(lowerings);
+    addStoreLowerings(lowerings);
+    addMailLowerings(lowerings);
+
+    ConversionTarget target(getContext());
+    target.addIllegalDialect<QTileDialect>();
+    target.addLegalDialect<arith::ArithDialect, math::MathDialect,
+                           qthread::QThreadDialect, vector::VectorDialect>();
+    scf::populateSCFStructuralTypeConversionsAndLegality(converter, patterns,
+                                                         target);
+    if (failed(applyPartialConversion(kernel, target, std::move(patterns))))
+      return signalPassFailure();
+    frame.replaceMatrices();
+    kernel->removeAttr(QGemmDialect::scheduleName);
+  }
+};
+
+} // namespace

@@ -1,0 +1,98 @@
+//===- Backend.cpp - From NVVM to PTX -------------------------------------===//
+
+#include "Backend.h"
+
+#include "qgemm/Support/Error.h"
+
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+using namespace llvm;
+using namespace qgemm;
+
+void qgemm::registerBackendDialects(mlir::DialectRegistry &registry) {
+  mlir::registerBuiltinDialectTranslation(registry);
+  mlir::registerLLVMDialectTranslation(registry);
+  mlir::registerNVVMDialectTranslation(registry);
+}
+
+static std::unique_ptr<TargetMachine> createMachine(StringRef arch) {
+  Triple triple("nvptx64-nvidia-cuda");
+  static const Target *target = [&] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    std::string unused;
+    return TargetRegistry::lookupTarget(triple, unused);
+  }();
+  // The oldest PTX with all of our instructions, for the sake of old drivers.
+  // Multiplies and adds stay apart, so that the IR alone decides the rounding.
+  TargetOptions options;
+  options.AllowFPOpFusion = FPOpFusion::Strict;
+  return std::unique_ptr<TargetMachine>(
+      target->createTargetMachine(triple, arch, "+ptx81", options, std::nullopt,
+                                  std::nullopt, CodeGenOptLevel::Default));
+}
+
+static void optimize(Module &module, TargetMachine &machine) {
+  // Whole warps must execute our inline PTX together.
+  for (Function &function : module)
+    for (Instruction &instruction : instructions(function))
+      if (auto *call = dyn_cast<CallInst>(&instruction);
+          call && call->isInlineAsm())
+        call->setConvergent();
+
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager callGraphs;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(callGraphs);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, callGraphs, modules);
+
+  // The loops already have their final shape, so only clean-ups are wanted.
+  // Hoisting is left to ptxas, which knows how many registers are free.
+  ModulePassManager passes;
+  cantFail(builder.parsePassPipeline(
+      passes, "function(scalarizer,early-cse,simplifycfg,"
+              "instcombine<no-verify-fixpoint>,early-cse<memssa>,adce)"));
+  passes.run(module, modules);
+}
+
+Expected<std::string> qgemm::runBackend(mlir::ModuleOp module, StringRef arch,
+                                        BackendOutput output) {
+  LLVMContext context;
+  std::unique_ptr<Module> translated =
+      mlir::translateModuleToLLVMIR(module, context, "qgemm");
+  if (!translated)
+    return makeRunFailure("the kernel could not be translated to LLVM IR");
+  std::unique_ptr<TargetMachine> machine = createMachine(arch);
+  translated->setTargetTriple(machine->getTargetTriple());
+  translated->setDataLayout(machine->createDataLayout());
+  optimize(*translated, *machine);
+
+  SmallString<0> text;
+  raw_svector_ostream stream(text);
+  if (output == BackendOutput::Llvm) {
+    stream << *translated;
+    return std::string(text);
+  }
+  legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, stream, nullptr,
+                                   CodeGenFileType::AssemblyFile))
+    return makeRunFailure("this LLVM cannot emit PTX");
+  passes.run(*translated);
+  return std::string(text);
+}

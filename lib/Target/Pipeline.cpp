@@ -1,0 +1,62 @@
+//===- Pipeline.cpp - The passes, in order --------------------------------===//
+
+#include "qgemm/Target/Pipeline.h"
+
+#include "qgemm/Conversion/Passes.h"
+#include "qgemm/Transforms/Passes.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace qgemm;
+
+void qgemm::registerDialects(DialectRegistry &registry) {
+  registry.insert<QGemmDialect, qthread::QThreadDialect, qtile::QTileDialect,
+                  arith::ArithDialect, func::FuncDialect, math::MathDialect,
+                  scf::SCFDialect, vector::VectorDialect>();
+}
+
+void qgemm::addKernelPasses(OpPassManager &functions,
+                            bool twoLevelAccumulation) {
+  functions.addPass(createTilePass());
+  functions.addPass(createPlaceScalesPass());
+  if (twoLevelAccumulation)
+    functions.addPass(createTwoLevelAccumulationPass());
+  functions.addPass(createSplitKPass());
+  functions.addPass(createStageStoresPass());
+  functions.addPass(createPipelinePass());
+  functions.addPass(createWarpSpecializePass());
+  functions.addPass(createOverlapMmaPass());
+  functions.addPass(createCanonicalizerPass());
+  functions.addPass(createPlanSharedMemoryPass());
+  functions.addPass(createTileToThreadPass());
+  functions.addPass(createCSEPass());
+}
+
+namespace {
+
+struct ToNvvmOptions : PassPipelineOptions<ToNvvmOptions> {
+  Option<int64_t> m{
+      *this, "m",
+      llvm::cl::desc("The M to choose for, unless the types fix it"),
+      llvm::cl::init(SelectSchedulePassOptions().expectedM)};
+};
+
+} // namespace
+
+void qgemm::registerPasses() {
+  registerCanonicalizerPass();
+  registerCSEPass();
+  qgemm::registerTransformsPasses();
+  qgemm::registerConversionPasses();
+  PassPipelineRegistration<ToNvvmOptions>(
+      "qgemm-to-nvvm", "Compiles each product to a kernel in NVVM",
+      [](OpPassManager &module, const ToNvvmOptions &options) {
+        OpPassManager &functions = module.nest<func::FuncOp>();
+        functions.addPass(createSelectSchedulePass({options.m}));
+        addKernelPasses(functions, /*twoLevelAccumulation=*/true);
+        module.addPass(createThreadToNvvmPass());
+      });
+}

@@ -1,0 +1,88 @@
+//===- Session.cpp - A context whose diagnostics become errors ------------===//
+
+#include "Session.h"
+
+#include "Backend.h"
+#include "qgemm/Support/Error.h"
+#include "qgemm/Target/Pipeline.h"
+
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Parser/Parser.h"
+
+using namespace mlir;
+using namespace qgemm;
+
+static constexpr StringLiteral schedulePrefix = "#qgemm.schedule<";
+
+Session::Session() : context(MLIRContext::Threading::DISABLED) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  registerBackendDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.loadDialect<QGemmDialect, func::FuncDialect>();
+  context.printOpOnDiagnostic(false);
+}
+
+llvm::Error Session::takeError() {
+  return makeInputError("{0}", StringRef(std::exchange(log, {})).rtrim());
+}
+
+/// MLIR's parser recurses once for each opening bracket or sign, so enough of
+/// them overflow the stack. Counting them is simpler than finding their depth,
+/// and one product needs fewer than a hundred.
+static llvm::Error checkNesting(StringRef name, StringRef text) {
+  constexpr int64_t limit = 1000;
+  int64_t openings = 0;
+  for (StringRef line : llvm::split(text, '\n'))
+    if (!line.ltrim().starts_with("//") || line.contains('\r'))
+      openings += llvm::count_if(
+          line, [](char c) { return StringRef("([{<-+").contains(c); });
+  if (openings > limit)
+    return makeInputError(
+        "{0} has {1} opening brackets and signs, but the limit is {2}", name,
+        openings, limit);
+  return llvm::Error::success();
+}
+
+llvm::Expected<func::FuncOp> Session::parse(const Source &source) {
+  if (isBytecode(llvm::MemoryBufferRef(source.text, source.name)))
+    return makeInputError("{0} is bytecode, but must be text", source.name);
+  if (llvm::Error error = checkNesting(source.name, source.text))
+    return error;
+  sources.AddNewSourceBuffer(
+      llvm::MemoryBuffer::getMemBufferCopy(source.text, source.name), SMLoc());
+  module = parseSourceFile<ModuleOp>(sources, &context);
+  if (!module)
+    return takeError();
+  Block &body = *module->getBody();
+  if (!llvm::hasSingleElement(body) || !isa<func::FuncOp>(body.front()))
+    return makeInputError("{0} must hold one func.func and nothing else",
+                          source.name);
+  return cast<func::FuncOp>(body.front());
+}
+
+llvm::Expected<ScheduleAttr> Session::parseSchedule(StringRef text) {
+  if (llvm::Error error = checkNesting("the schedule", text))
+    return error;
+  if (text.contains('>'))
+    return makeInputError(
+        "the schedule '{0}' must be its knobs alone, without angle brackets",
+        text);
+  std::string cause;
+  ScopedDiagnosticHandler firstError(&context, [&](Diagnostic &diagnostic) {
+    if (cause.empty())
+      cause = diagnostic.str();
+  });
+  Attribute schedule =
+      parseAttribute((schedulePrefix + text + ">").str(), &context);
+  if (!schedule)
+    return makeInputError("cannot read the schedule '{0}': {1}", text, cause);
+  return cast<ScheduleAttr>(schedule);
+}
+
+std::string qgemm::printSchedule(ScheduleAttr schedule) {
+  std::string text;
+  llvm::raw_string_ostream(text) << Attribute(schedule);
+  return StringRef(text).drop_front(schedulePrefix.size()).drop_back().str();
+}
