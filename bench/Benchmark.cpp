@@ -151,7 +151,8 @@ static std::string formatResult(Expected<TrialResult> result) {
 
 Expected<SweepOutcome> bench::sweep(const Scheme &scheme,
                                     ArrayRef<Trial> trials) {
-  KernelQueue kernels(scheme, trials);
+  // The card idles while its outputs are checked, so compiling gives way.
+  KernelQueue kernels(scheme, trials, ThreadPriority::Background);
   Expected<std::unique_ptr<Device>> device = openGpuDevice();
   if (!device)
     return device.takeError();

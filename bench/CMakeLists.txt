@@ -9,3 +9,6 @@ qgemm_add_library(QGemmBench
 target_include_directories(QGemmBench INTERFACE .)
 set_source_files_properties(Benchmark.cpp PROPERTIES
   COMPILE_DEFINITIONS QGEMM_VERSION="${PROJECT_VERSION}")
+
+add_executable(qgemm-compile-time CompileTime.cpp)
+target_link_libraries(qgemm-compile-time PRIVATE QGemmBench)

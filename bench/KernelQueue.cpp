@@ -34,16 +34,15 @@ static ThreadPoolStrategy getSpareCores() {
       std::max(2U, hardware_concurrency().compute_thread_count()) - 1);
 }
 
-KernelQueue::KernelQueue(const Scheme &scheme, ArrayRef<Trial> trials)
+KernelQueue::KernelQueue(const Scheme &scheme, ArrayRef<Trial> trials,
+                         ThreadPriority priority)
     : pool(getSpareCores()) {
   for (const Trial &trial : trials) {
-    entries.push_back(pool.async([this, &scheme, trial] {
+    entries.push_back(pool.async([this, &scheme, trial, priority] {
       Entry entry{trial.schedule, std::nullopt, {}};
       if (cancelled)
         return entry;
-      // The card waits while its outputs are checked, so those threads go
-      // first.
-      set_thread_priority(ThreadPriority::Background);
+      set_thread_priority(priority);
       if (Error error = compile(scheme, trial, entry))
         entry.failure = toString(std::move(error));
       return entry;

@@ -31,7 +31,8 @@ public:
     std::string failure;
   };
 
-  KernelQueue(const Scheme &scheme, llvm::ArrayRef<Trial> trials);
+  KernelQueue(const Scheme &scheme, llvm::ArrayRef<Trial> trials,
+              llvm::ThreadPriority priority = llvm::ThreadPriority::Default);
   /// Drops the trials that have not begun.
   ~KernelQueue() { cancelled = true; }
 

@@ -1,0 +1,121 @@
+//===- Harness.cpp - Running products in tests ----------------------------===//
+
+#include "Harness.h"
+
+#include "qgemm/Runner/GpuDevice.h"
+#include "qgemm/Simulator/Simulator.h"
+#include "qgemm/Support/Error.h"
+
+using namespace llvm;
+using namespace qgemm;
+using testing::AssertionFailure;
+using testing::AssertionResult;
+using testing::AssertionSuccess;
+
+static Expected<std::unique_ptr<Device>> openDevice(StringRef choice) {
+  if (!is_contained({"", "gpu", "sim"}, choice))
+    return makeInputError("QGEMM_DEVICE is '{0}', not gpu or sim", choice);
+  if (choice != "sim") {
+    Expected<std::unique_ptr<Device>> gpu = openGpuDevice();
+    if (gpu || choice == "gpu")
+      return gpu;
+    consumeError(gpu.takeError());
+  }
+  return createSimulator();
+}
+
+Device &test::getDevice() {
+  // Never destroyed, since the driver may shut down first.
+  static Device *device = [] {
+    Device *opened = take(openDevice(std::getenv("QGEMM_DEVICE"))).release();
+    std::printf("Device: %s\n", opened->getName().c_str());
+    return opened;
+  }();
+  return *device;
+}
+
+Problem test::getProblem(StringRef scheme, int64_t n, int64_t k,
+                         ElementType output) {
+  Problem problem = findScheme(scheme)->getProblem(n, k);
+  problem.output = output;
+  problem.constantWeights = true;
+  return problem;
+}
+
+Expected<std::shared_ptr<const Compilation>>
+test::compile(const Problem &problem, const CompileOptions &options) {
+  Expected<Source> source = writeSource(problem);
+  if (!source)
+    return source.takeError();
+  Expected<Compilation> compilation = Compilation::create(*source, options);
+  if (!compilation)
+    return compilation.takeError();
+  return std::make_shared<const Compilation>(std::move(*compilation));
+}
+
+Expected<std::shared_ptr<const Compilation>>
+test::compile(const Problem &problem, int64_t m, const std::string &schedule) {
+  return compile(problem, {.expectedM = m, .schedule = schedule});
+}
+
+Expected<std::unique_ptr<DeviceKernel>>
+test::loadKernel(const Problem &problem, int64_t m,
+                 const std::string &schedule) {
+  auto compilation = compile(problem, m, schedule);
+  if (!compilation)
+    return compilation.takeError();
+  return getDevice().load(*compilation);
+}
+
+Expected<Matrix> test::run(DeviceKernel &kernel, const Operands &operands,
+                           Device &device) {
+  Expected<DeviceOperands> placed = DeviceOperands::upload(device, operands);
+  if (!placed)
+    return placed.takeError();
+  if (Error error = placed->run(kernel))
+    return error;
+  if (Error error = placed->readOutput())
+    return error;
+  return placed->getOutput();
+}
+
+Expected<Matrix> test::run(const Operands &operands) {
+  auto kernel = loadKernel(operands.problem, operands.m);
+  if (!kernel)
+    return kernel.takeError();
+  return run(**kernel, operands);
+}
+
+AssertionResult test::isCorrect(const Operands &operands,
+                                Expected<Matrix> output) {
+  std::string verdict;
+  if (!output) {
+    verdict = toString(output.takeError());
+  } else {
+    Check check = Check::compare(Reference::compute(operands), *output);
+    if (check.passed())
+      return AssertionSuccess();
+    verdict = check.describe();
+  }
+  return AssertionFailure() << verdict << "\nwith M = " << operands.m << " in\n"
+                            << take(writeSource(operands.problem)).text;
+}
+
+AssertionResult test::isCorrect(const Problem &problem, int64_t m) {
+  Operands operands = take(makeRandomOperands(problem, m));
+  return isCorrect(operands, run(operands));
+}
+
+AssertionResult test::haveSameBits(const Matrix &left, const Matrix &right) {
+  for (int64_t row = 0; row < left.getLayout().rows; ++row)
+    if (!left.getRow(row).equals(right.getRow(row)))
+      return AssertionFailure() << "row " << row << " differs";
+  return AssertionSuccess();
+}
+
+Operands test::makeOnes(const Problem &problem, int64_t m) {
+  Operands operands = take(Operands::create(problem, m));
+  for (Operand operand : getInputs(problem))
+    operands[operand].fill(1);
+  return operands;
+}

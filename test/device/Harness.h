@@ -1,0 +1,59 @@
+//===- Harness.h - Running products in tests --------------------*- C++ -*-===//
+//
+// The tests run on the GPU if there is one, and otherwise on the simulator.
+// QGEMM_DEVICE=gpu or QGEMM_DEVICE=sim leaves no choice.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QGEMM_TEST_DEVICE_HARNESS_H
+#define QGEMM_TEST_DEVICE_HARNESS_H
+
+#include "Matchers.h"
+
+#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Reference/RandomOperands.h"
+#include "qgemm/Runner/DeviceOperands.h"
+#include "qgemm/Target/Compiler.h"
+
+namespace qgemm::test {
+
+Device &getDevice();
+inline bool isOnGpu() { return getDevice().getGpu() != nullptr; }
+
+/// A scheme's problem, with constant weights.
+Problem getProblem(llvm::StringRef scheme, int64_t n, int64_t k,
+                   ElementType output = ElementType::BF16);
+
+llvm::Expected<std::shared_ptr<const Compilation>>
+compile(const Problem &problem, const CompileOptions &options);
+/// With `schedule`, or else with the one that the cost model chooses for `m`.
+llvm::Expected<std::shared_ptr<const Compilation>>
+compile(const Problem &problem, int64_t m, const std::string &schedule = {});
+
+llvm::Expected<std::unique_ptr<DeviceKernel>>
+loadKernel(const Problem &problem, int64_t m, const std::string &schedule = {});
+
+/// What `kernel` writes over a poisoned output.
+llvm::Expected<Matrix> run(DeviceKernel &kernel, const Operands &operands,
+                           Device &device = getDevice());
+/// The same with the chosen schedule.
+llvm::Expected<Matrix> run(const Operands &operands);
+
+/// Whether `output` exists and is within the bound of the reference.
+testing::AssertionResult isCorrect(const Operands &operands,
+                                   llvm::Expected<Matrix> output);
+/// Whether the chosen kernel is correct on random operands.
+testing::AssertionResult isCorrect(const Problem &problem, int64_t m);
+
+testing::AssertionResult haveSameBits(const Matrix &left, const Matrix &right);
+
+/// Operands whose every code, scale and bias is 1.
+Operands makeOnes(const Problem &problem, int64_t m);
+
+} // namespace qgemm::test
+
+#define SKIP_WITHOUT_GPU(reason)                                               \
+  if (!::qgemm::test::isOnGpu())                                               \
+  GTEST_SKIP() << "needs a GPU: " reason
+
+#endif // QGEMM_TEST_DEVICE_HARNESS_H

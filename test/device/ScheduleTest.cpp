@@ -1,0 +1,116 @@
+//===- ScheduleTest.cpp - The schedules that the cost model offers --------===//
+
+#include "Harness.h"
+#include "KernelQueue.h"
+
+#include "qgemm/Runner/Assembler.h"
+#include "qgemm/Target/Compiler.h"
+
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Parallel.h"
+
+#include <map>
+
+using namespace llvm;
+using namespace qgemm;
+using namespace qgemm::test;
+
+static std::vector<std::string> getRanking(const Problem &problem, int64_t m) {
+  CompileOptions options;
+  options.expectedM = m;
+  return take(rankSchedules(problem, options));
+}
+
+/// For each schedule, the values of M to run it on.
+using Plan = std::map<std::string, std::vector<int64_t>>;
+
+static void expectCorrect(const Problem &problem, const Plan &plan) {
+  Device &device = getDevice();
+  std::vector<Plan::value_type> entries(plan.begin(), plan.end());
+  std::vector<std::unique_ptr<DeviceKernel>> kernels(entries.size());
+  parallelFor(0, entries.size(), [&](size_t index) {
+    const auto &[schedule, sizes] = entries[index];
+    auto compilation = compile(problem, sizes.front(), schedule);
+    auto kernel =
+        compilation ? device.load(*compilation) : compilation.takeError();
+    EXPECT_EQ(getMessage(std::move(kernel).moveInto(kernels[index])), "")
+        << schedule;
+  });
+
+  Operands layer = take(makeRandomOperands(problem, 1));
+  for (auto [entry, kernel] : zip_equal(entries, kernels)) {
+    if (!kernel)
+      continue;
+    for (int64_t m : entry.second) {
+      Operands operands = take(redrawActivations(layer, m));
+      EXPECT_TRUE(isCorrect(operands, run(*kernel, operands))) << entry.first;
+    }
+  }
+}
+
+namespace {
+class Picks : public testing::TestWithParam<int> {};
+} // namespace
+
+TEST_P(Picks, AreCorrectForEveryMTo256) {
+  Problem problem = getProblem("fp8-block", 256, GetParam());
+  std::vector<std::string> picks(256);
+  parallelFor(0, picks.size(), [&](size_t index) {
+    picks[index] = getRanking(problem, index + 1).front();
+  });
+  Plan plan;
+  for (auto [index, schedule] : enumerate(picks)) {
+    std::vector<int64_t> &sizes = plan[schedule];
+    // The simulator takes only the least and the greatest M of each pick.
+    if (!isOnGpu() && sizes.size() == 2)
+      sizes.pop_back();
+    sizes.push_back(index + 1);
+  }
+  expectCorrect(problem, plan);
+}
+
+INSTANTIATE_TEST_SUITE_P(Schedules, Picks, testing::Values(512, 640, 1024),
+                         testing::PrintToStringParamName());
+
+TEST(Schedules, ASampleOfTheWholeRankingIsCorrect) {
+  SKIP_WITHOUT_GPU("the simulator has a property test of its own");
+  for (StringRef scheme : {"fp8-block", "fp8"}) {
+    Problem problem = getProblem(scheme, 1096, 2064);
+    Plan plan;
+    for (int64_t m : {5, 100, 700}) {
+      std::vector<std::string> ranking = getRanking(problem, m);
+      for (uint64_t draw = 0; draw < 16; ++draw)
+        plan[ranking[scramble(draw) % ranking.size()]].push_back(m);
+    }
+    expectCorrect(problem, plan);
+  }
+}
+
+namespace {
+class ChosenKernels : public testing::TestWithParam<const char *> {};
+} // namespace
+
+TEST_P(ChosenKernels, NeitherSpillNorSerialise) {
+  if (!findPtxas())
+    GTEST_SKIP() << "needs ptxas";
+  std::vector<bench::Trial> suite = bench::getDefaultSuite();
+  bench::KernelQueue kernels(*findScheme(GetParam()), suite);
+  for (auto [index, trial] : enumerate(suite)) {
+    const bench::KernelQueue::Entry &entry = kernels.get(index);
+    SCOPED_TRACE(formatv("-m {0} -n {1} -k {2} --schedule '{3}'", trial.shape.m,
+                         trial.shape.n, trial.shape.k, entry.schedule)
+                     .str());
+    ASSERT_TRUE(entry.image) << entry.failure;
+    // Without this line in the log, finding no spill would mean nothing.
+    EXPECT_THAT(entry.image->log, testing::HasSubstr("bytes spill stores"));
+    EXPECT_EQ(findSlowdowns(entry.image->log), "");
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Schedules, ChosenKernels,
+                         testing::Values("fp8-block", "fp8"),
+                         [](const auto &info) {
+                           std::string name = info.param;
+                           std::ranges::replace(name, '-', '_');
+                           return name;
+                         });

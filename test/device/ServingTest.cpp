@@ -1,0 +1,195 @@
+//===- ServingTest.cpp - Kernels among other launches ---------------------===//
+
+#include "Harness.h"
+
+#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Runner/GpuDevice.h"
+#include "qgemm/Runner/Stopwatch.h"
+#include "qgemm/Runtime/Gpu.h"
+#include "qgemm/Simulator/Simulator.h"
+
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/MathExtras.h"
+
+using namespace llvm;
+using namespace qgemm;
+using namespace qgemm::test;
+
+TEST(Serving, ResultsRepeatBitForBit) {
+  Problem problem = getProblem("fp8-block", 512, 8192);
+  for (int64_t m : {1, 16}) {
+    Operands operands = take(makeRandomOperands(problem, m));
+    std::shared_ptr<const Compilation> compilation = take(compile(problem, m));
+    auto kernel = take(getDevice().load(compilation));
+    Matrix first = take(run(*kernel, operands));
+    EXPECT_TRUE(isCorrect(operands, first));
+    if (isOnGpu()) {
+      for (int repeat = 1; repeat < 100; ++repeat)
+        ASSERT_TRUE(haveSameBits(first, take(run(*kernel, operands))));
+      continue;
+    }
+    // A simulator repeats itself, unless its seed changes the order of events.
+    for (uint64_t seed : {1, 2}) {
+      std::unique_ptr<Device> other = createSimulator({.seed = seed});
+      auto reloaded = take(other->load(compilation));
+      EXPECT_TRUE(haveSameBits(first, take(run(*reloaded, operands, *other))));
+    }
+  }
+}
+
+namespace {
+/// A kernel that lets the next one start, idles, and only then copies. It never
+/// waits for the kernel before it.
+class LateCopy {
+public:
+  /// `bytes` is a multiple of 16.
+  LateCopy(int64_t bytes, int64_t idleNanoseconds) {
+    std::string ptx = formatv(R"(.version 8.0
+.target sm_90a
+.address_size 64
+.entry late_copy(.param .b64 from, .param .b64 to) {{
+  .reg .b64 now, end, offset, source, target, low, high;
+  .reg .b32 thread;
+  .reg .pred more;
+  griddepcontrol.launch_dependents;
+  mov.u64 end, %globaltimer;
+  add.u64 end, end, {1};
+idle:
+  mov.u64 now, %globaltimer;
+  setp.lt.u64 more, now, end;
+  @more bra idle;
+  mov.u32 thread, %tid.x;
+  mul.wide.u32 offset, thread, 16;
+copy:
+  setp.lt.u64 more, offset, {0};
+  @!more ret;
+  ld.param.b64 source, [from];
+  ld.param.b64 target, [to];
+  add.u64 source, source, offset;
+  add.u64 target, target, offset;
+  ld.global.v2.b64 {{low, high}, [source];
+  st.global.v2.b64 [target], {{low, high};
+  add.u64 offset, offset, 2048;
+  bra copy;
+})",
+                              bytes, idleNanoseconds);
+    using Kind = KernelParameter::Kind;
+    KernelInfo info{.name = "late_copy",
+                    .problem = {},
+                    .parameters = {{Kind::Address, Operand::A},
+                                   {Kind::Address, Operand::Out}},
+                    .threads = 128,
+                    .workRows = 1,
+                    .workColumns = 1};
+    info.problem.n = info.problem.k = 1;
+    kernel = take(GpuImage{info, ptx, {}}.load(*getDevice().getGpu()));
+  }
+
+  Error launch(uint64_t from, uint64_t to, Ordering ordering) const {
+    LaunchArguments arguments{.m = 1};
+    arguments[Operand::A] = arguments[Operand::B] = {from, 0};
+    arguments[Operand::Out] = {to, 0};
+    return kernel->launch(arguments, ordering);
+  }
+
+private:
+  std::unique_ptr<DeviceKernel> kernel;
+};
+} // namespace
+
+static constexpr int64_t idleNanoseconds = 5'000'000;
+
+// Without this overlap, the next test would show nothing.
+TEST(DependentLaunch, AKernelThatDoesNotWaitReadsStaleData) {
+  SKIP_WITHOUT_GPU("the simulator checks every launch for early reads");
+  Device &device = getDevice();
+  LateCopy late(16, idleNanoseconds);
+  LateCopy prompt(16, 0);
+  DeviceBuffer buffer = take(DeviceBuffer::create(device, 48));
+  uint64_t fresh = buffer.getAddress();
+  for (auto [ordering, expected] :
+       {std::pair{Ordering::Full, 1}, {Ordering::Dependent, 0}}) {
+    ASSERT_OK(device.fill(fresh, 48, 0));
+    ASSERT_OK(device.fill(fresh, 16, 1));
+    ASSERT_OK(late.launch(fresh, fresh + 16, Ordering::Full));
+    ASSERT_OK(prompt.launch(fresh + 16, fresh + 32, ordering));
+    uint8_t found = 0;
+    ASSERT_OK(device.read(fresh + 32, found));
+    EXPECT_EQ(found, expected);
+  }
+}
+
+/// Runs `kernel` while the previous kernel has yet to write everything that is
+/// not constant, the output's poison included.
+static void expectToWait(DeviceKernel &kernel, const Operands &operands) {
+  Device &device = getDevice();
+  const Problem &problem = operands.problem;
+  DeviceOperands placed = take(DeviceOperands::upload(device, operands));
+  const Matrix &output = placed.getOutput();
+  llvm::fill(output.getBytes(), poisonByte);
+
+  std::vector<uint8_t> contents;
+  std::vector<std::pair<Operand, size_t>> offsets;
+  for (Operand operand : problem.getOperands()) {
+    if (isWeight(operand) && problem.constantWeights)
+      continue;
+    offsets.emplace_back(operand, contents.size());
+    append_range(
+        contents,
+        (operand == Operand::Out ? output : operands[operand]).getBytes());
+    contents.resize(alignTo(contents.size(), 256));
+  }
+  DeviceBuffer fresh = take(DeviceBuffer::create(device, contents.size()));
+  DeviceBuffer stale = take(DeviceBuffer::create(device, contents.size()));
+  ASSERT_OK(device.write(fresh.getAddress(), contents));
+  ASSERT_OK(device.fill(stale.getAddress(), contents.size(), 0));
+  LaunchArguments arguments = placed.getArguments();
+  for (auto [operand, offset] : offsets)
+    arguments[operand].address = stale.getAddress() + offset;
+
+  // This first launch also leaves the driver nothing to set up in the second.
+  Matrix ordered = take(run(kernel, operands));
+  EXPECT_TRUE(isCorrect(operands, ordered));
+  LateCopy late(std::ssize(contents), idleNanoseconds);
+  ASSERT_OK(
+      late.launch(fresh.getAddress(), stale.getAddress(), Ordering::Full));
+  ASSERT_OK(kernel.launch(arguments, Ordering::Dependent));
+  ASSERT_OK(device.read(arguments[Operand::Out].address, output.getBytes()));
+  EXPECT_TRUE(haveSameBits(ordered, output));
+}
+
+TEST(DependentLaunch, WaitsForWhatThePreviousKernelWrites) {
+  SKIP_WITHOUT_GPU("the simulator checks every launch for early reads");
+  for (Problem problem :
+       {getProblem("fp8-block", 512, 2048), getProblem("fp8-block", 71, 204),
+        getProblem("fp8", 512, 2048)}) {
+    problem.bias = problem.output;
+    for (auto [m, constant] :
+         {std::pair{8, true}, {8, false}, {300, true}, {300, false}}) {
+      SCOPED_TRACE(formatv("M = {0}, N = {1}, constant weights: {2}", m,
+                           problem.n, constant)
+                       .str());
+      problem.constantWeights = constant;
+      expectToWait(*take(loadKernel(problem, m)),
+                   take(makeRandomOperands(problem, m)));
+    }
+  }
+}
+
+TEST(Serving, OverlappingLaunchesInAGraphAreCorrect) {
+  SKIP_WITHOUT_GPU("only a card has graphs");
+  Operands operands =
+      take(makeRandomOperands(getProblem("fp8-block", 4096, 2048), 200));
+  auto kernel = take(loadKernel(operands.problem, operands.m));
+  DeviceOperands placed = take(DeviceOperands::upload(getDevice(), operands));
+  ASSERT_OK(placed.poisonOutput());
+  Stopwatch watch = take(Stopwatch::create(placed));
+  double seconds = take(watch.time(*kernel, Stopwatch::quick));
+  ASSERT_OK(placed.readOutput());
+  EXPECT_TRUE(isCorrect(operands, placed.getOutput()));
+  // A time past the card's limit would mean that launches were miscounted.
+  EXPECT_LT(Throughput(operands.problem, operands.m, seconds,
+                       getDevice().getGpu()->getProperties())
+                .shareOfLimit,
+            1);
+}

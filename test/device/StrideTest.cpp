@@ -1,0 +1,139 @@
+//===- StrideTest.cpp - Operands that are slices of wider buffers ---------===//
+
+#include "Harness.h"
+
+#include "qgemm/Reference/Scalars.h"
+
+using namespace llvm;
+using namespace qgemm;
+using namespace qgemm::test;
+
+namespace {
+/// A matrix whose rows lie `stride` bytes apart, `offset` bytes into a buffer
+/// that is otherwise poisoned.
+class Slice {
+public:
+  Slice(const Matrix &matrix, int64_t stride, int64_t offset = 0)
+      : matrix(matrix) {
+    const PackedLayout &layout = matrix.getLayout();
+    size_t bytes = offset + (layout.rows - 1) * stride + layout.getRowBytes();
+    buffer = take(DeviceBuffer::create(getDevice(), bytes));
+    view = {buffer.getAddress() + offset, stride};
+    EXPECT_EQ(
+        getMessage(getDevice().fill(buffer.getAddress(), bytes, poisonByte)),
+        "");
+  }
+
+  void write() const {
+    for (int64_t row = 0; row < matrix.getLayout().rows; ++row)
+      ASSERT_OK(getDevice().write(locate(row), matrix.getRow(row)));
+  }
+  void read() const {
+    for (int64_t row = 0; row < matrix.getLayout().rows; ++row)
+      ASSERT_OK(getDevice().read(locate(row), matrix.getRow(row)));
+  }
+  uint64_t locate(int64_t row) const {
+    return view.address + row * view.rowStride;
+  }
+
+  OperandView view;
+
+private:
+  Matrix matrix;
+  DeviceBuffer buffer;
+};
+} // namespace
+
+/// Runs `kernel` with one operand in a slice, and returns the output.
+static Expected<Matrix> runSliced(DeviceKernel &kernel,
+                                  const Operands &operands, Operand operand,
+                                  int64_t stride, int64_t offset = 0) {
+  DeviceOperands placed = take(DeviceOperands::upload(getDevice(), operands));
+  bool isOutput = operand == Operand::Out;
+  Slice slice(isOutput ? placed.getOutput() : operands[operand], stride,
+              offset);
+  if (!isOutput)
+    slice.write();
+  LaunchArguments arguments = placed.getArguments();
+  arguments[operand] = slice.view;
+  if (Error error = placed.poisonOutput())
+    return error;
+  if (Error error = kernel.launch(arguments, Ordering::Full))
+    return error;
+  if (isOutput)
+    slice.read();
+  else if (Error error = placed.readOutput())
+    return error;
+  return placed.getOutput();
+}
+
+TEST(Ragged, ASliceGivesTheBitsOfItsPackedCopy) {
+  Problem problem = getProblem("fp8-block", 136, 512);
+  for (int64_t m : {5, 130}) {
+    Operands operands = take(makeRandomOperands(problem, m));
+    auto kernel = take(loadKernel(problem, m));
+    Matrix packed = take(run(*kernel, operands));
+    EXPECT_TRUE(isCorrect(operands, packed));
+    for (Operand operand : problem.getOperands())
+      EXPECT_TRUE(haveSameBits(
+          packed, take(runSliced(*kernel, operands, operand, 576, 64))))
+          << getName(operand);
+  }
+}
+
+TEST(Ragged, AMovedSliceIsRefusedUnlessCompiledFor) {
+  Problem problem = getProblem("fp8-block", 128, 512);
+  Operands operands = take(makeRandomOperands(problem, 20));
+  EXPECT_ERROR(
+      runSliced(*take(loadKernel(problem, 20)), operands, Operand::A, 576, 1),
+      "operand 'a' has an address that is 1 past a multiple of 16");
+
+  problem.alignments[static_cast<size_t>(Operand::A)] = 1;
+  EXPECT_TRUE(isCorrect(operands, runSliced(*take(loadKernel(problem, 20)),
+                                            operands, Operand::A, 576, 1)));
+}
+
+TEST(Ragged, NothingIsWrittenBetweenRows) {
+  // The first N is stored by TMA, and the second is not.
+  for (int64_t n : {72, 71}) {
+    for (int64_t m : {3, 130}) {
+      Operands operands =
+          take(makeRandomOperands(getProblem("fp8-block", n, 128), m));
+      DeviceOperands placed =
+          take(DeviceOperands::upload(getDevice(), operands));
+      // It goes on past the rows that the kernel is told of.
+      constexpr int64_t stride = 512;
+      Slice wide(take(Matrix::create(operands.problem, Operand::Out, m + 2)),
+                 stride);
+      LaunchArguments arguments = placed.getArguments();
+      arguments[Operand::Out] = wide.view;
+      auto kernel = take(loadKernel(operands.problem, m));
+      ASSERT_OK(kernel->launch(arguments, Ordering::Full));
+
+      std::vector<uint8_t> bytes((m + 1) * stride);
+      ASSERT_OK(getDevice().read(wide.locate(0), bytes));
+      for (int64_t row = 0; row <= m; ++row)
+        ASSERT_EQ(countNaNs(ElementType::BF16,
+                            ArrayRef(bytes).slice(row * stride, stride)),
+                  stride / 2 - (row < m ? n : 0))
+            << "row " << row << " of " << m << " x " << n;
+    }
+  }
+}
+
+TEST(Strides, OffsetsPassTwoToThe32InEveryOperand) {
+  SKIP_WITHOUT_GPU("it takes buffers of 8 GiB");
+  // The first is copied by TMA, and the second by plain loads and stores.
+  for (auto [n, k] : {std::pair{136, 256}, {135, 255}}) {
+    Problem problem = getProblem("fp8-block", n, k);
+    Operands operands = take(makeRandomOperands(problem, 40));
+    auto kernel = take(loadKernel(problem, operands.m));
+    for (Operand operand : problem.getOperands()) {
+      int64_t rows = problem.getStorage(operand, operands.m).rows;
+      int64_t stride = (int64_t{1} << 33) / (rows - 1) / 16 * 16;
+      EXPECT_TRUE(
+          isCorrect(operands, runSliced(*kernel, operands, operand, stride)))
+          << getName(operand);
+    }
+  }
+}
