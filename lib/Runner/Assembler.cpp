@@ -18,11 +18,11 @@ using namespace qgemm;
 std::optional<std::string> qgemm::findPtxas() {
   if (ErrorOr<std::string> path = sys::findProgramByName("ptxas"))
     return *path;
-  for (const std::optional<std::string> &toolkit :
-       {sys::Process::GetEnv("CUDA_HOME"), sys::Process::GetEnv("CUDA_PATH"),
-        std::optional<std::string>("/usr/local/cuda")})
-    if (toolkit && sys::fs::can_execute(*toolkit + "/bin/ptxas"))
-      return *toolkit + "/bin/ptxas";
+  std::string path =
+      sys::Process::GetEnv("CUDA_HOME").value_or("/usr/local/cuda") +
+      "/bin/ptxas";
+  if (sys::fs::can_execute(path))
+    return path;
   return std::nullopt;
 }
 

@@ -11,7 +11,7 @@
 
 namespace qgemm {
 
-/// Looks on PATH, then under $CUDA_HOME, $CUDA_PATH and /usr/local/cuda.
+/// Looks on PATH, then under $CUDA_HOME, which is /usr/local/cuda by default.
 std::optional<std::string> findPtxas();
 
 struct Assembly {
