@@ -59,7 +59,12 @@ def QThread_ElectOp : QThread_Op<"elect"> {
 }
 
 def QThread_SyncOp : QThread_Op<"sync"> {
-  let summary = "Waits for the warp, block or cluster, and orders its accesses";
+  let summary = "Waits for the warp, block or cluster";
+  let description = [{
+    It orders the accesses of a warp or a block. Across a cluster it shows only
+    the barriers that a `fence mbarrier_init` has published, which spares a slow
+    fence of global memory (`barrier.cluster.arrive.relaxed`).
+  }];
   let arguments = (ins QThread_ScopeAttr:$scope);
   let assemblyFormat = "$scope attr-dict";
 }
@@ -192,6 +197,13 @@ def QThread_BarrierWaitOp : QThread_Op<"mbarrier.wait"> {
   }];
   let arguments = (ins I32:$barrier, I32:$parity, UnitAttr:$cluster);
   let assemblyFormat = "(`cluster` $cluster^)? $barrier `,` $parity attr-dict";
+}
+
+def QThread_BarrierTestOp : QThread_Op<"mbarrier.test"> {
+  let summary = "Whether an `mbarrier.wait` would pass now; if so, it counts as one";
+  let arguments = (ins I32:$barrier, I32:$parity);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$barrier `,` $parity attr-dict";
 }
 
 //===----------------------------------------------------------------------===//

@@ -95,6 +95,10 @@ static void lowerBarrierWait(NvvmEmitter &emit, BarrierWaitOp op,
                "r,r", {in.getBarrier(), in.getParity()});
 }
 
+static Value lowerBarrierTest(NvvmEmitter &emit, BarrierTestOp op, BarrierTestOp::Adaptor in) {
+  return emit.emitPtx("mbarrier.test_wait.parity.shared::cta.b64 $0, [$1], $2;", "=b,r,r", {in.getBarrier(), in.getParity()}, op.getType());
+}
+
 static void lowerArriveRemote(NvvmEmitter &emit, BarrierArriveRemoteOp /*op*/,
                               BarrierArriveRemoteOp::Adaptor in) {
   emit.emitPtx("{ .reg .b32 barrier;\n"
@@ -122,6 +126,6 @@ static void lowerCopyAsyncWait(NvvmEmitter &emit, CopyAsyncWaitOp /*op*/,
 }
 
 void qgemm::addInlinePtxLowerings(NvvmLowerings &lowerings) {
-  lowerings.add(lowerPin, lowerWgmma, lowerWgmmaWait, lowerBarrierWait,
+  lowerings.add(lowerPin, lowerWgmma, lowerWgmmaWait, lowerBarrierWait, lowerBarrierTest,
                 lowerArriveRemote, lowerStoreRemote, lowerCopyAsyncWait);
 }

@@ -84,7 +84,7 @@ static void lowerSync(NvvmEmitter &emit, SyncOp op, SyncOp::Adaptor /*in*/) {
     NVVM::Barrier0Op::create(emit);
     return;
   case Scope::Cluster:
-    NVVM::ClusterArriveOp::create(emit, /*aligned=*/emit.getUnitAttr());
+    NVVM::ClusterArriveRelaxedOp::create(emit, /*aligned=*/emit.getUnitAttr());
     NVVM::ClusterWaitOp::create(emit, /*aligned=*/emit.getUnitAttr());
     return;
   }
