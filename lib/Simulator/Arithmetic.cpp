@@ -20,8 +20,13 @@ static const llvm::fltSemantics &getSemantics(ScalarType type) {
                                             : APFloat::BFloat();
 }
 
+/// An inactive lane may still hold the bits of some wider value.
+static llvm::APInt toInteger(uint64_t bits, ScalarType type) {
+  return {type.bits, bits, /*isSigned=*/false, /*implicitTrunc=*/true};
+}
+
 static APFloat decode(uint64_t bits, ScalarType type) {
-  return {getSemantics(type), llvm::APInt(type.bits, bits)};
+  return {getSemantics(type), toInteger(bits, type)};
 }
 
 /// The GPU makes only one NaN: every bit but the sign.
@@ -220,7 +225,7 @@ Lanes qgemm::sim::evaluate(const Instruction &instruction,
   case Opcode::IntegerToFloat:
     return each.onBits<1>([&](uint64_t bits) {
       APFloat value(getSemantics(instruction.resultType));
-      value.convertFromAPInt(llvm::APInt(instruction.operandType.bits, bits),
+      value.convertFromAPInt(toInteger(bits, instruction.operandType),
                              instruction.flag, APFloat::rmNearestTiesToEven);
       return encode(value);
     });

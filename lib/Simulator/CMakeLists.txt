@@ -22,6 +22,6 @@ qgemm_add_library(QGemmSimulator MLIR
     Warp.cpp
     WgmmaOps.cpp
   LINK
-    $<TARGET_NAME_IF_EXISTS:QGemmTarget> QGemmRuntime QGemmSupport
+    QGemmTarget QGemmRuntime QGemmSupport
     QThreadDialect MLIRArithDialect MLIRFuncDialect MLIRMathDialect
     MLIRSCFDialect MLIRUBDialect MLIRVectorDialect)

@@ -42,13 +42,15 @@ bool Access::isBefore(const Frontier &frontier, Lanes lanes) const {
 }
 
 void Knowledge::splitGroups(Lanes lanes) {
-  for (size_t i = 0, count = groups.size(); i < count; ++i) {
-    Lanes outside = groups[i].lanes & ~lanes;
-    if (outside == 0 || outside == groups[i].lanes)
+  llvm::SmallVector<Group, 1> splinters;
+  for (Group &group : groups) {
+    Lanes outside = group.lanes & ~lanes;
+    if (outside == 0 || outside == group.lanes)
       continue;
-    groups[i].lanes &= lanes;
-    groups.push_back({outside, groups[i].clock});
+    group.lanes &= lanes;
+    splinters.push_back({outside, group.clock});
   }
+  llvm::move(splinters, std::back_inserter(groups));
 }
 
 void Knowledge::release(Lanes lanes, Clock &clock) {

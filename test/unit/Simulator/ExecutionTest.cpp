@@ -70,6 +70,24 @@ TEST_P(Execution, LanesLoopAndBranchApart) {
     EXPECT_EQ(snippet.getOutput<int>(size_t{16} * lane), lane % 2 ? -a : a);
 }
 
+TEST_P(Execution, InactiveLanesMayHoldAnything) {
+  // The loaded values take over the registers of the wide ones.
+  Snippet snippet{R"(
+    %wide = vector.broadcast %in : i64 to vector<8xi64>
+    %unused = arith.addi %wide, %wide : vector<8xi64>
+    scf.if %first {
+      %half = qthread.load %in : i64 -> f16
+      %byte = qthread.load %in : i64 -> i8
+      %a = arith.extf %half : f16 to f32
+      %b = arith.uitofp %byte : i8 to f32
+      %r = vector.from_elements %a, %b : vector<2xf32>
+      qthread.store %r, %out : vector<2xf32>, i64
+    })"};
+  run(snippet);
+  EXPECT_EQ(snippet.getOutput<float>(0), 0x201p-24);
+  EXPECT_EQ(snippet.getOutput<float>(4), 1);
+}
+
 TEST_P(Execution, WarpOpsAgreeOnOneLane) {
   Snippet snippet{.body = R"(
     %leader = qthread.uniform %tid
