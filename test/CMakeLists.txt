@@ -17,4 +17,5 @@ endforeach()
 
 qgemm_add_subdirectories(unit/*)
 qgemm_add_subdirectories(device)
+qgemm_add_subdirectories(device/*)
 qgemm_add_subdirectories(fuzz)

@@ -1,0 +1,2 @@
+target_sources(QGemmDeviceTests PRIVATE
+  AccumulationTest.cpp CalibrationTest.cpp MutationTest.cpp PropertyTest.cpp Trial.cpp)

@@ -1,0 +1,85 @@
+//===- CalibrationTest.cpp - The simulator gives the H100's bits ----------===//
+
+#include "Trial.h"
+
+#include "qgemm/Simulator/Simulator.h"
+
+using namespace qgemm;
+using namespace qgemm::test;
+
+static void compare(const std::shared_ptr<const Compilation> &kernel,
+                    const Operands &operands) {
+  ASSERT_VALUE(simulated, runKernel(*createSimulator(), kernel, operands));
+  ASSERT_VALUE(real, runKernel(getDevice(), kernel, operands));
+  EXPECT_TRUE(haveSameBits(simulated, real));
+}
+
+namespace {
+
+/// Codes with the bits of `set` set and those outside `mask` clear, but for
+/// one in `rarity` that can be anything.
+struct Distribution {
+  const char *name;
+  uint8_t mask;
+  uint8_t set = 0;
+  uint64_t rarity = UINT64_MAX;
+};
+
+} // namespace
+
+static constexpr std::array distributions{
+    Distribution{"finite", 0xFE},
+    Distribution{"positive", 0x7B},
+    Distribution{"subnormal", 0x87},
+    Distribution{"near one, and so summed exactly", 0x8F, 0x30},
+    Distribution{"largest", 0x06, 0x78},
+    Distribution{"mostly zero, a few NaN", 0x80, 0, 8},
+    Distribution{"small with outliers", 0x9F, 0, 16}};
+
+static void fill(const Matrix &codes, Distribution distribution,
+                 uint64_t seed) {
+  for (auto [index, code] : llvm::enumerate(codes.getBytes())) {
+    uint64_t bits = scramble(seed << 32 | index);
+    code = (bits >> 8) % distribution.rarity == 0
+               ? bits
+               : (bits & distribution.mask) | distribution.set;
+  }
+}
+
+TEST(Calibration, Fp8SumsMatchBitForBit) {
+  SKIP_WITHOUT_GPU("to compare the simulator with");
+  // Unscaled, unpromoted and unrounded: the tensor cores' own sums.
+  for (int64_t k : {32, 64, 512}) {
+    Trial trial{.problem = {},
+                .m = 128,
+                .options = {.schedule = "promote = 0, split_k = 1"}};
+    trial.problem.n = 128;
+    trial.problem.k = k;
+    trial.problem.output = ElementType::F32;
+    trial.problem.fastAccumulation = true;
+    ASSERT_VALUE(kernel, trial.compile());
+    ASSERT_VALUE(operands, Operands::create(trial.problem, trial.m));
+    uint64_t seed = 0;
+    for (Distribution a : distributions) {
+      for (Distribution b : distributions) {
+        SCOPED_TRACE(
+            llvm::formatv("K = {0}, {1} x {2}", k, a.name, b.name).str());
+        fill(operands[Operand::A], a, ++seed);
+        fill(operands[Operand::B], b, ++seed);
+        compare(kernel, operands);
+      }
+    }
+  }
+}
+
+TEST(Calibration, RandomKernelsMatchBitForBit) {
+  SKIP_WITHOUT_GPU("to compare the simulator with");
+  for (uint64_t seed = 0; seed < 64; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    ASSERT_VALUE(trial, Trial::draw(seed));
+    SCOPED_TRACE(trial.describe());
+    ASSERT_VALUE(kernel, trial.compile());
+    ASSERT_VALUE(operands, makeRandomOperands(trial.problem, trial.m, seed));
+    compare(kernel, operands);
+  }
+}

@@ -1,0 +1,141 @@
+//===- MutationTest.cpp - The simulator misses no wait, fence or barrier --===//
+//
+// Takes each such op out of a good kernel in turn. A wrong result would not be
+// enough: the simulator must name a fault.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Trial.h"
+
+#include "QThread/QThread.h"
+#include "qgemm/Simulator/Fault.h"
+#include "qgemm/Simulator/Simulator.h"
+
+using namespace qgemm;
+using namespace qgemm::test;
+using namespace qgemm::qthread;
+
+namespace {
+struct GoodKernel {
+  friend std::ostream &operator<<(std::ostream &stream,
+                                  const GoodKernel &kernel) {
+    return stream << kernel.schedule;
+  }
+
+  std::string name;
+  Problem problem;
+  int64_t m;
+  std::string schedule;
+  /// One name for each op that others make unnecessary.
+  std::vector<std::string> redundant;
+};
+} // namespace
+
+static std::vector<GoodKernel> listGoodKernels() {
+  // The multiplying warps write only after the loading warps have waited.
+  const std::string consumerWait = "qthread.grid.wait";
+  // The last, in a warp that has already waited for each tile of codes.
+  const std::string finalWait = "qthread.cp_async.wait";
+  // Before the release of a slot that only wgmma has read.
+  const std::string codesRelease = "qthread.sync";
+  // The second in a row, with no register touched since the first.
+  const std::string secondFence = "qthread.wgmma.fence";
+
+  auto block = [](int64_t n, int64_t k) {
+    return findScheme("fp8-block")->getProblem(n, k);
+  };
+  Problem rowMajor = block(32, 384);
+  rowMajor.a.scale->blocking.columnMajor = false;
+  Problem biased = findScheme("fp8")->getProblem(32, 384);
+  biased.bias = ElementType::F32;
+  const std::string plain = "tile = [64, 32, 128], swap = false, split_k = 1, "
+                            "multicast = none, store_buffers = 0";
+  return {
+      {"StagedStores",
+       block(64, 384),
+       256,
+       "tile = [128, 64, 128], swap = false, warpgroups = 2, split_k = 1, "
+       "multicast = none, store_buffers = 1",
+       {consumerWait}},
+      {"Multicast",
+       block(64, 384),
+       256,
+       "tile = [64, 64, 128], swap = false, multicast = b, store_buffers = 0",
+       {consumerWait}},
+      {"SplitK",
+       block(128, 768),
+       16,
+       "tile = [16, 64, 128], swap = true, split_k = 2, store_buffers = 0",
+       {consumerWait}},
+      {"OverlappedMmas",
+       block(32, 768),
+       128,
+       "tile = [64, 32, 256], swap = false, partials = 2, split_k = 1, "
+       "multicast = none, store_buffers = 0",
+       {consumerWait, secondFence}},
+      {"UnalignedCodes", block(32, 388), 128, plain, {consumerWait, finalWait}},
+      {"RowMajorScales", rowMajor, 128, plain, {consumerWait}},
+      {"EpilogueScales", biased, 320, plain, {consumerWait, codesRelease}}};
+}
+
+static std::vector<mlir::Operation *>
+findSynchronisation(const Compilation &kernel) {
+  std::vector<mlir::Operation *> ops;
+  kernel.getThreadKernel()->walk([&](mlir::Operation *op) {
+    if (llvm::isa<SyncOp, FenceOp, GridWaitOp, BarrierInitOp, BarrierArriveOp,
+                  BarrierArriveRemoteOp, BarrierWaitOp, CopyAsyncArriveOp,
+                  CopyAsyncWaitOp, TmaCommitOp, TmaWaitOp, WgmmaFenceOp,
+                  WgmmaCommitOp, WgmmaWaitOp>(op))
+      ops.push_back(op);
+  });
+  return ops;
+}
+
+/// Tries each timing of copies, with one cluster so that it takes many tiles.
+static bool findsFault(const std::shared_ptr<const Compilation> &kernel,
+                       const Operands &operands) {
+  for (uint64_t seed : {0, 1, 2}) {
+    llvm::Expected<Matrix> output =
+        runKernel(*createSimulator({.seed = seed, .residentClusters = 1}),
+                  kernel, operands);
+    if (output)
+      continue;
+    EXPECT_TRUE(output.errorIsA<sim::Fault>());
+    llvm::consumeError(output.takeError());
+    return true;
+  }
+  return false;
+}
+
+using Mutation = testing::TestWithParam<GoodKernel>;
+
+TEST_P(Mutation, EachRemovedOpIsNoticed) {
+  const GoodKernel &good = GetParam();
+  Trial trial{
+      good.problem,
+      good.m,
+      {.expectedM = good.m, .schedule = good.schedule + ", stages = 2"}};
+  ASSERT_VALUE(operands, makeRandomOperands(trial.problem, trial.m));
+  ASSERT_VALUE(intact, trial.compile());
+  ASSERT_FALSE(findsFault(intact, operands));
+
+  size_t count = findSynchronisation(*intact).size();
+  ASSERT_GT(count, 10U);
+  std::vector<std::string> unnoticed;
+  for (size_t index = 0; index < count; ++index) {
+    ASSERT_VALUE(mutant, trial.compile());
+    mlir::Operation *op = findSynchronisation(*mutant)[index];
+    std::string name = op->getName().getStringRef().str();
+    if (auto wait = llvm::dyn_cast<WgmmaWaitOp>(op))
+      wait->replaceAllUsesWith(wait.getAccumulators());
+    op->erase();
+    if (!findsFault(mutant, operands))
+      unnoticed.push_back(name);
+  }
+  EXPECT_THAT(unnoticed, testing::IsSubsetOf(good.redundant));
+  llvm::outs() << count - unnoticed.size() << " of " << count << " noticed\n";
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernels, Mutation,
+                         testing::ValuesIn(listGoodKernels()),
+                         [](const auto &info) { return info.param.name; });

@@ -1,0 +1,141 @@
+//===- Trial.cpp - One product with one schedule --------------------------===//
+
+#include "Trial.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <random>
+
+using namespace qgemm;
+using namespace qgemm::test;
+using llvm::Expected;
+
+namespace {
+
+/// The standard's distributions differ between libraries; its engines do not.
+class Dice {
+public:
+  explicit Dice(uint64_t seed) : engine(seed) {}
+
+  int64_t below(int64_t limit) {
+    return static_cast<int64_t>(engine() % limit);
+  }
+  bool oneIn(int64_t count) { return below(count) == 0; }
+  template <typename T>
+  T pick(std::initializer_list<T> choices) {
+    return choices.begin()[below(std::ssize(choices))];
+  }
+
+private:
+  std::mt19937_64 engine;
+};
+
+} // namespace
+
+static int64_t drawExtent(Dice &dice, int64_t most) {
+  int64_t extent = 1 + dice.below(dice.oneIn(5) ? 24 : most);
+  return llvm::alignTo(extent, dice.pick({1, 4, 16, 16, 128}));
+}
+
+static ElementType drawFloatType(Dice &dice) {
+  return dice.pick({ElementType::BF16, ElementType::F16, ElementType::F32});
+}
+
+/// An origin is a multiple of `step`.
+static BlockAxis drawAxis(Dice &dice, std::initializer_list<int64_t> sizes,
+                          int64_t step) {
+  BlockAxis axis{dice.pick(sizes)};
+  if (!axis.isWhole() && dice.oneIn(5))
+    axis.origin = dice.below(axis.size) / step * step;
+  return axis;
+}
+
+static Format drawFormat(Dice &dice, std::initializer_list<int64_t> rowSizes,
+                         bool changesAlongK) {
+  Format format;
+  if (dice.oneIn(12))
+    return format;
+  Scale &scale = format.scale.emplace();
+  scale.type = dice.oneIn(3) ? drawFloatType(dice) : ElementType::F32;
+  scale.blocking.rows = drawAxis(dice, rowSizes, 1);
+  if (changesAlongK)
+    scale.blocking.columns =
+        drawAxis(dice, {128, 128, 128, 32, 64, 256, BlockAxis::whole}, 32);
+  scale.blocking.columnMajor = dice.oneIn(2);
+  if (dice.oneIn(6))
+    format.outerScale = Scale{drawFloatType(dice), Blocking{}};
+  return format;
+}
+
+static Problem drawProblem(Dice &dice) {
+  Problem problem;
+  problem.n = drawExtent(dice, 400);
+  problem.k = drawExtent(dice, 1200);
+  bool changesAlongK = !dice.oneIn(3);
+  problem.a =
+      drawFormat(dice, {1, 1, 1, 1, 128, BlockAxis::whole}, changesAlongK);
+  problem.b =
+      drawFormat(dice, {128, 128, 128, 64, 1, BlockAxis::whole}, changesAlongK);
+  if (dice.oneIn(3))
+    problem.bias = drawFloatType(dice);
+  problem.output = drawFloatType(dice);
+  problem.fastAccumulation = !changesAlongK && dice.oneIn(3);
+  problem.constantWeights = dice.oneIn(2);
+  for (Operand operand : problem.getOperands())
+    if (dice.oneIn(8))
+      problem.alignments[static_cast<size_t>(operand)] =
+          std::max(dice.pick({1, 4, 16}),
+                   getByteWidth(problem.getStorage(operand, 1).type));
+  return problem;
+}
+
+/// Some of the knobs for which the search would try only one value.
+static std::string drawKnobs(Dice &dice) {
+  std::vector<std::string> knobs;
+  auto sometimes = [&](const char *name, auto value) {
+    if (dice.oneIn(2))
+      knobs.push_back(llvm::formatv("{0} = {1}", name, value));
+  };
+  sometimes("stages", dice.pick({2, 3}));
+  sometimes("band", dice.pick({1, 2, 3}));
+  sometimes("promote", dice.pick({32, 64, 128, 128}));
+  sometimes("stream", true);
+  return llvm::join(knobs, ", ");
+}
+
+Expected<Trial> Trial::draw(uint64_t seed) {
+  Dice dice(seed);
+  Trial trial{
+      .problem = drawProblem(dice), .m = drawExtent(dice, 300), .options = {}};
+  // A kernel must be right for an M that it was not chosen for.
+  trial.options.expectedM = dice.oneIn(4) ? drawExtent(dice, 1000) : trial.m;
+  trial.options.schedule = drawKnobs(dice);
+  Expected<std::vector<std::string>> schedules =
+      rankSchedules(trial.problem, trial.options);
+  if (!schedules)
+    return schedules.takeError();
+  trial.options.schedule =
+      (*schedules)[dice.oneIn(6) ? 0 : dice.below(std::ssize(*schedules))];
+  return trial;
+}
+
+std::string Trial::describe() const {
+  Expected<Source> source = writeSource(problem);
+  return llvm::formatv("\n{0}\n-m {1} --schedule '{2}'",
+                       source ? source->text
+                              : llvm::toString(source.takeError()),
+                       m, options.schedule);
+}
+
+Expected<Matrix> test::runKernel(Device &device,
+                                 std::shared_ptr<const Compilation> kernel,
+                                 const Operands &operands) {
+  Expected<std::unique_ptr<DeviceKernel>> loaded =
+      device.load(std::move(kernel));
+  if (!loaded)
+    return loaded.takeError();
+  return run(**loaded, operands, device);
+}
