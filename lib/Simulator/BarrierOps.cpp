@@ -134,6 +134,7 @@ Error qgemm::sim::executeBarrierArriveRemote(Warp &warp) {
 }
 
 Error qgemm::sim::executeBarrierWait(Warp &warp) {
+  const Instruction &instruction = warp.getInstruction();
   AccessRef access = warp.makeAccess(warp.active);
   llvm::SmallVector<std::pair<Lanes, MBarrier *>> waits;
   for (Lanes lanes : groupByOperands(warp)) {
@@ -148,18 +149,22 @@ Error qgemm::sim::executeBarrierWait(Warp &warp) {
                     warp.getOperand(0, lane));
     if (!barrier)
       return barrier.takeError();
-    if (!barrier->hasEnded(parity)) {
+    bool ended = barrier->hasEnded(parity);
+    if (ended)
+      waits.emplace_back(lanes, &*barrier);
+    if (instruction.opcode == Opcode::BarrierTest) {
+      for (int tester : listLanes(lanes))
+        warp.registers[instruction.results.front()][tester] = ended;
+    } else if (!ended) {
       warp.blocked = true;
       warp.awaitedBarrier = &*barrier;
       return Error::success();
     }
-    waits.emplace_back(lanes, &*barrier);
   }
   warp.awaitedBarrier = nullptr;
   for (auto [lanes, barrier] : waits)
-    if (Error error =
-            barrier->acquire(access->site.withLanes(lanes), warp.knowledge,
-                             warp.getInstruction().flag))
+    if (Error error = barrier->acquire(access->site.withLanes(lanes),
+                                       warp.knowledge, instruction.flag))
       return error;
   return Error::success();
 }

@@ -26,6 +26,8 @@ inline constexpr Time never = std::numeric_limits<Time>::max();
 using BarrierId = uint32_t;
 /// The previous kernel's end is the first phase of an imaginary barrier.
 inline constexpr BarrierId previousKernel = 0;
+/// Each `sync cluster` is a phase of another.
+inline constexpr BarrierId clusterSync = 1;
 
 /// For each of a set of agents, the latest time that is known to have passed.
 class Times {

@@ -169,6 +169,7 @@ std::optional<Encoding> qgemm::sim::encodeWhole(Operation *operation) {
       .Case([](BarrierWaitOp op) {
         return Encoding(Opcode::BarrierWait, 0, op.getCluster());
       })
+      .Case([](BarrierTestOp) { return Opcode::BarrierTest; })
       .Case([](TmaLoadOp op) {
         return Encoding(Opcode::TmaLoad, op.getMulticast());
       })

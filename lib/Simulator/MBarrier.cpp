@@ -27,6 +27,13 @@ void MBarrier::fenceInit(const Knowledge &knowledge, Lanes lanes) {
         std::min(initFence->threadTime, knowledge.getTime());
 }
 
+void MBarrier::publishInit(const Knowledge &knowledge, Time phase) {
+  if (knowledge.getWarp() != init->warp || initFence->threadTime == never)
+    return;
+  initFence->barrier = clusterSync;
+  initFence->barrierTime = std::min(initFence->barrierTime, phase);
+}
+
 Error MBarrier::checkInitialised(const Accessor &user, bool remote) const {
   auto fault = [&](FaultKind kind, const char *what) {
     return user.getSite().fault(kind, getName() + what,
@@ -34,13 +41,14 @@ Error MBarrier::checkInitialised(const Accessor &user, bool remote) const {
   };
   for (int index : listLanes(user.lanes)) {
     Lanes lane = onlyLane(index);
-    if (!user.knowledge.isAfter(lane, *init, initLane))
-      return fault(FaultKind::Race, " may not be initialised yet");
     if (user.knowledge.isAfter(lane, *initFence, initLane))
       continue;
-    if (remote)
-      return fault(FaultKind::MissingFence,
-                   " is used by another block with no mbarrier_init fence");
+    if (remote || !user.knowledge.isAfter(lane, *init, initLane))
+      return initFence->threadTime == never
+                 ? fault(FaultKind::MissingFence,
+                         " may not be initialised yet: no mbarrier_init fence "
+                         "shows it")
+                 : fault(FaultKind::Race, " may not be initialised yet");
     if (user.access->proxy == Access::Proxy::Async &&
         !user.knowledge.isFencedAfter(lane, *init, initLane))
       return fault(

@@ -29,6 +29,8 @@ public:
 
   /// Notes an `mbarrier_init` fence by these lanes.
   void fenceInit(const Knowledge &knowledge, Lanes lanes);
+  /// Notes a warp's arrival at this phase of `clusterSync`.
+  void publishInit(const Knowledge &knowledge, Time phase);
   /// Fails unless the initialisation is visible to `user`.
   llvm::Error checkInitialised(const Accessor &user, bool remote) const;
 

@@ -64,7 +64,7 @@ struct RegisterState {
 struct Rendezvous {
   int expected = 0;
   int arrived = 0;
-  uint64_t generation = 0;
+  Time generation = 0;
   Clock pending;
   Clock ended;
 
@@ -89,7 +89,7 @@ struct Warp {
   /// An op that cannot finish sets this, and is executed again later.
   bool blocked = false;
   const MBarrier *awaitedBarrier = nullptr;
-  std::optional<uint64_t> awaitedGeneration;
+  std::optional<Time> awaitedGeneration;
 
   std::vector<LaneValues> registers;
   std::vector<RegisterState> registerStates;
@@ -169,7 +169,7 @@ public:
   int id;
   std::deque<Block> blocks;
   Rendezvous rendezvous;
-  BarrierId lastBarrier = previousKernel;
+  BarrierId lastBarrier = clusterSync;
 
 private:
   enum class Timing : uint8_t { Random, Early, Late };

@@ -14,7 +14,8 @@ namespace qgemm::sim {
 
 // SyncOps.cpp
 llvm::Error executeSyncWarp(Warp &warp);
-llvm::Error executeSync(Warp &warp, Rendezvous &rendezvous);
+llvm::Error executeSyncBlock(Warp &warp);
+llvm::Error executeSyncCluster(Warp &warp);
 llvm::Error executeSetRegisters(Warp &warp);
 void executeGridWait(Warp &warp);
 llvm::Error executeExit(Warp &warp);
@@ -24,6 +25,7 @@ llvm::Error executeBarrierInit(Warp &warp);
 void executeFenceBarrierInit(Warp &warp);
 llvm::Error executeBarrierArrive(Warp &warp);
 llvm::Error executeBarrierArriveRemote(Warp &warp);
+/// Also `mbarrier.test`.
 llvm::Error executeBarrierWait(Warp &warp);
 /// The block of this rank, which must still be running.
 llvm::Expected<Block &> findBlock(Warp &warp, const Site &site, uint64_t rank);

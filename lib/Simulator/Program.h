@@ -121,7 +121,8 @@ enum class Opcode : uint8_t {
   BarrierArrive, // value: the bytes to expect
   BarrierArriveRemote,
   BarrierWait, // flag: cluster scope
-  TmaLoad,     // value: the multicast mask. A map's register holds its index.
+  BarrierTest,
+  TmaLoad, // value: the multicast mask. A map's register holds its index.
   TmaStore,
   TmaCommit,
   TmaWait, // value: the groups that may stay pending

@@ -24,11 +24,13 @@ Error qgemm::sim::executeSyncWarp(Warp &warp) {
   return Error::success();
 }
 
-Error qgemm::sim::executeSync(Warp &warp, Rendezvous &rendezvous) {
+/// `publish` adds to `rendezvous.pending` when the warp arrives.
+static Error meet(Warp &warp, Rendezvous &rendezvous,
+                  llvm::function_ref<void()> publish) {
   if (!warp.awaitedGeneration) {
     if (Error error = warp.converge())
       return error;
-    warp.knowledge.release(allLanes, rendezvous.pending);
+    publish();
     warp.awaitedGeneration = rendezvous.generation + 1;
     ++rendezvous.arrived;
     rendezvous.endIfComplete();
@@ -39,6 +41,23 @@ Error qgemm::sim::executeSync(Warp &warp, Rendezvous &rendezvous) {
     warp.knowledge.acquire(allLanes, rendezvous.ended);
   }
   return Error::success();
+}
+
+Error qgemm::sim::executeSyncBlock(Warp &warp) {
+  Rendezvous &rendezvous = warp.block.rendezvous;
+  return meet(warp, rendezvous,
+              [&] { warp.knowledge.release(allLanes, rendezvous.pending); });
+}
+
+Error qgemm::sim::executeSyncCluster(Warp &warp) {
+  // The arrival is relaxed: it releases only fenced initialisations.
+  Rendezvous &rendezvous = warp.block.cluster.rendezvous;
+  return meet(warp, rendezvous, [&] {
+    Time phase = rendezvous.generation + 1;
+    rendezvous.pending.known.barriers.raise(clusterSync, phase);
+    for (auto &[offset, barrier] : warp.block.barriers)
+      barrier.publishInit(warp.knowledge, phase);
+  });
 }
 
 Error qgemm::sim::executeSetRegisters(Warp &warp) {

@@ -220,9 +220,9 @@ static Error execute(Warp &warp, const Instruction &instruction) {
   case Opcode::SyncWarp:
     return executeSyncWarp(warp);
   case Opcode::SyncBlock:
-    return executeSync(warp, warp.block.rendezvous);
+    return executeSyncBlock(warp);
   case Opcode::SyncCluster:
-    return executeSync(warp, cluster.rendezvous);
+    return executeSyncCluster(warp);
   case Opcode::FenceAsyncProxy:
     warp.knowledge.fenceAsyncProxy(warp.active);
     break;
@@ -256,6 +256,7 @@ static Error execute(Warp &warp, const Instruction &instruction) {
   case Opcode::BarrierArriveRemote:
     return executeBarrierArriveRemote(warp);
   case Opcode::BarrierWait:
+  case Opcode::BarrierTest:
     return executeBarrierWait(warp);
   case Opcode::TmaLoad:
     return executeTmaLoad(warp);

@@ -105,6 +105,17 @@ TEST_P(Execution, WarpOpsAgreeOnOneLane) {
   EXPECT_EQ(elected, 2);
 }
 
+TEST_P(Execution, ATestTellsWhetherAWaitWouldPass) {
+  Snippet snippet{initBarrier + R"(
+    %parity = arith.andi %tid, %c1 : i32
+    %passed = qthread.mbarrier.test %s16384, %parity
+    %r = arith.select %passed, %c7, %c9 : i32
+    qthread.store %r, %myOut : i32, i64)"};
+  run(snippet);
+  EXPECT_EQ(snippet.getOutput<int>(0), 9);
+  EXPECT_EQ(snippet.getOutput<int>(16), 7);
+}
+
 TEST_P(Execution, TmaSwizzlesChunks) {
   // Which chunk of the box each chunk of shared memory holds, in the fourth
   // line of 128 bytes.

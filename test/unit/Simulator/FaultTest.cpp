@@ -134,6 +134,34 @@ TEST(Fault, LanesOfAWarpRace) {
               "race", "is read while it may still be being written");
 }
 
+TEST(Fault, AClusterSyncOrdersNoStores) {
+  expectFault({R"(
+    qthread.store %tid, %mine : i32, i32
+    qthread.sync cluster
+    << qthread.sync block >>
+    %r = qthread.load %s0 : i32 -> i32)"},
+              "race");
+}
+
+TEST(Fault, ABarrierIsUsedBeforeItsInitialisationIsShown) {
+  expectFault({R"(
+    scf.if %first { qthread.mbarrier.init %s0, 1  qthread.fence mbarrier_init }
+    << qthread.sync cluster >>
+    qthread.mbarrier.wait %s0, %c1)"},
+              "race", "may not be initialised yet");
+}
+
+TEST(Fault, OnlyATestThatPassesCountsAsAWait) {
+  expectFault({initBarrier + R"(
+    scf.if %first {
+      qthread.store %tid, %s0 : i32, i32
+      << qthread.mbarrier.arrive %s16384 >>
+    }
+    %passed = qthread.mbarrier.test %s16384, %c0
+    %r = qthread.load %s0 : i32 -> i32)"},
+              "race");
+}
+
 TEST(Fault, CopyIsReadBeforeItsWait) {
   expectFault({R"(
     qthread.cp_async %myIn to %mine, %c16 of 16
