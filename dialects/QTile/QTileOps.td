@@ -295,6 +295,11 @@ def QTile_RingWaitOp : QTile_RingOp<"wait"> {
   let summary = "Waits until the slot is full";
 }
 
+def QTile_RingPeekOp : QTile_RingOp<"peek"> {
+  let summary = "Whether the slot is full already, so that it needs no `wait`";
+  let results = (outs I1:$result);
+}
+
 def QTile_RingReleaseOp : QTile_RingOp<"release"> {
   let summary = "Says that this warp has finished reading the slot";
 }

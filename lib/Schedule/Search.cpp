@@ -154,7 +154,7 @@ void Search::chooseStagesAndOrder() {
   int64_t tilesM = llvm::divideCeil(m, candidate.getWorkRows());
   candidate.band = given.getBand().value_or(
       std::min<int64_t>(tilesM, 2048 / candidate.getWorkRows()));
-  candidate.stream = getFlag(given.getStream()).value_or(false);
+  candidate.stream = getFlag(given.getStream()).value_or(tilesM == 1);
   timed.emplace_back(estimateMicroseconds(problem, m, candidate), candidate);
 }
 

@@ -63,10 +63,9 @@ static void optimize(Module &module, TargetMachine &machine) {
   builder.crossRegisterProxies(loops, functions, callGraphs, modules);
 
   // The loops already have their final shape, so only clean-ups are wanted.
-  // Hoisting is left to ptxas, which knows how many registers are free.
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(
-      passes, "function(scalarizer,early-cse,simplifycfg,"
+      passes, "function(scalarizer,early-cse,simplifycfg,loop-mssa(licm),"
               "instcombine<no-verify-fixpoint>,early-cse<memssa>,adce)"));
   passes.run(module, modules);
 }

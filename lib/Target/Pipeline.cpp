@@ -29,6 +29,7 @@ void qgemm::addKernelPasses(OpPassManager &functions,
   functions.addPass(createPipelinePass());
   functions.addPass(createWarpSpecializePass());
   functions.addPass(createOverlapMmaPass());
+  functions.addPass(createLookAheadPass());
   functions.addPass(createCanonicalizerPass());
   functions.addPass(createPlanSharedMemoryPass());
   functions.addPass(createTileToThreadPass());

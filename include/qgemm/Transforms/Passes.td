@@ -96,6 +96,15 @@ def OverlapMmaPass : QGemm_Pass<"overlap-mma"> {
   }];
 }
 
+def LookAheadPass : QGemm_Pass<"look-ahead"> {
+  let summary = "Checks for the next slot while the tensor cores are busy";
+  let description = [{
+    Even a wait that passes at once delays the next product. Each trip peeks at
+    the next trip's slot before its last `mma.wait`, and waits only if that slot
+    was not yet full.
+  }];
+}
+
 def PlanSharedMemoryPass : QGemm_Pass<"plan-shared-memory"> {
   let summary = "Gives tiles and barriers their offsets in shared memory";
 }

@@ -64,6 +64,17 @@ Value Emitter::pack(ValueRange elements) {
   return vector::FromElementsOp::create(*this, type, elements);
 }
 
+// The hardware would serialise the lanes, with a fence for each.
+void Emitter::initBarriers(Integer first, int count, uint32_t arrivals) {
+  emitIf(*this, Integer(*this, frame.warp).equals(0), [&] {
+    emitElected([&] {
+      for (int index = 0; index < count; ++index)
+        qthread::BarrierInitOp::create(
+            *this, first + index * hopper::barrierBytes, arrivals);
+    });
+  });
+}
+
 void Emitter::emitElected(function_ref<void()> body) {
   emitIf(*this, qthread::ElectOp::create(*this), body);
 }

@@ -62,6 +62,9 @@ public:
   llvm::SmallVector<mlir::Value> unpack(mlir::Value vector);
   mlir::Value pack(mlir::ValueRange elements);
 
+  /// Has one thread of the block initialise `count` neighbouring barriers.
+  void initBarriers(Integer first, int count, uint32_t arrivals);
+
   /// Emits `body` for one lane of the warp, always the same.
   void emitElected(llvm::function_ref<void()> body);
   /// Emits `body` for `first`, `first + step` and so on, below `end`.

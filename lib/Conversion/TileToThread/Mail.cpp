@@ -23,10 +23,7 @@ static Integer getParcelAddress(Emitter &emit, Value buffer, int64_t index) {
 static Value lowerCreate(Emitter &emit, MailboxCreateOp op,
                          MailboxCreateOp::Adaptor /*in*/) {
   Integer mailboxes = emit(emit.frame.sharedBase) + op.getOffsetAttr().getInt();
-  Integer thread = emit(emit.frame.thread);
-  emitIf(emit, thread < op.getType().getCount(), [&] {
-    qthread::BarrierInitOp::create(emit, mailboxes + thread * barrierBytes, 1);
-  });
+  emit.initBarriers(mailboxes, op.getType().getCount(), /*arrivals=*/1);
   return mailboxes;
 }
 

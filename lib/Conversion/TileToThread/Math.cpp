@@ -107,29 +107,47 @@ static Value lowerPin(Emitter &emit, PinOp /*op*/, PinOp::Adaptor in) {
   return qthread::PinOp::create(emit, in.getValue());
 }
 
-/// Describes to `wgmma` the K-major tile whose first row is at `address`, from
-/// column `k`. The low word is an address in units of 16 bytes; the high word
-/// has the distance between groups of 8 rows, and the swizzle.
-static Value describe(SharedType tile, Integer address, int64_t k) {
+/// Descriptors count addresses in units of 16 bytes.
+static constexpr int64_t descriptorUnit = 16;
+
+/// Where `row` of `tile` lies, in a descriptor's terms. The slot comes in last,
+/// so that one instruction separates it from the first `wgmma`.
+static Integer locateRow(Emitter &emit, TypedValue<SharedType> tile,
+                         Integer row) {
   constexpr int64_t addressMask = 0x3FFFF;
+  auto view = tile.getDefiningOp<ViewOp>();
+  Integer base = emit.getLowered(view ? view.getArray() : tile);
+  Integer start = ((base + row * tile.getType().getSwizzle()) & addressMask) /
+                  descriptorUnit;
+  if (!view)
+    return start;
+  return start + emit.getLowered(view.getIndex()) *
+                     (tile.getType().getTileStride() / descriptorUnit);
+}
+
+/// Describes to `wgmma` the K-major rows from `start`, at column `k`. The high
+/// word has the distance between groups of 8 rows, and the swizzle.
+static Value describe(SharedType tile, Integer start, int64_t k) {
   int64_t swizzle = tile.getSwizzle();
   int64_t slab = tile.getSlabColumns();
   int64_t offset =
       k / slab * tile.getRows() * swizzle + k % slab * tile.getElementBytes();
   uint64_t mode = 1 + llvm::Log2_64(hopper::slabBytes / swizzle);
-  return ((address & addressMask) / 16 + offset / 16).widen() |
-         (static_cast<uint64_t>(8 * swizzle / 16) << 32 | mode << 62);
+  return (start + offset / descriptorUnit).widen() |
+         (static_cast<uint64_t>(8 * swizzle / descriptorUnit) << 32 |
+          mode << 62);
 }
 
 static Value lowerIssue(Emitter &emit, MmaIssueOp op, MmaIssueOp::Adaptor in) {
   SharedType lhs = op.getLhs().getType();
   SharedType rhs = op.getRhs().getType();
-  Integer rows = emit(in.getRow()) * lhs.getSwizzle() + in.getLhs();
+  Integer lhsStart = locateRow(emit, op.getLhs(), emit(in.getRow()));
+  Integer rhsStart = locateRow(emit, op.getRhs(), emit(0));
   Value sum = in.getAccumulator();
   qthread::WgmmaFenceOp::create(emit);
   for (int64_t k = op.getBegin(); k < op.getEnd(); k += hopper::mmaDepth) {
-    Value left = describe(lhs, rows, k);
-    Value right = describe(rhs, emit(in.getRhs()), k);
+    Value left = describe(lhs, lhsStart, k);
+    Value right = describe(rhs, rhsStart, k);
     sum = qthread::WgmmaOp::create(emit, getRegisterType(op.getType()), left,
                                    right, sum,
                                    op.getOverwrite() && k == op.getBegin(),

@@ -1,7 +1,7 @@
 //===- Rings.cpp - Tiles and rings as addresses and barriers --------------===//
 //
-// A ring is its full barriers followed by its empty ones. A cursor counts
-// modulo twice the depth, which gives both the slot and the trip's parity.
+// A ring is its full barriers followed by its empty ones. A cursor is twice
+// its slot plus the trip's parity, which the uniform datapath can take apart.
 //
 //===----------------------------------------------------------------------===//
 
@@ -30,21 +30,21 @@ public:
       : ring(emit(in.getRing())), cursor(emit(in.getCursor())),
         depth(op.getRing().getType().getDepth()) {}
 
-  Integer getSlot() const {
-    return (cursor < depth).select(cursor, cursor - depth);
+  Integer getSlot() const { return cursor / 2; }
+  Integer getParity() const { return cursor % 2; }
+  Integer getNext() const {
+    Integer next = cursor + 2;
+    return (next < 2 * depth).select(next, getParity() ^ 1);
   }
+
   Integer getFullBarrier() const { return ring + getSlot() * barrierBytes; }
   Integer getEmptyBarrier() const {
     return getFullBarrier() + depth * barrierBytes;
   }
 
-  void waitUntilFull(Emitter &emit) const {
-    Integer parity = (cursor >= depth).widen();
-    qthread::BarrierWaitOp::create(emit, getFullBarrier(), parity);
-  }
   /// The first trip waits for parity 1, which a new barrier passes.
   void waitUntilEmpty(Emitter &emit) const {
-    Integer parity = (cursor < depth).widen();
+    Integer parity = getParity() ^ 1;
     qthread::BarrierWaitOp::create(emit, getEmptyBarrier(), parity);
   }
 
@@ -59,14 +59,9 @@ static Value lowerCreate(Emitter &emit, RingCreateOp op,
                          RingCreateOp::Adaptor /*in*/) {
   Integer ring = emit(emit.frame.sharedBase) + op.getOffsetAttr().getInt();
   int depth = op.getType().getDepth();
-  Integer thread = emit(emit.frame.thread);
-  emitIf(emit, thread < depth, [&] {
-    Integer full = ring + thread * barrierBytes;
-    qthread::BarrierInitOp::create(emit, full,
-                                   emit.frame.fillArrivals.lookup(op));
-    qthread::BarrierInitOp::create(emit, full + depth * barrierBytes,
-                                   op.getReaders() * op.getBlocks());
-  });
+  emit.initBarriers(ring, depth, emit.frame.fillArrivals.lookup(op));
+  emit.initBarriers(ring + depth * barrierBytes, depth,
+                    op.getReaders() * op.getBlocks());
   return ring;
 }
 
@@ -76,9 +71,7 @@ static Value lowerSlot(Emitter &emit, RingSlotOp op, RingSlotOp::Adaptor in) {
 
 static Value lowerAdvance(Emitter &emit, RingAdvanceOp op,
                           RingAdvanceOp::Adaptor in) {
-  Integer next = emit(in.getCursor()) + 1;
-  return next.differsFrom(2 * op.getRing().getType().getDepth())
-      .select(next, 0);
+  return Position(emit, op, in).getNext();
 }
 
 static void lowerFill(Emitter &emit, RingFillOp op, RingFillOp::Adaptor in) {
@@ -88,7 +81,15 @@ static void lowerFill(Emitter &emit, RingFillOp op, RingFillOp::Adaptor in) {
 }
 
 static void lowerWait(Emitter &emit, RingWaitOp op, RingWaitOp::Adaptor in) {
-  Position(emit, op, in).waitUntilFull(emit);
+  Position position(emit, op, in);
+  Integer barrier = position.getFullBarrier();
+  qthread::BarrierWaitOp::create(emit, barrier, position.getParity());
+}
+
+static Value lowerPeek(Emitter &emit, RingPeekOp op, RingPeekOp::Adaptor in) {
+  Position position(emit, op, in);
+  Integer barrier = position.getFullBarrier();
+  return qthread::BarrierTestOp::create(emit, barrier, position.getParity());
 }
 
 static void lowerRelease(Emitter &emit, RingReleaseOp op,
@@ -107,13 +108,16 @@ static void lowerRelease(Emitter &emit, RingReleaseOp op,
 
 static void lowerDrain(Emitter &emit, RingDrainOp op, RingDrainOp::Adaptor in) {
   Position position(emit, op, in);
-  emit.emitLoop(emit(0), position.depth, 1, [&](Integer ahead) {
-    position.cursor = (ahead + in.getCursor()) % (2 * position.depth);
+  Integer next = position.getSlot();
+  Integer parity = position.getParity();
+  // The slots before the cursor's are one trip ahead.
+  emit.emitLoop(emit(0), position.depth, 1, [&](Integer slot) {
+    position.cursor = slot * 2 + (parity ^ (slot < next).widen());
     position.waitUntilEmpty(emit);
   });
 }
 
 void qgemm::addRingLowerings(TileLowerings &lowerings) {
   lowerings.add(lowerAlloc, lowerView, lowerCreate, lowerSlot, lowerAdvance,
-                lowerFill, lowerWait, lowerRelease, lowerDrain);
+                lowerFill, lowerWait, lowerPeek, lowerRelease, lowerDrain);
 }
