@@ -37,10 +37,11 @@ private:
                            cl::desc("The formats to time (fp8-block)")};
   Flag<std::string> output{"o", cl::value_desc("file"),
                            cl::desc("Also save the results, if all pass")};
-  Flag<unsigned> top{"sweep", cl::value_desc("T"),
-                     cl::desc("Compare schedules quickly: those that are "
-                              "listed, and elsewhere the cost model's best T")};
-  Flag<unsigned> resumeAt{"resume-at", cl::ReallyHidden};
+  NumberFlag<unsigned> top{
+      "sweep", cl::value_desc("T"),
+      cl::desc("Compare schedules quickly: those that are "
+               "listed, and elsewhere the cost model's best T")};
+  NumberFlag<unsigned> resumeAt{"resume-at", cl::ReallyHidden};
 };
 } // namespace
 

@@ -26,7 +26,8 @@ static Expected<std::unique_ptr<MemoryBuffer>> readStream(StringRef path) {
       path == "-" ? fs::getStdinHandle() : fs::openNativeFileForRead(path);
   if (!file)
     return file.takeError();
-  scope_exit close([&] { (void)fs::closeFile(*file); });
+  // Failing to close what was only read loses nothing.
+  scope_exit close([&] { std::ignore = fs::closeFile(*file); });
 
   constexpr size_t limit = size_t{256} << 20;
   std::string text;

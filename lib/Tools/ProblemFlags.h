@@ -38,9 +38,9 @@ private:
 
   Flag<std::string> file;
   Flag<std::string> scheme;
-  Flag<int64_t> m;
-  Flag<int64_t> n;
-  Flag<int64_t> k;
+  NumberFlag<int64_t> m;
+  NumberFlag<int64_t> n;
+  NumberFlag<int64_t> k;
   Flag<ElementType> outDtype;
   Flag<bool> bias;
   Flag<bool> fastAccumulation;

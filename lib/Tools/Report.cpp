@@ -35,7 +35,8 @@ static std::string describe(const Report::Timing &timing) {
                  1e6 * timing.seconds, 1e-12 * throughput.flopsPerSecond,
                  1e-9 * throughput.bytesPerSecond,
                  100 * throughput.shareOfLimit, getLimitName(throughput),
-                 timing.coldWeights ? "" : " (weights this small stay in L2)");
+                 timing.coldWeights ? ""
+                                    : " (weights this small may stay in L2)");
 }
 
 std::string Report::formatText() const {

@@ -37,8 +37,9 @@ private:
                             "the GPU if there is one (default)"),
                  clEnumValN(DeviceChoice::Gpu, "gpu", "the first visible GPU"),
                  clEnumValN(DeviceChoice::Simulator, "sim", "the simulator"))};
-  Flag<uint64_t> seed{"seed", cl::value_desc("number"),
-                      cl::desc("Seeds random operands and the simulator (0)")};
+  NumberFlag<uint64_t> seed{
+      "seed", cl::value_desc("number"),
+      cl::desc("Seeds random operands and the simulator (0)")};
   Flag<std::string> output{"output", cl::value_desc("OUT.safetensors"),
                            cl::desc("Save what the kernel wrote")};
   Flag<bool> json{"json", cl::desc("Print the report as JSON")};

@@ -9,6 +9,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/JSON.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Signals.h"
 #include "llvm/Support/WithColor.h"
@@ -57,6 +58,17 @@ static void replaceAborts() {
   std::signal(SIGXFSZ, SIG_IGN);
 }
 
+/// A diagnostic quotes its source, which may be binary and command a terminal.
+static std::string makePrintable(StringRef message) {
+  std::string text =
+      json::isUTF8(message) ? message.str() : json::fixUTF8(message);
+  for (char &character : text)
+    if (isASCII(character) && !isPrint(character) && character != '\n' &&
+        character != '\t')
+      character = '?';
+  return text;
+}
+
 int qgemm::runTool(int argc, char **argv, StringRef overview,
                    function_ref<Error()> body) {
   replaceAborts();
@@ -69,7 +81,7 @@ int qgemm::runTool(int argc, char **argv, StringRef overview,
     return 0;
   int status = error.isA<RunFailure>() ? runFailed : badInput;
   WithColor::error(errs(), sys::path::filename(argv[0]))
-      << StringRef(toString(std::move(error))).rtrim() << '\n';
+      << makePrintable(StringRef(toString(std::move(error))).rtrim()) << '\n';
   return status;
 }
 

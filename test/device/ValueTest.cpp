@@ -21,7 +21,7 @@ TEST(Values, GoldenCasesGiveTheirExpectedOutput) {
   StringRef folder = std::getenv("QGEMM_GOLDEN_DIR");
   if (folder.empty())
     GTEST_SKIP() << "needs QGEMM_GOLDEN_DIR";
-  for (auto [name, removed] :
+  for (const auto &[name, removed] :
        std::vector<std::pair<StringRef, std::vector<std::string>>>{
            {"fp8_block_gemm", {}},
            {"fp8_block_gemm", {"a_scale"}},
@@ -187,7 +187,7 @@ static double measureError(StringRef scheme, int64_t k, bool fast,
   Check check = Check::compare(Reference::compute(operands),
                                take(run(*kernel, operands)));
   EXPECT_TRUE(check.passed()) << check.describe();
-  std::printf("%s, K = %lld%s: error %.2e\n", scheme.data(),
+  std::printf("%s, K = %lld%s: error %.2e\n", scheme.str().c_str(),
               static_cast<long long>(k), fast ? ", fast" : "", check.error);
   return check.error;
 }

@@ -24,6 +24,19 @@ struct Flag : llvm::cl::opt<T> {
   bool isGiven() const { return this->getNumOccurrences() != 0; }
 };
 
+/// A decimal number. LLVM's own parser would take "010" for eight.
+template <typename T>
+struct NumberFlag : Flag<T> {
+  using Flag<T>::Flag;
+
+private:
+  bool handleOccurrence(unsigned, llvm::StringRef,
+                        llvm::StringRef text) override {
+    return text.getAsInteger(10, this->getValue()) &&
+           this->error("'" + text + "' is not a whole number in range");
+  }
+};
+
 /// Unregisters the flags that LLVM's libraries bring. Call it before making the
 /// tool's own.
 void removeForeignFlags();

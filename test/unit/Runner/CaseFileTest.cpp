@@ -130,7 +130,7 @@ TEST(GoldenCases, EveryLayoutGivesTheExpectedProduct) {
   StringRef folder = std::getenv("QGEMM_GOLDEN_DIR");
   if (folder.empty())
     GTEST_SKIP() << "needs QGEMM_GOLDEN_DIR";
-  for (auto [name, removed] :
+  for (const auto &[name, removed] :
        std::vector<std::pair<StringRef, std::vector<std::string>>>{
            {"fp8_block_gemm", {}},
            {"fp8_block_gemm", {"a_scale"}},
