@@ -70,9 +70,10 @@ def QThread_SyncOp : QThread_Op<"sync"> {
 }
 
 def QThread_FenceOp : QThread_Op<"fence"> {
-  let summary = "Makes this thread's earlier writes visible elsewhere";
+  let summary = "Orders this thread's earlier accesses before others'";
   let description = [{
-    `async_proxy` shows its shared-memory writes to TMA and `wgmma`.
+    `async_proxy` shows its shared-memory writes to TMA and `wgmma`, and finishes
+    its reads before TMA may overwrite them.
     `mbarrier_init` shows the barriers that it initialised to the cluster.
   }];
   let arguments = (ins QThread_FenceKindAttr:$kind);

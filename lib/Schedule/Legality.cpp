@@ -58,19 +58,17 @@ SharedFootprint qgemm::getSharedFootprint(const Problem &problem,
 int qgemm::countSpareRegisters(const Problem &problem,
                                const Schedule &schedule) {
   int width = schedule.getWidth();
-  int sums =
-      schedule.countFragments() + (schedule.promote ? schedule.partials : 0);
-  int used = sums * width / 2;
-  for (Operand operand : scaleOperands) {
-    if (!problem.getScale(operand))
-      continue;
+  int sum = width / 2;
+  int inLoop = schedule.promote ? schedule.partials * sum : 0;
+  int inEpilogue = schedule.splitK > 1 ? sum : 0;
+  for (Operand operand : getFactors(problem)) {
     ScaleTile tile = getScaleTile(problem, schedule, operand);
     bool alongWidth = belongsToA(operand) == schedule.swap;
-    if (tile.changesAlongK)
-      used += std::min(tile.entries, alongWidth ? width / 4 : 2);
+    (tile.changesAlongK ? inLoop : inEpilogue) +=
+        std::min(tile.entries, alongWidth ? width / 4 : 2);
   }
   return splitRegisters(schedule.warpgroups, schedule.occupancy).consumer -
-         used;
+         schedule.countFragments() * sum - std::max(inLoop, inEpilogue);
 }
 
 //===----------------------------------------------------------------------===//

@@ -42,7 +42,9 @@ private:
   ScheduleAttr given;
 
   Schedule candidate;
-  std::vector<std::pair<double, Schedule>> timed;
+  std::vector<Schedule> found;
+  /// Each with its index in `found`, which breaks ties.
+  std::vector<std::pair<double, size_t>> times;
   Refusal furthest{-1, {}};
 };
 
@@ -131,7 +133,9 @@ void Search::chooseBuffers() {
   if (start.promote && start.countFragments() * start.tileK > start.promote)
     partials.push_back(2);
 
-  for (int occupancy : choose(given.getOccupancy(), {1, 2}))
+  for (int occupancy :
+       choose(given.getOccupancy(),
+              start.warpgroups > 2 ? Choices{1} : Choices{1, 2}))
     for (int storeBuffers : choose(given.getStoreBuffers(), buffers))
       for (int inFlight : choose(given.getPartials(), partials)) {
         candidate = start;
@@ -155,16 +159,24 @@ void Search::chooseStagesAndOrder() {
   candidate.band = given.getBand().value_or(
       std::min<int64_t>(tilesM, 2048 / candidate.getWorkRows()));
   candidate.stream = getFlag(given.getStream()).value_or(tilesM == 1);
-  timed.emplace_back(estimateMicroseconds(problem, m, candidate), candidate);
+
+  // A kernel that is this short of registers may spill, so it is a last resort.
+  constexpr int comfortable = 24;
+  double risk = countSpareRegisters(problem, candidate) < comfortable ? 4 : 1;
+  times.emplace_back(risk * estimateMicroseconds(problem, m, candidate),
+                     found.size());
+  found.push_back(candidate);
 }
 
 llvm::Expected<std::vector<Schedule>> Search::run() {
   chooseTiles();
-  if (timed.empty())
+  if (found.empty())
     return llvm::createStringError(furthest.reason);
-  llvm::stable_sort(timed, llvm::less_first());
-  auto schedules = llvm::make_second_range(timed);
-  return std::vector(schedules.begin(), schedules.end());
+  llvm::sort(times);
+  std::vector<Schedule> ranked;
+  for (size_t index : llvm::make_second_range(times))
+    ranked.push_back(found[index]);
+  return ranked;
 }
 
 llvm::Expected<std::vector<Schedule>>

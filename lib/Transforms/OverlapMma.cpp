@@ -33,13 +33,14 @@ static ValueRange wait(ImplicitLocOpBuilder &builder, size_t pending,
       .getResults();
 }
 
-/// The releases in `mma`'s block that follow it.
-static SmallVector<RingReleaseOp> findReleases(MmaOp mma) {
-  SmallVector<RingReleaseOp> releases;
-  for (RingReleaseOp release : mma->getBlock()->getOps<RingReleaseOp>())
-    if (mma->isBeforeInBlock(release))
-      releases.push_back(release);
-  return releases;
+/// Each `Op` that follows `mma` in its block.
+template <typename Op>
+static SmallVector<Op> findAfter(MmaOp mma) {
+  SmallVector<Op> ops;
+  for (Op op : mma->getBlock()->getOps<Op>())
+    if (mma->isBeforeInBlock(op))
+      ops.push_back(op);
+  return ops;
 }
 
 static bool isPartialSum(MmaOp mma) {
@@ -53,7 +54,8 @@ static bool isPartialSum(MmaOp mma) {
 /// Rebuilds `mmas` and their promotions with up to `partials` in flight.
 static void overlapPromotions(ArrayRef<MmaOp> mmas, size_t partials) {
   MmaOp last = mmas.back();
-  SmallVector<RingReleaseOp> releases = findReleases(last);
+  SmallVector<RingReleaseOp> releases = findAfter<RingReleaseOp>(last);
+  SmallVector<qthread::FenceOp> fences = findAfter<qthread::FenceOp>(last);
   for (RingReleaseOp release : releases)
     release->remove();
   ImplicitLocOpBuilder builder(last.getLoc(), last.getContext());
@@ -78,6 +80,8 @@ static void overlapPromotions(ArrayRef<MmaOp> mmas, size_t partials) {
           spread && spread->getBlock() == mma->getBlock() &&
           placed.insert(spread))
         moveHere(spread);
+    if (mma == last)
+      llvm::for_each(fences, moveHere);
     sums[index] = wait(builder, sums.size() - 1 - index, sums[index]).front();
     if (mma == last)
       for (RingReleaseOp release : releases)
@@ -104,7 +108,7 @@ static bool isRunningSum(MmaOp mma) {
 static void overlapTrips(ArrayRef<MmaOp> mmas) {
   MmaOp last = mmas.back();
   auto loop = cast<scf::ForOp>(last->getParentOp());
-  SmallVector<RingReleaseOp> releases = findReleases(last);
+  SmallVector<RingReleaseOp> releases = findAfter<RingReleaseOp>(last);
   IRRewriter rewriter(loop);
   ImplicitLocOpBuilder builder(last.getLoc(), loop);
 

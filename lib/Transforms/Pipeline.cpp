@@ -49,6 +49,15 @@ static FailureOr<SmallVector<Operation *>> findReaders(const Loads &loads) {
   return readers;
 }
 
+/// Whether threads, and not only the tensor cores, read what TMA wrote.
+static bool isReadAcrossProxies(Operation *load) {
+  return isTmaCopy(load) && llvm::any_of(getLoadedTile(load).get().getUsers(),
+                                         [&](Operation *user) {
+                                           return user != load &&
+                                                  !isa<MmaOp>(user);
+                                         });
+}
+
 /// The loops around `op`, outermost first.
 static FailureOr<SmallVector<scf::ForOp>> findLoops(Operation *op) {
   SmallVector<scf::ForOp> loops;
@@ -123,6 +132,9 @@ static LogicalResult buildRing(func::FuncOp kernel, const Loads &loads) {
   builder.setInsertionPoint(readers.front());
   RingWaitOp::create(builder, ring, cursor);
   builder.setInsertionPointAfter(readers.back());
+  // A release can overtake a thread's loads, and so can TMA's next write.
+  if (llvm::any_of(loads, isReadAcrossProxies))
+    qthread::FenceOp::create(builder, qthread::FenceKind::AsyncProxy);
   RingReleaseOp::create(builder, ring, cursor);
   Value last = carryOutOf(*loops, RingAdvanceOp::create(builder, ring, cursor));
   if (isShared) {

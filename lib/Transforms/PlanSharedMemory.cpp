@@ -4,6 +4,8 @@
 
 #include "qgemm/Transforms/Kernel.h"
 
+#include <map>
+
 namespace qgemm {
 #define GEN_PASS_DEF_PLANSHAREDMEMORYPASS
 #include "qgemm/Transforms/Passes.h.inc"
@@ -53,12 +55,11 @@ struct PlanSharedMemory
       return;
 
     // Each size is a multiple of its alignment, so this order needs no padding.
-    llvm::stable_sort(allocations,
-                      [](const Allocation &a, const Allocation &b) {
-                        return a.alignment > b.alignment;
-                      });
+    std::multimap<int64_t, Allocation, std::greater<>> byAlignment;
+    for (const Allocation &allocation : allocations)
+      byAlignment.emplace(allocation.alignment, allocation);
     int64_t end = 0;
-    for (const Allocation &allocation : allocations) {
+    for (const Allocation &allocation : llvm::make_second_range(byAlignment)) {
       allocation.op->setAttr("offset", Builder(kernel).getI32IntegerAttr(
                                            static_cast<int32_t>(end)));
       end += allocation.bytes;
