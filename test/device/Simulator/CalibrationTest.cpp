@@ -72,14 +72,14 @@ TEST(Calibration, Fp8SumsMatchBitForBit) {
   }
 }
 
-TEST(Calibration, RandomKernelsMatchBitForBit) {
+using KernelCalibration = testing::TestWithParam<uint64_t>;
+INSTANTIATE_TEST_SUITE_P(Shard, KernelCalibration,
+                         testing::Range(uint64_t{0}, trialShards));
+
+TEST_P(KernelCalibration, RandomKernelsMatchBitForBit) {
   SKIP_WITHOUT_GPU("to compare the simulator with");
-  for (uint64_t seed = 0; seed < 64; ++seed) {
-    SCOPED_TRACE("seed " + std::to_string(seed));
-    ASSERT_VALUE(trial, Trial::draw(seed));
-    SCOPED_TRACE(trial.describe());
-    ASSERT_VALUE(kernel, trial.compile());
-    ASSERT_VALUE(operands, makeRandomOperands(trial.problem, trial.m, seed));
-    compare(kernel, operands);
-  }
+  forEachTrial(GetParam(),
+               [](uint64_t, const auto &kernel, const Operands &operands) {
+                 compare(kernel, operands);
+               });
 }

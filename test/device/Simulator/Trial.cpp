@@ -7,6 +7,7 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <cstdlib>
 #include <random>
 
 using namespace qgemm;
@@ -106,7 +107,7 @@ static std::string drawKnobs(Dice &dice) {
   return llvm::join(knobs, ", ");
 }
 
-Expected<Trial> Trial::draw(uint64_t seed) {
+static Expected<Trial> drawTrial(uint64_t seed) {
   Dice dice(seed);
   Trial trial{
       .problem = drawProblem(dice), .m = drawExtent(dice, 300), .options = {}};
@@ -122,12 +123,24 @@ Expected<Trial> Trial::draw(uint64_t seed) {
   return trial;
 }
 
-std::string Trial::describe() const {
-  Expected<Source> source = writeSource(problem);
-  return llvm::formatv("\n{0}\n-m {1} --schedule '{2}'",
-                       source ? source->text
-                              : llvm::toString(source.takeError()),
-                       m, options.schedule);
+static void checkTrial(uint64_t seed, TrialCheck check) {
+  SCOPED_TRACE("seed " + std::to_string(seed));
+  ASSERT_VALUE(trial, drawTrial(seed));
+  ASSERT_VALUE(source, writeSource(trial.problem));
+  SCOPED_TRACE(llvm::formatv("\n{0}-m {1} --schedule '{2}'", source.text,
+                             trial.m, trial.options.schedule)
+                   .str());
+  ASSERT_VALUE(kernel, trial.compile());
+  ASSERT_VALUE(operands, makeRandomOperands(trial.problem, trial.m, seed));
+  check(seed, kernel, operands);
+}
+
+void test::forEachTrial(uint64_t shard, TrialCheck check) {
+  uint64_t count = 128;
+  if (const char *text = std::getenv("QGEMM_TRIALS"))
+    ASSERT_TRUE(llvm::to_integer(text, count)) << "QGEMM_TRIALS is no number";
+  for (uint64_t seed = shard; seed < count; seed += trialShards)
+    checkTrial(seed, check);
 }
 
 Expected<Matrix> test::runKernel(Device &device,

@@ -10,19 +10,25 @@
 namespace qgemm::test {
 
 struct Trial {
-  /// Any shape, formats and legal schedule, small enough to simulate at once.
-  static llvm::Expected<Trial> draw(uint64_t seed);
-
   llvm::Expected<std::shared_ptr<const Compilation>> compile() const {
     return test::compile(problem, options);
   }
-  /// A file and flags with which qgemm-run compiles the same kernel.
-  std::string describe() const;
 
   Problem problem;
   int64_t m = 0;
   CompileOptions options;
 };
+
+inline constexpr uint64_t trialShards = 8;
+
+using TrialCheck = llvm::function_ref<void(
+    uint64_t seed, const std::shared_ptr<const Compilation> &,
+    const Operands &)>;
+
+/// Draws small problems of any shape and formats, each with any legal schedule,
+/// and checks those of one shard. There are 128 in all, or QGEMM_TRIALS. A
+/// failure shows the file and flags that give qgemm-run the same kernel.
+void forEachTrial(uint64_t shard, TrialCheck check);
 
 /// Loads the kernel, runs it once, and returns what it wrote.
 llvm::Expected<Matrix> runKernel(Device &device,
