@@ -5,9 +5,10 @@
 #include "Machine.h"
 
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/ThreadPool.h"
+#include "llvm/Support/Threading.h"
 
 #include <chrono>
+#include <future>
 #include <mutex>
 
 using namespace qgemm;
@@ -86,13 +87,15 @@ Error Kernel::run(const Launch &launch, llvm::ArrayRef<Buffer> buffers,
     }
   };
 
-  llvm::DefaultThreadPool pool;
-  std::vector<std::shared_future<void>> workers(
-      std::min<size_t>(pool.getMaxConcurrency(), grid.firstAbandoned));
-  std::ranges::generate(workers, [&] { return pool.async(runClusters); });
-  for (const std::shared_future<void> &worker : workers)
-    while (worker.wait_for(std::chrono::milliseconds(250)) ==
-           std::future_status::timeout)
+  // The futures of LLVM's thread pool are deferred, and so cannot time out.
+  std::vector<std::future<void>> workers(
+      std::min<size_t>(llvm::hardware_concurrency().compute_thread_count(),
+                       grid.firstAbandoned));
+  for (std::future<void> &worker : workers)
+    worker = std::async(std::launch::async, runClusters);
+  for (const std::future<void> &worker : workers)
+    while (worker.wait_for(std::chrono::milliseconds(100)) !=
+           std::future_status::ready)
       if (onProgress)
         onProgress(grid.multiplyAdds);
   return firstFault;

@@ -1,11 +1,26 @@
 //===- ProgressTest.cpp - The estimate of a long launch -------------------===//
 
+#include "Snippet.h"
+
 #include "qgemm/Simulator/Progress.h"
 
 #include <gtest/gtest.h>
 
 using namespace qgemm::sim;
 using Seconds = ProgressReport::Seconds;
+
+TEST(Progress, ALongRunReportsWhileItRuns) {
+  Snippet snippet;
+  Seconds elapsed(0);
+  for (int trips = 1 << 16; elapsed < Seconds(0.5); trips *= 2) {
+    snippet.body =
+        "scf.for %i = %c0 to %c" + std::to_string(trips) + " step %c1 : i32 {}";
+    auto start = std::chrono::steady_clock::now();
+    ASSERT_EQ(snippet.run(), "");
+    elapsed = std::chrono::steady_clock::now() - start;
+  }
+  EXPECT_GT(snippet.reports, 0);
+}
 
 TEST(Progress, ShortWorkSaysNothing) {
   std::string text;

@@ -89,7 +89,8 @@ std::string Snippet::run(uint64_t seed) {
   add("weights", Buffer::Role::Constant, in.data());
   TensorMap outMap = add("out", Buffer::Role::Output, out.data());
   launch.parameters.insert(launch.parameters.end(), {inMap, outMap});
-  return llvm::toString(kernel->run(launch, buffers, seed));
+  return llvm::toString(
+      kernel->run(launch, buffers, seed, [&](uint64_t) { ++reports; }));
 }
 
 std::optional<uint64_t> qgemm::sim::fold(const std::string &ops) {

@@ -43,6 +43,8 @@ struct Snippet {
   int swizzle = 0;
   /// Executes `grid.wait` before the body.
   bool waitsForGrid = true;
+  /// How often the run has reported its progress.
+  int reports = 0;
   std::vector<uint8_t> in = std::vector<uint8_t>(size_t{rows} * columns);
   std::vector<uint8_t> out = in;
 };
