@@ -50,14 +50,15 @@ Error SharedMemory::checkOrder(const Accessor &accessor, Use use,
     return fault(FaultKind::Race, earlier.use == Use::Read
                                       ? "while it may still be being read"
                                       : "while it may still be being written");
-  if (earlier.use == Use::Write &&
-      earlier.access->proxy == Access::Proxy::Generic &&
+  // Reads count too: on an H100, TMA can overwrite a slot ahead of the loads
+  // that came before its release.
+  if (earlier.access->proxy == Access::Proxy::Generic &&
       accessor.access->proxy == Access::Proxy::Async &&
       !accessor.knowledge.isFencedAfter(accessor.lanes, *earlier.access,
                                         earlier.lanes))
     return fault(
         FaultKind::MissingFence,
-        "by the async proxy with no async_proxy fence since a thread wrote it");
+        "by the async proxy with no async_proxy fence since a thread used it");
   return Error::success();
 }
 

@@ -224,6 +224,20 @@ TEST(Fault, MissingProxyFence) {
               "missing fence", "async_proxy");
 }
 
+TEST(Fault, TmaOverwritesWhatAThreadReadWithNoProxyFence) {
+  expectFault({.body = initBarrier + fillTile + R"(
+    %r = qthread.load %mine : i32 -> i32
+    << qthread.fence async_proxy >>
+    qthread.sync block
+    scf.if %first {
+      qthread.mbarrier.arrive %s16384 expect 128
+      qthread.tma.load %inMap[%c0, %c0] to %s0 signal %s16384 : !map
+    }
+    qthread.mbarrier.wait %s16384, %c0)",
+               .threads = 128},
+              "missing fence", "is overwritten by the async proxy");
+}
+
 TEST(Fault, MissingInitFence) {
   expectFault({.body = R"(
     scf.if %first { qthread.mbarrier.init %s0, 1  << qthread.fence mbarrier_init >> }
