@@ -1,0 +1,86 @@
+// RUN: qgemm-opt %s --split-input-file --verify-diagnostics
+
+// expected-error @below {{box is 0 x 128, but TMA needs each side to be 1 to 256}}
+func.func private @f(!qthread.tensor_map<[0, 128], swizzle 0>)
+
+// -----
+
+// expected-error @below {{box is 8 x 257}}
+func.func private @f(!qthread.tensor_map<[8, 257], swizzle 0>)
+
+// -----
+
+// expected-error @below {{swizzle is 16 bytes, but TMA has 0, 32, 64 and 128}}
+func.func private @f(!qthread.tensor_map<[8, 8], swizzle 16>)
+
+// -----
+
+func.func @few_registers() {
+  // expected-error @below {{asks for 16 registers, but needs 24 to 256 in steps of 8}}
+  qthread.set_registers 16
+  return
+}
+
+// -----
+
+func.func @odd_registers() {
+  // expected-error @below {{asks for 100 registers}}
+  qthread.set_registers increase 100
+  return
+}
+
+// -----
+
+func.func @load(%p: i32) {
+  // expected-error @below {{moves 'vector<3xf32>', but needs 1, 2, 4, 8 or 16 bytes}}
+  %0 = qthread.load %p : i32 -> vector<3xf32>
+  return
+}
+
+// -----
+
+func.func @store(%p: i64, %v: i1) {
+  // expected-error @below {{moves 'i1'}}
+  qthread.store %v, %p : i1, i64
+  return
+}
+
+// -----
+
+func.func @cp_async(%p: i64, %i: i32) {
+  // expected-error @below {{attribute 'bytes' failed to satisfy}}
+  qthread.cp_async %p to %i, %i of 2
+  return
+}
+
+// -----
+
+func.func @width(%d: i64) {
+  // expected-error @below {{is 12 wide, but needs 8 to 256 in steps of 8}}
+  %0 = qthread.wgmma %d, %d as f8E4M3FN, f8E4M3FN -> vector<6xf32>
+  return
+}
+
+// -----
+
+func.func @operand_type(%d: i64) {
+  // expected-error @below {{multiplies 'f8E5M2', but needs f8E4M3FN}}
+  %0 = qthread.wgmma %d, %d as f8E4M3FN, f8E5M2 -> vector<4xf32>
+  return
+}
+
+// -----
+
+func.func @accumulator(%d: i64, %v: vector<8xf32>) {
+  // expected-error @below {{accumulates into 'vector<8xf32>', but returns 'vector<4xf32>'}}
+  %0 = qthread.wgmma %d, %d, %v : vector<8xf32> as f8E4M3FN, f8E4M3FN -> vector<4xf32>
+  return
+}
+
+// -----
+
+func.func @overwrite(%d: i64) {
+  // expected-error @below {{has no accumulator to overwrite}}
+  %0 = qthread.wgmma %d, %d overwrite as f8E4M3FN, f8E4M3FN -> vector<4xf32>
+  return
+}

@@ -1,0 +1,325 @@
+// RUN: qgemm-opt %s --split-input-file --verify-diagnostics
+
+func.func @converts(%i: i32, %g: !qtile.global<?x64xf32, align 16>, %t: !qtile.shared<8x8xf16>) {
+  // expected-error @below {{copies 'f32' to 'f16'}}
+  qtile.copy %g[%i, %i] to %t align 16 : !qtile.global<?x64xf32, align 16>, !qtile.shared<8x8xf16>
+  return
+}
+
+// -----
+
+func.func @overclaims(%i: i32, %g: !qtile.global<?x64xf32, align 16>, %t: !qtile.shared<8x8xf32>) {
+  // expected-error @below {{claims an alignment of 32, but its source has 16}}
+  qtile.copy %g[%i, %i] to %t align 32 : !qtile.global<?x64xf32, align 16>, !qtile.shared<8x8xf32>
+  return
+}
+
+// -----
+
+func.func @short_rows(%i: i32, %g: !qtile.global<?x64xf32, align 16>, %t: !qtile.shared<8x2xf32>) {
+  // expected-error @below {{needs rows of a multiple of 16 bytes}}
+  qtile.copy %g[%i, %i] to %t align 16 : !qtile.global<?x64xf32, align 16>, !qtile.shared<8x2xf32>
+  return
+}
+
+// -----
+
+func.func @tall_box(%i: i32, %g: !qtile.global<?x64xf32, align 16>, %t: !qtile.shared<264x8xf32>) {
+  // expected-error @below {{in a box of at most 256 x 256}}
+  qtile.copy %g[%i, %i] to %t align 16 : !qtile.global<?x64xf32, align 16>, !qtile.shared<264x8xf32>
+  return
+}
+
+// -----
+
+func.func @unaligned_floats(
+    %i: i32,
+    %g: !qtile.global<?x64xf32, align 16>,
+    %t: !qtile.shared<8x8xf32>) {
+  // expected-error @below {{needs TMA for elements wider than a byte}}
+  qtile.copy %g[%i, %i] to %t align 4 : !qtile.global<?x64xf32, align 16>, !qtile.shared<8x8xf32>
+  return
+}
+
+// -----
+
+func.func @unaligned_multicast(
+    %i: i32,
+    %g: !qtile.global<?x64xf8E4M3FN, align 16>,
+    %t: !qtile.shared<16x16xf8E4M3FN>) {
+  // expected-error @below {{can multicast only by TMA}}
+  qtile.copy %g[%i, %i] to %t align 4 multicast : !qtile.global<?x64xf8E4M3FN, align 16>, !qtile.shared<16x16xf8E4M3FN>
+  return
+}
+
+// -----
+
+func.func @uneven_halves(
+    %i: i32,
+    %g: !qtile.global<?x64xf32, align 16>,
+    %t: !qtile.shared<8x8xf32>) {
+  // expected-error @below {{in halves of a multiple of 8 rows}}
+  qtile.copy %g[%i, %i] to %t align 16 multicast : !qtile.global<?x64xf32, align 16>, !qtile.shared<8x8xf32>
+  return
+}
+
+// -----
+
+func.func @array(%i: i32, %g: !qtile.global<?x64xf32, align 16>, %t: !qtile.shared<2x8x8xf32>) {
+  // expected-error @below {{must be one tile in shared memory}}
+  qtile.copy %g[%i, %i] to %t align 16 : !qtile.global<?x64xf32, align 16>, !qtile.shared<2x8x8xf32>
+  return
+}
+
+// -----
+
+func.func @gather_codes(
+    %i: i32,
+    %g: !qtile.global<?x64xf8E4M3FN, align 16>,
+    %t: !qtile.shared<1x8xf32>) {
+  // expected-error @below {{reads 'f8E4M3FN', but needs f16, bf16 or f32}}
+  qtile.gather %g[%i, %i] to %t per #qgemm.block<1 x 128> step [1, 128]
+    : !qtile.global<?x64xf8E4M3FN, align 16>, !qtile.shared<1x8xf32>
+  return
+}
+
+// -----
+
+func.func @gather_to_halves(
+    %i: i32,
+    %g: !qtile.global<?x64xf32, align 16>,
+    %t: !qtile.shared<1x8xf16>) {
+  // expected-error @below {{needs a plain f32 tile}}
+  qtile.gather %g[%i, %i] to %t per #qgemm.block<1 x 128> step [1, 128]
+    : !qtile.global<?x64xf32, align 16>, !qtile.shared<1x8xf16>
+  return
+}
+
+// -----
+
+func.func @spread_full(%i: i32, %t: !qtile.shared<1x64xf32>) {
+  // expected-error @below {{makes 64 x 1 from a first row, or 1 x n without one}}
+  %0 = qtile.spread %t[0, %i] step 1 : !qtile.shared<1x64xf32> -> !qtile.fragment<64x8>
+  return
+}
+
+// -----
+
+func.func @spread_without_first(%i: i32, %t: !qtile.shared<1x64xf32>) {
+  // expected-error @below {{makes 64 x 1 from a first row}}
+  %0 = qtile.spread %t[0] step 1 : !qtile.shared<1x64xf32> -> !qtile.fragment<64x1>
+  return
+}
+
+// -----
+
+func.func @spread_past_segments(%i: i32, %t: !qtile.shared<1x8xf32>) {
+  // expected-error @below {{reads outside}}
+  %0 = qtile.spread %t[1] step 1 : !qtile.shared<1x8xf32> -> !qtile.fragment<1x8>
+  return
+}
+
+// -----
+
+func.func @spread_past_entries(%i: i32, %t: !qtile.shared<1x8xf32>) {
+  // expected-error @below {{reads outside}}
+  %0 = qtile.spread %t[0] step 1 : !qtile.shared<1x8xf32> -> !qtile.fragment<1x16>
+  return
+}
+
+// -----
+
+func.func @spread_swizzled(%i: i32, %t: !qtile.shared<8x8xf32, swizzle 32>) {
+  // expected-error @below {{needs a plain f32 tile}}
+  %0 = qtile.spread %t[0] step 1 : !qtile.shared<8x8xf32, swizzle 32> -> !qtile.fragment<1x8>
+  return
+}
+
+// -----
+
+!tile = !qtile.shared<64x128xf8E4M3FN>
+func.func @unswizzled(%i: i32, %t: !tile) {
+  // expected-error @below {{needs swizzled f8E4M3FN}}
+  %0 = qtile.mma %t[%i], %t k 0 to 128 : !tile, !tile -> !qtile.fragment<64x64>
+  return
+}
+
+// -----
+
+!tile = !qtile.shared<64x128xf8E4M3FN, swizzle 128>
+func.func @partial_step(%i: i32, %t: !tile) {
+  // expected-error @below {{sums k from 0 to 48, but needs steps of 32 within 128}}
+  %0 = qtile.mma %t[%i], %t k 0 to 48 : !tile, !tile -> !qtile.fragment<64x64>
+  return
+}
+
+// -----
+
+!tile = !qtile.shared<64x128xf8E4M3FN, swizzle 128>
+func.func @past_the_tile(%i: i32, %t: !tile) {
+  // expected-error @below {{sums k from 128 to 160}}
+  %0 = qtile.mma.issue %t[%i], %t k 128 to 160 : !tile, !tile -> !qtile.fragment<64x64>
+  return
+}
+
+// -----
+
+!tile = !qtile.shared<64x128xf8E4M3FN, swizzle 128>
+func.func @wrong_width(%i: i32, %t: !tile) {
+  // expected-error @below {{cannot make '!qtile.fragment<64x8>' from 64 and 64 rows}}
+  %0 = qtile.mma %t[%i], %t k 0 to 128 : !tile, !tile -> !qtile.fragment<64x8>
+  return
+}
+
+// -----
+
+!tile = !qtile.shared<64x128xf8E4M3FN, swizzle 128>
+func.func @wrong_scale(%i: i32, %t: !tile, %s: !qtile.fragment<1x16>) {
+  // expected-error @below {{cannot combine '!qtile.fragment<1x16>' with}}
+  %0 = qtile.mma %t[%i], %t k 0 to 128 by(%s : !qtile.fragment<1x16>) : !tile, !tile -> !qtile.fragment<64x64>
+  return
+}
+
+// -----
+
+!tile = !qtile.shared<64x128xf8E4M3FN, swizzle 128>
+func.func @overwrites_nothing(%i: i32, %t: !tile) {
+  // expected-error @below {{has no accumulator to overwrite}}
+  %0 = qtile.mma.issue %t[%i], %t k 0 to 128 overwrite : !tile, !tile -> !qtile.fragment<64x64>
+  return
+}
+
+// -----
+
+!tile = !qtile.shared<64x128xf8E4M3FN, swizzle 128>
+func.func @other_accumulator(%i: i32, %t: !tile, %v: !qtile.fragment<64x8>) {
+  // expected-error @below {{must return the type of its accumulator}}
+  %0 = "qtile.mma.issue"(%t, %i, %t, %v) <{begin = 0 : i32, end = 32 : i32}>
+    : (!tile, i32, !tile, !qtile.fragment<64x8>) -> !qtile.fragment<64x64>
+  return
+}
+
+// -----
+
+func.func @promote(%v: !qtile.fragment<64x8>, %s: !qtile.fragment<1x16>) {
+  // expected-error @below {{cannot combine '!qtile.fragment<1x16>' with}}
+  %0 = qtile.promote %v into %v by(%s : !qtile.fragment<1x16>) : !qtile.fragment<64x8>
+  return
+}
+
+// -----
+
+func.func @scale(%v: !qtile.fragment<64x8>, %s: !qtile.fragment<1x16>) {
+  // expected-error @below {{cannot combine '!qtile.fragment<1x16>' with}}
+  %0 = qtile.scale %v by(%s : !qtile.fragment<1x16>) : !qtile.fragment<64x8>
+  return
+}
+
+// -----
+
+func.func @add(%v: !qtile.fragment<64x8>, %s: !qtile.fragment<1x16>) {
+  // expected-error @below {{cannot combine '!qtile.fragment<1x16>' with}}
+  %0 = qtile.add %v, %s : !qtile.fragment<64x8>, !qtile.fragment<1x16>
+  return
+}
+
+// -----
+
+func.func @zero_row() {
+  // expected-error @below {{must be a 64 x n fragment}}
+  %0 = qtile.zero : !qtile.fragment<1x8>
+  return
+}
+
+// -----
+
+func.func @staged_floats(
+    %i: i32,
+    %v: !qtile.fragment<64x32>,
+    %t: !qtile.shared<16x32xf32>,
+    %g: !qtile.global<?x64xf32, align 16>) {
+  // expected-error @below {{needs one 16-bit type}}
+  qtile.staged_store %v[0] via %t to %g[%i, %i] pending 0
+    : !qtile.fragment<64x32>, !qtile.shared<16x32xf32>, !qtile.global<?x64xf32, align 16>
+  return
+}
+
+// -----
+
+func.func @staged_unaligned(
+    %i: i32,
+    %v: !qtile.fragment<64x32>,
+    %t: !qtile.shared<16x32xf16>,
+    %g: !qtile.global<?x64xf16, align 8>) {
+  // expected-error @below {{destination aligned to 16 bytes}}
+  qtile.staged_store %v[0] via %t to %g[%i, %i] pending 0
+    : !qtile.fragment<64x32>, !qtile.shared<16x32xf16>, !qtile.global<?x64xf16, align 8>
+  return
+}
+
+// -----
+
+func.func @staged_half_warp(
+    %i: i32,
+    %v: !qtile.fragment<64x32>,
+    %t: !qtile.shared<8x32xf16>,
+    %g: !qtile.global<?x64xf16, align 16>) {
+  // expected-error @below {{needs one slab for 16 rows}}
+  qtile.staged_store %v[0] via %t to %g[%i, %i] pending 0
+    : !qtile.fragment<64x32>, !qtile.shared<8x32xf16>, !qtile.global<?x64xf16, align 16>
+  return
+}
+
+// -----
+
+func.func @staged_past_the_fragment(
+    %i: i32,
+    %v: !qtile.fragment<64x32>,
+    %t: !qtile.shared<16x32xf16>,
+    %g: !qtile.global<?x64xf16, align 16>) {
+  // expected-error @below {{whole groups of 8 of the fragment's columns}}
+  qtile.staged_store %v[8] via %t to %g[%i, %i] pending 0
+    : !qtile.fragment<64x32>, !qtile.shared<16x32xf16>, !qtile.global<?x64xf16, align 16>
+  return
+}
+
+// -----
+
+func.func @empty_fill(%i: i32, %r: !qtile.ring<2>) {
+  // expected-error @below {{must hold copies and gathers, and nothing else}}
+  qtile.ring.fill %r[%i] : !qtile.ring<2> {
+  ^empty:
+  }
+  return
+}
+
+// -----
+
+func.func @other_op_in_fill(%i: i32, %r: !qtile.ring<2>) {
+  // expected-error @below {{must hold copies and gathers, and nothing else}}
+  qtile.ring.fill %r[%i] : !qtile.ring<2> {
+    %0 = qtile.warp
+  }
+  return
+}
+
+// -----
+
+func.func @send(
+    %i: i32,
+    %v: !qtile.fragment<64x8>,
+    %t: !qtile.shared<8x8xf32>,
+    %m: !qtile.mailboxes<1>) {
+  // expected-error @below {{but needs '!qtile.shared<16x8xf32>'}}
+  qtile.send %v to %t signal %m[%i] in %i
+    : !qtile.fragment<64x8>, !qtile.shared<8x8xf32>, !qtile.mailboxes<1>
+  return
+}
+
+// -----
+
+func.func @receive(%t: !qtile.shared<16x8xf16>) {
+  // expected-error @below {{but needs '!qtile.shared<16x8xf32>'}}
+  %0 = qtile.receive %t : !qtile.shared<16x8xf16> -> !qtile.fragment<64x8>
+  return
+}
