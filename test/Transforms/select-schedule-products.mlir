@@ -1,0 +1,97 @@
+// RUN: qgemm-opt %s --qgemm-select-schedule --split-input-file --verify-diagnostics
+
+// Functions that verify, but are not a product that the compiler can read.
+
+!a = tensor<?x512xf8E4M3FN>
+!out = tensor<?x256xbf16>
+
+// expected-error @below {{b is 'f8E5M2', but kernels are generated only for}}
+func.func @codes(%a: !a, %b: tensor<256x512xf8E5M2>) -> !out {
+  %0 = qgemm.matmul %a, %b : !a, tensor<256x512xf8E5M2> -> !out
+  return %0 : !out
+}
+
+// -----
+
+!a = tensor<?x512xf8E4M3FN>
+!b = tensor<256x512xf8E4M3FN>
+!out = tensor<?x256xbf16>
+
+// expected-error @below {{b_scale is 'f8E4M3FN', but kernels are generated only for}}
+func.func @scale(%a: !a, %b: !b, %s: tensor<256x1xf8E4M3FN>) -> !out {
+  %w = qgemm.dequantize %b : !b scale %s : tensor<256x1xf8E4M3FN> per <1 x all>
+  %0 = qgemm.matmul %a, %w : !a, tensor<256x512xf32> -> !out
+  return %0 : !out
+}
+
+// -----
+
+!b = tensor<256x512xf8E4M3FN>
+!out = tensor<?x256xbf16>
+
+// expected-error @below {{a has an encoding, which is not supported}}
+func.func @encoding(%a: tensor<?x512xf8E4M3FN, "packed">, %b: !b) -> !out {
+  %0 = qgemm.matmul %a, %b
+         : tensor<?x512xf8E4M3FN, "packed">, !b -> !out
+  return %0 : !out
+}
+
+// -----
+
+!a = tensor<?x512xf8E4M3FN>
+!b = tensor<256x512xf8E4M3FN>
+!out = tensor<?x256xbf16>
+
+func.func @alignment(%a: !a, %b: !b) -> (!out {qgemm.alignment = 1}) {
+  // expected-error @below {{out has an alignment of 1, less than one element}}
+  %0 = qgemm.matmul %a, %b : !a, !b -> !out
+  return %0 : !out
+}
+
+// -----
+
+!a = tensor<?x512xf8E4M3FN>
+!b = tensor<256x512xf8E4M3FN>
+!out = tensor<?x256xbf16>
+
+func.func @computed_scale(%a: !a, %b: !b, %c: tensor<1x1xf8E4M3FN>, %s: tensor<1x1xf32>) -> !out {
+  // expected-error @below {{is not part of the product that is returned}}
+  %t = qgemm.dequantize %c : tensor<1x1xf8E4M3FN> scale %s : tensor<1x1xf32> per <all x all>
+  %w = qgemm.dequantize %b : !b scale %t : tensor<1x1xf32> per <all x all>
+  %0 = qgemm.matmul %a, %w : !a, tensor<256x512xf32> -> !out
+  return %0 : !out
+}
+
+// -----
+
+func.func @operand_as_scale(%c: tensor<8x32xf8E4M3FN>, %s: tensor<1x1xf32>) -> tensor<8x8xf32> {
+  // expected-error @below {{b_scale must be an argument of the function}}
+  %x = qgemm.dequantize %c : tensor<8x32xf8E4M3FN> scale %s : tensor<1x1xf32> per <all x all>
+  %w = qgemm.dequantize %c : tensor<8x32xf8E4M3FN> scale %x : tensor<8x32xf32> per <1 x 1>
+  %0 = qgemm.matmul %x, %w : tensor<8x32xf32>, tensor<8x32xf32> -> tensor<8x8xf32>
+  return %0 : tensor<8x8xf32>
+}
+
+// -----
+
+!a = tensor<?x512xf8E4M3FN>
+!b = tensor<256x512xf8E4M3FN>
+!out = tensor<?x256xbf16>
+
+// expected-error @below {{must return the result of one qgemm.matmul}}
+func.func @no_result(%a: !a, %b: !b) {
+  %0 = qgemm.matmul %a, %b : !a, !b -> !out
+  return
+}
+
+// -----
+
+!a = tensor<?x512xf8E4M3FN>
+!b = tensor<256x512xf8E4M3FN>
+!out = tensor<?x256xbf16>
+
+// expected-error @below {{argument 2 is never used}}
+func.func @unused(%a: !a, %b: !b, %c: i32) -> !out {
+  %0 = qgemm.matmul %a, %b : !a, !b -> !out
+  return %0 : !out
+}
