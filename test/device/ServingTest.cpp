@@ -37,6 +37,27 @@ TEST(Serving, ResultsRepeatBitForBit) {
   }
 }
 
+// Without a proxy fence, a slot's release overtakes the loads of its scales and
+// TMA overwrites them. This schedule shows it in about one launch of three.
+TEST(Serving, ScalesAreReadBeforeTheirSlotIsRefilled) {
+  SKIP_WITHOUT_GPU("the race needs a card's timing");
+  Operands operands =
+      take(makeRandomOperands(getProblem("fp8-block", 28672, 4096), 16));
+  auto kernel = take(loadKernel(
+      operands.problem, operands.m,
+      "tile = [16, 192, 256], warpgroups = 3, split_k = 3, swap = true, "
+      "partials = 1, multicast = none, occupancy = 2, store_buffers = 0"));
+  Matrix first = take(run(*kernel, operands));
+  EXPECT_TRUE(isCorrect(operands, first));
+
+  DeviceOperands placed = take(DeviceOperands::upload(getDevice(), operands));
+  for (int launch = 0; launch < 50; ++launch) {
+    ASSERT_OK(placed.run(*kernel));
+    ASSERT_OK(placed.readOutput());
+    ASSERT_TRUE(haveSameBits(first, placed.getOutput())) << "launch " << launch;
+  }
+}
+
 namespace {
 /// A kernel that lets the next one start, idles, and only then copies. It never
 /// waits for the kernel before it.
