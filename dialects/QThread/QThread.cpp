@@ -9,6 +9,19 @@
 using namespace mlir;
 using namespace qgemm::qthread;
 
+/// The type of an operand that is a descriptor unless it says otherwise.
+static ParseResult parseRegisterType(OpAsmParser &parser, Type &type) {
+  type = parser.getBuilder().getI64Type();
+  return succeeded(parser.parseOptionalColon()) ? parser.parseType(type)
+                                                : ParseResult::success();
+}
+
+static void printRegisterType(OpAsmPrinter &printer, Operation * /*op*/,
+                              Type type) {
+  if (isa<VectorType>(type))
+    printer << " : " << type;
+}
+
 #include "QThread/Dialect.cpp.inc"
 #include "QThread/Enums.cpp.inc"
 
@@ -81,9 +94,11 @@ LogicalResult WgmmaOp::verify() {
   if (width % 8 != 0 || width > 256)
     return emitOpError() << "is " << width
                          << " wide, but needs 8 to 256 in steps of 8";
-  for (Type type : {getLhsType(), getRhsType()})
-    if (!isa<Float8E4M3FNType>(type))
-      return emitOpError() << "multiplies " << type << ", but needs f8E4M3FN";
+  if (!isa<Float8E4M3FNType, Float16Type, BFloat16Type>(getLhsType()) ||
+      getLhsType() != getRhsType())
+    return emitOpError() << "multiplies " << getLhsType() << " by "
+                         << getRhsType()
+                         << ", but needs two of f8E4M3FN, f16 or bf16";
   if (getAccumulator() && getAccumulator().getType() != getType())
     return emitOpError() << "accumulates into " << getAccumulator().getType()
                          << ", but returns " << getType();

@@ -17,6 +17,9 @@ class QThread_BareOp<string mnemonic> : QThread_Op<mnemonic> {
 
 def QThread_Address : AnyTypeOf<[I32, I64], "shared (i32) or global (i64) address">;
 def QThread_Accumulator : FixedVectorOfRankAndType<[1], [F32]>;
+def QThread_Registers : FixedVectorOfRankAndType<[1], [F32, I32]>;
+def QThread_MatrixOperand : AnyTypeOf<[I64, FixedVectorOfLengthAndType<[4], [I32]>],
+                                      "a descriptor (i64) or four registers">;
 defvar QThread_Count = ConfinedAttr<I32Attr, [IntNonNegative]>;
 
 //===----------------------------------------------------------------------===//
@@ -56,6 +59,18 @@ def QThread_ElectOp : QThread_Op<"elect"> {
   let description = [{ The whole warp must execute it. }];
   let results = (outs I1:$result);
   let assemblyFormat = "attr-dict";
+}
+
+def QThread_LogicOp : QThread_Op<"lop3", [Pure]> {
+  let summary = "Any function of three values, bit by bit";
+  let description = [{
+    Each bit of the result is bit `4a + 2b + c` of `table`. Written as two `arith`
+    ops with constants, it would take two instructions.
+  }];
+  let arguments = (ins I32:$a, I32:$b, I32:$c,
+                       ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<255>]>:$table);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$a `,` $b `,` $c `table` $table attr-dict";
 }
 
 def QThread_SyncOp : QThread_Op<"sync"> {
@@ -119,6 +134,17 @@ def QThread_StoreOp : QThread_Op<"store", [MemoryEffects<[MemWrite]>]> {
   let arguments = (ins AnyType:$value, QThread_Address:$address);
   let assemblyFormat = "$value `,` $address attr-dict `:` type($value) `,` type($address)";
   let hasVerifier = 1;
+}
+
+def QThread_LoadMatrixOp : QThread_Op<"ldmatrix"> {
+  let summary = "The warp loads 1, 2 or 4 matrices of 8 x 8 16-bit elements";
+  let description = [{
+    Element `j` of the result is the lane's register of matrix `j`. Lane `8j + r`
+    gives the address of that matrix's row `r`.
+  }];
+  let arguments = (ins I32:$address, UnitAttr:$transposed);
+  let results = (outs FixedVectorOfLengthAndType<[1, 2, 4], [I32]>:$result);
+  let assemblyFormat = "(`transposed` $transposed^)? $address attr-dict `:` type($result)";
 }
 
 def QThread_StoreMatrixOp : QThread_Op<"stmatrix"> {
@@ -261,19 +287,20 @@ def QThread_WgmmaFenceOp : QThread_BareOp<"wgmma.fence"> {
 def QThread_WgmmaOp : QThread_Op<"wgmma"> {
   let summary = "The warpgroup starts a 64 x n product over 32 bytes of K";
   let description = [{
-    `lhs` and `rhs` are descriptors of K-major tiles in shared memory. Each
+    `rhs` is the descriptor of a K-major tile in shared memory. So is `lhs`, unless
+    it is the thread's registers, which must stay unchanged until the wait. Each
     thread holds n / 2 results. They are added to `accumulator`, unless there is
     none or the op is to `overwrite` it, which only names the registers to use.
 
     Until a `wgmma.wait` returns it, the result may only be passed on as the
     accumulator of another `wgmma`.
   }];
-  let arguments = (ins I64:$lhs, I64:$rhs,
+  let arguments = (ins QThread_MatrixOperand:$lhs, I64:$rhs,
                        Optional<QThread_Accumulator>:$accumulator,
                        UnitAttr:$overwrite, TypeAttr:$lhsType, TypeAttr:$rhsType);
   let results = (outs QThread_Accumulator:$result);
   let assemblyFormat = [{
-    $lhs `,` $rhs (`,` $accumulator^ `:` type($accumulator))?
+    $lhs `` custom<RegisterType>(type($lhs)) `,` $rhs (`,` $accumulator^ `:` type($accumulator))?
     (`overwrite` $overwrite^)? attr-dict `as` $lhsType `,` $rhsType `->` type($result)
   }];
   let hasVerifier = 1;
@@ -302,8 +329,8 @@ def QThread_PinOp : QThread_Op<"pin", [AllTypesMatch<["value", "result"]>]> {
     It costs no instruction. Without it LLVM sinks a promotion below the next
     `wgmma`, two partial sums are live at once, and the kernel spills.
   }];
-  let arguments = (ins QThread_Accumulator:$value);
-  let results = (outs QThread_Accumulator:$result);
+  let arguments = (ins QThread_Registers:$value);
+  let results = (outs QThread_Registers:$result);
   let assemblyFormat = "$value attr-dict `:` type($value)";
 }
 

@@ -108,8 +108,10 @@ Status GpuKernel::configure(const GpuProperties &card) {
 }
 
 static Status encode(const TensorMap &map, cuda::EncodedTensorMap &encoded) {
-  // A copy only moves bits, so the unsigned types serve: 0, 1 and 2 by width.
-  int dataType = std::countr_zero(static_cast<unsigned>(map.elementBytes));
+  // A copy only moves bits, so the unsigned types serve. They are numbered by
+  // width, except that the signed 32-bit type comes before the 64-bit one.
+  int dataType = std::countr_zero(static_cast<unsigned>(map.elementBytes)) +
+                 (map.elementBytes == 8 ? 1 : 0);
   // 0 is no swizzle, and 1, 2 and 3 are 32, 64 and 128 bytes.
   auto swizzle =
       static_cast<int>(std::bit_width(static_cast<unsigned>(map.swizzle / 32)));

@@ -8,12 +8,34 @@
 
 namespace qgemm {
 
-enum class ElementType : uint8_t { E4M3, F16, BF16, F32 };
+enum class ElementType : uint8_t {
+  E4M3,
+  F16,
+  BF16,
+  F32,
+  E2M1,
+  E8M0,
+  U4,
+  S4,
+  U8,
+  S8,
+  I32,
+  I64
+};
 
-/// The name that flags and messages use: "e4m3", "f16", "bf16" or "f32".
+/// The name that flags and messages use: "e4m3", "bf16", "u4" and so on.
 std::string_view getName(ElementType type);
 
+int getBitWidth(ElementType type);
+
+/// The bytes of one element of a matrix. A 4-bit value has a byte to itself,
+/// and lies in its low half; only packing puts such values together.
 int getByteWidth(ElementType type);
+
+bool isInteger(ElementType type);
+
+/// Whether `wide` holds every finite value of `narrow` exactly.
+bool holdsExactly(ElementType wide, ElementType narrow);
 
 } // namespace qgemm
 

@@ -54,6 +54,7 @@ struct Blocking {
   bool operator==(const Blocking &) const = default;
 };
 
+/// One value for each block: a scale, a zero point or an offset.
 struct Scale {
   ElementType type = ElementType::F32;
   Blocking blocking;
@@ -61,11 +62,18 @@ struct Scale {
   bool operator==(const Scale &) const = default;
 };
 
-/// value = code * scale * outerScale.
+/// value = ((code - zero) * scale + offset) * outerScale. Only weights that
+/// meet 16-bit activations have a zero, an offset or a group index.
 struct Format {
   ElementType codes = ElementType::E4M3;
   std::optional<Scale> scale;
   std::optional<Scale> outerScale;
+  /// A float, or of the codes' own integer type.
+  std::optional<Scale> zero = std::nullopt;
+  std::optional<Scale> offset = std::nullopt;
+  /// Act-order: a table says which block each column belongs to. The blocks
+  /// have the sizes that they would have without it.
+  bool hasGroupIndex = false;
 
   bool operator==(const Format &) const = default;
 };
@@ -78,6 +86,11 @@ enum class Operand : uint8_t {
   B,
   BScale,
   BOuterScale,
+  BZero,
+  BOffset,
+  /// The block of each of B's columns. When packed, the column that each packed
+  /// one came from.
+  BGroupIndex,
   Bias,
   Out
 };
@@ -94,6 +107,7 @@ struct Storage {
 };
 
 struct Problem {
+  /// The output's columns, and the length of the sum.
   int64_t n = 0;
   int64_t k = 0;
   Format a;
@@ -105,13 +119,34 @@ struct Problem {
   /// No kernel that may still be running writes B, its scales or the bias, so
   /// they can be read before the previous kernel ends.
   bool constantWeights = false;
+  /// B is a K x N matrix, and its blocks are given for that shape: the backward
+  /// product with a forward layer's weight.
+  bool transposed = false;
+  /// B and what belongs to it lie as `getPacked` says.
+  bool packed = false;
   /// By operand, bytes that divide its address and its row stride. Zero takes
   /// the default of `getAlignment`.
   std::array<int, operandKinds> alignments{};
 
+  int64_t getWeightRows() const { return transposed ? k : n; }
+  int64_t getWeightColumns() const { return transposed ? n : k; }
+
+  /// Whether B's codes are narrower than A's, so that kernels decode them.
+  bool needsPacking() const {
+    return getBitWidth(b.codes) < getBitWidth(a.codes);
+  }
+  /// The problem as kernels take it; itself unless it `needsPacking`. Its codes
+  /// are `I64` words in `FragmentOrder`, a row for each 16 of B's, filled up
+  /// with zero bits. Values for single rows are column-major and aligned to 16
+  /// bytes. With a group index, columns are stably sorted by block.
+  Problem getPacked() const;
+  /// The zero columns that packing puts first, so that blocks begin with
+  /// squares.
+  int getColumnPadding() const;
+
   /// The operands that this problem has, in launch order.
   std::vector<Operand> getOperands() const;
-  /// Null unless `operand` is a scale that this problem has.
+  /// Null unless `operand` is a scale, zero or offset that this problem has.
   const Scale *getScale(Operand operand) const;
   Storage getStorage(Operand operand, int64_t m) const;
   /// By default codes and the output have the alignment of their packed rows,
