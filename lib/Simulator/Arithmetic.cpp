@@ -2,6 +2,8 @@
 
 #include "Arithmetic.h"
 
+#include "FloatFormat.h"
+
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
@@ -20,26 +22,10 @@ static const llvm::fltSemantics &getSemantics(ScalarType type) {
                                             : APFloat::BFloat();
 }
 
-/// An inactive lane may still hold the bits of some wider value.
-static llvm::APInt toInteger(uint64_t bits, ScalarType type) {
-  return {type.bits, bits, /*isSigned=*/false, /*implicitTrunc=*/true};
-}
-
-static APFloat decode(uint64_t bits, ScalarType type) {
-  return {getSemantics(type), toInteger(bits, type)};
-}
-
-/// The GPU makes only one NaN: every bit but the sign.
-static uint64_t getNan(int bits) { return llvm::maxIntN(bits); }
-
-static uint64_t encode(const APFloat &value) {
-  llvm::APInt bits = value.bitcastToAPInt();
-  return value.isNaN() ? getNan(static_cast<int>(bits.getBitWidth()))
-                       : bits.getZExtValue();
-}
-
-static uint64_t encode(float value) {
-  return std::isnan(value) ? getNan(32) : std::bit_cast<uint32_t>(value);
+static FloatFormat getFormat(ScalarType type) {
+  if (type.kind == ScalarType::Kind::F32)
+    return f32Format;
+  return type.kind == ScalarType::Kind::F16 ? f16Format : bf16Format;
 }
 
 static float toFloat(uint64_t bits) {
@@ -79,17 +65,26 @@ public:
         });
   }
 
-  /// `function` takes floats where they are exact, being far faster, and
-  /// otherwise `APFloat`s.
+  /// Computes in doubles, then rounds to the result's type. For one basic
+  /// operation that is as good as rounding once.
+  template <size_t Arity, typename Function>
+  Lanes onDoubles(Function function) const {
+    return onBits<Arity>(
+        [&, from = getFormat(instruction.operandType),
+         to = getFormat(instruction.resultType)](auto... operand) {
+          return to.encode(function(from.decode(operand)...));
+        });
+  }
+
+  /// The same, but f32 takes the host's own arithmetic.
   template <size_t Arity, typename Function>
   Lanes onFloats(Function function) const {
-    ScalarType type = instruction.operandType;
-    if (type.kind == ScalarType::Kind::F32)
-      return onBits<Arity>([&](auto... operand) {
-        return encode(function(toFloat(operand)...));
-      });
-    return onBits<Arity>([&](auto... operand) {
-      return encode(function(decode(operand, type)...));
+    if (instruction.operandType.kind != ScalarType::Kind::F32)
+      return onDoubles<Arity>(function);
+    return onBits<Arity>([&](auto... operand) -> uint64_t {
+      float result = function(toFloat(operand)...);
+      return std::isnan(result) ? f32Format.getNan()
+                                : std::bit_cast<uint32_t>(result);
     });
   }
 
@@ -127,13 +122,26 @@ struct FusedMultiplyAdd {
   float operator()(float a, float b, float c) const {
     return std::fma(a, b, c);
   }
-  APFloat operator()(APFloat a, const APFloat &b, const APFloat &c) const {
-    a.fusedMultiplyAdd(b, c, APFloat::rmNearestTiesToEven);
-    return a;
+  /// For 16-bit values, whose product is exact. An inexact sum is made odd, so
+  /// that the next rounding cannot mistake it for a tie.
+  double operator()(double a, double b, double c) const {
+    double product = a * b;
+    double sum = product + c;
+    double added = sum - product;
+    double lost = (product - (sum - added)) + (c - added);
+    if (lost == 0 || !std::isfinite(sum) ||
+        std::bit_cast<uint64_t>(sum) % 2 != 0)
+      return sum;
+    return std::nextafter(sum, std::copysign(HUGE_VAL, lost));
   }
 };
 
 } // namespace
+
+/// Prefers a number to a NaN, and takes -0 to be less than +0.
+static double getMinimum(double a, double b) {
+  return std::isnan(b) || a < b || (a == b && std::signbit(a)) ? a : b;
+}
 
 Lanes qgemm::sim::evaluate(const Instruction &instruction,
                            llvm::MutableArrayRef<LaneValues> registers) {
@@ -152,6 +160,15 @@ Lanes qgemm::sim::evaluate(const Instruction &instruction,
     return each.onBits<0>([&] { return instruction.value; });
   case Opcode::Copy:
     return each.onBits<1>(identity);
+  case Opcode::Logic:
+    return each.onBits<3>([&](uint64_t a, uint64_t b, uint64_t c) {
+      uint64_t result = 0;
+      for (unsigned row = 0; row < 8; ++row)
+        if (instruction.value >> row & 1)
+          result |=
+              (row & 4 ? a : ~a) & (row & 2 ? b : ~b) & (row & 1 ? c : ~c);
+      return result;
+    });
   case Opcode::Bitcast:
     return each.extractBits();
   case Opcode::ExtSI:
@@ -215,28 +232,22 @@ Lanes qgemm::sim::evaluate(const Instruction &instruction,
       return condition ? a : b;
     });
   case Opcode::ConvertF:
-    return each.onBits<1>([&](uint64_t bits) {
-      APFloat value = decode(bits, instruction.operandType);
-      bool inexact = false;
-      value.convert(getSemantics(instruction.resultType),
-                    APFloat::rmNearestTiesToEven, &inexact);
-      return encode(value);
-    });
+    return each.onDoubles<1>(identity);
   case Opcode::IntegerToFloat:
     return each.onBits<1>([&](uint64_t bits) {
+      // An inactive lane may still hold the bits of some wider value.
+      llvm::APInt integer(instruction.operandType.bits, bits,
+                          /*isSigned=*/false, /*implicitTrunc=*/true);
       APFloat value(getSemantics(instruction.resultType));
-      value.convertFromAPInt(toInteger(bits, instruction.operandType),
-                             instruction.flag, APFloat::rmNearestTiesToEven);
-      return encode(value);
+      value.convertFromAPInt(integer, instruction.flag,
+                             APFloat::rmNearestTiesToEven);
+      return value.bitcastToAPInt().getZExtValue();
     });
   case Opcode::MinNumF:
+    return each.onDoubles<2>(getMinimum);
   case Opcode::MaxNumF:
-    return each.onBits<2>([&](uint64_t a, uint64_t b) {
-      auto choose = instruction.opcode == Opcode::MinNumF ? llvm::minimumnum
-                                                          : llvm::maximumnum;
-      return encode(choose(decode(a, instruction.operandType),
-                           decode(b, instruction.operandType)));
-    });
+    return each.onDoubles<2>(
+        [](double a, double b) { return -getMinimum(-a, -b); });
   case Opcode::SubF:
     return each.onFloats<2>(std::minus());
   case Opcode::DivF:

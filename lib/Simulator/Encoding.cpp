@@ -2,6 +2,8 @@
 
 #include "Encoding.h"
 
+#include "TensorCore.h"
+
 #include "QThread/QThread.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -48,6 +50,18 @@ static Opcode getOpcode(qthread::FenceKind kind) {
     return Opcode::FenceBarrierInit;
   }
   llvm_unreachable("unknown fence");
+}
+
+static std::optional<Encoding> encodeWgmma(qthread::WgmmaOp op) {
+  auto type = TypeSwitch<Type, std::optional<MmaType>>(op.getLhsType())
+                  .Case([](Float8E4M3FNType) { return MmaType::E4M3; })
+                  .Case([](Float16Type) { return MmaType::F16; })
+                  .Case([](BFloat16Type) { return MmaType::BF16; })
+                  .Default(std::nullopt);
+  if (!type || op.getLhsType() != op.getRhsType())
+    return std::nullopt;
+  return Encoding(Opcode::Wgmma, static_cast<uint64_t>(*type),
+                  op.getAccumulator() && !op.getOverwrite());
 }
 
 static Encoding getComparison(arith::CmpIPredicate predicate) {
@@ -98,6 +112,9 @@ std::optional<Encoding> qgemm::sim::encodeElementwise(Operation *op) {
       .Case([](arith::AndIOp) { return Opcode::AndI; })
       .Case([](arith::OrIOp) { return Opcode::OrI; })
       .Case([](arith::XOrIOp) { return Opcode::XorI; })
+      .Case([](qthread::LogicOp logic) {
+        return Encoding(Opcode::Logic, logic.getTable());
+      })
       .Case([](arith::ShLIOp) { return Opcode::ShLI; })
       .Case([](arith::ShRUIOp) { return Opcode::ShRUI; })
       .Case([](arith::ShRSIOp) { return Opcode::ShRSI; })
@@ -150,6 +167,9 @@ std::optional<Encoding> qgemm::sim::encodeWhole(Operation *operation) {
         return Encoding(Opcode::Store, 0,
                         op.getAddress().getType().isInteger(64));
       })
+      .Case([](LoadMatrixOp op) {
+        return Encoding(Opcode::LoadMatrix, 0, op.getTransposed());
+      })
       .Case([](StoreMatrixOp op) {
         return Encoding(Opcode::StoreMatrix, 0, op.getTransposed());
       })
@@ -179,13 +199,7 @@ std::optional<Encoding> qgemm::sim::encodeWhole(Operation *operation) {
         return Encoding(Opcode::TmaWait, op.getPending());
       })
       .Case([](WgmmaFenceOp) { return Opcode::WgmmaFence; })
-      .Case([](WgmmaOp op) -> std::optional<Encoding> {
-        if (!isa<Float8E4M3FNType>(op.getLhsType()) ||
-            !isa<Float8E4M3FNType>(op.getRhsType()))
-          return std::nullopt;
-        return Encoding(Opcode::Wgmma, 0,
-                        op.getAccumulator() && !op.getOverwrite());
-      })
+      .Case([](WgmmaOp op) { return encodeWgmma(op); })
       .Case([](WgmmaCommitOp) { return Opcode::WgmmaCommit; })
       .Case([](WgmmaWaitOp op) {
         return Encoding(Opcode::WgmmaWait, op.getPending());

@@ -2,6 +2,7 @@
 
 #include "Ops.h"
 
+#include "llvm/Support/Endian.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace qgemm::sim;
@@ -91,6 +92,39 @@ Error qgemm::sim::executeStore(Warp &warp) {
   return Error::success();
 }
 
+/// The lane, and the half of its register, that hold an element of an 8 x 8
+/// matrix. Each four lanes hold one row of the fragment, two elements apiece.
+static std::pair<int, int> locateElement(int row, int column, bool transposed) {
+  if (transposed)
+    std::swap(row, column);
+  return {4 * row + column / 2, column % 2};
+}
+
+Error qgemm::sim::executeLoadMatrix(Warp &warp) {
+  if (Error error = warp.converge())
+    return error;
+  const Instruction &instruction = warp.getInstruction();
+  AccessRef access = warp.makeAccess(allLanes);
+  for (auto [matrix, result] : llvm::enumerate(instruction.results)) {
+    LaneValues &values = warp.registers[result] = {};
+    for (int row = 0; row < 8; ++row) {
+      Bytes bytes(SharedMemory::chunkBytes);
+      uint32_t offset =
+          warp.block.toOffset(warp.getOperand(0, 8 * matrix + row));
+      if (Error error = warp.block.memory.read(
+              {access, warp.knowledge, allLanes}, offset, bytes))
+        return error;
+      for (int column = 0; column < 8; ++column) {
+        auto [lane, half] = locateElement(row, column, instruction.flag);
+        values[lane] |=
+            uint64_t{llvm::support::endian::read16le(&bytes[2 * column])}
+            << 16 * half;
+      }
+    }
+  }
+  return Error::success();
+}
+
 Error qgemm::sim::executeStoreMatrix(Warp &warp) {
   if (Error error = warp.converge())
     return error;
@@ -102,10 +136,8 @@ Error qgemm::sim::executeStoreMatrix(Warp &warp) {
     int row = lane % 8;
     Bytes bytes;
     for (int column = 0; column < 8; ++column) {
-      // Each four lanes hold one row of the fragment, two elements apiece.
-      auto [i, j] =
-          transposed ? std::pair(column, row) : std::pair(row, column);
-      uint64_t element = warp.getOperand(2 * matrix + j % 2, 4 * i + j / 2);
+      auto [holder, half] = locateElement(row, column, transposed);
+      uint64_t element = warp.getOperand(2 * matrix + half, holder);
       bytes.append(
           {static_cast<uint8_t>(element), static_cast<uint8_t>(element >> 8)});
     }

@@ -38,6 +38,7 @@ llvm::Expected<MBarrier &> sendSignal(Warp &warp, const Accessor &sender,
 // MemoryOps.cpp
 llvm::Error executeLoad(Warp &warp);
 llvm::Error executeStore(Warp &warp);
+llvm::Error executeLoadMatrix(Warp &warp);
 llvm::Error executeStoreMatrix(Warp &warp);
 llvm::Error executeStoreRemote(Warp &warp);
 llvm::Error executeCopyAsync(Warp &warp);

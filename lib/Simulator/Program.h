@@ -62,6 +62,7 @@ enum class Opcode : uint8_t {
   AndI,
   OrI,
   XorI,
+  Logic, // value: the truth table
   ShLI,
   ShRUI,
   ShRSI,
@@ -112,6 +113,7 @@ enum class Opcode : uint8_t {
   GridWait,
   Load,
   Store,       // flag: global memory
+  LoadMatrix,  // flag: transposed
   StoreMatrix, // flag: transposed
   StoreRemote,
   CopyAsync, // value: the size
@@ -127,7 +129,7 @@ enum class Opcode : uint8_t {
   TmaCommit,
   TmaWait, // value: the groups that may stay pending
   WgmmaFence,
-  Wgmma, // flag: adds to the accumulator
+  Wgmma, // value: the MmaType; flag: adds to the accumulator
   WgmmaCommit,
   WgmmaWait, // value: the groups that may stay pending
 };

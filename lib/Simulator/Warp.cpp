@@ -238,6 +238,8 @@ static Error execute(Warp &warp, const Instruction &instruction) {
     return executeLoad(warp);
   case Opcode::Store:
     return executeStore(warp);
+  case Opcode::LoadMatrix:
+    return executeLoadMatrix(warp);
   case Opcode::StoreMatrix:
     return executeStoreMatrix(warp);
   case Opcode::StoreRemote:

@@ -8,6 +8,7 @@
 #include "Ops.h"
 #include "TensorCore.h"
 
+#include "llvm/Support/Endian.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <bit>
@@ -71,6 +72,23 @@ static Error readRows(Warp &warp, const AccessRef &access,
   return Error::success();
 }
 
+/// A lane's registers hold four bytes of two rows, then the same from the
+/// second half of those rows, whatever the size of an element.
+static Error gatherRows(const Warp &warp, ArrayRef<Register> fragment,
+                        llvm::MutableArrayRef<MmaRow> rows) {
+  for (auto [index, source] : llvm::enumerate(fragment)) {
+    if (warp.registerStates[source].fencesAtAccess == warp.mmaFences)
+      return warp.getSite().fault(FaultKind::MissingFence,
+                                  "no wgmma.fence follows the last access to "
+                                  "the left operand's registers");
+    for (size_t lane = 0; lane < warpSize; ++lane)
+      llvm::support::endian::write32le(
+          &rows[lane / 4 + index % 2 * 8][lane % 4 * 4 + index / 2 * 16],
+          warp.registers[source][lane]);
+  }
+  return Error::success();
+}
+
 /// Where a lane's accumulator element lies in the warp's row-major sums.
 static size_t locateElement(size_t element, int lane, size_t width) {
   size_t row = lane / 4 + element / 2 % 2 * 8;
@@ -96,14 +114,22 @@ Error qgemm::sim::executeWgmmaFence(Warp &warp) {
 
 Error qgemm::sim::executeWgmma(Warp &warp) {
   const Instruction &instruction = warp.getInstruction();
-  std::array descriptors{warp.getOperand(0, 0), warp.getOperand(1, 0)};
-  if (Error error = warp.convergeGroup(descriptors))
-    return error;
-  for (size_t operand : {0, 1})
-    if (!llvm::all_equal(warp.registers[instruction.operands[operand]]))
+  ArrayRef<Register> accumulator = instruction.operands;
+  // The left operand is four registers, unless it is a descriptor.
+  ArrayRef<Register> fragment =
+      accumulator.take_front(instruction.operandType.bits == 64 ? 0 : 4);
+  accumulator = accumulator.drop_front(fragment.size());
+  std::array<uint64_t, 2> descriptors{};
+  for (uint64_t &descriptor :
+       llvm::drop_begin(descriptors, fragment.empty() ? 0 : 1)) {
+    const LaneValues &values = warp.registers[accumulator.consume_front()];
+    if (warp.active == allLanes && !llvm::all_equal(values))
       return warp.getSite().fault(FaultKind::Divergence,
                                   "the lanes give different descriptors");
-  ArrayRef<Register> accumulator = ArrayRef(instruction.operands).drop_front(2);
+    descriptor = values.front();
+  }
+  if (Error error = warp.convergeGroup(descriptors))
+    return error;
   if (!isFenced(warp, accumulator))
     return warp.getSite().fault(FaultKind::MissingFence,
                                 "no wgmma.fence follows the last access to the "
@@ -114,8 +140,11 @@ Error qgemm::sim::executeWgmma(Warp &warp) {
   size_t width = 2 * instruction.results.size();
   std::array<MmaRow, rowsPerWarp> lhs;
   llvm::SmallVector<MmaRow, maxMmaWidth> rhs(width);
-  if (Error error = readRows(warp, access, Descriptor(descriptors[0]),
-                             warp.index % warpsPerGroup * rowsPerWarp, lhs))
+  if (Error error =
+          fragment.empty()
+              ? readRows(warp, access, Descriptor(descriptors[0]),
+                         warp.index % warpsPerGroup * rowsPerWarp, lhs)
+              : gatherRows(warp, fragment, lhs))
     return error;
   if (Error error = readRows(warp, access, Descriptor(descriptors[1]), 0, rhs))
     return error;
@@ -126,8 +155,9 @@ Error qgemm::sim::executeWgmma(Warp &warp) {
       for (int lane = 0; lane < warpSize; ++lane)
         sums[locateElement(element, lane, width)] = std::bit_cast<float>(
             static_cast<uint32_t>(warp.registers[source][lane]));
-  multiplyE4M3(lhs, rhs, sums);
-  warp.block.cluster.grid.multiplyAdds += sums.size() * sizeof(MmaRow);
+  auto type = static_cast<MmaType>(instruction.value);
+  multiply(type, lhs, rhs, sums);
+  warp.block.cluster.grid.multiplyAdds += sums.size() * getDepth(type);
   for (auto [element, result] : llvm::enumerate(instruction.results)) {
     warp.registerStates[result] = {.writer = &instruction,
                                    .group = warp.mmas.getOpenGroup()};

@@ -2,12 +2,16 @@
 
 #include "Snippet.h"
 
+#include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <gmock/gmock.h>
 
+#include <random>
+
 using namespace qgemm::sim;
+using llvm::APFloat;
 using llvm::formatv;
 using testing::ElementsAre;
 
@@ -106,6 +110,95 @@ TEST(Arithmetic, FmaRoundsOnce) {
     %r = math.fma %a, %a, %b : f32)",
                             "f32"),
             1.0F);
+}
+
+TEST(Arithmetic, FmaRoundsOnceInSixteenBits) {
+  // 7 x 37 lies halfway between two bf16s, and a double cannot hold the sum.
+  EXPECT_EQ(evaluate<uint16_t>(R"(
+    %a = arith.constant 7.0 : bf16
+    %b = arith.constant 37.0 : bf16
+    %c = arith.constant -1.0e-30 : bf16
+    %r = math.fma %a, %b, %c : bf16)",
+                               "bf16"),
+            0x4381);
+}
+
+using Oracle = APFloat (*)(APFloat &, APFloat &, APFloat &, APFloat &);
+
+/// `op` makes a !t from the random %a, %b and %c of that type, and the f32 %w.
+static void compareWithAPFloat(const std::string &type, const std::string &op,
+                               Oracle oracle) {
+  const llvm::fltSemantics &semantics =
+      type == "f16" ? APFloat::IEEEhalf() : APFloat::BFloat();
+  std::string body = R"(
+    %halves = qthread.load %myIn : i64 -> vector<4x!t>
+    %a, %b, %c, %unused = vector.to_elements %halves : vector<4x!t>
+    %words = qthread.load %myIn : i64 -> vector<4xf32>
+    %w = vector.extract %words[2] : f32 from vector<4xf32>
+    %r = )" + op + " qthread.store %r, %myOut : !t, i64";
+  for (size_t at = 0; (at = body.find("!t", at)) != std::string::npos;)
+    body.replace(at, 2, type);
+
+  std::mt19937 random(1);
+  Snippet snippet{.body = body, .threads = 576};
+  for (int round = 0; round < 40; ++round) {
+    // Sparse bits give subnormals and ties.
+    for (uint8_t &byte : snippet.in)
+      byte = random() & (round % 2 ? random() : 0xFF);
+    ASSERT_EQ(snippet.run(), "");
+    for (size_t byte = 0; byte < snippet.in.size(); byte += 16) {
+      auto get = [&](const llvm::fltSemantics &format, size_t offset) {
+        llvm::APInt bits(APFloat::getSizeInBits(format), 0);
+        llvm::LoadIntFromMemory(bits, &snippet.in[byte + offset],
+                                bits.getBitWidth() / 8);
+        return APFloat(format, bits);
+      };
+      std::array values{get(semantics, 0), get(semantics, 2), get(semantics, 4),
+                        get(APFloat::IEEEsingle(), 8)};
+      APFloat expected = std::apply(oracle, values);
+      ASSERT_EQ(snippet.getOutput<uint16_t>(byte),
+                expected.isNaN() ? 0x7FFF
+                                 : expected.bitcastToAPInt().getZExtValue())
+          << type << ": " << op;
+    }
+  }
+}
+
+TEST(Arithmetic, SixteenBitFloatsMatchAPFloat) {
+  for (const char *type : {"f16", "bf16"}) {
+    compareWithAPFloat(type, "arith.subf %a, %b : !t",
+                       [](auto &a, auto &b, auto &, auto &) { return a - b; });
+    compareWithAPFloat(type, "arith.mulf %a, %b : !t",
+                       [](auto &a, auto &b, auto &, auto &) { return a * b; });
+    compareWithAPFloat(type, "arith.maxnumf %a, %b : !t",
+                       [](auto &a, auto &b, auto &, auto &) {
+                         return llvm::maximumnum(a, b);
+                       });
+    compareWithAPFloat(type, "math.fma %a, %b, %c : !t",
+                       [](auto &a, auto &b, auto &c, auto &) {
+                         a.fusedMultiplyAdd(b, c, APFloat::rmNearestTiesToEven);
+                         return a;
+                       });
+    compareWithAPFloat(type, "arith.truncf %w : f32 to !t",
+                       [](auto &a, auto &, auto &, auto &w) {
+                         bool inexact = false;
+                         w.convert(a.getSemantics(),
+                                   APFloat::rmNearestTiesToEven, &inexact);
+                         return w;
+                       });
+  }
+}
+
+TEST(Arithmetic, Lop3ReturnsItsTableForTheManualsOperands) {
+  for (uint32_t table : {0x00, 0x1A, 0x40, 0xEA, 0x6A})
+    EXPECT_EQ(
+        evaluate<uint32_t>(
+            formatv("%r = qthread.lop3 %c240, %c204, %c170 table {0}", table),
+            "i32"),
+        table);
+  EXPECT_EQ(evaluate<uint32_t>("%r = qthread.lop3 %c240, %c204, %c170 table 1",
+                               "i32"),
+            0xFFFFFF01);
 }
 
 TEST(Arithmetic, VectorsAreRearranged) {

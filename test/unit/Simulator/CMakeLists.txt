@@ -5,4 +5,5 @@ qgemm_add_unit_test(SimulatorTests MLIR
     FaultTest.cpp
     ProgressTest.cpp
     Snippet.cpp
+    WgmmaTest.cpp
   LINK QGemmSimulator MLIRParser)

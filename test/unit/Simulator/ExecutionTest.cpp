@@ -7,8 +7,6 @@
 
 #include <gtest/gtest.h>
 
-#include <random>
-
 using namespace qgemm::sim;
 using llvm::formatv;
 
@@ -243,72 +241,17 @@ TEST_P(Execution, StoreMatrixGathersRowsOrColumns) {
   }
 }
 
-/// Multiplies the first 64 rows of `in` by the last 8, over 32 bytes of K from
-/// `firstByte` on. Each thread stores its four sums.
-static Snippet multiply(int swizzle, int firstByte) {
-  uint64_t mode = swizzle == 128 ? 1 : swizzle == 64 ? 2 : 3;
-  uint64_t layout = mode << 62 | static_cast<uint64_t>(swizzle / 2) << 32;
-  return {.body = initBarrier + formatv(R"(
-    scf.if %first {{
-      qthread.mbarrier.arrive %s16384 expect {0}
-      qthread.tma.load %inMap[%c0, %c0] to %s0 signal %s16384 : !map
-    }
-    qthread.mbarrier.wait %s16384, %c0
-    %layout = arith.constant {1:x} : i64
-    %starts = vector.from_elements %s{2}, %s{3} : vector<2xi32>
-    %fours = vector.broadcast %c4 : i32 to vector<2xi32>
-    %fields = arith.shrui %starts, %fours : vector<2xi32>
-    %wide = arith.extui %fields : vector<2xi32> to vector<2xi64>
-    %field:2 = vector.to_elements %wide : vector<2xi64>
-    %lhs = arith.ori %layout, %field#0 : i64
-    %rhs = arith.ori %layout, %field#1 : i64
-    qthread.wgmma.fence
-    %pending = qthread.wgmma %lhs, %rhs as f8E4M3FN, f8E4M3FN -> vector<4xf32>
-    qthread.wgmma.commit
-    %sums = qthread.wgmma.wait 0, %pending : vector<4xf32>
-    qthread.store %sums, %myOut : vector<4xf32>, i64)",
-                                        72 * swizzle, layout, firstByte,
-                                        64 * swizzle + firstByte)
-                                    .str(),
-          .threads = 128,
-          .boxRows = 72,
-          .boxColumns = swizzle,
-          .swizzle = swizzle};
-}
-
-TEST_P(Execution, WgmmaMultipliesWhatTmaLoaded) {
-  const std::array<std::pair<uint8_t, int>, 5> codes{
-      {{0x00, 0}, {0x38, 1}, {0x44, 3}, {0xC0, -2}, {0x4A, 5}}};
-  std::mt19937 random(GetParam());
-  for (int swizzle : {32, 64, 128}) {
-    Snippet snippet = multiply(swizzle, swizzle - 32);
-    std::vector<int> values(snippet.in.size());
-    for (auto [code, value] : llvm::zip_equal(snippet.in, values))
-      std::tie(code, value) = codes[random() % codes.size()];
-    ASSERT_EQ(snippet.run(GetParam()), "");
-
-    for (size_t m = 0; m < 64; ++m) {
-      for (size_t n = 0; n < 8; ++n) {
-        int sum = 0;
-        for (int k = swizzle - 32; k < swizzle; ++k)
-          sum += values[128 * m + k] * values[128 * (64 + n) + k];
-        size_t thread = m / 16 * 32 + m % 8 * 4 + n / 2;
-        size_t element = m / 8 % 2 * 2 + n % 2;
-        ASSERT_EQ(snippet.getOutput<float>(16 * thread + 4 * element), sum);
-      }
-    }
+TEST_P(Execution, LoadMatrixUndoesStoreMatrix) {
+  for (const char *transposed : {"", "transposed"}) {
+    Snippet snippet{formatv(R"(
+      %values = qthread.load %myIn : i64 -> vector<8xf16>
+      qthread.stmatrix {0} %values, %mine : vector<8xf16>
+      qthread.sync warp
+      %loaded = qthread.ldmatrix {0} %mine : vector<4xi32>
+      qthread.store %loaded, %myOut : vector<4xi32>, i64)",
+                            transposed)};
+    run(snippet);
+    EXPECT_TRUE(
+        std::equal(&snippet.in[0], &snippet.in[512], snippet.out.begin()));
   }
-}
-
-TEST_P(Execution, Fp8SumsKeepThirteenFractionBits) {
-  auto addOnes = [](uint8_t lhs, uint8_t rhs) {
-    Snippet snippet = multiply(32, 0);
-    llvm::fill(snippet.in, 0x38);
-    snippet.in[0] = lhs;
-    snippet.in[size_t{64} * Snippet::columns] = rhs;
-    EXPECT_EQ(snippet.run(GetParam()), "");
-    return snippet.getOutput<float>(0);
-  };
-  EXPECT_EQ(addOnes(0x70, 0x68), 128 * 64 + 31);
-  EXPECT_EQ(addOnes(0x70, 0x70), 128 * 128);
 }
