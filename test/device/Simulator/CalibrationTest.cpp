@@ -72,6 +72,27 @@ TEST(Calibration, Fp8SumsMatchBitForBit) {
   }
 }
 
+TEST(Calibration, FragmentsThatShareRegistersAndAScaleStayApart) {
+  SKIP_WITHOUT_GPU("to run what ptxas makes");
+  // With one tile of K, each fragment's first promotion can be the same text in
+  // PTX. ptxas 13 merges those, although a wgmma lies between them.
+  for (int64_t block : {32, 64}) {
+    for (const char *tile :
+         {"[128, 8, 128], partials = 1", "[192, 8, 128], partials = 2"}) {
+      Trial trial{.problem = {}, .m = 192, .options = {}};
+      trial.problem.n = 16;
+      trial.problem.k = 128;
+      trial.problem.b.scale = Scale{ElementType::F32, {{128}, {block}}};
+      trial.options.schedule = llvm::formatv(
+          "tile = {0}, swap = false, warpgroups = 1, split_k = 1", tile);
+      SCOPED_TRACE(trial.options.schedule);
+      ASSERT_VALUE(kernel, trial.compile());
+      ASSERT_VALUE(operands, makeRandomOperands(trial.problem, trial.m));
+      compare(kernel, operands);
+    }
+  }
+}
+
 using KernelCalibration = testing::TestWithParam<uint64_t>;
 INSTANTIATE_TEST_SUITE_P(Shard, KernelCalibration,
                          testing::Range(uint64_t{0}, trialShards));
