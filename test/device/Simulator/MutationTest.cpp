@@ -15,7 +15,7 @@ using namespace qgemm;
 using namespace qgemm::test;
 using namespace qgemm::qthread;
 
-namespace {
+namespace qgemm::test {
 struct GoodKernel {
   friend std::ostream &operator<<(std::ostream &stream,
                                   const GoodKernel &kernel) {
@@ -29,7 +29,7 @@ struct GoodKernel {
   /// One name for each op that others make unnecessary.
   std::vector<std::string> redundant;
 };
-} // namespace
+} // namespace qgemm::test
 
 static std::vector<GoodKernel> listGoodKernels() {
   // The multiplying warps write only after the loading warps have waited.
