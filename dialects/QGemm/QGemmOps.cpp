@@ -73,6 +73,8 @@ LogicalResult DequantizeOp::verify() {
   if (failed(verifyExtents(*this, getCodes())) ||
       failed(verifyPerBlock(*this, "zero", getZero(), getZeroBlockAttr())) ||
       failed(verifyPerBlock(*this, "scale", getScale(), getScaleBlock())) ||
+      failed(
+          verifyPerBlock(*this, "offset", getOffset(), getOffsetBlockAttr())) ||
       failed(verifyPerBlock(*this, "outer_scale", getOuterScale(),
                             getOuterBlockAttr())))
     return failure();
@@ -81,6 +83,21 @@ LogicalResult DequantizeOp::verify() {
   if (getZero() && !codeType.isInteger())
     return emitOpError() << "has zero points, but its codes are " << codeType
                          << ", not integers";
+
+  if (Value index = getGroupIndex()) {
+    if (getExtent(index, 0) != getExtent(getCodes(), 1))
+      return emitOpError() << "has a group_index of "
+                           << formatExtent(getExtent(index, 0))
+                           << " values, but K = " << getExtent(getCodes(), 1);
+    BlockAxis groups = getScaleBlock().getBlocking().columns;
+    for (BlockAttr block : {getScaleBlock(), getZeroBlockAttr(),
+                            getOffsetBlockAttr(), getOuterBlockAttr()})
+      if (BlockAxis axis = block ? block.getBlocking().columns : BlockAxis();
+          !axis.isWhole() && (axis != groups || axis.origin != 0))
+        return emitOpError()
+               << "has a group_index, so " << block
+               << " must span K or have the scale's groups, with no origin";
+  }
 
   if (BlockAttr outerBlock = getOuterBlockAttr()) {
     Blocking outer = outerBlock.getBlocking();
@@ -103,11 +120,11 @@ LogicalResult MatmulOp::verify() {
     return failure();
 
   int64_t m = getExtent(getA(), 0);
-  int64_t n = getExtent(getB(), 0);
-  if (getExtent(getA(), 1) != getExtent(getB(), 1))
+  int64_t n = getExtent(getB(), getTransposed() ? 1 : 0);
+  int64_t k = getExtent(getB(), getTransposed() ? 0 : 1);
+  if (getExtent(getA(), 1) != k)
     return emitOpError() << "has K = " << getExtent(getA(), 1)
-                         << " in a, but K = " << getExtent(getB(), 1)
-                         << " in b";
+                         << " in a, but K = " << formatExtent(k) << " in b";
   if (n < 1)
     return emitOpError() << "has N = " << formatExtent(n)
                          << ", but needs a fixed N of at least 1";

@@ -20,10 +20,13 @@ def QGemm_DequantizeOp : QGemm_Op<"dequantize", [
                    "::qgemm::getDequantizedType($_self)">]> {
   let summary = "The real matrix that codes and their scales stand for";
   let description = [{
-    `result[r, c] = (codes[r, c] - zero[r, c]) * scale[r, c] * outer_scale[r, c]`
+    `result = ((codes - zero) * scale + offset) * outer_scale`
 
-    where each of the three holds one value `per` block. The op rounds nothing:
-    a product that uses it states its own roundings.
+    where each of the four holds one value `per` block. The op rounds nothing: a
+    product that uses it states its own roundings.
+
+    With a `group_index` (act-order), column `c` takes the values of block
+    `group_index[c]`. Each block must still have its usual number of columns.
 
     ```mlir
     %w = qgemm.dequantize %codes : tensor<256x512xui4>
@@ -32,8 +35,9 @@ def QGemm_DequantizeOp : QGemm_Op<"dequantize", [
            outer_scale %global : tensor<1x1xf32> per <all x all>
     ```
 
-    Kernels are generated for `f8E4M3FN` codes with `f16`, `bf16` or `f32`
-    scales. Other formats verify, and are refused by name when compiled.
+    Activations are `f8E4M3FN`, with weights of that type; or plain `f16` or
+    `bf16`, with weights of any type here but `f8E5M2`. Other formats verify, and
+    are refused by name when compiled.
   }];
   let arguments = (ins
     Arg<2DTensorOf<QGemm_Codes>, "[rows, K]">:$codes,
@@ -41,17 +45,22 @@ def QGemm_DequantizeOp : QGemm_Op<"dequantize", [
         "zero points, for integer codes">:$zero,
     Arg<2DTensorOf<!listconcat(QGemm_Floats, [F8E4M3FN, F8E8M0FNU, SI8])>,
         "scales">:$scale,
+    Arg<Optional<2DTensorOf<QGemm_Floats>>, "added after the first scale">:$offset,
     Arg<Optional<2DTensorOf<QGemm_Floats>>,
         "second-level scales, each over whole blocks of the first">:$outerScale,
+    Arg<Optional<1DTensorOf<[I32]>>, "[K]">:$groupIndex,
     OptionalAttr<QGemm_BlockAttr>:$zeroBlock,
     QGemm_BlockAttr:$scaleBlock,
+    OptionalAttr<QGemm_BlockAttr>:$offsetBlock,
     OptionalAttr<QGemm_BlockAttr>:$outerBlock);
   let results = (outs 2DTensorOf<[F32]>:$result);
   let assemblyFormat = [{
     $codes `:` type($codes)
     (`zero` $zero^ `:` type($zero) `per` $zeroBlock)?
     `scale` $scale `:` type($scale) `per` $scaleBlock
+    (`offset` $offset^ `:` type($offset) `per` $offsetBlock)?
     (`outer_scale` $outerScale^ `:` type($outerScale) `per` $outerBlock)?
+    (`group_index` $groupIndex^ `:` type($groupIndex))?
     attr-dict
   }];
   let hasVerifier = 1;
@@ -62,8 +71,10 @@ def QGemm_MatmulOp : QGemm_Op<"matmul"> {
   let description = [{
     `result[m, n] = sum over k of a[m, k] * b[n, k], plus bias[n]`
 
-    An operand is the result of a `dequantize`, or codes that have no scale. M
+    An operand is the result of a `dequantize`, or values that have no scale. M
     may be dynamic; N and K may not. The sum is kept in FP32 and rounded once.
+    A weight may be rounded to the activations' type on the way. When `transposed`,
+    `b` is [K, N]: the backward product, from the forward product's weight.
 
     Hopper's tensor cores sum FP8 products in fewer bits than FP32, so partial
     sums are promoted as they go. `fast_accumulation` skips that, and its error
@@ -79,11 +90,12 @@ def QGemm_MatmulOp : QGemm_Op<"matmul"> {
     Arg<2DTensorOf<!listconcat(QGemm_Floats, QGemm_Codes)>, "[M, K]">:$a,
     Arg<2DTensorOf<!listconcat(QGemm_Floats, QGemm_Codes)>, "[N, K]">:$b,
     Arg<Optional<1DTensorOf<QGemm_Floats>>, "[N]">:$bias,
+    UnitAttr:$transposed,
     UnitAttr:$fast_accumulation,
     OptionalAttr<QGemm_ScheduleAttr>:$schedule);
   let results = (outs Res<2DTensorOf<QGemm_Floats>, "[M, N]">:$result);
   let assemblyFormat = [{
-    $a `,` $b (`bias` $bias^ `:` type($bias))?
+    $a `,` $b (`transposed` $transposed^)? (`bias` $bias^ `:` type($bias))?
     (`fast_accumulation` $fast_accumulation^)? (`schedule` $schedule^)?
     attr-dict `:` type($a) `,` type($b) `->` type($result)
   }];

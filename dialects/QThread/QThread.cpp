@@ -69,6 +69,29 @@ LogicalResult TensorMapType::verify(function_ref<InFlightDiagnostic()> error,
   return success();
 }
 
+LogicalResult LaunchAttr::verify(function_ref<InFlightDiagnostic()> error,
+                                 int threads, int sharedBytes, int clusterSize,
+                                 int occupancy, int workRows, int workColumns,
+                                 bool /*persistent*/) {
+  if (threads < 128 || threads > 1024 || threads % 128 != 0)
+    return error() << "threads is " << threads
+                   << ", but must be 128 to 1024 in steps of 128";
+  if (sharedBytes < 0 ||
+      std::min({clusterSize, occupancy, workRows, workColumns}) < 1)
+    return error() << "a launch needs positive sizes";
+  return success();
+}
+
+LogicalResult
+QThreadDialect::verifyOperationAttribute(Operation *op,
+                                         NamedAttribute attribute) {
+  if (attribute.getName() == LaunchAttrHelper::getNameStr() &&
+      isa<LaunchAttr>(attribute.getValue()))
+    return success();
+  return op->emitOpError() << "has an unknown or misplaced attribute "
+                           << attribute.getName();
+}
+
 LogicalResult SetRegistersOp::verify() {
   if (getCount() < 24 || getCount() > 256 || getCount() % 8 != 0)
     return emitOpError() << "asks for " << getCount()

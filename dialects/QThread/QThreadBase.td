@@ -26,6 +26,7 @@ def QThread_Dialect : Dialect {
   }];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
   let discardableAttrs = (ins
     "::qgemm::qthread::LaunchAttr":$launch,
     "::qgemm::qthread::ParameterAttr":$parameter);
@@ -98,6 +99,7 @@ def QThread_LaunchAttr : AttrDef<QThread_Dialect, "Launch"> {
                         "int":$cluster_size, "int":$occupancy, "int":$work_rows,
                         "int":$work_columns, "bool":$persistent);
   let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
 }
 
 #endif // QTHREAD_BASE_TD

@@ -5,6 +5,8 @@
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace qgemm::qtile;
 
@@ -62,9 +64,10 @@ static int getBytes(Type element) {
 }
 
 static LogicalResult verifyElement(EmitError emitError, Type element) {
-  if (!isa<FloatType>(element) || element.getIntOrFloatBitWidth() % 8 != 0)
+  if (!element.isIntOrFloat() ||
+      !llvm::is_contained({8U, 16U, 32U, 64U}, element.getIntOrFloatBitWidth()))
     return emitError() << "elements are " << element
-                       << ", but must be floats of whole bytes";
+                       << ", but must be numbers of 1, 2, 4 or 8 bytes";
   return success();
 }
 
@@ -114,7 +117,9 @@ SharedType SharedType::getArray(int64_t count) const {
 int SharedType::getElementBytes() const { return getBytes(getElementType()); }
 
 int64_t SharedType::getSlabColumns() const {
-  return getSwizzle() != 0 ? getSwizzle() / getElementBytes() : getColumns();
+  if (getSwizzle() != 0)
+    return getSwizzle() / getElementBytes();
+  return getColumns() <= 256 ? getColumns() : std::gcd(getColumns(), 256);
 }
 
 int64_t SharedType::getTileBytes() const {
@@ -137,6 +142,16 @@ LogicalResult FragmentType::verify(EmitError emitError, int64_t rows,
     return success();
   return emitError() << "a fragment is 64 x n, 64 x 1 or 1 x n, with n from 8 "
                         "to 256 in steps of 8";
+}
+
+LogicalResult OperandType::verify(EmitError emitError, ArrayRef<int64_t> shape,
+                                  Type element) {
+  if (shape.size() != 2 || shape[0] != FragmentType::height || shape[1] < 16 ||
+      shape[1] > 256 || shape[1] % 16 != 0 ||
+      !isa<Float16Type, BFloat16Type>(element))
+    return emitError() << "an operand is 64 x k of f16 or bf16, with k from 16 "
+                          "to 256 in steps of 16";
+  return success();
 }
 
 LogicalResult RingType::verify(EmitError emitError, int depth) {

@@ -53,8 +53,8 @@ def QTile_GlobalType : QTile_Type<"Global", "global"> {
 def QTile_SharedType : QTile_Type<"Shared", "shared"> {
   let summary = "A tile in shared memory, or an array of tiles";
   let description = [{
-    Without a swizzle a tile is row-major. With one, it is cut into slabs that
-    are `swizzle` bytes wide, each stored as TMA and `wgmma` expect.
+    A tile is cut into row-major slabs that TMA can copy: `swizzle` bytes wide and
+    stored as `wgmma` expects, or without a swizzle up to 256 elements wide.
   }];
   let parameters = (ins ArrayRefParameter<"int64_t">:$shape,
                         "::mlir::Type":$elementType,
@@ -96,6 +96,16 @@ def QTile_FragmentType : QTile_Type<"Fragment", "fragment"> {
   }];
 }
 
+def QTile_OperandType : QTile_Type<"Operand", "operand"> {
+  let summary = "64 rows of 16-bit weights in a warpgroup's registers";
+  let description = [{ It has the layout of a `wgmma`'s register operand. }];
+  let parameters = (ins ArrayRefParameter<"int64_t">:$shape, "::mlir::Type":$elementType);
+  let assemblyFormat = "`<` custom<Shape>($shape, $elementType) `>`";
+  let extraClassDeclaration = [{
+    int64_t getColumns() const { return getShape().back(); }
+  }];
+}
+
 def QTile_RingType : QTile_Type<"Ring", "ring"> {
   let summary = "The full and empty barriers of `depth` slots";
   let description = [{
@@ -116,6 +126,8 @@ def QTile_Tile : Type<
     And<[QTile_SharedType.predicate,
          CPred<"!::llvm::cast<::qgemm::qtile::SharedType>($_self).isArray()">]>,
     "one tile in shared memory", "::qgemm::qtile::SharedType">;
+
+def QTile_TileOrOperand : AnyTypeOf<[QTile_Tile, QTile_OperandType]>;
 
 def QTile_Accumulator : Type<
     And<[QTile_FragmentType.predicate,

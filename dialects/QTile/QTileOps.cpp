@@ -2,6 +2,8 @@
 
 #include "QTile/QTile.h"
 
+#include "qgemm/Layout/FragmentOrder.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -45,6 +47,15 @@ bool qgemm::qtile::isTmaCopy(Operation *op) {
 // Shared memory
 //===----------------------------------------------------------------------===//
 
+static LogicalResult verifyOrder(Operation *op, TypedValue<GlobalType> order,
+                                 GlobalType matrix) {
+  if (order && (!order.getType().getElementType().isSignlessInteger(32) ||
+                order.getType().getShape() !=
+                    ArrayRef<int64_t>{1, matrix.getShape()[1]}))
+    return op->emitOpError("needs an order of one i32 for each column");
+  return success();
+}
+
 LogicalResult CopyOp::verify() {
   GlobalType source = getSource().getType();
   SharedType tile = getDestination().getType();
@@ -58,26 +69,40 @@ LogicalResult CopyOp::verify() {
       std::max(tile.getRows(), tile.getSlabColumns()) > 256)
     return emitOpError("needs rows of a multiple of 16 bytes, in a box of at "
                        "most 256 x 256");
-  if (!usesTma() && tile.getElementBytes() != 1)
-    return emitOpError("needs TMA for elements wider than a byte");
+  if (getAlignment() % tile.getElementBytes() != 0 ||
+      (getOrder() &&
+       std::cmp_not_equal(getAlignment(), tile.getElementBytes())))
+    return emitOpError("needs an alignment of whole elements, and of one "
+                       "element with an order");
   if (getMulticast() && (!usesTma() || tile.getRows() % 16 != 0))
     return emitOpError("can multicast only by TMA, in halves of a multiple of "
                        "8 rows");
-  return success();
+  return verifyOrder(*this, getOrder(), source);
+}
+
+static bool isScaleType(Type type) {
+  return isa<Float16Type, BFloat16Type, Float32Type, Float8E4M3FNType,
+             Float8E8M0FNUType>(type);
+}
+
+static bool isPlain(SharedType tile) {
+  return tile.getSwizzle() == 0 && tile.getSlabColumns() == tile.getColumns();
 }
 
 static LogicalResult verifyScaleTile(Operation *op, SharedType tile) {
-  if (!tile.getElementType().isF32() || tile.getSwizzle() != 0)
-    return op->emitOpError() << "needs a plain f32 tile, but has " << tile;
+  if (!isScaleType(tile.getElementType()) || !isPlain(tile))
+    return op->emitOpError()
+           << "needs a plain tile of scales, but has " << tile;
   return success();
 }
 
 LogicalResult GatherOp::verify() {
   Type element = getSource().getType().getElementType();
-  if (!isa<Float16Type, BFloat16Type, Float32Type>(element))
-    return emitOpError() << "reads " << element
-                         << ", but needs f16, bf16 or f32";
-  return verifyScaleTile(*this, getDestination().getType());
+  SharedType tile = getDestination().getType();
+  if (element != tile.getElementType() || !isPlain(tile))
+    return emitOpError() << "needs a plain tile of " << element << ", but has "
+                         << tile;
+  return success();
 }
 
 LogicalResult SpreadOp::verify() {
@@ -95,6 +120,58 @@ LogicalResult SpreadOp::verify() {
 // Arithmetic
 //===----------------------------------------------------------------------===//
 
+std::array<int64_t, 2> DecodeOp::getWeightShape() {
+  SharedType tile = getCodes().getType();
+  if (!isPacked())
+    return {tile.getRows(), tile.getColumns()};
+  int64_t squareWords = qgemm::FragmentOrder{getCodeBits()}.getSquareBytes() /
+                        tile.getElementBytes();
+  return {tile.getRows() * qgemm::FragmentOrder::side,
+          tile.getColumns() / squareWords * qgemm::FragmentOrder::side};
+}
+
+static LogicalResult verifyFactor(DecodeOp op, TypedValue<SharedType> factor,
+                                  bool mayBeCodes) {
+  if (!factor)
+    return success();
+  SharedType tile = factor.getType();
+  auto [rows, columns] = op.getWeightShape();
+  if (rows % tile.getColumns() != 0 ||
+      columns % (tile.getRows() * qgemm::FragmentOrder::side) != 0)
+    return op.emitOpError()
+           << "cannot spread " << tile << " over " << rows << " x " << columns
+           << " weights, in runs of 16 columns";
+  if (mayBeCodes && tile.getElementType().isSignlessInteger(8) && isPlain(tile))
+    return success();
+  return verifyScaleTile(op, tile);
+}
+
+LogicalResult DecodeOp::verify() {
+  SharedType tile = getCodes().getType();
+  Type type = getCodeType();
+  bool isInteger =
+      (type.isInteger(4) || type.isInteger(8)) && !type.isSignlessInteger();
+  if (isInteger || isa<Float4E2M1FNType, Float8E4M3FNType>(type)
+          ? !tile.getElementType().isSignlessInteger(64) ||
+                tile.getSwizzle() != 0
+          : type != getType().getElementType() || type != tile.getElementType())
+    return emitOpError() << "cannot decode " << tile << " as " << type;
+
+  auto [rows, depth] = getWeightShape();
+  if (getTransposed())
+    std::swap(rows, depth);
+  if (rows < FragmentType::height ||
+      getBegin() % qgemm::FragmentOrder::side != 0 ||
+      getBegin() + getType().getColumns() > depth)
+    return emitOpError() << "cannot take " << getType()
+                         << " at k = " << getBegin() << " from " << rows
+                         << " x " << depth << " weights";
+  return failure(failed(verifyFactor(*this, getZero(), isInteger)) ||
+                 failed(verifyFactor(*this, getScale(), false)) ||
+                 failed(verifyFactor(*this, getOffset(), false)) ||
+                 failed(verifyFactor(*this, getOuter(), false)));
+}
+
 static LogicalResult verifyBroadcast(Operation *op, ValueRange operands) {
   auto result = cast<FragmentType>(op->getResult(0).getType());
   for (Type type : operands.getTypes()) {
@@ -107,23 +184,39 @@ static LogicalResult verifyBroadcast(Operation *op, ValueRange operands) {
 }
 
 template <typename Op>
+static LogicalResult verifyFactorOfProduct(Op op, SharedType tile,
+                                           Type element) {
+  if (!isa<Float8E4M3FNType, Float16Type, BFloat16Type>(element) ||
+      tile.getElementType() != element || tile.getSwizzle() == 0)
+    return op.emitOpError() << "needs swizzled tiles of one type, f8E4M3FN, "
+                               "f16 or bf16, but has "
+                            << tile;
+  int step = 32 / tile.getElementBytes();
+  if (op.getBegin() >= op.getEnd() || op.getEnd() > tile.getColumns() ||
+      op.getBegin() % step != 0 || op.getEnd() % step != 0)
+    return op.emitOpError() << "sums k from " << op.getBegin() << " to "
+                            << op.getEnd() << ", but needs steps of " << step
+                            << " within " << tile.getColumns();
+  return success();
+}
+
+template <typename Op>
 static LogicalResult verifyProduct(Op op) {
-  SharedType lhs = op.getLhs().getType();
+  auto tile = dyn_cast<SharedType>(op.getLhs().getType());
+  auto decoded = dyn_cast<OperandType>(op.getLhs().getType());
   SharedType rhs = op.getRhs().getType();
-  for (SharedType tile : {lhs, rhs}) {
-    if (!isa<Float8E4M3FNType>(tile.getElementType()) || tile.getSwizzle() == 0)
-      return op.emitOpError() << "needs swizzled f8E4M3FN, but has " << tile;
-    if (op.getBegin() >= op.getEnd() || op.getEnd() > tile.getColumns() ||
-        op.getBegin() % 32 != 0 || op.getEnd() % 32 != 0)
-      return op.emitOpError()
-             << "sums k from " << op.getBegin() << " to " << op.getEnd()
-             << ", but needs steps of 32 within " << tile.getColumns();
-  }
-  if (lhs.getRows() < FragmentType::height ||
-      rhs.getRows() != op.getType().getColumns())
-    return op.emitOpError()
-           << "cannot make " << op.getType() << " from " << lhs.getRows()
-           << " and " << rhs.getRows() << " rows";
+  Type element = tile ? tile.getElementType() : decoded.getElementType();
+  if ((tile && failed(verifyFactorOfProduct(op, tile, element))) ||
+      failed(verifyFactorOfProduct(op, rhs, element)))
+    return failure();
+  if (tile ? !op.getRow()
+           : op.getRow() || decoded.getColumns() != op.getEnd() - op.getBegin())
+    return op.emitOpError(
+        "needs a tile and a row, or an operand of exactly its k");
+  int64_t rows = tile ? tile.getRows() : FragmentType::height;
+  if (rows < FragmentType::height || rhs.getRows() != op.getType().getColumns())
+    return op.emitOpError() << "cannot make " << op.getType() << " from "
+                            << rows << " and " << rhs.getRows() << " rows";
   if (op.getAccumulator() && op.getAccumulator().getType() != op.getType())
     return op.emitOpError("must return the type of its accumulator");
   return success();
@@ -151,6 +244,14 @@ LogicalResult AddOp::verify() { return verifyBroadcast(*this, getAddend()); }
 //===----------------------------------------------------------------------===//
 // Stores, rings and mailboxes
 //===----------------------------------------------------------------------===//
+
+LogicalResult StoreOp::verify() {
+  GlobalType matrix = getDestination().getType();
+  if (!isa<Float16Type, BFloat16Type, Float32Type>(matrix.getElementType()))
+    return emitOpError() << "writes " << matrix.getElementType()
+                         << ", but needs f16, bf16 or f32";
+  return verifyOrder(*this, getOrder(), matrix);
+}
 
 LogicalResult StagedStoreOp::verify() {
   GlobalType matrix = getDestination().getType();

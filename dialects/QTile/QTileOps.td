@@ -49,14 +49,17 @@ def QTile_CopyOp : QTile_Op<"copy"> {
     `alignment` bytes divide the address of each of the box's rows. From 16, TMA
     makes the copy; below, threads do. With `multicast`, both blocks of a pair
     copy the same box, so each fetches half for both. `stream` says that the
-    data will not be read again.
+    data will not be read again. With an `order`, column `c` of the box is column
+    `order[c]` of the matrix.
   }];
   let arguments = (ins QTile_GlobalType:$source, I32:$row, I32:$column,
                        QTile_Tile:$destination, QTile_Size:$alignment,
-                       UnitAttr:$multicast, UnitAttr:$stream);
+                       UnitAttr:$multicast, UnitAttr:$stream,
+                       Optional<QTile_GlobalType>:$order);
   let assemblyFormat = [{
     $source `[` $row `,` $column `]` `to` $destination `align` $alignment
-    (`multicast` $multicast^)? (`stream` $stream^)? attr-dict
+    (`multicast` $multicast^)? (`stream` $stream^)?
+    (`order` `(` $order^ `:` type($order) `)`)? attr-dict
     `:` type($source) `,` type($destination)
   }];
   let extraClassDeclaration = [{
@@ -66,7 +69,7 @@ def QTile_CopyOp : QTile_Op<"copy"> {
 }
 
 def QTile_GatherOp : QTile_Op<"gather"> {
-  let summary = "Collects, as FP32, the scales of a tile of a blocked matrix";
+  let summary = "Collects the scales of a tile of a blocked matrix";
   let description = [{
     `destination[j, i]` is the scale of the matrix's element
     `(row + i * rowStep, column + j * columnStep)`, or of the nearest element
@@ -88,7 +91,7 @@ def QTile_SpreadOp : QTile_Op<"spread", [MemoryEffects<[MemRead]>]> {
   let summary = "Gives each row or column of a fragment its gathered value";
   let description = [{
     `result[i] = source[segment, (first + i) / step]`, where `first` is a
-    multiple of 64, and absent for columns.
+    multiple of 64, and absent for columns. Values are widened to FP32.
   }];
   let arguments = (ins QTile_Tile:$source, QTile_Count:$segment,
                        Optional<I32>:$first, QTile_Size:$step);
@@ -104,6 +107,42 @@ def QTile_SpreadOp : QTile_Op<"spread", [MemoryEffects<[MemRead]>]> {
 // Arithmetic
 //===----------------------------------------------------------------------===//
 
+def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
+                                         MemoryEffects<[MemRead]>]> {
+  let summary = "Turns codes into the register operand of an `mma`";
+  let description = [{
+    `result[i, k] = w[row + i, begin + k]`, or `w[begin + k, row + i]` when
+    `transposed`, where `w = ((codes - zero) * scale + offset) * outer`.
+
+    16-bit codes are a swizzled tile. Narrower ones are `i64` words in packed
+    order, a row for each 16 of `w`'s. Each factor is a tile as `gather` makes it,
+    spread evenly over `w`; an integer `zero` is a code in a byte.
+
+    When the result's type holds every factor exactly, each step rounds to that
+    type. Otherwise the steps are in FP32, and only the result is rounded.
+  }];
+  let arguments = (ins QTile_Tile:$codes, TypeAttr:$codeType, I32:$row,
+                       QTile_Count:$begin, UnitAttr:$transposed,
+                       Optional<QTile_Tile>:$zero, Optional<QTile_Tile>:$scale,
+                       Optional<QTile_Tile>:$offset, Optional<QTile_Tile>:$outer);
+  let results = (outs QTile_OperandType:$result);
+  let assemblyFormat = [{
+    (`transposed` $transposed^)? $codes `[` $row `]` `k` $begin `as` $codeType
+    (`zero` `(` $zero^ `:` type($zero) `)`)?
+    (`scale` `(` $scale^ `:` type($scale) `)`)?
+    (`offset` `(` $offset^ `:` type($offset) `)`)?
+    (`outer` `(` $outer^ `:` type($outer) `)`)?
+    attr-dict `:` type($codes) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    int getCodeBits() { return static_cast<int>(getCodeType().getIntOrFloatBitWidth()); }
+    bool isPacked() { return getCodeBits() < 16; }
+    /// The rows and columns of `w`.
+    std::array<int64_t, 2> getWeightShape();
+  }];
+  let hasVerifier = 1;
+}
+
 def QTile_ZeroOp : QTile_Op<"zero", [Pure]> {
   let summary = "A fragment of zeros";
   let results = (outs QTile_Accumulator:$result);
@@ -116,16 +155,17 @@ def QTile_MmaOp : QTile_Op<"mma", [AttrSizedOperandSegments,
   let description = [{
     `result[i, j] = accumulator[i, j] + scales[i, j] * sum of lhs[row + i, k] * rhs[j, k]`
 
-    for `k` from `begin` to `end`. The tensor cores apply no scales and sum in
-    few bits; two-level accumulation takes care of both.
+    for `k` from `begin` to `end`. A decoded `lhs` holds just those rows and columns.
+    The tensor cores apply no scales, and sum FP8 in few bits; two-level
+    accumulation takes care of both.
   }];
-  let arguments = (ins QTile_Tile:$lhs, I32:$row, QTile_Tile:$rhs,
+  let arguments = (ins QTile_TileOrOperand:$lhs, Optional<I32>:$row, QTile_Tile:$rhs,
                        QTile_Count:$begin, QTile_Count:$end,
                        Optional<QTile_Accumulator>:$accumulator,
                        Variadic<QTile_FragmentType>:$scales);
   let results = (outs QTile_Accumulator:$result);
   let assemblyFormat = [{
-    $lhs `[` $row `]` `,` $rhs `k` $begin `to` $end
+    $lhs (`[` $row^ `]`)? `,` $rhs `k` $begin `to` $end
     (`into` $accumulator^)? (`by` `(` $scales^ `:` type($scales) `)`)? attr-dict
     `:` type($lhs) `,` type($rhs) `->` type($result)
     `` custom<SameType>(ref($accumulator), type($accumulator), ref(type($result)))
@@ -133,19 +173,19 @@ def QTile_MmaOp : QTile_Op<"mma", [AttrSizedOperandSegments,
   let hasVerifier = 1;
 }
 
-def QTile_MmaIssueOp : QTile_Op<"mma.issue"> {
+def QTile_MmaIssueOp : QTile_Op<"mma.issue", [AttrSizedOperandSegments]> {
   let summary = "Starts an `mma` as one group";
   let description = [{
     Until an `mma.wait` returns it, the result may only be accumulated into. An
     op that is to `overwrite` its accumulator takes only the registers.
   }];
-  let arguments = (ins QTile_Tile:$lhs, I32:$row, QTile_Tile:$rhs,
+  let arguments = (ins QTile_TileOrOperand:$lhs, Optional<I32>:$row, QTile_Tile:$rhs,
                        QTile_Count:$begin, QTile_Count:$end,
                        Optional<QTile_Accumulator>:$accumulator,
                        UnitAttr:$overwrite);
   let results = (outs QTile_Accumulator:$result);
   let assemblyFormat = [{
-    $lhs `[` $row `]` `,` $rhs `k` $begin `to` $end
+    $lhs (`[` $row^ `]`)? `,` $rhs `k` $begin `to` $end
     (`into` $accumulator^)? (`overwrite` $overwrite^)? attr-dict
     `:` type($lhs) `,` type($rhs) `->` type($result)
     `` custom<SameType>(ref($accumulator), type($accumulator), ref(type($result)))
@@ -212,14 +252,18 @@ def QTile_StoreOp : QTile_Op<"store"> {
   let summary = "Rounds a fragment and writes the part that is inside the matrix";
   let description = [{
     Element `(i, j)` goes to `(row + i, column + j)`, or when `transposed` to
-    `(row + j, column + i)`. `column` is a multiple of 8.
+    `(row + j, column + i)`. Unless `transposed`, `column` is a multiple of 8.
+    With an `order`, what would go to column `c` goes to `order[c]`.
   }];
   let arguments = (ins QTile_Accumulator:$value, QTile_GlobalType:$destination,
-                       I32:$row, I32:$column, UnitAttr:$transposed);
+                       I32:$row, I32:$column, UnitAttr:$transposed,
+                       Optional<QTile_GlobalType>:$order);
   let assemblyFormat = [{
     (`transposed` $transposed^)? $value `to` $destination `[` $row `,` $column `]`
+    (`order` `(` $order^ `:` type($order) `)`)?
     attr-dict `:` type($value) `,` type($destination)
   }];
+  let hasVerifier = 1;
 }
 
 def QTile_StagedStoreOp : QTile_Op<"staged_store"> {

@@ -45,6 +45,7 @@ public:
 
 private:
   double countPromotionCycles() const;
+  double countDecodingCycles() const;
   double estimateSlabMath() const;
   double estimateSlab(double math) const;
   double estimateEpilogue() const;
@@ -55,7 +56,12 @@ private:
   double m;
   double height = schedule.getHeight();
   double width = schedule.getWidth();
-  double slabsPerStep = static_cast<double>(schedule.tileK) / slabBytes;
+  double slabsPerStep =
+      static_cast<double>(schedule.tileK) / countColumns(problem, slabBytes);
+
+  /// The size of a weight's code, as a share of an activation's.
+  double weightShare = static_cast<double>(getBitWidth(problem.b.codes)) /
+                       getBitWidth(problem.a.codes);
 
   double waves;
   /// Blocks at work together, and how many of them share an SM.
@@ -88,11 +94,9 @@ double Estimator::countPromotionCycles() const {
   if (schedule.promote == 0)
     return 0;
   int scaleLoads = 0;
-  for (Operand operand : scaleOperands) {
-    if (!problem.getScale(operand) || belongsToA(operand) != schedule.swap)
-      continue;
-    ScaleTile tile = getScaleTile(problem, schedule, operand);
-    if (tile.changesAlongK)
+  for (Operand operand : getFactors(problem)) {
+    FactorTile tile = getFactorTile(problem, schedule, operand);
+    if (tile.changesAlongK && belongsToA(operand) == schedule.swap)
       scaleLoads += std::min(tile.entries, schedule.getWidth() / 8);
   }
   double cycles = 26 + 0.154 * width + 12.2 * scaleLoads;
@@ -102,16 +106,23 @@ double Estimator::countPromotionCycles() const {
              : cycles;
 }
 
+double Estimator::countDecodingCycles() const {
+  return decodesWeights(problem) ? 80 : 0;
+}
+
 double Estimator::estimateSlabMath() const {
   double products = height / mmaRows;
   double tensor = products * 2 * width;
   // Each product reads both operands from shared memory, while TMA writes it.
-  double rowsRead = mmaRows + width;
-  double sharedMemory = 0.63 * products * rowsRead + 1.37 * (height + width);
-  double warpgroup =
-      schedule.countFragments() *
-          (std::max(2 * width, rowsRead) + countPromotionCycles()) +
-      136 / slabsPerStep;
+  double rowsRead = mmaRows * weightShare + width;
+  double sharedMemory =
+      0.63 * products * rowsRead + 1.37 * (height * weightShare + width);
+  double decoding = countDecodingCycles();
+  tensor = std::max(tensor, products * decoding);
+  double warpgroup = schedule.countFragments() *
+                         (std::max({2 * width, rowsRead, 2.5 * decoding}) +
+                          countPromotionCycles()) +
+                     136 / slabsPerStep;
   // Busy tensor cores meet the power limit, which lowers the clock.
   double load = tensor / std::max(sharedMemory, warpgroup) *
                 std::min(blocks / multiprocessors, 1.0);
@@ -123,7 +134,8 @@ double Estimator::estimateSlab(double math) const {
   double bytes =
       slabBytes *
       (schedule.tileM / (schedule.multicast == Multicast::A ? 2.0 : 1) +
-       schedule.tileN / (schedule.multicast == Multicast::B ? 2.0 : 1));
+       weightShare * schedule.tileN /
+           (schedule.multicast == Multicast::B ? 2.0 : 1));
   double cache = bytes * blocks / 13.3e6;
   double port = bytes * sharing / 222e3;
   double latency = 0.776 / ((schedule.stages - 1) * slabsPerStep + 0.11);
@@ -153,10 +165,11 @@ double Estimator::estimateEpilogue() const {
 
 double Estimator::estimateDram() const {
   auto n = static_cast<double>(problem.n);
-  auto k = static_cast<double>(problem.k);
+  auto k = static_cast<double>(problem.k * getByteWidth(problem.a.codes));
   // Weights that stream through L2 leave more of the rest in it.
   double missRate = schedule.stream ? 0.42 : 0.98;
-  double bytes = n * k + missRate * m * (k + n * getByteWidth(problem.output));
+  double bytes = n * k * weightShare +
+                 missRate * m * (k + n * getByteWidth(problem.output));
   double shortRows =
       0.016 / slabsPerStep + 0.013 * schedule.tileN / maxTileSide;
   double crowding = schedule.occupancy > 1 && !isDoubledUp ? 0.147 : 0;

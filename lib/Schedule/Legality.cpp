@@ -2,6 +2,7 @@
 
 #include "qgemm/Schedule/Legality.h"
 
+#include "qgemm/Layout/FragmentOrder.h"
 #include "qgemm/Schedule/Tiling.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -11,20 +12,15 @@ using namespace qgemm::hopper;
 using llvm::alignTo;
 using llvm::formatv;
 
-/// The scales and the bias.
-static llvm::SmallVector<Operand> getFactors(const Problem &problem) {
-  llvm::SmallVector<Operand> factors;
-  for (Operand operand : scaleOperands)
-    if (problem.getScale(operand))
-      factors.push_back(operand);
-  if (problem.bias)
-    factors.push_back(Operand::Bias);
-  return factors;
-}
-
 bool qgemm::canStageStores(const Problem &problem) {
   return getByteWidth(problem.output) == 2 &&
-         problem.getAlignment(Operand::Out) >= tmaAlignment;
+         problem.getAlignment(Operand::Out) >= tmaAlignment &&
+         getNShift(problem) == 0 &&
+         !(problem.transposed && problem.b.hasGroupIndex);
+}
+
+bool qgemm::needsPromotion(const Problem &problem) {
+  return problem.a.codes == ElementType::E4M3 && !problem.fastAccumulation;
 }
 
 SharedFootprint qgemm::getSharedFootprint(const Problem &problem,
@@ -32,13 +28,18 @@ SharedFootprint qgemm::getSharedFootprint(const Problem &problem,
   constexpr int64_t warpRows = mmaRows / warpgroupWarps;
   constexpr int64_t ringBytesPerSlot = 2 * int64_t{barrierBytes};
   SharedFootprint bytes;
-  bytes.perStage = int64_t{schedule.tileM + schedule.tileN} * schedule.tileK +
+  bytes.perStage = int64_t{schedule.tileK} / 8 *
+                       (schedule.tileM * getBitWidth(problem.a.codes) +
+                        schedule.tileN * getBitWidth(problem.b.codes)) +
                    ringBytesPerSlot;
   bytes.fixed = epilogueStages * ringBytesPerSlot;
   for (Operand operand : getFactors(problem)) {
-    ScaleTile tile = getScaleTile(problem, schedule, operand);
-    int64_t size = alignTo(sizeof(float) * tile.entries * tile.segments, 128);
-    if (tile.changesAlongK)
+    FactorTile tile = getFactorTile(problem, schedule, operand);
+    int64_t size =
+        alignTo(int64_t{tile.entries} * tile.segments *
+                    getByteWidth(problem.getStorage(operand, 1).type),
+                128);
+    if (tile.isLoadedEachStep())
       bytes.perStage += size;
     else
       bytes.fixed += epilogueStages * size;
@@ -60,11 +61,14 @@ int qgemm::countSpareRegisters(const Problem &problem,
   int width = schedule.getWidth();
   int sum = width / 2;
   int inLoop = schedule.promote ? schedule.partials * sum : 0;
+  if (decodesWeights(problem))
+    inLoop += (schedule.promote ? schedule.partials + 1 : 2) *
+              getDecodeDepth(schedule) / 4;
   int inEpilogue = schedule.splitK > 1 ? sum : 0;
   for (Operand operand : getFactors(problem)) {
-    ScaleTile tile = getScaleTile(problem, schedule, operand);
+    FactorTile tile = getFactorTile(problem, schedule, operand);
     bool alongWidth = belongsToA(operand) == schedule.swap;
-    (tile.changesAlongK ? inLoop : inEpilogue) +=
+    (tile.isLoadedEachStep() ? inLoop : inEpilogue) +=
         std::min(tile.entries, alongWidth ? width / 4 : 2);
   }
   return splitRegisters(schedule.warpgroups, schedule.occupancy).consumer -
@@ -97,16 +101,35 @@ static std::string checkRanges(const Problem & /*problem*/,
   return {};
 }
 
-static std::string checkSides(const Problem & /*problem*/,
+static std::string checkSides(const Problem &problem,
                               const Schedule &schedule) {
   for (int side : {schedule.tileM, schedule.tileN})
     if (side % mmaColumnStep != 0 || side > maxTileSide)
       return formatv("the tile has a side of {0}, but M and N must be "
                      "multiples of {1} up to {2}",
                      side, mmaColumnStep, maxTileSide);
-  if (schedule.tileK % slabBytes != 0)
+  if (int slab = countColumns(problem, slabBytes); schedule.tileK % slab != 0)
     return formatv("the tile's K is {0}, but must be a multiple of {1}",
-                   schedule.tileK, slabBytes);
+                   schedule.tileK, slab);
+  return {};
+}
+
+static std::string checkDecoding(const Problem &problem,
+                                 const Schedule &schedule) {
+  if (!decodesWeights(problem))
+    return {};
+  if (!schedule.swap)
+    return "swap is false, but only the 64-row side can be decoded in "
+           "registers";
+  if (schedule.tileK > maxTileSide)
+    return formatv("the tile's K is {0}, but decoded weights allow at most {1}",
+                   schedule.tileK, maxTileSide);
+  if (schedule.multicast == Multicast::B)
+    return "decoded weights cannot be multicast";
+  if (schedule.splitK > 1 && getNShift(problem) != 0)
+    return formatv(
+        "split_k needs a transposed weight's origin to be a multiple of {0}",
+        FragmentOrder::side);
   return {};
 }
 
@@ -122,7 +145,7 @@ static std::string checkHeight(const Problem & /*problem*/,
 
 static std::string checkPromotion(const Problem &problem,
                                   const Schedule &schedule) {
-  if (schedule.promote == 0 && !problem.fastAccumulation)
+  if (schedule.promote == 0 && needsPromotion(problem))
     return "promote is 0, but the product does not allow fast_accumulation";
   if (!llvm::is_contained({0, 32, 64, maxPromotionInterval}, schedule.promote))
     return formatv("promote is {0}, but must be 32, 64 or {1}",
@@ -132,12 +155,21 @@ static std::string checkPromotion(const Problem &problem,
 
 static std::string checkScales(const Problem &problem,
                                const Schedule &schedule) {
-  for (Operand operand : getFactors(problem))
-    if (int step = getScaleTile(problem, schedule, operand).columnStep;
-        step % mmaDepth != 0)
+  int depth = countColumns(problem, mmaBytes);
+  for (Operand operand : getFactors(problem)) {
+    FactorTile tile = getFactorTile(problem, schedule, operand);
+    if (tile.columnStep % depth != 0)
       return formatv("{0} can change after {1} values of K, but the tensor "
                      "cores sum {2} at once",
-                     getName(operand), step, mmaDepth);
+                     getName(operand), tile.columnStep, depth);
+    ElementType type = problem.getStorage(operand, 1).type;
+    if (tile.isDecoded && problem.a.codes == ElementType::F16 &&
+        !holdsExactly(ElementType::F16, type) &&
+        isPromotable(problem, schedule, operand))
+      return formatv("promote is 0, but {0} is {1} and could take a weight out "
+                     "of f16's range",
+                     getName(operand), getName(type));
+  }
   return {};
 }
 
@@ -163,18 +195,28 @@ static std::string checkStores(const Problem &problem,
                                const Schedule &schedule) {
   if (schedule.storeBuffers > 0 && !canStageStores(problem))
     return formatv("store_buffers needs a 16-bit output with rows aligned to "
-                   "{0} bytes",
+                   "{0} bytes, and its columns in order",
                    tmaAlignment);
   return {};
 }
 
 static std::string checkRegisters(const Problem &problem,
                                   const Schedule &schedule) {
-  constexpr int needed = 16;
-  int budget = splitRegisters(schedule.warpgroups, schedule.occupancy).consumer;
-  if (int spare = countSpareRegisters(problem, schedule); spare < needed)
-    return formatv("a thread needs {0} registers, but has {1}",
-                   budget - spare + needed, budget);
+  RegisterSplit registers =
+      splitRegisters(schedule.warpgroups, schedule.occupancy);
+  constexpr int forIndices = 16;
+  if (int spare = countSpareRegisters(problem, schedule); spare < forIndices)
+    return formatv(
+        "a thread needs {0} registers, but has {1} with warpgroups = {2}",
+        registers.consumer - spare + forIndices, registers.consumer,
+        schedule.warpgroups);
+  // ptxas sizes each instruction against the count before `setmaxnreg`.
+  constexpr int besideSum = 32;
+  if (int needed = schedule.getWidth() / 2 + besideSum;
+      needed > registers.entry)
+    return formatv(
+        "one product needs {0} registers, but a thread starts with {1}", needed,
+        registers.entry);
   return {};
 }
 
@@ -192,9 +234,9 @@ static std::string checkSharedMemory(const Problem &problem,
 std::optional<Refusal> qgemm::checkSchedule(const Problem &problem,
                                             const Schedule &schedule) {
   int rulesMet = 0;
-  for (auto *rule :
-       {checkRanges, checkSides, checkHeight, checkPromotion, checkScales,
-        checkCluster, checkStores, checkRegisters, checkSharedMemory}) {
+  for (auto *rule : {checkRanges, checkSides, checkHeight, checkDecoding,
+                     checkPromotion, checkScales, checkCluster, checkStores,
+                     checkRegisters, checkSharedMemory}) {
     if (std::string reason = rule(problem, schedule); !reason.empty())
       return Refusal{rulesMet, std::move(reason)};
     ++rulesMet;

@@ -28,6 +28,7 @@ public:
 
 private:
   void chooseTiles();
+  void choosePromotion();
   void chooseCluster();
   void chooseBuffers();
   void chooseStagesAndOrder();
@@ -78,10 +79,15 @@ Choices Search::getSides(int64_t extent, int step) const {
 }
 
 void Search::chooseTiles() {
-  for (bool swap : choose(getFlag(given.getSwap()), {false, true})) {
+  for (bool swap :
+       choose(getFlag(given.getSwap()), decodesWeights(problem)
+                                            ? SmallVector<bool>{true}
+                                            : SmallVector<bool>{false, true})) {
     Choices ms = getSides(m, swap ? mmaColumnStep : mmaRows);
     Choices ns = getSides(problem.n, swap ? mmaRows : mmaColumnStep);
-    Choices ks{slabBytes, 2 * slabBytes};
+    Choices ks{128, 256};
+    if (countColumns(problem, slabBytes) < ks.front())
+      ks.push_back(countColumns(problem, slabBytes));
     if (mlir::DenseI32ArrayAttr tile = given.getTile())
       std::tie(ms, ns, ks) =
           std::tuple(Choices{tile[0]}, Choices{tile[1]}, Choices{tile[2]});
@@ -96,11 +102,25 @@ void Search::chooseTiles() {
             candidate.tileN = tileN;
             candidate.tileK = tileK;
             candidate.warpgroups = warpgroups;
-            candidate.promote = given.getPromote().value_or(
-                problem.fastAccumulation ? 0 : maxPromotionInterval);
-            if (isLegal())
-              chooseCluster();
+            choosePromotion();
           }
+  }
+}
+
+void Search::choosePromotion() {
+  Choices intervals{needsPromotion(problem) ? maxPromotionInterval : 0};
+  if (decodesWeights(problem) &&
+      llvm::any_of(getFactors(problem), [&](Operand operand) {
+        return isPromotable(problem, candidate, operand);
+      }))
+    intervals.append({maxPromotionInterval / 2, maxPromotionInterval});
+
+  Schedule start = candidate;
+  for (int interval : choose(given.getPromote(), intervals)) {
+    candidate = start;
+    candidate.promote = interval;
+    if (isLegal())
+      chooseCluster();
   }
 }
 
@@ -181,7 +201,7 @@ llvm::Expected<std::vector<Schedule>> Search::run() {
 
 llvm::Expected<std::vector<Schedule>>
 qgemm::searchSchedules(const Problem &problem, int64_t m, ScheduleAttr given) {
-  return Search(problem, std::max<int64_t>(m, 1), given).run();
+  return Search(problem.getPacked(), std::max<int64_t>(m, 1), given).run();
 }
 
 ScheduleAttr qgemm::getOpenSchedule(mlir::MLIRContext *context) {

@@ -2,17 +2,50 @@
 
 #include "qgemm/Schedule/Tiling.h"
 
+#include "qgemm/Layout/FragmentOrder.h"
+
 #include <numeric>
 
 using namespace qgemm;
 
+llvm::SmallVector<Operand> qgemm::getFactors(const Problem &problem) {
+  llvm::SmallVector<Operand> factors;
+  for (size_t index = 0; index < operandKinds; ++index)
+    if (auto operand = static_cast<Operand>(index); problem.getScale(operand))
+      factors.push_back(operand);
+  if (problem.bias)
+    factors.push_back(Operand::Bias);
+  return factors;
+}
+
+static Blocking transpose(Blocking blocking) {
+  return {blocking.columns, blocking.rows, !blocking.columnMajor};
+}
+
+/// With columns along K. The bias is blocked like a scale for each channel.
+static Blocking getBlocking(const Problem &problem, Operand operand) {
+  const Scale *scale = problem.getScale(operand);
+  if (!scale)
+    return {.rows = {.size = 1}, .columns = {}, .columnMajor = true};
+  return problem.transposed && !belongsToA(operand) ? transpose(scale->blocking)
+                                                    : scale->blocking;
+}
+
 int qgemm::getKShift(const Problem &problem) {
-  for (Operand operand : scaleOperands)
-    if (const Scale *scale = problem.getScale(operand))
-      if (BlockAxis axis = scale->blocking.columns;
-          axis.countBlocks(problem.k) > 1)
-        return static_cast<int>(axis.origin % hopper::slabBytes);
+  constexpr int64_t period = 128;
+  for (Operand operand : getFactors(problem)) {
+    BlockAxis axis = getBlocking(problem, operand).columns;
+    if (axis.countBlocks(problem.k) == 1)
+      continue;
+    // Packing pads a weight's columns to suit the origin, but not its rows.
+    int64_t excess = problem.transposed ? axis.origin % FragmentOrder::side : 0;
+    return static_cast<int>(axis.origin % period - excess);
+  }
   return 0;
+}
+
+int qgemm::getNShift(const Problem &problem) {
+  return problem.transposed ? problem.getColumnPadding() : 0;
 }
 
 int qgemm::countKSteps(const Problem &problem, int tileK) {
@@ -21,47 +54,103 @@ int qgemm::countKSteps(const Problem &problem, int tileK) {
 }
 
 int qgemm::getTileAlignment(const Problem &problem, Operand codes) {
+  if (codes == Operand::B && problem.packed)
+    return hopper::tmaAlignment;
+  int element = getByteWidth(problem.a.codes);
+  if (problem.b.hasGroupIndex && !problem.transposed)
+    return element;
   return std::gcd(std::min(problem.getAlignment(codes), hopper::tmaAlignment),
-                  getKShift(problem));
+                  getKShift(problem) * element);
 }
 
-Blocking qgemm::getBlocking(const Problem &problem, Operand operand) {
-  if (const Scale *scale = problem.getScale(operand))
-    return scale->blocking;
-  return {.rows = {.size = 1}, .columns = {}, .columnMajor = true};
+// Two such runs are in registers at once, and overlap needs two in a step.
+int qgemm::getDecodeDepth(const Schedule &schedule) {
+  if (schedule.promote != 0)
+    return std::min(schedule.promote, schedule.tileK);
+  int fragments = schedule.countFragments();
+  int spare =
+      hopper::splitRegisters(schedule.warpgroups, schedule.occupancy).consumer -
+      fragments * schedule.getWidth() / 2;
+  return spare < 72 || fragments * schedule.tileK <= 64 ? 32 : 64;
 }
 
-/// The longest run that no block boundary cuts, in any tile of `side` elements
-/// when the tiles begin at `-shift`.
-static int getRun(BlockAxis axis, int64_t extent, int side, int shift) {
-  if (axis.countBlocks(extent) == 1)
-    return side;
-  return static_cast<int>(
-      std::gcd(std::gcd(axis.size, side), axis.origin - shift));
+namespace {
+
+/// An axis that is cut into tiles of `side`, the first of them at `-shift`.
+struct TiledAxis {
+  int64_t extent;
+  int side;
+  int shift;
+
+  /// The longest run that no boundary of `blocks` cuts, in any tile.
+  int getRun(BlockAxis blocks) const {
+    if (blocks.countBlocks(extent) == 1)
+      return side;
+    return static_cast<int>(
+        std::gcd(std::gcd(blocks.size, side), blocks.origin - shift));
+  }
+};
+
+} // namespace
+
+static TiledAxis getKAxis(const Problem &problem, const Schedule &schedule) {
+  return {problem.k, schedule.tileK, getKShift(problem)};
 }
 
-ScaleTile qgemm::getScaleTile(const Problem &problem, const Schedule &schedule,
-                              Operand operand) {
-  Blocking blocking = getBlocking(problem, operand);
-  bool ofA = belongsToA(operand);
-  int side = ofA ? schedule.tileM : schedule.tileN;
-  int shift = getKShift(problem);
+/// Whether `operand` multiplies the whole of a value, so that it can be taken
+/// out of a sum.
+static bool isMultiplier(const Problem &problem, Operand operand) {
+  return operand != Operand::BZero && operand != Operand::BOffset &&
+         (operand != Operand::BScale || !problem.b.offset);
+}
 
-  ScaleTile tile{};
-  tile.rowStep = getRun(blocking.rows, ofA ? maxExtent : problem.n, side, 0);
-  tile.columnStep = getRun(blocking.columns, problem.k, schedule.tileK, shift);
-  tile.entries = side / tile.rowStep;
-  tile.segments = schedule.tileK / tile.columnStep;
-  tile.changesAlongK = blocking.columns.countBlocks(problem.k) > 1;
+bool qgemm::isPromotable(const Problem &problem, const Schedule &schedule,
+                         Operand operand) {
+  BlockAxis blocks = getBlocking(problem, operand).columns;
+  return isMultiplier(problem, operand) && blocks.countBlocks(problem.k) > 1 &&
+         getKAxis(problem, schedule).getRun(blocks) %
+                 countColumns(problem, hopper::mmaBytes) ==
+             0;
+}
 
+FactorTile qgemm::getFactorTile(const Problem &problem,
+                                const Schedule &schedule, Operand operand) {
+  TiledAxis columns = getKAxis(problem, schedule);
+  TiledAxis rows = belongsToA(operand) ? TiledAxis{maxExtent, schedule.tileM, 0}
+                                       : TiledAxis{problem.n, schedule.tileN,
+                                                   getNShift(problem)};
+  FactorTile tile{};
+  tile.blocking = getBlocking(problem, operand);
+  tile.changesAlongK = tile.blocking.columns.countBlocks(problem.k) > 1;
+  bool isPromoted =
+      schedule.promote != 0 && isPromotable(problem, schedule, operand);
+  tile.isDecoded =
+      decodesWeights(problem) &&
+      (!isMultiplier(problem, operand) || (tile.changesAlongK && !isPromoted));
+  if (tile.isDecoded && problem.transposed) {
+    tile.blocking = transpose(tile.blocking);
+    std::swap(rows, columns);
+  }
+
+  tile.rowStep = rows.getRun(tile.blocking.rows);
+  tile.columnStep = columns.getRun(tile.blocking.columns);
+  tile.entries = rows.side / tile.rowStep;
+  tile.segments = columns.side / tile.columnStep;
+
+  // A single block is the first of its axis, wherever the tile lies.
+  BlockAxis &blocks = tile.blocking.columns;
+  if (blocks.countBlocks(columns.extent) == 1)
+    blocks = {};
   bool segmentsAreStoredRows =
-      !tile.changesAlongK ||
-      (blocking.columns.origin >= shift &&
-       (tile.segments == 1 || tile.columnStep == blocking.columns.size));
-  tile.isBox = blocking.columnMajor && blocking.rows.size == 1 &&
+      blocks.isWhole() ||
+      (blocks.origin >= columns.shift &&
+       (tile.segments == 1 || tile.columnStep == blocks.size));
+  int bytes = getByteWidth(problem.getStorage(operand, 1).type);
+  int alignment = std::gcd(problem.getAlignment(operand),
+                           std::gcd(rows.side, rows.shift) * bytes);
+  tile.isBox = tile.blocking.columnMajor && tile.blocking.rows.size == 1 &&
                tile.rowStep == 1 && segmentsAreStoredRows &&
-               problem.getStorage(operand, 1).type == ElementType::F32 &&
-               problem.getAlignment(operand) >= hopper::tmaAlignment;
+               alignment >= hopper::tmaAlignment;
   return tile;
 }
 

@@ -8,6 +8,7 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -48,7 +49,8 @@ static void optimize(Module &module, TargetMachine &machine) {
   for (Function &function : module)
     for (Instruction &instruction : instructions(function))
       if (auto *call = dyn_cast<CallInst>(&instruction);
-          call && call->isInlineAsm())
+          call && call->isInlineAsm() &&
+          cast<InlineAsm>(call->getCalledOperand())->hasSideEffects())
         call->setConvergent();
 
   LoopAnalysisManager loops;
@@ -65,8 +67,9 @@ static void optimize(Module &module, TargetMachine &machine) {
   // The loops already have their final shape, so only clean-ups are wanted.
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(
-      passes, "function(scalarizer,early-cse,simplifycfg,loop-mssa(licm),"
-              "instcombine<no-verify-fixpoint>,early-cse<memssa>,adce)"));
+      passes,
+      "function(scalarizer<min-bits=32>,early-cse,simplifycfg,loop-mssa(licm),"
+      "instcombine<no-verify-fixpoint>,early-cse<memssa>,adce)"));
   passes.run(module, modules);
 }
 

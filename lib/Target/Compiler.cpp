@@ -185,7 +185,7 @@ Expected<Compilation> Compilation::create(const Source &source,
     return session.takeError();
   state->arch = options.arch;
   state->kernel = kernel;
-  state->info = describeKernel(kernel, product->problem);
+  state->info = describeKernel(kernel, product->problem.getPacked());
   return Compilation(std::move(state));
 }
 

@@ -2,7 +2,7 @@
 //
 // The shapes made here are those that ptxas keeps asynchronous. It serialises
 // every wgmma if a sum that is read inside a loop is in flight at the back
-// edge.
+// edge, or if one of more than two decoded operands is.
 //
 //===----------------------------------------------------------------------===//
 
@@ -35,8 +35,8 @@ static ValueRange wait(ImplicitLocOpBuilder &builder, size_t pending,
 
 /// Each `Op` that follows `mma` in its block.
 template <typename Op>
-static SmallVector<Op> findAfter(MmaOp mma) {
-  SmallVector<Op> ops;
+static SmallVector<Operation *> findAfter(MmaOp mma) {
+  SmallVector<Operation *> ops;
   for (Op op : mma->getBlock()->getOps<Op>())
     if (mma->isBeforeInBlock(op))
       ops.push_back(op);
@@ -54,37 +54,45 @@ static bool isPartialSum(MmaOp mma) {
 /// Rebuilds `mmas` and their promotions with up to `partials` in flight.
 static void overlapPromotions(ArrayRef<MmaOp> mmas, size_t partials) {
   MmaOp last = mmas.back();
-  SmallVector<RingReleaseOp> releases = findAfter<RingReleaseOp>(last);
-  SmallVector<qthread::FenceOp> fences = findAfter<qthread::FenceOp>(last);
-  for (RingReleaseOp release : releases)
-    release->remove();
+  SmallVector<Operation *> releases = findAfter<RingReleaseOp>(last);
+  SmallVector<Operation *> fences = findAfter<qthread::FenceOp>(last);
+  for (Operation *op : llvm::concat<Operation *>(fences, releases))
+    op->remove();
   ImplicitLocOpBuilder builder(last.getLoc(), last.getContext());
   builder.setInsertionPointAfter(*last->user_begin());
   auto moveHere = [&](Operation *op) {
     op->moveBefore(builder.getInsertionBlock(), builder.getInsertionPoint());
   };
 
+  llvm::SmallPtrSet<Operation *, 16> placed;
+  auto placeRead = [&](Value value) {
+    Operation *read = value.getDefiningOp();
+    if (isa_and_present<SpreadOp, DecodeOp>(read) &&
+        read->getBlock() == last->getBlock() && placed.insert(read).second)
+      moveHere(read);
+  };
+
   SmallVector<Value> sums;
-  llvm::SetVector<Operation *> placed;
   for (auto [index, mma] : llvm::enumerate(mmas)) {
     // Naming the registers of a sum that has been promoted keeps ptxas from
     // hoisting the issue above that promotion, which would spill.
     while (sums.size() < std::min(index + partials, mmas.size())) {
+      MmaOp next = mmas[sums.size()];
+      placeRead(next.getLhs());
       Value spent =
           sums.size() < partials ? Value() : sums[sums.size() - partials];
-      sums.push_back(issue(builder, mmas[sums.size()], spent, bool(spent)));
+      sums.push_back(issue(builder, next, spent, bool(spent)));
     }
+    if (sums.size() < mmas.size())
+      placeRead(MmaOp(mmas[sums.size()]).getLhs());
     auto promote = cast<PromoteOp>(*mma->user_begin());
-    for (Value scale : promote.getScales())
-      if (Operation *spread = scale.getDefiningOp<SpreadOp>();
-          spread && spread->getBlock() == mma->getBlock() &&
-          placed.insert(spread))
-        moveHere(spread);
+    llvm::for_each(promote.getScales(), placeRead);
     if (mma == last)
-      llvm::for_each(fences, moveHere);
+      for (Operation *fence : fences)
+        builder.insert(fence);
     sums[index] = wait(builder, sums.size() - 1 - index, sums[index]).front();
     if (mma == last)
-      for (RingReleaseOp release : releases)
+      for (Operation *release : releases)
         builder.insert(release);
 
     moveHere(promote);
@@ -103,12 +111,14 @@ static bool isRunningSum(MmaOp mma) {
          isa<MmaOp, scf::YieldOp>(*mma->user_begin());
 }
 
-/// Leaves each trip's `mmas` in flight during the next. Its slot is therefore
-/// released one trip late.
+/// Leaves each trip's last product in flight into the next trip, which
+/// therefore releases the slot. Decoding runs one product ahead, in a second
+/// set of registers.
 static void overlapTrips(ArrayRef<MmaOp> mmas) {
   MmaOp last = mmas.back();
   auto loop = cast<scf::ForOp>(last->getParentOp());
-  SmallVector<RingReleaseOp> releases = findAfter<RingReleaseOp>(last);
+  auto releases = llvm::map_to_vector(findAfter<RingReleaseOp>(last),
+                                      llvm::CastTo<RingReleaseOp>);
   IRRewriter rewriter(loop);
   ImplicitLocOpBuilder builder(last.getLoc(), loop);
 
@@ -130,11 +140,16 @@ static void overlapTrips(ArrayRef<MmaOp> mmas) {
     });
   };
 
-  builder.setInsertionPointAfter(last);
-  wait(builder, mmas.size(), {});
-  releaseIf(Integer(builder, loop.getInductionVar())
-                .differsFrom(loop.getLowerBound()),
-            loop.getRegionIterArgs());
+  for (MmaOp mma : mmas) {
+    builder.setInsertionPointAfter(mma);
+    bool isFirst = mma == mmas.front();
+    if (isFirst || isa<OperandType>(mma.getLhs().getType()))
+      wait(builder, 1, {});
+    if (isFirst)
+      releaseIf(Integer(builder, loop.getInductionVar())
+                    .differsFrom(loop.getLowerBound()),
+                loop.getRegionIterArgs());
+  }
 
   SmallVector<Value> sums;
   for (auto [result, next] :
@@ -156,15 +171,45 @@ static void overlapTrips(ArrayRef<MmaOp> mmas) {
     release.erase();
 }
 
+/// Decodes one product ahead within a trip, and finishes them all at its end.
+static void overlapDecoding(ArrayRef<MmaOp> mmas) {
+  MmaOp last = mmas.back();
+  SmallVector<Operation *> fences = findAfter<qthread::FenceOp>(last);
+  Operation *yield = last->getBlock()->getTerminator();
+  ImplicitLocOpBuilder builder(last.getLoc(), last);
+  SmallVector<OpOperand *> carried;
+  for (OpOperand &next : yield->getOpOperands())
+    if (next.get().getDefiningOp<MmaOp>())
+      carried.push_back(&next);
+
+  for (MmaOp mma : mmas) {
+    builder.setInsertionPoint(mma);
+    mma.replaceAllUsesWith(issue(builder, mma, mma.getAccumulator(), false));
+    if (mma != mmas.front() && mma != last)
+      wait(builder, 1, {});
+  }
+  for (Operation *fence : fences)
+    fence->moveBefore(last);
+  SmallVector<Value> sums(
+      llvm::map_range(carried, [](OpOperand *next) { return next->get(); }));
+  for (auto [next, sum] : llvm::zip_equal(carried, wait(builder, 0, sums)))
+    next->set(sum);
+  for (MmaOp mma : mmas)
+    mma.erase();
+}
+
 static LogicalResult overlap(ArrayRef<MmaOp> mmas, int partials) {
   for (MmaOp mma : mmas)
     if (!mma.getScales().empty())
       return mma.emitOpError("has scales, which only two-level accumulation "
                              "can apply during the sum");
+  bool decodes = llvm::any_of(
+      mmas, [](MmaOp mma) { return isa<OperandType>(mma.getLhs().getType()); });
   if (llvm::all_of(mmas, isPartialSum))
     overlapPromotions(mmas, partials);
   else if (llvm::all_of(mmas, isRunningSum))
-    overlapTrips(mmas);
+    (decodes && (mmas.size() != 2 || getenv("X_DRAIN")) ? overlapDecoding
+                                                        : overlapTrips)(mmas);
   else
     return mmas.front()->emitOpError(
         "and those beside it must all be promoted, or all add to sums that "

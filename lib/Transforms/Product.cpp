@@ -11,6 +11,19 @@ Type qgemm::getType(MLIRContext *context, ElementType type) {
   switch (type) {
   case ElementType::E4M3:
     return Float8E4M3FNType::get(context);
+  case ElementType::E2M1:
+    return Float4E2M1FNType::get(context);
+  case ElementType::E8M0:
+    return Float8E8M0FNUType::get(context);
+  case ElementType::U4:
+  case ElementType::U8:
+    return IntegerType::get(context, getBitWidth(type), IntegerType::Unsigned);
+  case ElementType::S4:
+  case ElementType::S8:
+    return IntegerType::get(context, getBitWidth(type), IntegerType::Signed);
+  case ElementType::I32:
+  case ElementType::I64:
+    return IntegerType::get(context, getBitWidth(type));
   case ElementType::F16:
     return Float16Type::get(context);
   case ElementType::BF16:
@@ -67,6 +80,53 @@ private:
 
 } // namespace
 
+static ArrayRef<ElementType> getSupportedTypes(Operand operand) {
+  using enum ElementType;
+  static constexpr std::array activations{E4M3, F16, BF16};
+  static constexpr std::array weights{E4M3, F16, BF16, E2M1, U4, S4, U8, S8};
+  static constexpr std::array scales{F16, BF16, F32, E4M3, E8M0};
+  static constexpr std::array zeros{F16, BF16, F32, U4, S4, U8, S8};
+  static constexpr std::array indices{I32};
+  static constexpr std::array floats{F16, BF16, F32};
+  switch (operand) {
+  case Operand::A:
+    return activations;
+  case Operand::B:
+    return weights;
+  case Operand::AScale:
+  case Operand::BScale:
+    return scales;
+  case Operand::BZero:
+    return zeros;
+  case Operand::BGroupIndex:
+    return indices;
+  default:
+    return floats;
+  }
+}
+
+/// Why no kernel multiplies these formats; empty if one does.
+static std::string checkFormats(const Problem &problem) {
+  const Format &b = problem.b;
+  if (b.codes != problem.a.codes &&
+      (problem.a.codes == ElementType::E4M3 || !problem.needsPacking()))
+    return llvm::formatv("has {0} activations and {1} weights, but weights "
+                         "must have the activations' "
+                         "type, or be quantized under f16 or bf16 activations",
+                         getName(problem.a.codes), getName(b.codes));
+  if (b.zero && isInteger(b.zero->type) && b.zero->type != b.codes)
+    return llvm::formatv(
+        "has {0} zero points, but they must be floats or {1}, as the codes are",
+        getName(b.zero->type), getName(b.codes));
+  if (problem.a.codes == ElementType::E4M3 &&
+      (b.offset || b.hasGroupIndex || problem.transposed))
+    return "needs f16 or bf16 activations for an offset, a group_index or "
+           "transposed weights";
+  if (problem.a.codes != ElementType::E4M3 && problem.fastAccumulation)
+    return "has fast_accumulation, which only e4m3 activations have";
+  return {};
+}
+
 FailureOr<ElementType> Reader::readBuffer(Value value, Operand operand,
                                           Attribute alignment) {
   auto tensor = cast<RankedTensorType>(value.getType());
@@ -74,18 +134,19 @@ FailureOr<ElementType> Reader::readBuffer(Value value, Operand operand,
     return emitError(value.getLoc())
            << getName(operand) << " has an encoding, which is not supported";
 
-  bool isCodes = operand == Operand::A || operand == Operand::B;
-  SmallVector<ElementType> supported{ElementType::E4M3};
-  if (!isCodes)
-    supported = {ElementType::F16, ElementType::BF16, ElementType::F32};
-  auto *type = llvm::find_if(supported, [&](ElementType candidate) {
+  ArrayRef<ElementType> supported = getSupportedTypes(operand);
+  const auto *type = llvm::find_if(supported, [&](ElementType candidate) {
     return getType(value.getContext(), candidate) == tensor.getElementType();
   });
-  if (type == supported.end())
-    return emitError(value.getLoc())
-           << getName(operand) << " is " << tensor.getElementType()
-           << ", but kernels are generated only for "
-           << (isCodes ? "f8E4M3FN" : "f16, bf16 and f32");
+  if (type == supported.end()) {
+    InFlightDiagnostic error = emitError(value.getLoc());
+    error << getName(operand) << " is " << tensor.getElementType()
+          << ", but kernels are generated only for ";
+    llvm::interleaveComma(supported, error, [&](ElementType candidate) {
+      error << getType(value.getContext(), candidate);
+    });
+    return error;
+  }
 
   if (auto bytes = dyn_cast_if_present<IntegerAttr>(alignment)) {
     int given = static_cast<int>(bytes.getValue().getZExtValue());
@@ -132,21 +193,37 @@ LogicalResult Reader::readFormat(Value matrix, Operand codes, Format &format) {
   if (failed(type))
     return failure();
   format.codes = *type;
-  return success(
-      !source ||
-      (succeeded(readScale(source.getScale(), source.getScaleBlock(),
-                           offset(codes, 1), format.scale)) &&
-       succeeded(readScale(source.getOuterScale(), source.getOuterBlockAttr(),
-                           offset(codes, 2), format.outerScale))));
+  if (!source)
+    return success();
+  if (failed(readScale(source.getScale(), source.getScaleBlock(),
+                       offset(codes, 1), format.scale)) ||
+      failed(readScale(source.getOuterScale(), source.getOuterBlockAttr(),
+                       offset(codes, 2), format.outerScale)))
+    return failure();
+
+  if (codes == Operand::A && (source.getOffset() || source.getGroupIndex()))
+    return source.emitOpError(
+        "can give an offset or a group_index only to weights");
+  format.hasGroupIndex = bool(source.getGroupIndex());
+  return failure(
+      failed(readScale(source.getZero(), source.getZeroBlockAttr(),
+                       Operand::BZero, format.zero)) ||
+      failed(readScale(source.getOffset(), source.getOffsetBlockAttr(),
+                       Operand::BOffset, format.offset)) ||
+      (format.hasGroupIndex &&
+       failed(readArgument(source.getGroupIndex(), Operand::BGroupIndex))));
 }
 
 LogicalResult Reader::readMatmul(MatmulOp matmul) {
-  problem.n = matmul.getB().getType().getDimSize(0);
-  problem.k = matmul.getB().getType().getDimSize(1);
+  problem.n = matmul.getType().getDimSize(1);
+  problem.k = matmul.getA().getType().getDimSize(1);
+  problem.transposed = matmul.getTransposed();
   problem.fastAccumulation = matmul.getFastAccumulation();
   if (failed(readFormat(matmul.getA(), Operand::A, problem.a)) ||
       failed(readFormat(matmul.getB(), Operand::B, problem.b)))
     return failure();
+  if (std::string reason = checkFormats(problem); !reason.empty())
+    return matmul.emitOpError(reason);
   if (Value bias = matmul.getBias()) {
     problem.bias = readArgument(bias, Operand::Bias);
     if (!problem.bias)
@@ -198,7 +275,9 @@ func::FuncOp qgemm::writeProduct(ImplicitLocOpBuilder &builder, StringRef name,
   auto getTensor = [&](Operand operand) {
     std::array<int64_t, 2> shape = getShape(problem, operand);
     return RankedTensorType::get(
-        ArrayRef(shape).drop_front(operand == Operand::Bias ? 1 : 0),
+        ArrayRef(shape).drop_front(
+            operand == Operand::Bias || operand == Operand::BGroupIndex ? 1
+                                                                        : 0),
         getType(context, problem.getStorage(operand, 1).type));
   };
   auto getAttributes = [&](Operand operand) {
@@ -236,16 +315,23 @@ func::FuncOp qgemm::writeProduct(ImplicitLocOpBuilder &builder, StringRef name,
     Operand outer = offset(codes, 2);
     if (!getValue(scale))
       return getValue(codes);
-    return DequantizeOp::create(builder, getValue(codes), /*zero=*/nullptr,
-                                getValue(scale), getValue(outer),
-                                /*zeroBlock=*/nullptr, getBlock(scale),
-                                getBlock(outer));
+    if (codes == Operand::A)
+      return DequantizeOp::create(
+          builder, getValue(codes), /*zero=*/nullptr, getValue(scale),
+          /*offset=*/nullptr, getValue(outer),
+          /*groupIndex=*/nullptr, /*zeroBlock=*/nullptr, getBlock(scale),
+          /*offsetBlock=*/nullptr, getBlock(outer));
+    return DequantizeOp::create(
+        builder, getValue(codes), getValue(Operand::BZero), getValue(scale),
+        getValue(Operand::BOffset), getValue(outer),
+        getValue(Operand::BGroupIndex), getBlock(Operand::BZero),
+        getBlock(scale), getBlock(Operand::BOffset), getBlock(outer));
   };
   Value a = dequantize(Operand::A);
   Value b = dequantize(Operand::B);
-  Value result =
-      MatmulOp::create(builder, resultType, a, b, getValue(Operand::Bias),
-                       problem.fastAccumulation, ScheduleAttr());
+  Value result = MatmulOp::create(builder, resultType, a, b,
+                                  getValue(Operand::Bias), problem.transposed,
+                                  problem.fastAccumulation, ScheduleAttr());
   func::ReturnOp::create(builder, result);
   return function;
 }

@@ -21,6 +21,11 @@ struct SelectSchedule : qgemm::impl::SelectSchedulePassBase<SelectSchedule> {
   void runOnOperation() override {
     if (!holdsProduct(getOperation()))
       return;
+    if (expectedM < 0 || expectedM > maxExtent) {
+      emitError(getOperation().getLoc())
+          << "m is " << expectedM << ", but must be 0 to " << maxExtent;
+      return signalPassFailure();
+    }
     FailureOr<Product> product = readProduct(getOperation());
     if (failed(product))
       return signalPassFailure();

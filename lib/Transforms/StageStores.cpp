@@ -83,6 +83,10 @@ struct StageStores : qgemm::impl::StageStoresPassBase<StageStores> {
     if (buffers == 0 || stores.empty())
       return;
     for (StoreOp store : stores) {
+      if (store.getOrder()) {
+        store.emitOpError("has an order, which TMA cannot follow");
+        return signalPassFailure();
+      }
       if (store->getBlock() != stores[0]->getBlock() ||
           store.getValue().getType() != stores[0].getValue().getType() ||
           getBufferType(store) != getBufferType(stores[0])) {

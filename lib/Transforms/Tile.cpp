@@ -8,6 +8,7 @@
 
 #include "qgemm/Transforms/Passes.h"
 
+#include "qgemm/Layout/FragmentOrder.h"
 #include "qgemm/Schedule/Legality.h"
 #include "qgemm/Schedule/Tiling.h"
 #include "qgemm/Transforms/Integer.h"
@@ -25,10 +26,11 @@ using namespace qgemm::qtile;
 
 namespace {
 
-/// A scale or the bias, and the shared memory that holds a tile's worth.
+/// A scale, a zero, an offset or the bias, and the shared memory that holds a
+/// tile's worth.
 struct Factor {
   Operand operand;
-  ScaleTile shape;
+  FactorTile shape;
   Value tile;
 };
 
@@ -47,11 +49,18 @@ private:
   void emitOutputTile();
   SmallVector<Value> emitStep(Integer step, SmallVector<Value> sums);
 
-  void copyCodes(Operand codes, Value tile, Integer column);
+  void copyCodes(Integer step, Integer column);
+  Value decode(int fragment, int begin, int depth);
   void loadFactor(const Factor &factor, Integer column);
   Value spread(const Factor &factor, int fragment, int column);
 
   Value getMatrix(Operand operand) const;
+  /// The act-order table, if it applies to A's columns or else to the output's.
+  Value getOrder(bool ofA) const {
+    return problem.b.hasGroupIndex && ofA != problem.transposed
+               ? getMatrix(Operand::BGroupIndex)
+               : Value();
+  }
   bool isTall(Operand operand) const {
     return belongsToA(operand) != schedule.swap;
   }
@@ -73,7 +82,9 @@ private:
 
   Value tileA;
   Value tileB;
+  /// What multiplies sums, and what goes into decoding.
   SmallVector<Factor> scales;
+  SmallVector<Factor> decoded;
   std::optional<Factor> bias;
   /// Where each of the warpgroup's fragments begins in the tall tile.
   SmallVector<Value> fragmentRows;
@@ -83,58 +94,106 @@ private:
 
 } // namespace
 
+static constexpr int square = FragmentOrder::side;
+
+static int countSquareWords(const Problem &problem) {
+  return FragmentOrder{getBitWidth(problem.b.codes)}.getSquareBytes() /
+         getByteWidth(ElementType::I64);
+}
+
 Value Tiler::getMatrix(Operand operand) const {
   std::vector<Operand> operands = problem.getOperands();
   return body.getArgument(1 + llvm::find(operands, operand) - operands.begin());
 }
 
 void Tiler::allocateTiles() {
-  auto allocate = [&](int64_t rows, int64_t columns, ElementType element,
+  auto allocate = [&](Operand operand, int64_t rows, int64_t columns,
                       int swizzle) -> Value {
-    auto type = builder.getType<SharedType>(
-        ArrayRef{rows, columns}, getType(builder.getContext(), element),
-        swizzle);
-    return AllocOp::create(builder, type, /*offset=*/nullptr);
+    Type element =
+        cast<GlobalType>(getMatrix(operand).getType()).getElementType();
+    return AllocOp::create(
+        builder,
+        builder.getType<SharedType>(ArrayRef{rows, columns}, element, swizzle),
+        /*offset=*/nullptr);
   };
-  auto allocateFactor = [&](Operand operand) {
-    ScaleTile shape = getScaleTile(problem, schedule, operand);
-    return Factor{operand, shape,
-                  allocate(shape.segments, shape.entries, ElementType::F32, 0)};
-  };
-  tileA = allocate(schedule.tileM, schedule.tileK, problem.a.codes,
-                   hopper::slabBytes);
-  tileB = allocate(schedule.tileN, schedule.tileK, problem.b.codes,
-                   hopper::slabBytes);
-  for (Operand operand : scaleOperands)
-    if (problem.getScale(operand))
-      scales.push_back(allocateFactor(operand));
-  if (problem.bias)
-    bias = allocateFactor(Operand::Bias);
+  tileA =
+      allocate(Operand::A, schedule.tileM, schedule.tileK, hopper::slabBytes);
+  int rows = problem.transposed ? schedule.tileK : schedule.tileN;
+  int columns = problem.transposed ? schedule.tileN : schedule.tileK;
+  tileB = problem.packed
+              ? allocate(Operand::B, rows / square,
+                         columns / square * countSquareWords(problem), 0)
+              : allocate(Operand::B, rows, columns, hopper::slabBytes);
+
+  for (Operand operand : getFactors(problem)) {
+    FactorTile shape = getFactorTile(problem, schedule, operand);
+    Factor factor{operand, shape,
+                  allocate(operand, shape.segments, shape.entries, 0)};
+    if (operand == Operand::Bias)
+      bias = factor;
+    else
+      (shape.isDecoded ? decoded : scales).push_back(factor);
+  }
 }
 
-void Tiler::copyCodes(Operand codes, Value tile, Integer column) {
-  bool isA = codes == Operand::A;
-  CopyOp::create(builder, getMatrix(codes), getFirstRow(codes), column, tile,
-                 getTileAlignment(problem, codes),
-                 schedule.multicast == (isA ? Multicast::A : Multicast::B),
-                 schedule.stream && !isA);
+void Tiler::copyCodes(Integer step, Integer column) {
+  CopyOp::create(builder, getMatrix(Operand::A), firstM, column, tileA,
+                 getTileAlignment(problem, Operand::A),
+                 schedule.multicast == Multicast::A, /*stream=*/false,
+                 getOrder(/*ofA=*/true));
+
+  Integer row = getFirstRow(Operand::B);
+  if (problem.packed) {
+    // Count in squares. Their padding takes up the rest of either shift.
+    row = (row + getNShift(problem)) / square;
+    column = step * (schedule.tileK / square) - getKShift(problem) / square;
+  }
+  if (problem.transposed)
+    std::swap(row, column);
+  if (problem.packed)
+    column = column * countSquareWords(problem);
+  CopyOp::create(builder, getMatrix(Operand::B), row, column, tileB,
+                 getTileAlignment(problem, Operand::B),
+                 schedule.multicast == Multicast::B, schedule.stream,
+                 /*order=*/nullptr);
 }
 
 void Tiler::loadFactor(const Factor &factor, Integer column) {
+  const FactorTile &shape = factor.shape;
   Value matrix = getMatrix(factor.operand);
   Integer row = getFirstRow(factor.operand);
-  Blocking blocking = getBlocking(problem, factor.operand);
-  if (!factor.shape.changesAlongK)
+  if (!shape.changesAlongK)
     column = Integer(builder, 0);
-  if (!factor.shape.isBox) {
-    GatherOp::create(builder, matrix, row, column, factor.tile, blocking,
-                     factor.shape.rowStep, factor.shape.columnStep);
+  if (shape.isDecoded && problem.transposed)
+    std::swap(row, column);
+  if (!shape.isBox) {
+    GatherOp::create(builder, matrix, row, column, factor.tile, shape.blocking,
+                     shape.rowStep, shape.columnStep);
     return;
   }
-  if (factor.shape.changesAlongK)
-    column = (column + blocking.columns.origin) / blocking.columns.size;
-  CopyOp::create(builder, matrix, column, row, factor.tile,
-                 hopper::tmaAlignment);
+  BlockAxis blocks = shape.blocking.columns;
+  Integer block = blocks.isWhole() ? Integer(builder, 0)
+                                   : (column + blocks.origin) / blocks.size;
+  CopyOp::create(builder, matrix, block, row, factor.tile, hopper::tmaAlignment,
+                 /*multicast=*/false, /*stream=*/false, /*order=*/nullptr);
+}
+
+Value Tiler::decode(int fragment, int begin, int depth) {
+  auto find = [&](Operand operand) {
+    const auto *found = llvm::find_if(decoded, [&](const Factor &factor) {
+      return factor.operand == operand;
+    });
+    return found == decoded.end() ? Value() : found->tile;
+  };
+  MLIRContext *context = builder.getContext();
+  auto type =
+      builder.getType<OperandType>(ArrayRef<int64_t>{hopper::mmaRows, depth},
+                                   getType(context, problem.a.codes));
+  return DecodeOp::create(builder, type, tileB,
+                          getType(context, problem.b.codes),
+                          fragmentRows[fragment], begin, problem.transposed,
+                          find(Operand::BZero), find(Operand::BScale),
+                          find(Operand::BOffset), find(Operand::BOuterScale));
 }
 
 Value Tiler::spread(const Factor &factor, int fragment, int column) {
@@ -149,9 +208,12 @@ Value Tiler::spread(const Factor &factor, int fragment, int column) {
 
 SmallVector<Value> Tiler::emitStep(Integer step, SmallVector<Value> sums) {
   Integer column = step * schedule.tileK - getKShift(problem);
-  copyCodes(Operand::A, tileA, column);
-  copyCodes(Operand::B, tileB, column);
+  copyCodes(step, column);
+  for (const Factor &factor : decoded)
+    loadFactor(factor, column);
   int run = schedule.tileK;
+  if (decodesWeights(problem))
+    run = std::gcd(run, getDecodeDepth(schedule));
   for (const Factor &scale : scales) {
     loadFactor(scale, column);
     run = std::gcd(run, scale.shape.columnStep);
@@ -171,9 +233,15 @@ SmallVector<Value> Tiler::emitStep(Integer step, SmallVector<Value> sums) {
           known = spread(scale, index, begin);
         factors.push_back(known);
       }
-      sum = MmaOp::create(builder, sum.getType(), schedule.swap ? tileB : tileA,
-                          fragmentRows[fragment], schedule.swap ? tileA : tileB,
-                          begin, begin + run, sum, factors);
+      Value tall = schedule.swap ? tileB : tileA;
+      Value row = fragmentRows[fragment];
+      if (decodesWeights(problem)) {
+        tall = decode(static_cast<int>(fragment), begin, run);
+        row = nullptr;
+      }
+      sum = MmaOp::create(builder, sum.getType(), tall, row,
+                          schedule.swap ? tileA : tileB, begin, begin + run,
+                          sum, factors);
     }
   }
   return sums;
@@ -207,7 +275,7 @@ void Tiler::emitOutputTile() {
     Integer &tall = schedule.swap ? column : row;
     tall = tall + offset;
     StoreOp::create(builder, sum, getMatrix(Operand::Out), row, column,
-                    schedule.swap);
+                    schedule.swap, getOrder(/*ofA=*/false));
   }
 }
 
@@ -227,7 +295,7 @@ void Tiler::locateTile(Integer item, Integer itemsM, int64_t itemsN) {
     paired = paired + read(qthread::Register::ClusterRank);
   }
   firstM = indexM * schedule.tileM;
-  firstN = indexN * schedule.tileN;
+  firstN = indexN * schedule.tileN - getNShift(problem);
 }
 
 void Tiler::emitKernel() {
@@ -240,7 +308,8 @@ void Tiler::emitKernel() {
 
   Integer itemsM =
       Integer(builder, body.getArgument(0)).divideCeil(schedule.getWorkRows());
-  int64_t itemsN = llvm::divideCeilSigned(problem.n, schedule.getWorkColumns());
+  int64_t itemsN = llvm::divideCeilSigned(problem.n + getNShift(problem),
+                                          schedule.getWorkColumns());
   Integer items = itemsM * itemsN;
   Integer first = read(qthread::Register::ClusterId);
   Integer stride = read(qthread::Register::ClusterCount);
@@ -258,11 +327,15 @@ void Tiler::emitKernel() {
 static Block &resetAsKernel(func::FuncOp function, const Problem &problem) {
   Builder builder(function);
   SmallVector<Type> types{builder.getI32Type()};
-  for (Operand operand : problem.getOperands())
+  for (Operand operand : problem.getOperands()) {
+    ElementType stored = problem.getStorage(operand, 1).type;
+    Type element = isInteger(stored)
+                       ? builder.getIntegerType(8 * getByteWidth(stored))
+                       : getType(builder.getContext(), stored);
     types.push_back(builder.getType<GlobalType>(
-        getShape(problem, operand),
-        getType(builder.getContext(), problem.getStorage(operand, 1).type),
-        problem.getAlignment(operand), isConstant(problem, operand)));
+        getShape(problem, operand), element, problem.getAlignment(operand),
+        isConstant(problem, operand)));
+  }
   function.eraseBody();
   function.removeArgAttrsAttr();
   function.removeResAttrsAttr();
@@ -281,7 +354,7 @@ struct Tile : qgemm::impl::TilePassBase<Tile> {
     if (failed(product))
       return signalPassFailure();
 
-    const Problem &problem = product->problem;
+    Problem problem = product->problem.getPacked();
     Schedule schedule = Schedule::get(product->matmul.getScheduleAttr());
     if (std::optional<Refusal> refusal = checkSchedule(problem, schedule)) {
       product->matmul.emitOpError("cannot be scheduled: ") << refusal->reason;

@@ -15,6 +15,9 @@ using namespace qgemm::qtile;
 
 static void promoteEvery(uint32_t interval, MmaOp mma) {
   ImplicitLocOpBuilder builder(mma.getLoc(), mma);
+  // A decoded operand is multiplied whole.
+  if (!mma.getRow())
+    interval = mma.getEnd();
   Value total = mma.getAccumulator();
   if (!total)
     total = ZeroOp::create(builder, mma.getType());

@@ -12,10 +12,10 @@ inline constexpr int warpgroupWarps = 4;
 inline constexpr int warpgroupThreads = warpgroupWarps * warpThreads;
 inline constexpr int maxClusterSize = 8;
 
-/// A `wgmma` is `mmaRows` x n x `mmaDepth`, with n a multiple of
+/// A `wgmma` is `mmaRows` x n, over `mmaBytes` of K, with n a multiple of
 /// `mmaColumnStep`.
 inline constexpr int mmaRows = 64;
-inline constexpr int mmaDepth = 32;
+inline constexpr int mmaBytes = 32;
 inline constexpr int mmaColumnStep = 8;
 
 /// The longest side of a TMA box, and the widest `wgmma`.

@@ -36,6 +36,9 @@ SharedFootprint getSharedFootprint(const Problem &problem,
 /// after its sums and scales.
 int countSpareRegisters(const Problem &problem, const Schedule &schedule);
 
+/// Whether the tensor cores sum in too few bits to be left the whole of K.
+bool needsPromotion(const Problem &problem);
+
 /// Whether TMA can write the output.
 bool canStageStores(const Problem &problem);
 

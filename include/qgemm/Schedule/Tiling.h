@@ -1,6 +1,7 @@
 //===- Tiling.h - The tiles that follow from a schedule ---------*- C++ -*-===//
 //
-// Sizes that the passes build and that the search must foresee.
+// Sizes that the passes build and that the search must foresee. Problems here
+// are as kernels take them: see `Problem::getPacked`.
 //
 //===----------------------------------------------------------------------===//
 
@@ -11,27 +12,44 @@
 
 namespace qgemm {
 
-inline constexpr std::array scaleOperands{Operand::AScale, Operand::AOuterScale,
-                                          Operand::BScale,
-                                          Operand::BOuterScale};
-
 /// Slots for what a tile needs once: the bias, and scales that span K.
 inline constexpr int epilogueStages = 2;
 
 inline bool belongsToA(Operand operand) { return operand < Operand::B; }
 
-/// How far before column zero the first tile of K begins. When a shard cuts a
-/// block of scales, this lines the tiles up with the blocks.
+/// Whether weights reach the tensor cores through registers.
+inline bool decodesWeights(const Problem &problem) {
+  return problem.needsPacking() || problem.transposed;
+}
+
+/// The values of K in `bytes` of a row of A.
+inline int countColumns(const Problem &problem, int bytes) {
+  return bytes / getByteWidth(problem.a.codes);
+}
+
+/// How far before zero the first tile of K, or of N, begins. When a shard cuts
+/// a block of scales, this lines the tiles up with the blocks.
 int getKShift(const Problem &problem);
+int getNShift(const Problem &problem);
 
 int countKSteps(const Problem &problem, int tileK);
 
 /// The alignment of each row of a tile of A's or B's codes, up to TMA's.
 int getTileAlignment(const Problem &problem, Operand codes);
 
-/// The scales of one tile of codes: `segments` x `entries` values, each for
+/// The values of K that are decoded at once.
+int getDecodeDepth(const Schedule &schedule);
+
+/// The problem's scales, zeros and offsets, and its bias.
+llvm::SmallVector<Operand> getFactors(const Problem &problem);
+
+/// One tile's worth of a factor: `segments` x `entries` values, each for
 /// `columnStep` columns of `rowStep` rows.
-struct ScaleTile {
+struct FactorTile {
+  /// It is applied to codes as they are decoded, and not to sums. Its rows and
+  /// columns are then the weight's own; otherwise columns run along K.
+  bool isDecoded;
+  Blocking blocking;
   int rowStep;
   int columnStep;
   int entries;
@@ -39,14 +57,17 @@ struct ScaleTile {
   bool changesAlongK;
   /// The values are a box of the stored matrix that TMA can copy.
   bool isBox;
+
+  bool isLoadedEachStep() const { return isDecoded || changesAlongK; }
 };
 
-/// `operand` is one of the problem's scales, or its bias.
-ScaleTile getScaleTile(const Problem &problem, const Schedule &schedule,
-                       Operand operand);
+FactorTile getFactorTile(const Problem &problem, const Schedule &schedule,
+                         Operand operand);
 
-/// The bias is blocked like a scale for each channel.
-Blocking getBlocking(const Problem &problem, Operand operand);
+/// Whether `operand` is a scale that changes along K, and that promotions could
+/// apply to partial sums.
+bool isPromotable(const Problem &problem, const Schedule &schedule,
+                  Operand operand);
 
 /// The columns of a fragment `width` wide that one staged store covers.
 int getStoreWidth(int width);

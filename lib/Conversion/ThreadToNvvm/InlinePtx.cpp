@@ -20,11 +20,12 @@ static SmallVector<Value> unpack(NvvmEmitter &emit, Value vector) {
 }
 
 /// Emits `text`, which leaves a `type` in its first operands. They start out as
-/// `before`, unless that is null. The 64-bit `inputs` are its last operands.
+/// `before`, unless that is null. The integer `inputs` are its last operands.
 static Value emitOnRegisters(NvvmEmitter &emit, StringRef text, VectorType type,
                              Value before, ValueRange inputs = {}) {
   int64_t count = type.getNumElements();
-  SmallVector<std::string> constraints(count, "=f");
+  SmallVector<std::string> constraints(
+      count, type.getElementType().isF32() ? "=f" : "=r");
   SmallVector<Value> operands;
   if (before) {
     operands = unpack(emit, before);
@@ -32,7 +33,8 @@ static Value emitOnRegisters(NvvmEmitter &emit, StringRef text, VectorType type,
       constraints.push_back(std::to_string(index));
   }
   llvm::append_range(operands, inputs);
-  constraints.append(inputs.size(), "l");
+  for (Type input : inputs.getTypes())
+    constraints.emplace_back(input.isInteger(64) ? "l" : "r");
 
   Type element = type.getElementType();
   Type fields = count == 1
@@ -41,15 +43,7 @@ static Value emitOnRegisters(NvvmEmitter &emit, StringRef text, VectorType type,
                           emit.getContext(), SmallVector<Type>(count, element));
   Value registers =
       emit.emitPtx(text, llvm::join(constraints, ","), operands, fields);
-  Value after = LLVM::PoisonOp::create(emit, type);
-  for (int64_t index = 0; index < count; ++index) {
-    Value field = count == 1
-                      ? registers
-                      : LLVM::ExtractValueOp::create(emit, registers, index);
-    after = LLVM::InsertElementOp::create(emit, after, field,
-                                          emit.getConstant(index));
-  }
-  return after;
+  return emit.collectFields(registers, type);
 }
 
 static Value pin(NvvmEmitter &emit, Value vector) {
@@ -60,19 +54,50 @@ static Value lowerPin(NvvmEmitter &emit, PinOp /*op*/, PinOp::Adaptor in) {
   return pin(emit, in.getValue());
 }
 
+/// `count` operands from `first`, as a PTX vector.
+static std::string listOperands(int64_t first, int64_t count) {
+  SmallVector<std::string> names;
+  for (int64_t index = first; index < first + count; ++index)
+    names.push_back(formatv("${0}", index));
+  return "{" + llvm::join(names, ", ") + "}";
+}
+
 static Value lowerWgmma(NvvmEmitter &emit, WgmmaOp op, WgmmaOp::Adaptor in) {
   int64_t count = op.getType().getNumElements();
-  int64_t descriptors = in.getAccumulator() ? 2 * count : count;
-  bool accumulates = in.getAccumulator() && !op.getOverwrite();
-  SmallVector<std::string> registers;
-  for (int64_t index = 0; index < count; ++index)
-    registers.push_back(formatv("${0}", index));
-  std::string text = formatv("wgmma.mma_async.sync.aligned.m64n{0}k32.f32.e4m3."
-                             "e4m3 {1}, ${2}, ${3}, {4}, 1, 1;",
-                             2 * count, "{" + llvm::join(registers, ", ") + "}",
-                             descriptors, descriptors + 1, accumulates ? 1 : 0);
-  return emitOnRegisters(emit, text, op.getType(), in.getAccumulator(),
-                         {in.getLhs(), in.getRhs()});
+  int64_t first = in.getAccumulator() ? 2 * count : count;
+  bool inRegisters = isa<VectorType>(in.getLhs().getType());
+  SmallVector<Value> inputs =
+      inRegisters ? unpack(emit, in.getLhs()) : SmallVector<Value>{in.getLhs()};
+  std::string lhs = inRegisters ? listOperands(first, std::ssize(inputs))
+                                : formatv("${0}", first).str();
+  inputs.push_back(in.getRhs());
+
+  // 16-bit operands in shared memory say whether they are transposed.
+  bool isFp8 = isa<Float8E4M3FNType>(op.getLhsType());
+  StringRef type = op.getLhsType().isF16() ? "f16" : "bf16";
+  StringRef transposes = inRegisters ? ", 0" : ", 0, 0";
+  StringRef accumulates = in.getAccumulator() ? "1" : "0";
+  std::string text = formatv(
+      "wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {3}, {4}, ${5}, "
+      "{6}, 1, 1{7};",
+      2 * count, isFp8 ? 32 : 16, isFp8 ? "e4m3" : type, listOperands(0, count),
+      lhs, first + inputs.size() - 1, op.getOverwrite() ? "never" : accumulates,
+      isFp8 ? "" : transposes);
+  // When it can see that the registers are overwritten, ptxas 13 takes equal
+  // arithmetic on them before and after for the same, and drops a product.
+  if (op.getOverwrite())
+    text = "{ .reg .pred never; .reg .b32 size;\n\tmov.u32 size, "
+           "%dynamic_smem_size;\n\tsetp.eq.u32 never, size, 0;\n\t" +
+           text + " }";
+  return emitOnRegisters(emit, text, op.getType(), in.getAccumulator(), inputs);
+}
+
+static Value lowerLogic(NvvmEmitter &emit, LogicOp op, LogicOp::Adaptor in) {
+  Value result = emit.emitPtx(
+      formatv("lop3.b32 $0, $1, $2, $3, {0};", op.getTable()).str(), "=r,r,r,r",
+      in.getOperands(), op.getType());
+  result.getDefiningOp<LLVM::InlineAsmOp>().setHasSideEffects(false);
+  return result;
 }
 
 static SmallVector<Value> lowerWgmmaWait(NvvmEmitter &emit, WgmmaWaitOp op,
@@ -95,8 +120,11 @@ static void lowerBarrierWait(NvvmEmitter &emit, BarrierWaitOp op,
                "r,r", {in.getBarrier(), in.getParity()});
 }
 
-static Value lowerBarrierTest(NvvmEmitter &emit, BarrierTestOp op, BarrierTestOp::Adaptor in) {
-  return emit.emitPtx("mbarrier.test_wait.parity.shared::cta.b64 $0, [$1], $2;", "=b,r,r", {in.getBarrier(), in.getParity()}, op.getType());
+static Value lowerBarrierTest(NvvmEmitter &emit, BarrierTestOp op,
+                              BarrierTestOp::Adaptor in) {
+  return emit.emitPtx("mbarrier.test_wait.parity.shared::cta.b64 $0, [$1], $2;",
+                      "=b,r,r", {in.getBarrier(), in.getParity()},
+                      op.getType());
 }
 
 static void lowerArriveRemote(NvvmEmitter &emit, BarrierArriveRemoteOp /*op*/,
@@ -126,6 +154,7 @@ static void lowerCopyAsyncWait(NvvmEmitter &emit, CopyAsyncWaitOp /*op*/,
 }
 
 void qgemm::addInlinePtxLowerings(NvvmLowerings &lowerings) {
-  lowerings.add(lowerPin, lowerWgmma, lowerWgmmaWait, lowerBarrierWait, lowerBarrierTest,
-                lowerArriveRemote, lowerStoreRemote, lowerCopyAsyncWait);
+  lowerings.add(lowerPin, lowerLogic, lowerWgmma, lowerWgmmaWait,
+                lowerBarrierWait, lowerBarrierTest, lowerArriveRemote,
+                lowerStoreRemote, lowerCopyAsyncWait);
 }

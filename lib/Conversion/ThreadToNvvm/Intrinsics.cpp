@@ -122,6 +122,22 @@ static void lowerStore(NvvmEmitter &emit, StoreOp op, StoreOp::Adaptor in) {
                         getByteSize(op.getValue().getType()));
 }
 
+static Value lowerLoadMatrix(NvvmEmitter &emit, LoadMatrixOp op,
+                             LoadMatrixOp::Adaptor in) {
+  int64_t count = op.getType().getNumElements();
+  Type word = emit.getI32Type();
+  Type fields = count == 1
+                    ? word
+                    : LLVM::LLVMStructType::getLiteral(
+                          emit.getContext(), SmallVector<Type>(count, word));
+  Value registers = NVVM::LdMatrixOp::create(
+      emit, fields, toPointer(emit, in.getAddress()), count,
+      op.getTransposed() ? NVVM::MMALayout::col : NVVM::MMALayout::row,
+      emit.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8),
+      NVVM::LdStMatrixEltType::B16);
+  return emit.collectFields(registers, op.getType());
+}
+
 static void lowerStoreMatrix(NvvmEmitter &emit, StoreMatrixOp op,
                              StoreMatrixOp::Adaptor in) {
   SmallVector<Value> registers;
@@ -222,7 +238,7 @@ void qgemm::addIntrinsicLowerings(NvvmLowerings &lowerings) {
       lowerFence, lowerSetRegisters,
       lowerGridControl<GridWaitOp, GridDepActionKind::wait>,
       lowerGridControl<GridLaunchNextOp, GridDepActionKind::launch_dependents>,
-      lowerLoad, lowerStore, lowerStoreMatrix, lowerCopyAsync,
+      lowerLoad, lowerStore, lowerLoadMatrix, lowerStoreMatrix, lowerCopyAsync,
       lowerCopyAsyncArrive, lowerBarrierInit, lowerBarrierArrive,
       lowerPrefetchMap, lowerTmaLoad, lowerTmaStore, lowerTmaWait,
       lowerBare<TmaCommitOp, NVVM::CpAsyncBulkCommitGroupOp>,

@@ -30,6 +30,20 @@ public:
         .getRes();
   }
 
+  /// A vector of `fields`, which are a struct, or a scalar if there is one.
+  mlir::Value collectFields(mlir::Value fields, mlir::VectorType type) {
+    mlir::Value vector = mlir::LLVM::PoisonOp::create(*this, type);
+    for (int64_t index = 0; index < type.getNumElements(); ++index) {
+      mlir::Value field =
+          type.getNumElements() == 1
+              ? fields
+              : mlir::LLVM::ExtractValueOp::create(*this, fields, index);
+      vector = mlir::LLVM::InsertElementOp::create(*this, vector, field,
+                                                   getConstant(index));
+    }
+    return vector;
+  }
+
   mlir::LLVM::GlobalOp sharedMemory;
 };
 

@@ -55,6 +55,33 @@ Integer Emitter::getExtent(Value matrix, unsigned axis) {
                                        : Integer(*this, extent);
 }
 
+Value Emitter::loadOrZero(Type type, Value address, Value isInside) {
+  auto branch =
+      scf::IfOp::create(*this, type, isInside, /*withElseRegion=*/true);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(branch.thenBlock());
+  scf::YieldOp::create(
+      *this, qthread::LoadOp::create(*this, type, address).getResult());
+  setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(
+      *this, arith::ConstantOp::create(*this, getZeroAttr(type)).getResult());
+  return branch.getResult(0);
+}
+
+// A negative column compares as large, so it is outside too.
+std::pair<Integer, Integer> Emitter::findColumn(Value matrix, Value order,
+                                                Integer column,
+                                                Integer isWanted) {
+  Integer columns = getExtent(matrix, 1);
+  Integer isInside = isWanted & (column < columns);
+  if (!order)
+    return {column, isInside};
+  Integer entry =
+      column.widenSigned() * sizeof(int32_t) + frame.getAddress(order);
+  Integer found(*this, loadOrZero(getI32Type(), entry, isInside));
+  return {found, isInside & (found < columns)};
+}
+
 SmallVector<Value> Emitter::unpack(Value vector) {
   return vector::ToElementsOp::create(*this, vector).getResults();
 }

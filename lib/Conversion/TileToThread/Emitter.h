@@ -59,6 +59,14 @@ public:
   /// A side of `matrix`, which is M if it is dynamic.
   Integer getExtent(mlir::Value matrix, unsigned axis);
 
+  /// The `type` at `address`, or zero unless `isInside`.
+  mlir::Value loadOrZero(mlir::Type type, mlir::Value address,
+                         mlir::Value isInside);
+  /// Where `column` of `matrix` leads in an `order`, which may be null, and
+  /// whether that is inside the matrix. Nothing is read unless `isWanted`.
+  std::pair<Integer, Integer> findColumn(mlir::Value matrix, mlir::Value order,
+                                         Integer column, Integer isWanted);
+
   llvm::SmallVector<mlir::Value> unpack(mlir::Value vector);
   mlir::Value pack(mlir::ValueRange elements);
 
@@ -80,6 +88,7 @@ private:
 using TileLowerings = Lowerings<Emitter, Frame>;
 
 void addMathLowerings(TileLowerings &lowerings);
+void addDecodeLowerings(TileLowerings &lowerings);
 void addRingLowerings(TileLowerings &lowerings);
 void addStoreLowerings(TileLowerings &lowerings);
 void addMailLowerings(TileLowerings &lowerings);

@@ -2,8 +2,6 @@
 
 #include "Loads.h"
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
-
 using namespace mlir;
 using namespace qgemm;
 using namespace qgemm::qtile;
@@ -36,26 +34,13 @@ static void emitBox(Emitter &emit, CopyOp copy, Integer barrier) {
   }
 }
 
-static Value loadByteOrZero(Emitter &emit, Value isInside, Value address) {
-  Type byte = emit.getI8Type();
-  auto branch =
-      scf::IfOp::create(emit, byte, isInside, /*withElseRegion=*/true);
-  OpBuilder::InsertionGuard guard(emit);
-  emit.setInsertionPointToStart(branch.thenBlock());
-  scf::YieldOp::create(
-      emit, qthread::LoadOp::create(emit, byte, address).getResult());
-  emit.setInsertionPointToStart(branch.elseBlock());
-  scf::YieldOp::create(emit,
-                       arith::ConstantIntOp::create(emit, byte, 0).getResult());
-  return branch.getResult(0);
-}
-
-/// Copies bytes that are too unaligned for TMA.
+/// Copies rows that are too unaligned for TMA, or out of order.
 static void emitUnaligned(Emitter &emit, CopyOp copy) {
   SharedType tile = copy.getDestination().getType();
   Value matrix = copy.getSource();
-  bool isAsync = copy.getAlignment() >= 4;
-  int64_t piece = isAsync ? copy.getAlignment() : 8;
+  int bytes = tile.getElementBytes();
+  bool isAsync = copy.getAlignment() >= 4 && !copy.getOrder();
+  int64_t piece = (isAsync ? copy.getAlignment() : 8) / bytes;
   int64_t piecesInRow = tile.getColumns() / piece;
 
   emit.emitLoop(
@@ -66,26 +51,31 @@ static void emitUnaligned(Emitter &emit, CopyOp copy) {
         Integer destination = emit.getSharedAddress(
             tile, emit.getLowered(copy.getDestination()), tileRow, tileColumn);
         Integer row = tileRow + emit.getLowered(copy.getRow());
-        Integer column = tileColumn + emit.getLowered(copy.getColumn());
-        Integer source = emit.getGlobalAddress(matrix, row, column);
-        // A negative column compares as large, so it is outside too.
+        Integer first = tileColumn + emit.getLowered(copy.getColumn());
         Integer hasRow = row < emit.getExtent(matrix, 0);
-        Integer end = hasRow.select(emit.getExtent(matrix, 1), 0);
+        Integer start = emit.getGlobalAddress(matrix, row, first);
 
         if (isAsync) {
-          Integer isInside = column < end;
-          Integer bytes = isInside.select((end - column).min(piece), 0);
+          Integer isInside =
+              emit.findColumn(matrix, /*order=*/nullptr, first, hasRow).second;
+          Integer valid = isInside.select(
+              (emit.getExtent(matrix, 1) - first).min(piece) * bytes, 0);
           qthread::CopyAsyncOp::create(
-              emit, isInside.select(source, emit.frame.getAddress(matrix)),
-              destination, bytes, piece);
+              emit, isInside.select(start, emit.frame.getAddress(matrix)),
+              destination, valid, piece * bytes);
           return;
         }
-        SmallVector<Value> bytes;
-        for (int64_t byte = 0; byte < piece; ++byte) {
-          Integer isInside = column + byte < end;
-          bytes.push_back(loadByteOrZero(emit, isInside, source + byte));
+        SmallVector<Value> elements;
+        for (int64_t offset = 0; offset < piece; ++offset) {
+          auto [column, isInside] =
+              emit.findColumn(matrix, copy.getOrder(), first + offset, hasRow);
+          Integer source = copy.getOrder()
+                               ? emit.getGlobalAddress(matrix, row, column)
+                               : start + offset * bytes;
+          elements.push_back(emit.loadOrZero(emit.getIntegerType(8 * bytes),
+                                             source, isInside));
         }
-        qthread::StoreOp::create(emit, emit.pack(bytes), destination);
+        qthread::StoreOp::create(emit, emit.pack(elements), destination);
       });
 }
 
@@ -106,8 +96,8 @@ static int64_t countValues(GatherOp gather) {
   return tile.getRows() * tile.getColumns();
 }
 
-static bool needsConversion(GatherOp gather) {
-  return !gather.getSource().getType().getElementType().isF32();
+static bool isTooNarrowForAsync(GatherOp gather) {
+  return gather.getSource().getType().getElementBytes() < 4;
 }
 
 static void emitGatherOf(Emitter &emit, GatherOp gather, Integer index) {
@@ -126,18 +116,16 @@ static void emitGatherOf(Emitter &emit, GatherOp gather, Integer index) {
   if (blocking.columnMajor)
     std::swap(row, column);
   Integer source = emit.getGlobalAddress(gather.getSource(), row, column);
+  int bytes = matrix.getElementBytes();
   Integer destination =
-      emit.getLowered(gather.getDestination()) + index * sizeof(float);
-
-  if (!needsConversion(gather)) {
-    qthread::CopyAsyncOp::create(emit, source, destination, emit(sizeof(float)),
-                                 sizeof(float));
-    return;
-  }
-  Value narrow = qthread::LoadOp::create(emit, matrix.getElementType(), source);
-  qthread::StoreOp::create(
-      emit, arith::ExtFOp::create(emit, emit.getF32Type(), narrow),
-      destination);
+      emit.getLowered(gather.getDestination()) + index * bytes;
+  if (isTooNarrowForAsync(gather))
+    qthread::StoreOp::create(
+        emit,
+        qthread::LoadOp::create(emit, emit.getIntegerType(8 * bytes), source),
+        destination);
+  else
+    qthread::CopyAsyncOp::create(emit, source, destination, emit(bytes), bytes);
 }
 
 Loads::Loads(RingFillOp fill) {
@@ -176,7 +164,7 @@ void Loads::emitPieces(Emitter &emitter, Integer barrier) const {
   for (CopyOp copy : copies)
     emitUnaligned(emitter, copy);
 
-  if (copies.empty() && llvm::none_of(gathers, needsConversion)) {
+  if (copies.empty() && llvm::none_of(gathers, isTooNarrowForAsync)) {
     qthread::CopyAsyncArriveOp::create(emitter, barrier);
     return;
   }

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Emitter.h"
+#include "Numbers.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -23,36 +23,37 @@ static Value lowerZero(Emitter &emit, ZeroOp op, ZeroOp::Adaptor /*in*/) {
 }
 
 static Value lowerSpread(Emitter &emit, SpreadOp op, SpreadOp::Adaptor in) {
-  int64_t entries = op.getSource().getType().getColumns();
+  SharedType tile = op.getSource().getType();
+  int64_t entries = tile.getColumns();
   int64_t step = op.getStep();
   Integer segment =
-      emit(in.getSource()) + op.getSegment() * entries * sizeof(float);
-  auto load = [&](Type type, Integer element) -> Value {
+      emit(in.getSource()) + op.getSegment() * entries * tile.getElementBytes();
+  auto load = [&](Integer element, int count = 1) {
     Integer entry = entries == 1 ? emit(0) : element / step;
-    return qthread::LoadOp::create(emit, type, segment + entry * sizeof(float));
+    Value bits = loadBits(emit, tile.getElementType(),
+                          segment + entry * tile.getElementBytes(), count);
+    return widenToF32(emit, bits, tile.getElementType());
   };
-  Type single = emit.getF32Type();
 
   SmallVector<Value> values;
   if (Value first = in.getFirst()) {
     Integer row = emit.getThreadRow() + first;
-    values.push_back(load(single, row));
-    values.push_back(step % 16 == 0 ? values.back() : load(single, row + 8));
+    values.push_back(load(row));
+    values.push_back(step % 16 == 0 ? values.back() : load(row + 8));
     return emit.pack(values);
   }
   // A thread has two neighbours in each group of 8 columns.
   for (int64_t group = 0; group < op.getType().getColumns(); group += 8) {
     if (step % 8 == 0) {
-      Value value =
-          group % step == 0 ? load(single, emit(group)) : values.back();
+      Value value = group % step == 0 ? load(emit(group)) : values.back();
       values.append(2, value);
       continue;
     }
     Integer column = emit.getThreadColumn() + group;
     if (step == 1 && entries % 2 == 0)
-      values.append(emit.unpack(load(VectorType::get(2, single), column)));
+      values.append(emit.unpack(load(column, 2)));
     else
-      values.append({load(single, column), load(single, column + 1)});
+      values.append({load(column), load(column + 1)});
   }
   return emit.pack(values);
 }
@@ -139,20 +140,33 @@ static Value describe(SharedType tile, Integer start, int64_t k) {
 }
 
 static Value lowerIssue(Emitter &emit, MmaIssueOp op, MmaIssueOp::Adaptor in) {
-  SharedType lhs = op.getLhs().getType();
   SharedType rhs = op.getRhs().getType();
-  Integer lhsStart = locateRow(emit, op.getLhs(), emit(in.getRow()));
-  Integer rhsStart = locateRow(emit, op.getRhs(), emit(0));
+  auto tile = dyn_cast<TypedValue<SharedType>>(op.getLhs());
+  int64_t depth = hopper::mmaBytes / rhs.getElementBytes();
+  SmallVector<Value> lefts;
+  if (tile) {
+    Integer start = locateRow(emit, tile, emit(in.getRow()));
+    for (int64_t k = op.getBegin(); k < op.getEnd(); k += depth)
+      lefts.push_back(describe(tile.getType(), start, k));
+  } else {
+    // The registers must be written before the fence.
+    constexpr size_t perProduct = 4;
+    SmallVector<Value> registers =
+        emit.unpack(qthread::PinOp::create(emit, in.getLhs()));
+    for (size_t first = 0; first < registers.size(); first += perProduct)
+      lefts.push_back(emit.pack(ArrayRef(registers).slice(first, perProduct)));
+  }
+
+  Integer start = locateRow(emit, op.getRhs(), emit(0));
   Value sum = in.getAccumulator();
   qthread::WgmmaFenceOp::create(emit);
-  for (int64_t k = op.getBegin(); k < op.getEnd(); k += hopper::mmaDepth) {
-    Value left = describe(lhs, lhsStart, k);
-    Value right = describe(rhs, rhsStart, k);
-    sum = qthread::WgmmaOp::create(emit, getRegisterType(op.getType()), left,
-                                   right, sum,
-                                   op.getOverwrite() && k == op.getBegin(),
-                                   lhs.getElementType(), rhs.getElementType());
-  }
+  for (auto [index, left] : llvm::enumerate(lefts))
+    sum = qthread::WgmmaOp::create(
+        emit, getRegisterType(op.getType()), left,
+        describe(rhs, start,
+                 op.getBegin() + static_cast<int64_t>(index) * depth),
+        sum, op.getOverwrite() && index == 0, rhs.getElementType(),
+        rhs.getElementType());
   qthread::WgmmaCommitOp::create(emit);
   return sum;
 }

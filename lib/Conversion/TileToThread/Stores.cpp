@@ -21,7 +21,8 @@ static void lowerStore(Emitter &emit, StoreOp op, StoreOp::Adaptor in) {
   GlobalType type = op.getDestination().getType();
   bool transposed = op.getTransposed();
   // Neighbouring registers are neighbouring columns of the fragment.
-  bool inPairs = !transposed && type.getAlignment() > type.getElementBytes() &&
+  bool inPairs = !transposed && !op.getOrder() &&
+                 type.getAlignment() > type.getElementBytes() &&
                  ShapedType::isStatic(type.getShape()[1]) &&
                  type.getShape()[1] % 2 == 0;
   size_t run = inPairs ? 2 : 1;
@@ -32,30 +33,39 @@ static void lowerStore(Emitter &emit, StoreOp op, StoreOp::Adaptor in) {
       (transposed ? emit.getThreadRow() : emit.getThreadColumn()) +
       in.getColumn();
   Integer rowsLeft = (emit.getExtent(matrix, 0) - firstRow).max(0);
-  Integer columnsLeft = (emit.getExtent(matrix, 1) - firstColumn).max(0);
   // Each row's address comes from the last one's. Multiples of the stride would
   // be hoisted out of the loop over tiles, and take its registers.
   SmallVector<Integer> rows{
       emit.getGlobalAddress(matrix, firstRow, firstColumn)};
   Integer stride = emit(emit.frame.getRowStride(matrix));
   int64_t lastRow = 0;
+  // By column, its distance in bytes from the first, and whether it exists.
+  SmallVector<std::pair<Integer, Integer>> columns;
+  Integer always =
+      emit(arith::ConstantOp::create(emit, emit.getBoolAttr(true)));
 
   SmallVector<Value> values = emit.unpack(in.getValue());
   for (size_t index = 0; index < values.size(); index += run) {
     RegisterPlace place(static_cast<int64_t>(index));
     int64_t row = transposed ? place.getColumn() : place.getRow();
     int64_t column = transposed ? place.getRow() : place.getColumn();
+    size_t columnIndex = transposed ? place.half : place.slot / run;
     if (row > lastRow) {
       rows.push_back(rows.back() + stride * (row - lastRow));
       lastRow = row;
     }
+    if (columnIndex == columns.size()) {
+      auto [found, exists] =
+          emit.findColumn(matrix, op.getOrder(), firstColumn + column, always);
+      columns.emplace_back(
+          (found - firstColumn).widenSigned() * type.getElementBytes(), exists);
+    }
     Integer start = rows[transposed ? place.slot : place.half];
-    Integer hasRow = emit(row) < rowsLeft;
-    emitIf(emit, hasRow & (emit(column) < columnsLeft), [&] {
+    auto [distance, exists] = columns[columnIndex];
+    emitIf(emit, exists & (emit(row) < rowsLeft), [&] {
       Value rounded = round(emit, ArrayRef(values).slice(index, run),
                             type.getElementType());
-      qthread::StoreOp::create(emit, rounded,
-                               start + column * type.getElementBytes());
+      qthread::StoreOp::create(emit, rounded, start + distance);
     });
   }
 }

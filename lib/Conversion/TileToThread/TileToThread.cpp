@@ -39,6 +39,9 @@ static LogicalResult checkReady(Operation *op, func::FuncOp kernel) {
   if (StringRef pass = findMissingPass(op); !pass.empty())
     return op->emitOpError()
            << "cannot be lowered before " << pass << " has run";
+  if (isa<RingCreateOp>(op) &&
+      llvm::none_of(op->getUsers(), llvm::IsaPred<RingFillOp>))
+    return op->emitOpError("makes a ring that nothing fills");
   for (Value operand : op->getOperands()) {
     if (isMatrix(operand) &&
         (!llvm::is_contained(kernel.getArguments(), operand) ||
@@ -79,18 +82,22 @@ struct TileToThread : qgemm::impl::TileToThreadPassBase<TileToThread> {
       frame.fillArrivals[fill.getRing()] += Loads(fill).countArrivals();
     });
 
-    Type address = IntegerType::get(&getContext(), 32);
+    Type word = IntegerType::get(&getContext(), 32);
     TypeConverter converter;
     converter.addConversion([](Type type) { return type; });
     converter.addConversion(
         [](FragmentType type) -> Type { return getRegisterType(type); });
-    converter.addConversion([=](SharedType) { return address; });
-    converter.addConversion([=](RingType) { return address; });
-    converter.addConversion([=](MailboxesType) { return address; });
+    converter.addConversion([=](OperandType type) -> Type {
+      return VectorType::get(type.getColumns() / 4, word);
+    });
+    converter.addConversion([=](SharedType) { return word; });
+    converter.addConversion([=](RingType) { return word; });
+    converter.addConversion([=](MailboxesType) { return word; });
 
     RewritePatternSet patterns(&getContext());
     TileLowerings lowerings(patterns, converter, frame);
     addMathLowerings(lowerings);
+    addDecodeLowerings(lowerings);
     addRingLowerings(lowerings);
     addStoreLowerings(lowerings);
     addMailLowerings(lowerings);

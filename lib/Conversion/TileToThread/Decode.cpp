@@ -1,0 +1,227 @@
+//===- Decode.cpp - Codes to the register operand of a wgmma --------------===//
+//
+// A warp decodes a strip of squares, four registers to a square. A register
+// holds two neighbours in a row of the operand. In the weight they share a row
+// too, and so their factors; in a transposed weight they share a column, and
+// take the factors of two neighbouring rows.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Numbers.h"
+#include "qgemm/Layout/FragmentOrder.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+
+static constexpr int side = FragmentOrder::side;
+static constexpr int quadrantSide = FragmentOrder::quadrantSide;
+
+namespace {
+
+class Decoder {
+public:
+  Decoder(Emitter &emit, DecodeOp op, DecodeOp::Adaptor in);
+  Value decode();
+
+private:
+  SmallVector<Value> loadMatrices();
+  Value decodeRegister(Integer word, int shift, int square, int rowHalf);
+
+  /// The pair of a factor's values for one half of a square's rows.
+  Value getFactor(Value factor, int square, int rowHalf);
+  Value loadFactor(Value factor, Integer segment, Integer row, int distance);
+
+  /// The first row and column in the weight of a square of the strip.
+  std::pair<Integer, Integer> locateSquare(Integer square);
+
+  Emitter &emit;
+  DecodeOp op;
+  DecodeOp::Adaptor in;
+  FragmentOrder order;
+  FloatType half;
+  int squares;
+  /// Factors are applied in `half`, and not in FP32.
+  bool staysInHalf = true;
+  DenseMap<std::tuple<Value, int64_t, int>, Value> factors;
+};
+
+} // namespace
+
+static bool holdsCodes(Value factor) {
+  return factor &&
+         cast<SharedType>(factor.getType()).getElementType().isInteger();
+}
+
+Decoder::Decoder(Emitter &emit, DecodeOp op, DecodeOp::Adaptor in)
+    : emit(emit), op(op), in(in), order{op.getCodeBits()},
+      half(cast<FloatType>(op.getType().getElementType())),
+      squares(static_cast<int>(op.getType().getColumns() / side)) {
+  for (auto factor :
+       {op.getZero(), op.getScale(), op.getOffset(), op.getOuter()})
+    if (factor && !holdsCodes(factor) &&
+        !holdsExactly(half, factor.getType().getElementType()))
+      staysInHalf = false;
+}
+
+std::pair<Integer, Integer> Decoder::locateSquare(Integer square) {
+  Integer across = emit.getWarpRow() + in.getRow();
+  Integer along = square * side + op.getBegin();
+  return op.getTransposed() ? std::pair(along, across)
+                            : std::pair(across, along);
+}
+
+/// Each thread's word of each matrix of each square, in that order.
+SmallVector<Value> Decoder::loadMatrices() {
+  SharedType tile = op.getCodes().getType();
+  int perSquare = order.countMatrices();
+  int total = squares * perSquare;
+  SmallVector<Value> words;
+  while (std::ssize(words) < total) {
+    auto count = static_cast<int>(
+        std::bit_floor(std::min<size_t>(4, total - words.size())));
+    Integer line = emit.getLane() % quadrantSide;
+    Integer index = emit.getLane() / quadrantSide % count;
+    Integer matrix = index % perSquare;
+    auto [row, column] =
+        locateSquare(index / perSquare + words.size() / perSquare);
+    if (op.isPacked()) {
+      Integer bytes = column / side * order.getSquareBytes() +
+                      matrix * FragmentOrder::matrixBytes +
+                      line * FragmentOrder::lineBytes;
+      row = row / side;
+      column = bytes / tile.getElementBytes();
+    } else {
+      // Load the quadrants in the order of the operand's registers.
+      // Before 13.3, ptxas can hoist a move into a register that a wgmma is
+      // still reading.
+      Integer down = op.getTransposed() ? matrix / 2 : matrix % 2;
+      Integer across = op.getTransposed() ? matrix % 2 : matrix / 2;
+      row = row + down * quadrantSide + line;
+      column = column + across * quadrantSide;
+    }
+    Integer address =
+        emit.getSharedAddress(tile, emit(in.getCodes()), row, column);
+    words.append(emit.unpack(qthread::LoadMatrixOp::create(
+        emit, VectorType::get(count, emit.getI32Type()), address,
+        op.getTransposed())));
+  }
+  return words;
+}
+
+/// The values for `row` and for the row `distance` below it, ready to apply.
+Value Decoder::loadFactor(Value factor, Integer segment, Integer row,
+                          int distance) {
+  auto tile = cast<SharedType>(factor.getType());
+  Type type = tile.getElementType();
+  int64_t step = op.getWeightShape()[0] / tile.getColumns();
+  auto load = [&](Integer wanted, int count) {
+    return loadBits(emit, type,
+                    emit.getSharedAddress(tile, emit.getLowered(factor),
+                                          segment, wanted / step),
+                    count);
+  };
+  Value bits = distance == 1 && step == 1
+                   ? load(row, 2)
+                   : emit.pack({load(row, 1), load(row + distance, 1)});
+
+  if (holdsCodes(factor))
+    return widenIntegers(emit, toCodePair(emit, bits, op.getCodeType()), half);
+  if (!staysInHalf)
+    return widenToF32(emit, bits, type);
+  return type == half ? bits
+                      : widenFloats(emit, toCodePair(emit, bits, type), half);
+}
+
+Value Decoder::getFactor(Value factor, int square, int rowHalf) {
+  auto tile = cast<SharedType>(factor.getType());
+  int64_t columnStep = op.getWeightShape()[1] / tile.getRows();
+  auto [row, column] = locateSquare(emit(square));
+  if (op.getTransposed()) {
+    Value &pair = factors[{factor, square, rowHalf}];
+    if (!pair)
+      pair =
+          loadFactor(factor, column / columnStep,
+                     row + rowHalf * quadrantSide + emit.getThreadColumn(), 1);
+    return pair;
+  }
+
+  int64_t segment = (op.getBegin() + square * side) / columnStep;
+  if (!factors.contains({factor, segment, rowHalf})) {
+    Value both = loadFactor(factor, emit(segment), row + emit.getLane() / 4,
+                            quadrantSide);
+    for (auto [index, value] : llvm::enumerate(emit.unpack(both)))
+      factors[{factor, segment, index}] = emit.pack({value, value});
+  }
+  return factors.lookup({factor, segment, rowHalf});
+}
+
+Value Decoder::decodeRegister(Integer word, int shift, int square,
+                              int rowHalf) {
+  auto get = [&](Value factor) { return getFactor(factor, square, rowHalf); };
+  CodePair codes{word, shift, op.getCodeType()};
+  Value zero = op.getZero();
+  Value value;
+  if (auto integer = dyn_cast<IntegerType>(codes.type)) {
+    value = widenIntegers(emit, codes, half);
+    // An integer zero carries the same bias, so one subtraction removes both.
+    if (holdsCodes(zero))
+      value =
+          arith::SubFOp::create(emit, value, get(std::exchange(zero, nullptr)));
+    else if (int bias = getIntegerBias(integer, half))
+      value = arith::SubFOp::create(emit, value, splatPair(emit, half, bias));
+  } else {
+    value = widenFloats(emit, codes, half);
+  }
+
+  Type pair = value.getType();
+  if (!staysInHalf)
+    value = widenToF32(emit, value, half);
+  if (zero)
+    value = arith::SubFOp::create(emit, value, get(zero));
+  Value scale = op.getScale() ? get(op.getScale()) : nullptr;
+  Value offset = op.getOffset() ? get(op.getOffset()) : nullptr;
+  if (scale && offset)
+    value = math::FmaOp::create(emit, value, scale, offset);
+  else if (scale)
+    value = arith::MulFOp::create(emit, value, scale);
+  else if (offset)
+    value = arith::AddFOp::create(emit, value, offset);
+  if (op.getOuter())
+    value = arith::MulFOp::create(emit, value, get(op.getOuter()));
+  if (!staysInHalf)
+    value = arith::TruncFOp::create(emit, pair, value);
+  return toWord(emit, value);
+}
+
+Value Decoder::decode() {
+  SmallVector<Value> words = loadMatrices();
+  SmallVector<Value> registers;
+  for (int square = 0; square < squares; ++square) {
+    // The operand's quadrants go down first, then along K.
+    for (int quadrant = 0; quadrant < 4; ++quadrant) {
+      int rowHalf = quadrant % 2;
+      int columnHalf = quadrant / 2;
+      if (op.getTransposed())
+        std::swap(rowHalf, columnHalf);
+      auto [matrix, shift] = order.locateQuadrant(rowHalf, columnHalf);
+      if (!op.isPacked())
+        matrix = quadrant;
+      registers.push_back(
+          decodeRegister(emit(words[square * order.countMatrices() + matrix]),
+                         shift, square, rowHalf));
+    }
+  }
+  return emit.pack(registers);
+}
+
+static Value lowerDecode(Emitter &emit, DecodeOp op, DecodeOp::Adaptor in) {
+  return Decoder(emit, op, in).decode();
+}
+
+void qgemm::addDecodeLowerings(TileLowerings &lowerings) {
+  lowerings.add(lowerDecode);
+}

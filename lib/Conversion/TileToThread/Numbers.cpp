@@ -1,0 +1,184 @@
+//===- Numbers.cpp - Narrow numbers, widened by bit operations ------------===//
+
+#include "Numbers.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace qgemm;
+using llvm::APFloat;
+
+static constexpr int halfBits = 16;
+
+/// The three inputs of `lop3`, from which its tables are computed.
+static constexpr uint32_t first = 0xF0;
+static constexpr uint32_t second = 0xCC;
+static constexpr uint32_t third = 0xAA;
+
+static int32_t inBothHalves(uint32_t bits) {
+  return static_cast<int32_t>(bits | bits << halfBits);
+}
+
+static uint32_t getMask(int bits) {
+  return llvm::maskTrailingOnes<uint32_t>(bits);
+}
+
+static int countFractionBits(Type type) {
+  return static_cast<int>(cast<FloatType>(type).getFPMantissaWidth()) - 1;
+}
+
+static int getExponentBias(Type type) {
+  return 1 - APFloat::semanticsMinExponent(
+                 cast<FloatType>(type).getFloatSemantics());
+}
+
+/// `word` with its bit `from` moved to `to`.
+static Integer moveBits(Integer word, int from, int to) {
+  return from > to ? word / (1 << (from - to)) : word * (1 << (to - from));
+}
+
+/// `(word & mask) ^ flip` in each half.
+static Integer maskAndFlip(Emitter &emit, Integer word, uint32_t mask,
+                           uint32_t flip) {
+  Integer masks = emit(inBothHalves(mask));
+  return emit(qthread::LogicOp::create(
+      emit, word, masks, emit(inBothHalves(flip)), (first & second) ^ third));
+}
+
+Value qgemm::splatPair(Emitter &emit, FloatType type, double value) {
+  return arith::ConstantOp::create(
+      emit, DenseElementsAttr::get(VectorType::get(2, type),
+                                   emit.getFloatAttr(type, value)));
+}
+
+Value qgemm::toPair(Emitter &emit, Value word, Type element) {
+  return vector::BitCastOp::create(emit, VectorType::get(2, element),
+                                   emit.pack(word));
+}
+
+Integer qgemm::toWord(Emitter &emit, Value pair) {
+  return emit(
+      emit.unpack(vector::BitCastOp::create(
+                      emit, VectorType::get(1, emit.getI32Type()), pair))
+          .front());
+}
+
+int qgemm::getIntegerBias(IntegerType type, FloatType half) {
+  int bits = static_cast<int>(type.getWidth());
+  int middle = 1 << (bits - 1);
+  if (bits > countFractionBits(half))
+    return type.isSigned() ? 0 : -middle;
+  return (1 << countFractionBits(half)) + (type.isSigned() ? middle : 0);
+}
+
+// The float 2^fractionBits counts in ones, so a code in its fraction is added
+// to it. Flipping a signed code's top bit makes it unsigned.
+Value qgemm::widenIntegers(Emitter &emit, CodePair codes, FloatType half) {
+  auto type = cast<IntegerType>(codes.type);
+  int bits = static_cast<int>(type.getWidth());
+  int fraction = countFractionBits(half);
+  uint32_t counter = (getExponentBias(half) + fraction) << fraction;
+  uint32_t top = 1U << (bits - 1);
+  Integer word = moveBits(codes.word, codes.shift, 0);
+  if (bits <= fraction)
+    return toPair(emit,
+                  maskAndFlip(emit, word, getMask(bits),
+                              counter | (type.isSigned() ? top : 0)),
+                  half);
+
+  // A byte is one bit too long for bf16. That bit lands in the exponent, where
+  // it makes 256 of 128: just what a sign bit takes away.
+  Value low = toPair(emit, maskAndFlip(emit, word, top - 1, counter), half);
+  Value sign = toPair(
+      emit, maskAndFlip(emit, word, top, counter | (type.isSigned() ? 0 : top)),
+      half);
+  return arith::SubFOp::create(emit, low, sign);
+}
+
+/// bf16 has the same exponents, but the least of them is a subnormal there.
+static Value widenPowersOfTwo(Emitter &emit, CodePair codes, FloatType half) {
+  int fraction = countFractionBits(half);
+  Integer exponents = moveBits(codes.word, codes.shift, fraction) &
+                      inBothHalves(getMask(8) << fraction);
+  Type bits = emit.getI16Type();
+  Value least = arith::ConstantOp::create(
+      emit, DenseElementsAttr::get(VectorType::get(2, bits),
+                                   static_cast<int16_t>(1 << (fraction - 1))));
+  return arith::BitcastOp::create(
+      emit, VectorType::get(2, half),
+      arith::MaxUIOp::create(emit, toPair(emit, exponents, bits), least));
+}
+
+// With the binary points lined up, subnormals included, the value is off only
+// by the difference of the exponents' biases.
+Value qgemm::widenFloats(Emitter &emit, CodePair codes, FloatType half) {
+  if (codes.type == half)
+    return toPair(emit, codes.word, half);
+  if (isa<Float8E8M0FNUType>(codes.type))
+    return widenPowersOfTwo(emit, codes, half);
+
+  int bits = static_cast<int>(codes.type.getIntOrFloatBitWidth());
+  int magnitudeAt = countFractionBits(half) - countFractionBits(codes.type);
+  int signAt = halfBits - bits;
+  uint32_t magnitude = getMask(bits - 1) << magnitudeAt;
+  uint32_t sign = 1U << (halfBits - 1);
+
+  Integer placed = codes.word;
+  if (signAt - magnitudeAt >= bits) {
+    // One multiply makes both copies, as they do not overlap.
+    int shift = codes.shift % 8;
+    Integer code = moveBits(codes.word, codes.shift, shift) &
+                   inBothHalves(getMask(bits) << shift);
+    placed = code * ((1 << (magnitudeAt - shift)) + (1 << (signAt - shift))) &
+             inBothHalves(sign | magnitude);
+  } else {
+    Integer signs =
+        moveBits(codes.word, codes.shift, signAt) & inBothHalves(sign);
+    Integer moved = moveBits(codes.word, codes.shift, magnitudeAt);
+    placed = emit(qthread::LogicOp::create(emit, moved,
+                                           emit(inBothHalves(magnitude)), signs,
+                                           (first & second) | third));
+  }
+  Value small = toPair(emit, placed, half);
+  return arith::MulFOp::create(
+      emit, small,
+      splatPair(
+          emit, half,
+          std::ldexp(1, getExponentBias(half) - getExponentBias(codes.type))));
+}
+
+bool qgemm::holdsExactly(FloatType half, Type type) {
+  return type == half || isa<Float8E4M3FNType>(type) ||
+         (half.isBF16() && isa<Float8E8M0FNUType>(type));
+}
+
+Value qgemm::loadBits(Emitter &emit, Type type, Value address, int count) {
+  if (type.getIntOrFloatBitWidth() == 8)
+    type = emit.getI8Type();
+  return qthread::LoadOp::create(
+      emit, count == 1 ? type : VectorType::get(count, type), address);
+}
+
+CodePair qgemm::toCodePair(Emitter &emit, Value bytes, Type type) {
+  return {toWord(emit, arith::ExtUIOp::create(
+                           emit, VectorType::get(2, emit.getI16Type()), bytes)),
+          0, type};
+}
+
+Value qgemm::widenToF32(Emitter &emit, Value bits, Type type) {
+  if (type.isF32())
+    return bits;
+  bool isPair = isa<VectorType>(bits.getType());
+  Type single = emit.getF32Type();
+  if (type.getIntOrFloatBitWidth() == halfBits)
+    return arith::ExtFOp::create(
+        emit, isPair ? VectorType::get(2, single) : single, bits);
+
+  FloatType half = emit.getBF16Type();
+  Value pair = widenFloats(
+      emit, toCodePair(emit, isPair ? bits : emit.pack({bits, bits}), type),
+      half);
+  return widenToF32(emit, isPair ? pair : emit.unpack(pair).front(), half);
+}

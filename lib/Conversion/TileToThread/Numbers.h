@@ -1,0 +1,50 @@
+//===- Numbers.h - Narrow numbers, widened by bit operations ----*- C++ -*-===//
+//
+// Conversion instructions are slow, or missing for these types. Placing a
+// code's bits inside a 16-bit float takes one or two logic instructions for a
+// pair.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QGEMM_LIB_CONVERSION_TILETOTHREAD_NUMBERS_H
+#define QGEMM_LIB_CONVERSION_TILETOTHREAD_NUMBERS_H
+
+#include "Emitter.h"
+
+namespace qgemm {
+
+/// Two codes, each `shift` bits up its half of `word`. Other bits are anything.
+struct CodePair {
+  Integer word;
+  int shift;
+  mlir::Type type;
+};
+
+/// The codes' values plus `getIntegerBias`, exactly, as a pair of `half`.
+mlir::Value widenIntegers(Emitter &emit, CodePair codes, mlir::FloatType half);
+int getIntegerBias(mlir::IntegerType type, mlir::FloatType half);
+
+/// The values of float codes, as a pair of `half`, which holds them exactly.
+mlir::Value widenFloats(Emitter &emit, CodePair codes, mlir::FloatType half);
+
+/// Whether `half` holds each finite value of the float `type`.
+bool holdsExactly(mlir::FloatType half, mlir::Type type);
+
+/// Loads `count` neighbours of `type`: one or a vector, with bytes as `i8`.
+mlir::Value loadBits(Emitter &emit, mlir::Type type, mlir::Value address,
+                     int count);
+
+/// Two loaded bytes, each at the bottom of its half of a word.
+CodePair toCodePair(Emitter &emit, mlir::Value bytes, mlir::Type type);
+
+/// One or two loaded floats of `type`, as FP32.
+mlir::Value widenToF32(Emitter &emit, mlir::Value bits, mlir::Type type);
+
+mlir::Value splatPair(Emitter &emit, mlir::FloatType type, double value);
+/// An `i32` as a pair of 16-bit values, or such a pair as an `i32`.
+mlir::Value toPair(Emitter &emit, mlir::Value word, mlir::Type element);
+Integer toWord(Emitter &emit, mlir::Value pair);
+
+} // namespace qgemm
+
+#endif // QGEMM_LIB_CONVERSION_TILETOTHREAD_NUMBERS_H
