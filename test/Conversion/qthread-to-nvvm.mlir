@@ -33,12 +33,28 @@ func.func @tma_takes_the_column_first(%m: !map, %row: i32, %column: i32, %p: i32
 // CHECK-LABEL: func @only_an_accumulating_wgmma_reads_its_registers
 // CHECK: m64n8k32.f32.e4m3.e4m3 {$0, $1, $2, $3}, $4, $5, 0, 1, 1;
 // CHECK: m64n8k32.f32.e4m3.e4m3 {$0, $1, $2, $3}, $8, $9, 1, 1, 1;
-// CHECK: m64n8k32.f32.e4m3.e4m3 {$0, $1, $2, $3}, $8, $9, 0, 1, 1;
+// CHECK: m64n8k32.f32.e4m3.e4m3 {$0, $1, $2, $3}, $8, $9, never, 1, 1;
 func.func @only_an_accumulating_wgmma_reads_its_registers(%d: i64) {
   %0 = qthread.wgmma %d, %d as f8E4M3FN, f8E4M3FN -> vector<4xf32>
   %1 = qthread.wgmma %d, %d, %0 : vector<4xf32> as f8E4M3FN, f8E4M3FN -> vector<4xf32>
   %2 = qthread.wgmma %d, %d, %1 : vector<4xf32> overwrite as f8E4M3FN, f8E4M3FN -> vector<4xf32>
   return
+}
+
+// CHECK-LABEL: func @only_tiles_say_whether_they_are_transposed
+// CHECK: m64n8k16.f32.bf16.bf16 {$0, $1, $2, $3}, $4, $5, 0, 1, 1, 0, 0;
+// CHECK: m64n8k16.f32.f16.f16 {$0, $1, $2, $3}, {$4, $5, $6, $7}, $8, 0, 1, 1, 0;
+func.func @only_tiles_say_whether_they_are_transposed(%d: i64, %a: vector<4xi32>) {
+  %0 = qthread.wgmma %d, %d as bf16, bf16 -> vector<4xf32>
+  %1 = qthread.wgmma %a : vector<4xi32>, %d as f16, f16 -> vector<4xf32>
+  return
+}
+
+// CHECK-LABEL: func @logic_has_no_side_effects
+// CHECK: llvm.inline_asm "lop3.b32 $0, $1, $2, $3, 106;"
+func.func @logic_has_no_side_effects(%i: i32) -> i32 {
+  %0 = qthread.lop3 %i, %i, %i table 106
+  return %0 : i32
 }
 
 // CHECK-LABEL: func @a_wait_pins_what_it_guards

@@ -69,6 +69,10 @@ func.func @chosen_matrix(%i: i32, %g: !matrix) {
 
 func.func @chosen_ring(%i: i32, %g: !matrix) {
   %r = qtile.ring.create readers 4 blocks 1 at 8192 : !ring
+  %t = qtile.alloc at 0 : !qtile.shared<8x16xf8E4M3FN>
+  qtile.ring.fill %r[%i] : !ring {
+    qtile.copy %g[%i, %i] to %t align 16 : !matrix, !qtile.shared<8x16xf8E4M3FN>
+  }
   %c = qthread.elect
   %0 = arith.select %c, %r, %r : !ring
   // expected-error @below {{must take its ring straight from a ring.create}}
@@ -82,5 +86,13 @@ func.func @chosen_ring(%i: i32, %g: !matrix) {
 
 // expected-error @below {{must take M and matrices, and return nothing}}
 func.func @no_m(%g: !matrix) {
+  return
+}
+
+// -----
+
+func.func @unfilled(%i: i32, %g: !qtile.global<?x512xf8E4M3FN, align 16>) {
+  // expected-error @below {{makes a ring that nothing fills}}
+  %r = qtile.ring.create readers 4 blocks 1 at 0 : !qtile.ring<2>
   return
 }

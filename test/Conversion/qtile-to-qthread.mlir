@@ -49,15 +49,15 @@ func.func @an_unaligned_copy_is_fenced_for_the_tensor_cores(%i: i32, %g: !matrix
   return
 }
 
-// CHECK-LABEL: func @a_gather_widens_its_scales
-// CHECK: %[[NARROW:.+]] = qthread.load %{{.+}} : i64 -> bf16
-// CHECK: %[[WIDE:.+]] = arith.extf %[[NARROW]]
-// CHECK: qthread.store %[[WIDE]]
-func.func @a_gather_widens_its_scales(%i: i32, %g: !halves) {
-  %s = qtile.alloc at 0 : !scales
+// CHECK-LABEL: func @a_gather_of_halves_is_synchronous
+// CHECK: %[[HALF:.+]] = qthread.load %{{.+}} : i64 -> i16
+// CHECK: qthread.store %[[HALF]]
+// CHECK: qthread.mbarrier.arrive
+func.func @a_gather_of_halves_is_synchronous(%i: i32, %g: !halves) {
+  %s = qtile.alloc at 0 : !qtile.shared<1x64xbf16>
   %r = qtile.ring.create readers 4 blocks 1 at 8192 : !ring
   qtile.ring.fill %r[%i] : !ring {
-    qtile.gather %g[%i, %i] to %s per <1 x 128> step [1, 128] : !halves, !scales
+    qtile.gather %g[%i, %i] to %s per <1 x 128> step [1, 128] : !halves, !qtile.shared<1x64xbf16>
   }
   return
 }

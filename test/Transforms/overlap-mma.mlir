@@ -62,3 +62,15 @@ func.func @a_running_sum_releases_one_trip_late(%i: i32, %t: !codes, %r: !ring, 
   }
   return %0 : !sum
 }
+
+// CHECK-LABEL: func @a_fence_after_the_promotion_still_precedes_the_release
+// CHECK:       qthread.fence async_proxy
+// CHECK-NEXT:  qtile.mma.wait
+// CHECK-NEXT:  qtile.ring.release
+func.func @a_fence_after_the_promotion_still_precedes_the_release(%i: i32, %t: !codes, %r: !ring, %total: !sum) -> !sum {
+  %0 = qtile.mma %t[%i], %t k 0 to 128 : !codes, !codes -> !sum
+  %1 = qtile.promote %0 into %total : !sum
+  qthread.fence async_proxy
+  qtile.ring.release %r[%i] : !ring
+  return %1 : !sum
+}

@@ -17,9 +17,9 @@ func.func @codes(%a: !a, %b: tensor<256x512xf8E5M2>) -> !out {
 !b = tensor<256x512xf8E4M3FN>
 !out = tensor<?x256xbf16>
 
-// expected-error @below {{b_scale is 'f8E4M3FN', but kernels are generated only for}}
-func.func @scale(%a: !a, %b: !b, %s: tensor<256x1xf8E4M3FN>) -> !out {
-  %w = qgemm.dequantize %b : !b scale %s : tensor<256x1xf8E4M3FN> per <1 x all>
+// expected-error @below {{b_scale is 'si8', but kernels are generated only for}}
+func.func @scale(%a: !a, %b: !b, %s: tensor<256x1xsi8>) -> !out {
+  %w = qgemm.dequantize %b : !b scale %s : tensor<256x1xsi8> per <1 x all>
   %0 = qgemm.matmul %a, %w : !a, tensor<256x512xf32> -> !out
   return %0 : !out
 }
@@ -94,4 +94,48 @@ func.func @no_result(%a: !a, %b: !b) {
 func.func @unused(%a: !a, %b: !b, %c: i32) -> !out {
   %0 = qgemm.matmul %a, %b : !a, !b -> !out
   return %0 : !out
+}
+
+// -----
+
+func.func @mixed(%a: tensor<?x256xf8E4M3FN>, %b: tensor<256x256xsi4>,
+    %s: tensor<256x2xf32>) -> tensor<?x256xf32> {
+  %w = qgemm.dequantize %b : tensor<256x256xsi4>
+         scale %s : tensor<256x2xf32> per <1 x 128>
+  // expected-error @below {{has e4m3 activations and s4 weights}}
+  %0 = qgemm.matmul %a, %w
+         : tensor<?x256xf8E4M3FN>, tensor<256x256xf32> -> tensor<?x256xf32>
+  return %0 : tensor<?x256xf32>
+}
+
+// -----
+
+func.func @other_zeros(%a: tensor<?x256xbf16>, %b: tensor<256x256xui4>,
+    %s: tensor<256x2xf32>, %z: tensor<256x2xui8>) -> tensor<?x256xf32> {
+  %w = qgemm.dequantize %b : tensor<256x256xui4> zero %z : tensor<256x2xui8> per <1 x 128>
+         scale %s : tensor<256x2xf32> per <1 x 128>
+  // expected-error @below {{has u8 zero points, but they must be floats or u4}}
+  %0 = qgemm.matmul %a, %w
+         : tensor<?x256xbf16>, tensor<256x256xf32> -> tensor<?x256xf32>
+  return %0 : tensor<?x256xf32>
+}
+
+// -----
+
+func.func @transposed_fp8(%a: tensor<?x256xf8E4M3FN>, %b: tensor<256x256xf8E4M3FN>,
+    %s: tensor<256x2xf32>) -> tensor<?x256xf32> {
+  %w = qgemm.dequantize %b : tensor<256x256xf8E4M3FN>
+         scale %s : tensor<256x2xf32> per <1 x 128>
+  // expected-error @below {{needs f16 or bf16 activations for an offset}}
+  %0 = qgemm.matmul %a, %w transposed
+         : tensor<?x256xf8E4M3FN>, tensor<256x256xf32> -> tensor<?x256xf32>
+  return %0 : tensor<?x256xf32>
+}
+
+// -----
+
+func.func @fast_halves(%a: tensor<?x64xf16>, %b: tensor<64x64xf16>) -> tensor<?x64xf16> {
+  // expected-error @below {{has fast_accumulation, which only e4m3 activations have}}
+  %0 = qgemm.matmul %a, %b fast_accumulation : tensor<?x64xf16>, tensor<64x64xf16> -> tensor<?x64xf16>
+  return %0 : tensor<?x64xf16>
 }

@@ -267,3 +267,63 @@ func.func @staged_floats(%a: !a, %b: !b) -> tensor<?x256xf32> {
   %0 = qgemm.matmul %a, %b schedule <store_buffers = 1> : !a, !b -> tensor<?x256xf32>
   return %0 : tensor<?x256xf32>
 }
+
+// -----
+
+func.func @unswapped(%a: tensor<?x256xbf16>, %b: tensor<256x256xsi4>,
+    %s: tensor<256x2xf32>) -> tensor<?x256xf32> {
+  %w = qgemm.dequantize %b : tensor<256x256xsi4>
+         scale %s : tensor<256x2xf32> per <1 x 128>
+  // expected-error @below {{only the 64-row side can be decoded}}
+  %0 = qgemm.matmul %a, %w schedule <swap = false>
+         : tensor<?x256xbf16>, tensor<256x256xf32> -> tensor<?x256xf32>
+  return %0 : tensor<?x256xf32>
+}
+
+// -----
+
+func.func @deep(%a: tensor<?x256xbf16>, %b: tensor<256x256xsi4>,
+    %s: tensor<256x2xf32>) -> tensor<?x256xf32> {
+  %w = qgemm.dequantize %b : tensor<256x256xsi4>
+         scale %s : tensor<256x2xf32> per <1 x 128>
+  // expected-error @below {{decoded weights allow at most 256}}
+  %0 = qgemm.matmul %a, %w schedule <tile = [8, 64, 512]>
+         : tensor<?x256xbf16>, tensor<256x256xf32> -> tensor<?x256xf32>
+  return %0 : tensor<?x256xf32>
+}
+
+// -----
+
+func.func @shared_weights(%a: tensor<?x256xbf16>, %b: tensor<256x256xsi4>,
+    %s: tensor<256x2xf32>) -> tensor<?x256xf32> {
+  %w = qgemm.dequantize %b : tensor<256x256xsi4>
+         scale %s : tensor<256x2xf32> per <1 x 128>
+  // expected-error @below {{decoded weights cannot be multicast}}
+  %0 = qgemm.matmul %a, %w schedule <multicast = b>
+         : tensor<?x256xbf16>, tensor<256x256xf32> -> tensor<?x256xf32>
+  return %0 : tensor<?x256xf32>
+}
+
+// -----
+
+func.func @wide_scales(%a: tensor<?x256xf16>, %b: tensor<256x256xsi4>,
+    %s: tensor<256x2xf32>) -> tensor<?x256xf32> {
+  %w = qgemm.dequantize %b : tensor<256x256xsi4>
+         scale %s : tensor<256x2xf32> per <1 x 128>
+  // expected-error @below {{could take a weight out of f16's range}}
+  %0 = qgemm.matmul %a, %w schedule <promote = 0>
+         : tensor<?x256xf16>, tensor<256x256xf32> -> tensor<?x256xf32>
+  return %0 : tensor<?x256xf32>
+}
+
+// -----
+
+func.func @wide_product(%a: tensor<?x256xbf16>, %b: tensor<256x256xsi4>,
+    %s: tensor<256x2xf32>) -> tensor<?x256xf32> {
+  %w = qgemm.dequantize %b : tensor<256x256xsi4>
+         scale %s : tensor<256x2xf32> per <1 x 128>
+  // expected-error @below {{but a thread starts with 128}}
+  %0 = qgemm.matmul %a, %w schedule <tile = [208, 192, 64], warpgroups = 3, promote = 0>
+         : tensor<?x256xbf16>, tensor<256x256xf32> -> tensor<?x256xf32>
+  return %0 : tensor<?x256xf32>
+}

@@ -168,3 +168,27 @@ func.func @fast_with_block_scales(%c: tensor<8x256xsi8>, %s: tensor<8x2xf32>) {
          : tensor<8x256xf32>, tensor<8x256xf32> -> tensor<8x8xf32>
   return
 }
+
+// -----
+
+func.func @short_index(%a: tensor<?x256xbf16>, %b: tensor<256x256xsi4>,
+    %s: tensor<256x2xf32>, %g: tensor<128xi32>) -> tensor<?x256xf32> {
+  // expected-error @below {{has a group_index of 128 values, but K = 256}}
+  %w = qgemm.dequantize %b : tensor<256x256xsi4>
+         scale %s : tensor<256x2xf32> per <1 x 128> group_index %g : tensor<128xi32>
+  %0 = qgemm.matmul %a, %w
+         : tensor<?x256xbf16>, tensor<256x256xf32> -> tensor<?x256xf32>
+  return %0 : tensor<?x256xf32>
+}
+
+// -----
+
+func.func @two_groupings(%a: tensor<?x256xbf16>, %b: tensor<256x256xui4>,
+    %s: tensor<256x2xf32>, %z: tensor<256x4xui4>, %g: tensor<256xi32>) -> tensor<?x256xf32> {
+  // expected-error @below {{must span K or have the scale's groups}}
+  %w = qgemm.dequantize %b : tensor<256x256xui4> zero %z : tensor<256x4xui4> per <1 x 64>
+         scale %s : tensor<256x2xf32> per <1 x 128> group_index %g : tensor<256xi32>
+  %0 = qgemm.matmul %a, %w
+         : tensor<?x256xbf16>, tensor<256x256xf32> -> tensor<?x256xf32>
+  return %0 : tensor<?x256xf32>
+}

@@ -64,7 +64,7 @@ func.func @width(%d: i64) {
 // -----
 
 func.func @operand_type(%d: i64) {
-  // expected-error @below {{multiplies 'f8E5M2', but needs f8E4M3FN}}
+  // expected-error @below {{multiplies 'f8E4M3FN' by 'f8E5M2', but needs two of}}
   %0 = qthread.wgmma %d, %d as f8E4M3FN, f8E5M2 -> vector<4xf32>
   return
 }
@@ -84,3 +84,18 @@ func.func @overwrite(%d: i64) {
   %0 = qthread.wgmma %d, %d overwrite as f8E4M3FN, f8E4M3FN -> vector<4xf32>
   return
 }
+
+// -----
+
+// expected-error @below {{threads is 96, but must be 128 to 1024 in steps of 128}}
+func.func private @f() attributes {qthread.launch = #qthread.launch<threads = 96, shared_bytes = 0, cluster_size = 1, occupancy = 1, work_rows = 8, work_columns = 8, persistent = true>}
+
+// -----
+
+// expected-error @below {{a launch needs positive sizes}}
+func.func private @f() attributes {qthread.launch = #qthread.launch<threads = 128, shared_bytes = 0, cluster_size = 1, occupancy = 0, work_rows = 8, work_columns = 8, persistent = true>}
+
+// -----
+
+// expected-error @below {{has an unknown or misplaced attribute "qthread.lunch"}}
+func.func private @f() attributes {qthread.lunch}

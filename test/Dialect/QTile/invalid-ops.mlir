@@ -36,8 +36,8 @@ func.func @unaligned_floats(
     %i: i32,
     %g: !qtile.global<?x64xf32, align 16>,
     %t: !qtile.shared<8x8xf32>) {
-  // expected-error @below {{needs TMA for elements wider than a byte}}
-  qtile.copy %g[%i, %i] to %t align 4 : !qtile.global<?x64xf32, align 16>, !qtile.shared<8x8xf32>
+  // expected-error @below {{needs an alignment of whole elements}}
+  qtile.copy %g[%i, %i] to %t align 2 : !qtile.global<?x64xf32, align 16>, !qtile.shared<8x8xf32>
   return
 }
 
@@ -73,23 +73,11 @@ func.func @array(%i: i32, %g: !qtile.global<?x64xf32, align 16>, %t: !qtile.shar
 
 // -----
 
-func.func @gather_codes(
-    %i: i32,
-    %g: !qtile.global<?x64xf8E4M3FN, align 16>,
-    %t: !qtile.shared<1x8xf32>) {
-  // expected-error @below {{reads 'f8E4M3FN', but needs f16, bf16 or f32}}
-  qtile.gather %g[%i, %i] to %t per #qgemm.block<1 x 128> step [1, 128]
-    : !qtile.global<?x64xf8E4M3FN, align 16>, !qtile.shared<1x8xf32>
-  return
-}
-
-// -----
-
 func.func @gather_to_halves(
     %i: i32,
     %g: !qtile.global<?x64xf32, align 16>,
     %t: !qtile.shared<1x8xf16>) {
-  // expected-error @below {{needs a plain f32 tile}}
+  // expected-error @below {{needs a plain tile of 'f32'}}
   qtile.gather %g[%i, %i] to %t per #qgemm.block<1 x 128> step [1, 128]
     : !qtile.global<?x64xf32, align 16>, !qtile.shared<1x8xf16>
   return
@@ -130,7 +118,7 @@ func.func @spread_past_entries(%i: i32, %t: !qtile.shared<1x8xf32>) {
 // -----
 
 func.func @spread_swizzled(%i: i32, %t: !qtile.shared<8x8xf32, swizzle 32>) {
-  // expected-error @below {{needs a plain f32 tile}}
+  // expected-error @below {{needs a plain tile of scales}}
   %0 = qtile.spread %t[0] step 1 : !qtile.shared<8x8xf32, swizzle 32> -> !qtile.fragment<1x8>
   return
 }
@@ -139,7 +127,7 @@ func.func @spread_swizzled(%i: i32, %t: !qtile.shared<8x8xf32, swizzle 32>) {
 
 !tile = !qtile.shared<64x128xf8E4M3FN>
 func.func @unswizzled(%i: i32, %t: !tile) {
-  // expected-error @below {{needs swizzled f8E4M3FN}}
+  // expected-error @below {{needs swizzled tiles of one type}}
   %0 = qtile.mma %t[%i], %t k 0 to 128 : !tile, !tile -> !qtile.fragment<64x64>
   return
 }
@@ -194,7 +182,7 @@ func.func @overwrites_nothing(%i: i32, %t: !tile) {
 !tile = !qtile.shared<64x128xf8E4M3FN, swizzle 128>
 func.func @other_accumulator(%i: i32, %t: !tile, %v: !qtile.fragment<64x8>) {
   // expected-error @below {{must return the type of its accumulator}}
-  %0 = "qtile.mma.issue"(%t, %i, %t, %v) <{begin = 0 : i32, end = 32 : i32}>
+  %0 = "qtile.mma.issue"(%t, %i, %t, %v) <{begin = 0 : i32, end = 32 : i32, operandSegmentSizes = array<i32: 1, 1, 1, 1>}>
     : (!tile, i32, !tile, !qtile.fragment<64x8>) -> !qtile.fragment<64x64>
   return
 }
@@ -321,5 +309,54 @@ func.func @send(
 func.func @receive(%t: !qtile.shared<16x8xf16>) {
   // expected-error @below {{but needs '!qtile.shared<16x8xf32>'}}
   %0 = qtile.receive %t : !qtile.shared<16x8xf16> -> !qtile.fragment<64x8>
+  return
+}
+
+// -----
+
+func.func @wrong_codes(%i: i32, %t: !qtile.shared<4x128xi64>) {
+  // expected-error @below {{cannot decode}}
+  %0 = qtile.decode %t[%i] k 0 as bf16 : !qtile.shared<4x128xi64> -> !qtile.operand<64x64xbf16>
+  return
+}
+
+// -----
+
+func.func @past_the_weights(%i: i32, %t: !qtile.shared<4x128xi64>) {
+  // expected-error @below {{at k = 96 from 64 x 128 weights}}
+  %0 = qtile.decode %t[%i] k 96 as ui4 : !qtile.shared<4x128xi64> -> !qtile.operand<64x64xbf16>
+  return
+}
+
+// -----
+
+func.func @short_groups(%i: i32, %t: !qtile.shared<4x128xi64>, %s: !qtile.shared<16x64xbf16>) {
+  // expected-error @below {{in runs of 16 columns}}
+  %0 = qtile.decode %t[%i] k 0 as ui4 scale(%s : !qtile.shared<16x64xbf16>)
+    : !qtile.shared<4x128xi64> -> !qtile.operand<64x64xbf16>
+  return
+}
+
+// -----
+
+func.func @operand_of_other_k(%i: i32, %a: !qtile.operand<64x64xbf16>, %t: !qtile.shared<8x64xbf16, swizzle 128>) {
+  // expected-error @below {{an operand of exactly its k}}
+  %0 = qtile.mma %a, %t k 0 to 32 : !qtile.operand<64x64xbf16>, !qtile.shared<8x64xbf16, swizzle 128> -> !qtile.fragment<64x8>
+  return
+}
+
+// -----
+
+func.func @short_order(%i: i32, %v: !qtile.fragment<64x8>, %g: !qtile.global<?x64xf32, align 16>, %o: !qtile.global<1x32xi32, align 4>) {
+  // expected-error @below {{an order of one i32 for each column}}
+  qtile.store %v to %g[%i, %i] order(%o : !qtile.global<1x32xi32, align 4>) : !qtile.fragment<64x8>, !qtile.global<?x64xf32, align 16>
+  return
+}
+
+// -----
+
+func.func @integer_output(%i: i32, %v: !qtile.fragment<64x8>, %g: !qtile.global<?x64xi32, align 16>) {
+  // expected-error @below {{writes 'i32', but needs f16, bf16 or f32}}
+  qtile.store %v to %g[%i, %i] : !qtile.fragment<64x8>, !qtile.global<?x64xi32, align 16>
   return
 }

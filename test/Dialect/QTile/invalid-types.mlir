@@ -5,8 +5,8 @@ func.func private @f(!qtile.global<8xf32, align 4>)
 
 // -----
 
-// expected-error @below {{elements are 'i8', but must be floats of whole bytes}}
-func.func private @f(!qtile.global<8x8xi8, align 4>)
+// expected-error @below {{elements are 'i4', but must be numbers of 1, 2, 4 or 8 bytes}}
+func.func private @f(!qtile.global<8x8xi4, align 4>)
 
 // -----
 
@@ -72,3 +72,8 @@ func.func private @f(!qtile.ring<0>)
 
 // expected-error @below {{there must be at least one mailbox}}
 func.func private @f(!qtile.mailboxes<0>)
+
+// -----
+
+// expected-error @below {{an operand is 64 x k of f16 or bf16}}
+func.func private @f(!qtile.operand<64x24xbf16>)

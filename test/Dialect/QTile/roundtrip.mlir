@@ -18,6 +18,7 @@ func.func private @mailbox(!qtile.mailboxes<2>)
 
 !matrix = !qtile.global<?x128xf8E4M3FN, align 16>
 !halves = !qtile.global<?x64xf16, align 16>
+!floats = !qtile.global<?x64xf32, align 16>
 !codes = !qtile.shared<64x128xf8E4M3FN, swizzle 128>
 !scales = !qtile.shared<1x64xf32>
 !buffer = !qtile.shared<16x32xf16>
@@ -28,7 +29,7 @@ func.func private @mailbox(!qtile.mailboxes<2>)
 !mailboxes = !qtile.mailboxes<2>
 
 // CHECK-LABEL: func @shared_memory
-func.func @shared_memory(%i: i32, %g: !matrix, %h: !halves, %t: !codes) {
+func.func @shared_memory(%i: i32, %g: !matrix, %h: !floats, %t: !codes) {
   // CHECK: qtile.warp
   %w = qtile.warp
   // CHECK: qtile.alloc at 1024
@@ -38,7 +39,7 @@ func.func @shared_memory(%i: i32, %g: !matrix, %h: !halves, %t: !codes) {
   // CHECK: qtile.copy %{{.+}}[%{{.+}}, %{{.+}}] to %{{.+}} align 16 multicast stream
   qtile.copy %g[%i, %i] to %t align 16 multicast stream : !matrix, !codes
   // CHECK: qtile.gather %{{.+}}[%{{.+}}, %{{.+}}] to %{{.+}} per <1 x 128> step[1, 128]
-  qtile.gather %h[%i, %i] to %s per #qgemm.block<1 x 128> step [1, 128] : !halves, !scales
+  qtile.gather %h[%i, %i] to %s per #qgemm.block<1 x 128> step [1, 128] : !floats, !scales
   // CHECK: qtile.spread %{{.+}}[0, %{{.+}}] step 1
   %0 = qtile.spread %s[0, %i] step 1 : !scales -> !rows
   // CHECK: qtile.spread %{{.+}}[0] step 2
@@ -114,5 +115,16 @@ func.func @mail(%i: i32, %v: !sum, %l: !letter) {
   qtile.mailbox.wait %m[%i] for 4096 : !mailboxes
   // CHECK: qtile.receive %{{.+}}
   %0 = qtile.receive %l : !letter -> !sum
+  return
+}
+
+// CHECK-LABEL: func @decoding
+func.func @decoding(%i: i32, %w: !qtile.shared<4x128xi64>, %z: !qtile.shared<1x64xi8>,
+                    %s: !qtile.shared<1x64xbf16>, %t: !qtile.shared<8x64xbf16, swizzle 128>) {
+  // CHECK: qtile.decode transposed %{{.+}}[%{{.+}}] k 0 as ui4 zero({{.+}}) scale(
+  %0 = qtile.decode transposed %w[%i] k 0 as ui4 zero(%z : !qtile.shared<1x64xi8>)
+         scale(%s : !qtile.shared<1x64xbf16>) : !qtile.shared<4x128xi64> -> !qtile.operand<64x64xbf16>
+  // CHECK: qtile.mma %0, %{{.+}} k 0 to 64 : !qtile.operand<64x64xbf16>
+  %1 = qtile.mma %0, %t k 0 to 64 : !qtile.operand<64x64xbf16>, !qtile.shared<8x64xbf16, swizzle 128> -> !qtile.fragment<64x8>
   return
 }
