@@ -137,8 +137,9 @@ static void checkTrial(uint64_t seed, TrialCheck check) {
 
 void test::forEachTrial(uint64_t shard, TrialCheck check) {
   uint64_t count = 128;
-  if (const char *text = std::getenv("QGEMM_TRIALS"))
+  if (const char *text = std::getenv("QGEMM_TRIALS")) {
     ASSERT_TRUE(llvm::to_integer(text, count)) << "QGEMM_TRIALS is no number";
+  }
   for (uint64_t seed = shard; seed < count; seed += trialShards)
     checkTrial(seed, check);
 }

@@ -28,8 +28,9 @@ static void expectFault(Snippet snippet, const std::string &kind,
   for (uint64_t seed = 0; seed < seeds; ++seed) {
     EXPECT_THAT(snippet.run(seed), AllOf(StartsWith(kind), HasSubstr(detail)))
         << "seed " << seed;
-    if (mended.body != snippet.body)
+    if (mended.body != snippet.body) {
       EXPECT_EQ(mended.run(seed), "") << "seed " << seed;
+    }
   }
 }
 
