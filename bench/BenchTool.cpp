@@ -25,16 +25,17 @@ public:
 private:
   Error checkFlags() const;
   Expected<std::vector<Trial>> readTrials() const;
-  Error runSuite(const Scheme &formats, ArrayRef<Trial> trials) const;
-  Error runSweep(const Scheme &formats, ArrayRef<Trial> shapes) const;
+  Error runSuite(ArrayRef<Trial> trials) const;
+  Error runSweep(ArrayRef<Trial> shapes) const;
   Error resume(size_t next) const;
 
   ArrayRef<char *> commandLine;
-  Flag<std::string> file{cl::Positional,
-                         cl::desc("[file of 'M N K [schedule]' lines]")};
-  Flag<std::string> scheme{"scheme", cl::value_desc("name"),
-                           cl::init("fp8-block"),
-                           cl::desc("The formats to time (fp8-block)")};
+  Flag<std::string> file{
+      cl::Positional, cl::desc("[file of '[scheme] M N K [schedule]' lines]")};
+  Flag<std::string> scheme{
+      "scheme", cl::value_desc("names"), cl::init("fp8-block"),
+      cl::desc("The schemes to time, with commas between them and -t after one "
+               "that is transposed; or all (fp8-block)")};
   Flag<std::string> output{"o", cl::value_desc("file"),
                            cl::desc("Also save the results, if all pass")};
   NumberFlag<unsigned> top{
@@ -56,17 +57,37 @@ Error BenchTool::checkFlags() const {
   return checkOutputPath(output, file);
 }
 
+static Expected<std::vector<Subject>> parseSubjects(StringRef names) {
+  if (names == "all")
+    return getPublishedSubjects();
+  std::vector<Subject> subjects;
+  do {
+    auto [name, rest] = names.split(',');
+    if (Error error = Subject::parse(name).moveInto(subjects.emplace_back()))
+      return error;
+    names = rest;
+  } while (!names.empty());
+  return subjects;
+}
+
 Expected<std::vector<Trial>> BenchTool::readTrials() const {
-  if (!file.isGiven())
-    return getDefaultSuite();
+  Expected<std::vector<Subject>> subjects = parseSubjects(scheme);
+  if (!subjects)
+    return subjects.takeError();
+  if (!file.isGiven()) {
+    std::vector<Trial> trials;
+    for (Subject subject : *subjects)
+      append_range(trials, getStandardSuite(subject));
+    return trials;
+  }
   Expected<std::unique_ptr<MemoryBuffer>> buffer = readFile(file);
   if (!buffer)
     return buffer.takeError();
-  return parseSuite((*buffer)->getBuffer(), file);
+  return parseSuite((*buffer)->getBuffer(), file, *subjects);
 }
 
-Error BenchTool::runSuite(const Scheme &formats, ArrayRef<Trial> trials) const {
-  Expected<std::string> table = timeSuite(formats, trials);
+Error BenchTool::runSuite(ArrayRef<Trial> trials) const {
+  Expected<std::string> table = timeSuite(trials);
   if (!table)
     return table.takeError();
   return output.isGiven() ? writeFile(output, {*table}) : Error::success();
@@ -86,16 +107,15 @@ Error BenchTool::resume(size_t next) const {
                         sys::StrError());
 }
 
-Error BenchTool::runSweep(const Scheme &formats, ArrayRef<Trial> shapes) const {
-  Expected<std::vector<Trial>> trials = expandTrials(formats, shapes, top);
+Error BenchTool::runSweep(ArrayRef<Trial> shapes) const {
+  Expected<std::vector<Trial>> trials = expandTrials(shapes, top);
   if (!trials)
     return trials.takeError();
   if (!resumeAt.isGiven())
     if (Error error = writeFile("-", {sweepHeader}))
       return error;
   size_t first = std::min<size_t>(resumeAt, trials->size());
-  Expected<SweepOutcome> outcome =
-      sweep(formats, ArrayRef(*trials).drop_front(first));
+  Expected<SweepOutcome> outcome = sweep(ArrayRef(*trials).drop_front(first));
   if (!outcome)
     return outcome.takeError();
   if (size_t next = first + outcome->finished; next < trials->size())
@@ -108,14 +128,10 @@ Error BenchTool::runSweep(const Scheme &formats, ArrayRef<Trial> shapes) const {
 Error BenchTool::run() const {
   if (Error error = checkFlags())
     return error;
-  Expected<const Scheme *> formats = parseScheme(scheme);
-  if (!formats)
-    return formats.takeError();
   Expected<std::vector<Trial>> trials = readTrials();
   if (!trials)
     return trials.takeError();
-  return top.isGiven() ? runSweep(**formats, *trials)
-                       : runSuite(**formats, *trials);
+  return top.isGiven() ? runSweep(*trials) : runSuite(*trials);
 }
 
 extern "C" int qgemmBenchMain(int argc, char **argv) {
@@ -123,6 +139,6 @@ extern "C" int qgemmBenchMain(int argc, char **argv) {
   BenchTool tool(ArrayRef(argv, argc));
   return runTool(argc, argv,
                  "Checks and times kernels on a GPU, and prints CSV. Without a "
-                 "file, takes the standard suite.\n",
+                 "file, takes each scheme's standard suite.\n",
                  [&] { return tool.run(); });
 }

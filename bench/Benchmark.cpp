@@ -7,13 +7,14 @@
 #include "KernelQueue.h"
 #include "Workload.h"
 
-#include "qgemm/Formats/Schemes.h"
 #include "qgemm/Runner/Assembler.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
 #include "qgemm/Target/Compiler.h"
 
 #include "llvm/Support/WithColor.h"
+
+#include <map>
 
 using namespace llvm;
 using namespace qgemm;
@@ -35,15 +36,15 @@ static void setPatience(Gpu &gpu, const Shape &shape) {
 }
 
 static Expected<TrialResult> runTrial(const KernelQueue::Entry &entry,
-                                      const Shape &shape, Workload &workload,
+                                      const Trial &trial, Workload &workload,
                                       Gpu &gpu) {
   if (!entry.image)
     return makeInputError("{0}", StringRef(entry.failure).rtrim());
   Expected<std::unique_ptr<DeviceKernel>> kernel = entry.image->load(gpu);
   if (!kernel)
     return kernel.takeError();
-  setPatience(gpu, shape);
-  if (Error error = workload.prepare(entry.image->info.problem, shape.m))
+  setPatience(gpu, trial.shape);
+  if (Error error = workload.prepare(trial.getProblem(), trial.shape.m))
     return error;
   Expected<Measurement> measurement = workload.measure(**kernel);
   if (!measurement)
@@ -51,25 +52,25 @@ static Expected<TrialResult> runTrial(const KernelQueue::Entry &entry,
   return TrialResult{*measurement, findSlowdowns((*kernel)->getLog())};
 }
 
-static Expected<Measurement> runCublas(const Cublas &cublas, const Shape &shape,
+static Expected<Measurement> runCublas(const Cublas &cublas, const Trial &trial,
                                        Workload &workload) {
-  if (Error error =
-          workload.prepare(Cublas::getProblem(shape.n, shape.k), shape.m))
+  Problem problem = Cublas::getProblem(trial.getProblem());
+  if (Error error = workload.prepare(problem, trial.shape.m))
     return error;
   Expected<Measurement> measurement =
-      workload.measure(*cublas.getKernel(shape.n, shape.k));
+      workload.measure(*cublas.getKernel(problem));
   if (!measurement)
     return makeRunFailure("cuBLAS: {0}", toString(measurement.takeError()));
   return measurement;
 }
 
-static std::string describe(const Shape &shape) {
-  return formatv("M = {0}, N = {1}, K = {2}: ", shape.m, shape.n, shape.k);
+static std::string describe(const Trial &trial) {
+  return formatv("{0}, M = {1}, N = {2}, K = {3}: ", trial.subject.getName(),
+                 trial.shape.m, trial.shape.n, trial.shape.k);
 }
 
-Expected<std::string> bench::timeSuite(const Scheme &scheme,
-                                       ArrayRef<Trial> trials) {
-  KernelQueue kernels(scheme, trials);
+Expected<std::string> bench::timeSuite(ArrayRef<Trial> trials) {
+  KernelQueue kernels(trials);
   Expected<std::unique_ptr<Device>> device = openGpuDevice();
   if (!device)
     return device.takeError();
@@ -81,20 +82,27 @@ Expected<std::string> bench::timeSuite(const Scheme &scheme,
 
   Workload ours(**device, Workload::thorough);
   Workload theirs(**device, Workload::trusting);
+  // Schemes that share a shape and a direction share a time in cuBLAS.
+  std::map<std::pair<Shape, bool>, double> yardsticks;
   auto timeTrial = [&](size_t index) -> Expected<std::string> {
-    const Shape &shape = trials[index].shape;
+    const Trial &trial = trials[index];
+    const Shape &shape = trial.shape;
     Expected<TrialResult> result =
-        runTrial(kernels.get(index), shape, ours, gpu);
+        runTrial(kernels.get(index), trial, ours, gpu);
     if (!result)
       return result.takeError();
     if (!result->slowdowns.empty())
-      WithColor::warning() << describe(shape) << result->slowdowns << '\n';
-    Expected<Measurement> yardstick = runCublas(*cublas, shape, theirs);
-    if (!yardstick)
-      return yardstick.takeError();
+      WithColor::warning() << describe(trial) << result->slowdowns << '\n';
+    std::pair key(shape, trial.subject.transposed);
+    if (!yardsticks.contains(key)) {
+      Expected<Measurement> yardstick = runCublas(*cublas, trial, theirs);
+      if (!yardstick)
+        return yardstick.takeError();
+      yardsticks[key] = yardstick->microseconds;
+    }
     return formatv("{0},qgemm,{1},{2},{3},{4},1,{5:F2},{6:F2},{7:e3}\n",
-                   scheme.name, QGEMM_VERSION, shape.m, shape.n, shape.k,
-                   result->measurement.microseconds, yardstick->microseconds,
+                   trial.subject.getName(), QGEMM_VERSION, shape.m, shape.n,
+                   shape.k, result->measurement.microseconds, yardsticks[key],
                    result->measurement.error);
   };
 
@@ -106,7 +114,7 @@ Expected<std::string> bench::timeSuite(const Scheme &scheme,
   for (size_t index = 0; index < trials.size() && !gpu.isLost(); ++index) {
     Expected<std::string> line = timeTrial(index);
     if (!line) {
-      WithColor::error() << describe(trials[index].shape)
+      WithColor::error() << describe(trials[index])
                          << toString(line.takeError()) << '\n';
       continue;
     }
@@ -121,8 +129,8 @@ Expected<std::string> bench::timeSuite(const Scheme &scheme,
   return table;
 }
 
-Expected<std::vector<Trial>>
-bench::expandTrials(const Scheme &scheme, ArrayRef<Trial> trials, size_t top) {
+Expected<std::vector<Trial>> bench::expandTrials(ArrayRef<Trial> trials,
+                                                 size_t top) {
   std::vector<Trial> expanded;
   for (const Trial &trial : trials) {
     if (!trial.schedule.empty()) {
@@ -132,11 +140,12 @@ bench::expandTrials(const Scheme &scheme, ArrayRef<Trial> trials, size_t top) {
     CompileOptions options;
     options.expectedM = trial.shape.m;
     Expected<std::vector<std::string>> ranking =
-        rankSchedules(getTimedProblem(scheme, trial.shape), options);
+        rankSchedules(trial.getProblem(), options);
     if (!ranking)
       return ranking.takeError();
     for (auto [rank, schedule] : enumerate(ArrayRef(*ranking).take_front(top)))
-      expanded.push_back({trial.shape, schedule, static_cast<int>(rank + 1)});
+      expanded.push_back(
+          {trial.subject, trial.shape, schedule, static_cast<int>(rank + 1)});
   }
   return expanded;
 }
@@ -149,10 +158,9 @@ static std::string formatResult(Expected<TrialResult> result) {
                  result->measurement.error, toCsvField(result->slowdowns));
 }
 
-Expected<SweepOutcome> bench::sweep(const Scheme &scheme,
-                                    ArrayRef<Trial> trials) {
+Expected<SweepOutcome> bench::sweep(ArrayRef<Trial> trials) {
   // The card idles while its outputs are checked, so compiling gives way.
-  KernelQueue kernels(scheme, trials, ThreadPriority::Background);
+  KernelQueue kernels(trials, ThreadPriority::Background);
   Expected<std::unique_ptr<Device>> device = openGpuDevice();
   if (!device)
     return device.takeError();
@@ -164,11 +172,12 @@ Expected<SweepOutcome> bench::sweep(const Scheme &scheme,
        ++outcome.finished) {
     const Trial &trial = trials[outcome.finished];
     const KernelQueue::Entry &entry = kernels.get(outcome.finished);
-    Expected<TrialResult> result = runTrial(entry, trial.shape, workload, gpu);
+    Expected<TrialResult> result = runTrial(entry, trial, workload, gpu);
     outcome.failures += result.errorIsA<RunFailure>();
     std::string line =
-        formatv("{0},{1},{2},{3},{4},{5}\n", trial.shape.m, trial.shape.n,
-                trial.shape.k, trial.rank ? std::to_string(*trial.rank) : "",
+        formatv("{0},{1},{2},{3},{4},{5},{6}\n", trial.subject.getName(),
+                trial.shape.m, trial.shape.n, trial.shape.k,
+                trial.rank ? std::to_string(*trial.rank) : "",
                 toCsvField(entry.schedule), formatResult(std::move(result)));
     if (Error error = writeFile("-", {line}))
       return error;

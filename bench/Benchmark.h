@@ -11,23 +11,18 @@
 
 #include "llvm/ADT/ArrayRef.h"
 
-namespace qgemm {
-struct Scheme;
-} // namespace qgemm
-
 namespace qgemm::bench {
 
 /// Times each trial thoroughly, beside cuBLAS. Returns the whole CSV, or fails
 /// at the end if any trial did.
-llvm::Expected<std::string> timeSuite(const Scheme &scheme,
-                                      llvm::ArrayRef<Trial> trials);
+llvm::Expected<std::string> timeSuite(llvm::ArrayRef<Trial> trials);
 
 /// Replaces each trial that has no schedule by the `top` best ranked.
-llvm::Expected<std::vector<Trial>>
-expandTrials(const Scheme &scheme, llvm::ArrayRef<Trial> trials, size_t top);
+llvm::Expected<std::vector<Trial>> expandTrials(llvm::ArrayRef<Trial> trials,
+                                                size_t top);
 
 inline constexpr llvm::StringLiteral sweepHeader =
-    "m,n,k,rank,schedule,us,rel_err,note\n";
+    "scheme,m,n,k,rank,schedule,us,rel_err,note\n";
 
 struct SweepOutcome {
   /// Fewer than all if the last of them faulted or hung, which leaves the card
@@ -38,8 +33,7 @@ struct SweepOutcome {
 };
 
 /// Times each trial quickly. A trial's failure goes in its line.
-llvm::Expected<SweepOutcome> sweep(const Scheme &scheme,
-                                   llvm::ArrayRef<Trial> trials);
+llvm::Expected<SweepOutcome> sweep(llvm::ArrayRef<Trial> trials);
 
 } // namespace qgemm::bench
 

@@ -1,13 +1,13 @@
 //===- CompileTime.cpp - How long a kernel takes to compile ---------------===//
 //
-// Takes each shape of the standard suite from IR to a cubin, on one thread, and
-// prints the median and the longest time of each step. It needs no GPU.
+// Takes each shape of a scheme's standard suite from IR to a cubin, on one
+// thread, and prints the median and the longest time of each step. The scheme
+// is the one argument, or fp8-block. It needs no GPU.
 //
 //===----------------------------------------------------------------------===//
 
-#include "KernelQueue.h"
+#include "Suite.h"
 
-#include "qgemm/Formats/Schemes.h"
 #include "qgemm/Runner/Assembler.h"
 #include "qgemm/Target/Compiler.h"
 
@@ -27,15 +27,15 @@ static void print(StringRef step, std::vector<Milliseconds> &times) {
                     times[times.size() / 2].count(), times.back().count());
 }
 
-int main() {
+int main(int argc, char **argv) {
   ExitOnError unwrap("error: ");
+  Subject subject = unwrap(Subject::parse(argc > 1 ? argv[1] : "fp8-block"));
   std::vector<Milliseconds> lowering;
   std::vector<Milliseconds> emitting;
   std::vector<Milliseconds> assembling;
   std::vector<Milliseconds> total;
-  for (const Trial &trial : getDefaultSuite()) {
-    Source source = unwrap(
-        writeSource(getTimedProblem(*findScheme("fp8-block"), trial.shape)));
+  for (const Trial &trial : getStandardSuite(subject)) {
+    Source source = unwrap(writeSource(trial.getProblem()));
     Clock::time_point start = Clock::now();
     Compilation compilation = unwrap(Compilation::create(
         source, {.expectedM = trial.shape.m, .schedule = {}}));

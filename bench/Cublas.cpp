@@ -42,7 +42,9 @@ static Status call(const char *name, Arguments... arguments) {
 namespace {
 class CublasKernel : public DeviceKernel {
 public:
-  CublasKernel(Handle handle, int n, int k) : handle(handle), n(n), k(k) {}
+  CublasKernel(Handle handle, const Problem &problem)
+      : handle(handle), n(static_cast<int>(problem.n)),
+        k(static_cast<int>(problem.k)), isBackward(problem.transposed) {}
 
   Error launch(const LaunchArguments &arguments, Ordering) override {
     constexpr int plain = 0;
@@ -56,17 +58,18 @@ public:
       return std::bit_cast<void *>(arguments[operand].address);
     };
     // cuBLAS is column-major, so it computes the transposed output.
-    return toError(call("cublasGemmEx", handle, transposed, plain, n,
-                        static_cast<int>(arguments.m), k, &one,
-                        locate(Operand::B), bf16, k, locate(Operand::A), bf16,
-                        k, &zero, locate(Operand::Out), bf16, n, computeInF32,
-                        defaultAlgorithm));
+    return toError(
+        call("cublasGemmEx", handle, isBackward ? plain : transposed, plain, n,
+             static_cast<int>(arguments.m), k, &one, locate(Operand::B), bf16,
+             isBackward ? n : k, locate(Operand::A), bf16, k, &zero,
+             locate(Operand::Out), bf16, n, computeInF32, defaultAlgorithm));
   }
 
 private:
   Handle handle;
   int n;
   int k;
+  bool isBackward;
 };
 } // namespace
 
@@ -97,14 +100,15 @@ Expected<Cublas> Cublas::open(Device &device) {
   return cublas;
 }
 
-Problem Cublas::getProblem(int64_t n, int64_t k) {
+Problem Cublas::getProblem(const Problem &quantized) {
   Problem problem;
-  problem.n = n;
-  problem.k = k;
+  problem.n = quantized.n;
+  problem.k = quantized.k;
+  problem.transposed = quantized.transposed;
   problem.a.codes = problem.b.codes = problem.output = ElementType::BF16;
   return problem;
 }
 
-std::unique_ptr<DeviceKernel> Cublas::getKernel(int64_t n, int64_t k) const {
-  return std::make_unique<CublasKernel>(handle.get(), n, k);
+std::unique_ptr<DeviceKernel> Cublas::getKernel(const Problem &problem) const {
+  return std::make_unique<CublasKernel>(handle.get(), problem);
 }

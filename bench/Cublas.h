@@ -18,10 +18,10 @@ public:
   /// `device` is a card.
   static llvm::Expected<Cublas> open(Device &device);
 
-  /// Unscaled BF16 operands, and a BF16 output.
-  static Problem getProblem(int64_t n, int64_t k);
-  /// Computes `getProblem(n, k)`. It must not outlive this object.
-  std::unique_ptr<DeviceKernel> getKernel(int64_t n, int64_t k) const;
+  /// The product of the same shape and direction, all in BF16.
+  static Problem getProblem(const Problem &quantized);
+  /// Computes a problem from `getProblem`. It must not outlive this object.
+  std::unique_ptr<DeviceKernel> getKernel(const Problem &problem) const;
 
 private:
   Cublas() = default;

@@ -2,22 +2,14 @@
 
 #include "KernelQueue.h"
 
-#include "qgemm/Formats/Schemes.h"
 #include "qgemm/Target/Compiler.h"
 
 using namespace llvm;
 using namespace qgemm;
 using namespace qgemm::bench;
 
-Problem bench::getTimedProblem(const Scheme &scheme, const Shape &shape) {
-  Problem problem = scheme.getProblem(shape.n, shape.k);
-  problem.constantWeights = true;
-  return problem;
-}
-
-static Error compile(const Scheme &scheme, const Trial &trial,
-                     KernelQueue::Entry &entry) {
-  Expected<Source> source = writeSource(getTimedProblem(scheme, trial.shape));
+static Error compile(const Trial &trial, KernelQueue::Entry &entry) {
+  Expected<Source> source = writeSource(trial.getProblem());
   if (!source)
     return source.takeError();
   Expected<Compilation> compilation = Compilation::create(
@@ -34,16 +26,15 @@ static ThreadPoolStrategy getSpareCores() {
       std::max(2U, hardware_concurrency().compute_thread_count()) - 1);
 }
 
-KernelQueue::KernelQueue(const Scheme &scheme, ArrayRef<Trial> trials,
-                         ThreadPriority priority)
+KernelQueue::KernelQueue(ArrayRef<Trial> trials, ThreadPriority priority)
     : pool(getSpareCores()) {
   for (const Trial &trial : trials) {
-    entries.push_back(pool.async([this, &scheme, trial, priority] {
+    entries.push_back(pool.async([this, trial, priority] {
       Entry entry{trial.schedule, std::nullopt, {}};
       if (cancelled)
         return entry;
       set_thread_priority(priority);
-      if (Error error = compile(scheme, trial, entry))
+      if (Error error = compile(trial, entry))
         entry.failure = toString(std::move(error));
       return entry;
     }));

@@ -11,14 +11,7 @@
 
 #include <atomic>
 
-namespace qgemm {
-struct Scheme;
-} // namespace qgemm
-
 namespace qgemm::bench {
-
-/// The problem that is timed for a shape: `scheme`, with constant weights.
-Problem getTimedProblem(const Scheme &scheme, const Shape &shape);
 
 /// Compiles each trial's kernel, in order, on the spare cores.
 class KernelQueue {
@@ -31,8 +24,9 @@ public:
     std::string failure;
   };
 
-  KernelQueue(const Scheme &scheme, llvm::ArrayRef<Trial> trials,
-              llvm::ThreadPriority priority = llvm::ThreadPriority::Default);
+  explicit KernelQueue(
+      llvm::ArrayRef<Trial> trials,
+      llvm::ThreadPriority priority = llvm::ThreadPriority::Default);
   /// Drops the trials that have not begun.
   ~KernelQueue() { cancelled = true; }
 

@@ -4,6 +4,7 @@
 
 #include "qgemm/Runtime/Launch.h"
 #include "qgemm/Support/Error.h"
+#include "qgemm/Tools/Tool.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -13,27 +14,80 @@ using namespace llvm;
 using namespace qgemm;
 using namespace qgemm::bench;
 
-std::vector<Trial> bench::getDefaultSuite() {
+static constexpr StringLiteral transposedSuffix = "-t";
+
+Expected<Subject> Subject::parse(StringRef name) {
+  Subject subject;
+  subject.transposed = name.consume_back(transposedSuffix);
+  if (Error error = parseScheme(name).moveInto(subject.scheme))
+    return error;
+  return subject;
+}
+
+std::string Subject::getName() const {
+  return (Twine(scheme->name) + (transposed ? transposedSuffix : "")).str();
+}
+
+Problem Trial::getProblem() const {
+  Problem problem = subject.scheme->getProblem(
+      shape.n, shape.k, {.transposed = subject.transposed});
+  problem.constantWeights = true;
+  return problem;
+}
+
+std::vector<Subject> bench::getPublishedSubjects() {
+  std::vector<Subject> subjects;
+  for (StringRef name : {"fp8-block", "w4a16", "w4a16-t", "w8a16", "w8a16-fp8",
+                         "nvfp4-a16", "mxfp4-a16", "bf16"})
+    subjects.push_back(cantFail(Subject::parse(name)));
+  return subjects;
+}
+
+static std::vector<Trial> cross(Subject subject,
+                                ArrayRef<std::pair<int, int>> layers,
+                                ArrayRef<int> rowCounts) {
   std::vector<Trial> trials;
-  for (auto [n, k] : {std::pair{576, 7168},
-                      {4096, 7168},
-                      {7168, 2048},
-                      {7168, 16384},
-                      {24576, 1536},
-                      {32768, 512},
-                      {36864, 7168}})
-    for (int64_t m : {8, 64, 128, 256, 1024, 4096})
-      trials.push_back({{.n = n, .k = k, .m = m}, {}, {}});
+  for (auto [n, k] : layers)
+    for (int m : rowCounts)
+      trials.push_back({subject, {.n = n, .k = k, .m = m}, {}, {}});
   return trials;
 }
 
+std::vector<Trial> bench::getStandardSuite(Subject subject) {
+  // DeepSeek-V3's layers.
+  if (subject.scheme->a.codes == ElementType::E4M3)
+    return cross(subject,
+                 {{576, 7168},
+                  {4096, 7168},
+                  {7168, 2048},
+                  {7168, 16384},
+                  {24576, 1536},
+                  {32768, 512},
+                  {36864, 7168}},
+                 {8, 64, 128, 256, 1024, 4096});
+  // The rest are Llama-3.1-8B's.
+  if (subject.scheme->b.codes == ElementType::E4M3)
+    return cross(subject, {{4096, 4096}, {28672, 4096}},
+                 {1, 16, 64, 256, 1024, 8192});
+  return cross(subject,
+               {{4096, 4096}, {4096, 14336}, {6144, 4096}, {28672, 4096}},
+               {1, 16, 32, 128, 256, 1024, 2048});
+}
+
+/// The subject is null unless the line names one.
 static Expected<Trial> parseTrial(StringRef line) {
   Trial trial;
+  if (auto [word, rest] = getToken(line); isAlpha(word.front())) {
+    if (Error error = Subject::parse(word).moveInto(trial.subject))
+      return error;
+    line = rest;
+  }
   Shape &shape = trial.shape;
   for (int64_t *size : {&shape.m, &shape.n, &shape.k}) {
     auto [word, rest] = getToken(line);
     if (word.getAsInteger(10, *size))
-      return makeInputError("expected 'M N K', then perhaps a schedule");
+      return makeInputError("expected 'M N K', perhaps after a scheme and "
+                            "before a schedule");
     line = rest;
   }
   if (Error error = toError(checkSizes(shape.m, shape.n, shape.k)))
@@ -44,8 +98,9 @@ static Expected<Trial> parseTrial(StringRef line) {
   return trial;
 }
 
-Expected<std::vector<Trial>> bench::parseSuite(StringRef text, StringRef name) {
-  std::multimap<Shape, Trial> trials;
+Expected<std::vector<Trial>> bench::parseSuite(StringRef text, StringRef name,
+                                               ArrayRef<Subject> subjects) {
+  std::multimap<std::pair<Subject, Shape>, Trial> trials;
   int64_t number = 0;
   for (StringRef line : split(text, '\n')) {
     ++number;
@@ -55,7 +110,10 @@ Expected<std::vector<Trial>> bench::parseSuite(StringRef text, StringRef name) {
     if (!trial)
       return makeInputError("{0}:{1}: {2}", name, number,
                             toString(trial.takeError()));
-    trials.emplace(trial->shape, *trial);
+    for (Subject subject :
+         trial->subject.scheme ? ArrayRef(trial->subject) : subjects)
+      trials.emplace(std::pair(subject, trial->shape), *trial)->second.subject =
+          subject;
   }
   if (trials.empty())
     return makeInputError("{0} lists no shape", name);

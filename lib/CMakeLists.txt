@@ -1,4 +1,5 @@
 add_subdirectory(Formats)
+add_subdirectory(Layout)
 add_subdirectory(Runtime)
 add_subdirectory(Support)
 add_subdirectory(Reference)

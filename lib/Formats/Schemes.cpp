@@ -4,26 +4,68 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 
 using namespace qgemm;
+using enum ElementType;
 
-static constexpr Format scaledE4M3(Blocking blocking) {
-  return {ElementType::E4M3, Scale{ElementType::F32, blocking}, std::nullopt};
+static constexpr Format plain(ElementType type) {
+  return {type, std::nullopt, std::nullopt};
+}
+
+static constexpr Format scaled(ElementType codes, ElementType scale,
+                               Blocking blocking) {
+  return {codes, Scale{scale, blocking}, std::nullopt};
 }
 
 static constexpr std::array schemes{
-    Scheme{"fp8-block",
-           scaledE4M3({.rows = {1}, .columns = {128}, .columnMajor = true}),
-           scaledE4M3({.rows = {128}, .columns = {128}})},
-    Scheme{"fp8", scaledE4M3(perRow), scaledE4M3(perRow)},
+    Scheme{
+        "fp8-block",
+        scaled(E4M3, F32, {.rows = {1}, .columns = {128}, .columnMajor = true}),
+        scaled(E4M3, F32, perBlock)},
+    Scheme{"fp8", scaled(E4M3, F32, perRow), scaled(E4M3, F32, perRow)},
+    Scheme{"w4a16", plain(BF16), scaled(S4, BF16, perGroup(128))},
+    Scheme{"w8a16", plain(BF16), scaled(S8, BF16, perGroup(128))},
+    Scheme{"w8a16-fp8", plain(BF16), scaled(E4M3, BF16, perRow)},
+    Scheme{"nvfp4-a16",
+           plain(BF16),
+           {E2M1, Scale{E4M3, perGroup(16)}, Scale{F32, perTensor}}},
+    Scheme{"mxfp4-a16", plain(BF16), scaled(E2M1, E8M0, perGroup(32))},
+    Scheme{"f16", plain(F16), plain(F16)},
+    Scheme{"bf16", plain(BF16), plain(BF16)},
 };
 
-Problem Scheme::getProblem(int64_t n, int64_t k) const {
+static void addZeroPoint(Format &format, ZeroPoint kind, Scale floats) {
+  assert(kind == ZeroPoint::None || isInteger(format.codes));
+  if (kind == ZeroPoint::Offset)
+    format.offset = floats;
+  if (kind != ZeroPoint::Integer && kind != ZeroPoint::Float)
+    return;
+  format.codes = getBitWidth(format.codes) == 4 ? U4 : U8;
+  format.zero =
+      kind == ZeroPoint::Float ? floats : Scale{format.codes, floats.blocking};
+}
+
+Problem Scheme::getProblem(int64_t rows, int64_t columns,
+                           const Variant &variant) const {
   Problem problem;
-  problem.n = n;
-  problem.k = k;
+  problem.transposed = variant.transposed;
+  problem.n = variant.transposed ? columns : rows;
+  problem.k = variant.transposed ? rows : columns;
   problem.a = a;
   problem.b = b;
+  problem.a.codes = variant.activations.value_or(a.codes);
+  if (getBitWidth(problem.a.codes) == 16)
+    problem.output = problem.a.codes;
+  if (!problem.b.scale)
+    return problem;
+
+  Scale &scale = *problem.b.scale;
+  scale.type = variant.scaleType.value_or(
+      scale.type == a.codes ? problem.a.codes : scale.type);
+  scale.blocking = variant.blocking.value_or(scale.blocking);
+  addZeroPoint(problem.b, variant.zeroPoint, scale);
+  problem.b.hasGroupIndex = variant.actOrder;
   return problem;
 }
 

@@ -12,18 +12,46 @@
 using namespace llvm;
 using namespace qgemm;
 
-double qgemm::getErrorBound(const Problem &problem) {
+static double getFp8SumError(const Problem &problem) {
   // The tensor cores truncate each FP8 product at 2^-13 of the running sum. In
   // one promotion interval, 128 such steps wander by sqrt(128) * 2^-13, which
   // is under 2^-9. Without promotion the walk is as long as K.
   constexpr double promotionInterval = 128;
-  constexpr double loosest = 8e-3;
   double intervals =
       problem.fastAccumulation
           ? std::max(1.0, static_cast<double>(problem.k) / promotionInterval)
           : 1;
-  return std::min(loosest, getLimits(problem.output).roundoff +
-                               0x1p-9 * std::sqrt(intervals));
+  return 0x1p-9 * std::sqrt(intervals);
+}
+
+static double getWideSumError(const Problem &problem) {
+  // An MMA adds 16 products, and truncates both them and the FP32 sum. Such
+  // errors can all lean one way. The steps of the epilogue count as a few more.
+  constexpr double otherSteps = 8;
+  return 0x1p-22 * (static_cast<double>(problem.k) / 16 + otherSteps);
+}
+
+/// How often decoding may round a weight to the activations' type.
+static int countWeightRoundings(const Problem &problem) {
+  auto changesAlongSum = [&](const std::optional<Scale> &scale) {
+    return scale && !(problem.transposed ? scale->blocking.rows
+                                         : scale->blocking.columns)
+                         .isWhole();
+  };
+  const Format &b = problem.b;
+  return (b.zero && !isInteger(b.zero->type)) +
+         (b.offset || changesAlongSum(b.scale)) + changesAlongSum(b.outerScale);
+}
+
+double qgemm::getErrorBound(const Problem &problem) {
+  constexpr double loosest = 8e-3;
+  // Weights' roundings are independent, so they add in squares.
+  double beforeOutput = problem.a.codes == ElementType::E4M3
+                            ? getFp8SumError(problem)
+                            : getWideSumError(problem) +
+                                  getLimits(problem.a.codes).roundoff *
+                                      std::sqrt(countWeightRoundings(problem));
+  return std::min(loosest, getLimits(problem.output).roundoff + beforeOutput);
 }
 
 namespace {

@@ -58,54 +58,115 @@ public:
     return static_cast<float>(0.5 + drawUniform(scramble(key + row) + column));
   }
 
+  std::vector<int64_t> getPermutation(int64_t size) const {
+    std::vector<int64_t> order(size);
+    for (int64_t index = 0; index < size; ++index) {
+      order[index] = index;
+      std::swap(order[index], order[scramble(key + index) % (index + 1)]);
+    }
+    return order;
+  }
+
 private:
   uint64_t key;
 };
 
-/// The largest magnitude in each block of a matrix.
-class BlockMaxima {
-public:
-  BlockMaxima(const Blocking &blocking, int64_t rows, int64_t columns)
-      : blocking(blocking), width(blocking.columns.countBlocks(columns)),
-        maxima(blocking.rows.countBlocks(rows) * width) {}
+/// The least range that holds zero and a block's values.
+struct Range {
+  void include(ArrayRef<float> values);
 
-  std::atomic<float> &at(int64_t rowBlock, int64_t columnBlock) {
-    return maxima[rowBlock * width + columnBlock];
+  std::atomic<float> below;
+  std::atomic<float> above;
+};
+
+/// code = value / step + zero
+struct Grid {
+  float step;
+  float zero;
+};
+
+/// Quantises one matrix, a block of its scale at a time.
+class Quantizer {
+public:
+  Quantizer(const Format &format, const Scale &scale, const Storage &codes)
+      : blocking(scale.blocking), limits(getLimits(codes.type)),
+        isSymmetric(!format.zero && !format.offset),
+        hasIntegerZero(format.zero && isInteger(format.zero->type)),
+        width(blocking.columns.countBlocks(codes.columns)),
+        ranges(blocking.rows.countBlocks(codes.rows) * width) {}
+
+  /// Every row is observed before any is quantised.
+  void observe(int64_t row, MutableArrayRef<float> values) {
+    forEachPart(row, values, [&](auto part, int64_t rowBlock, int64_t block) {
+      ranges[rowBlock * width + block].include(part);
+    });
   }
 
-  /// Calls `visit` with each block's part of a row, and that block's maximum.
+  void quantize(int64_t row, MutableArrayRef<float> values) const {
+    forEachPart(row, values, [&](auto part, int64_t rowBlock, int64_t block) {
+      Grid grid = getGrid(rowBlock, block);
+      float factor = 1 / grid.step;
+      for (float &value : part)
+        value = value * factor + grid.zero;
+    });
+  }
+
+  /// From the middle code to either end.
+  float getReach() const {
+    return static_cast<float>((limits.largest - limits.lowest) / 2);
+  }
+
+  Grid getGrid(int64_t rowBlock, int64_t columnBlock) const {
+    const Range &range = ranges[rowBlock * width + columnBlock];
+    float below = range.below;
+    float above = range.above;
+    if (isSymmetric)
+      return {std::max(below, above) / getReach(),
+              limits.lowest < 0 ? 0 : getReach()};
+    float step = (below + above) / (2 * getReach());
+    float zero = static_cast<float>(limits.lowest) + below / step;
+    return {step, hasIntegerZero ? std::rint(zero) : zero};
+  }
+
+private:
   template <typename Visit>
-  void forEachPart(int64_t row, MutableArrayRef<float> values, Visit visit) {
+  void forEachPart(int64_t row, MutableArrayRef<float> values,
+                   Visit visit) const {
     const BlockAxis &axis = blocking.columns;
     for (int64_t first = 0, end = 0; end < std::ssize(values); first = end) {
       int64_t block = axis.getBlock(first);
       end = std::ssize(values);
       if (!axis.isWhole())
         end = std::min(end, (block + 1) * axis.size - axis.origin);
-      visit(values.slice(first, end - first),
-            at(blocking.rows.getBlock(row), block));
+      visit(values.slice(first, end - first), blocking.rows.getBlock(row),
+            block);
     }
   }
 
-private:
   Blocking blocking;
+  NumericLimits limits;
+  bool isSymmetric;
+  bool hasIntegerZero;
   int64_t width;
-  std::vector<std::atomic<float>> maxima;
+  std::vector<Range> ranges;
 };
 } // namespace
 
-static void raise(std::atomic<float> &maximum, ArrayRef<float> values) {
-  float largest = 0;
-  for (float value : values)
-    largest = std::max(largest, std::abs(value));
+static void raise(std::atomic<float> &maximum, float value) {
   for (float seen = maximum;
-       seen < largest && !maximum.compare_exchange_weak(seen, largest);) {
+       seen < value && !maximum.compare_exchange_weak(seen, value);) {
   }
 }
 
-static void multiply(MutableArrayRef<float> values, float factor) {
-  for (float &value : values)
-    value *= factor;
+void Range::include(ArrayRef<float> values) {
+  float least = 0;
+  float greatest = 0;
+  for (float value : values) {
+    least = std::min(least, value);
+    greatest = std::max(greatest, value);
+  }
+  raise(below, -least);
+  raise(above, greatest);
 }
 
 /// Fills `matrix` with Gaussian rows that have been through `adjust`.
@@ -120,54 +181,111 @@ drawRows(const Matrix &matrix, const Draws &draws,
   });
 }
 
-static void drawScales(const Operands &operands, Operand operand, uint64_t seed,
-                       function_ref<float(int64_t, int64_t)> getBlockScale) {
-  const Matrix &scales = operands[operand];
-  bool transposed = operands.problem.getScale(operand)->blocking.columnMajor;
-  Draws draws(seed, operand);
-  parallelFor(0, scales.getLayout().rows, [&](int64_t row) {
-    for (int64_t column = 0; column < scales.getLayout().columns; ++column) {
-      int64_t rowBlock = transposed ? column : row;
-      int64_t columnBlock = transposed ? row : column;
-      scales.set(row, column,
-                 getBlockScale(rowBlock, columnBlock) *
-                     draws.getGain(rowBlock, columnBlock));
-    }
+/// Gives each block of `operand`, if the problem has it, its value.
+static void fillBlocks(const Operands &operands, Operand operand,
+                       function_ref<float(int64_t, int64_t)> getValue) {
+  const Scale *scale = operands.problem.getScale(operand);
+  if (!scale)
+    return;
+  const Matrix &matrix = operands[operand];
+  const PackedLayout &layout = matrix.getLayout();
+  parallelFor(0, layout.rows, [&](int64_t row) {
+    std::vector<float> values(layout.columns);
+    for (int64_t column = 0; column < layout.columns; ++column)
+      values[column] = scale->blocking.columnMajor ? getValue(column, row)
+                                                   : getValue(row, column);
+    encode(layout.type, values, matrix.getRow(row).data());
   });
 }
 
-/// Draws codes and scales whose products have about the given `deviation`.
+/// The block of `other` in which `axis`'s `block` begins.
+static int64_t findBlock(BlockAxis axis, int64_t block, BlockAxis other) {
+  return other.getBlock(std::max<int64_t>(0, block * axis.size - axis.origin));
+}
+
+/// Fills B's zeros or offsets from the scale's block that each begins in.
+static void fillBesideScale(const Operands &operands, Operand operand,
+                            function_ref<float(int64_t, int64_t)> getValue) {
+  const Problem &problem = operands.problem;
+  fillBlocks(operands, operand, [&](int64_t row, int64_t column) {
+    const Blocking &own = problem.getScale(operand)->blocking;
+    const Blocking &scale = problem.getScale(Operand::BScale)->blocking;
+    return getValue(findBlock(own.rows, row, scale.rows),
+                    findBlock(own.columns, column, scale.columns));
+  });
+}
+
+/// Moves B's columns to random places, and records the group of each.
+static void shuffleColumns(const Operands &operands, const BlockAxis &groups,
+                           uint64_t seed) {
+  const Matrix &codes = operands[Operand::B];
+  const PackedLayout &layout = codes.getLayout();
+  std::vector<int64_t> order =
+      Draws(seed, Operand::BGroupIndex).getPermutation(layout.columns);
+  for (int64_t column = 0; column < layout.columns; ++column)
+    operands[Operand::BGroupIndex].set(
+        0, column, static_cast<float>(groups.getBlock(order[column])));
+  int width = getByteWidth(layout.type);
+  parallelFor(0, layout.rows, [&](int64_t row) {
+    std::vector<uint8_t> sorted = codes.getRow(row).vec();
+    uint8_t *next = codes.getRow(row).data();
+    for (int64_t column : order)
+      next = std::copy_n(&sorted[column * width], width, next);
+  });
+}
+
+/// Draws a matrix whose dequantised values have about the given `deviation`.
 static void drawScaled(const Operands &operands, Operand codes, Operand scale,
                        Operand outerScale, float deviation, uint64_t seed) {
-  const Problem &problem = operands.problem;
-  if (problem.getScale(outerScale))
-    drawScales(operands, outerScale, seed, [](auto...) { return 1.0F; });
-
+  const Format &format =
+      codes == Operand::A ? operands.problem.a : operands.problem.b;
   const Matrix &matrix = operands[codes];
   Draws draws(seed, codes);
-  if (!problem.getScale(scale)) {
+  if (!format.scale) {
     drawRows(matrix, draws, [&](int64_t, MutableArrayRef<float> values) {
-      multiply(values, deviation);
+      for (float &value : values)
+        value *= deviation;
     });
     return;
   }
 
   const PackedLayout &layout = matrix.getLayout();
-  BlockMaxima maxima(problem.getScale(scale)->blocking, layout.rows,
-                     layout.columns);
+  Quantizer quantizer(format, *format.scale, layout);
   parallelFor(0, layout.rows, [&](int64_t row) {
     std::vector<float> values = draws.getGaussians(row, layout.columns);
-    maxima.forEachPart(row, values,
-                       [](auto part, auto &maximum) { raise(maximum, part); });
+    quantizer.observe(row, values);
   });
-  auto largest = static_cast<float>(getLimits(layout.type).largest);
   drawRows(matrix, draws, [&](int64_t row, MutableArrayRef<float> values) {
-    maxima.forEachPart(row, values, [&](auto part, auto &maximum) {
-      multiply(part, largest / maximum);
-    });
+    quantizer.quantize(row, values);
   });
-  drawScales(operands, scale, seed, [&](int64_t row, int64_t column) {
-    return deviation * maxima.at(row, column) / largest;
+  if (format.hasGroupIndex)
+    shuffleColumns(operands, format.scale->blocking.columns, seed);
+
+  // E4M3 scales must lie in its narrow range. An outer scale makes up for that.
+  float size = deviation;
+  if (format.scale->type == ElementType::E4M3)
+    size = quantizer.getReach() * (format.outerScale ? 64 : 1 / 32.0F);
+  Draws outerGains(seed, outerScale);
+  fillBlocks(operands, outerScale, [&](int64_t row, int64_t column) {
+    return deviation / size * outerGains.getGain(row, column);
+  });
+  Draws gains(seed, scale);
+  auto getScale = [&](int64_t row, int64_t column) {
+    return size * quantizer.getGrid(row, column).step *
+           gains.getGain(row, column);
+  };
+  fillBlocks(operands, scale, getScale);
+  if (codes == Operand::A)
+    return;
+
+  // Where there are both, the offset does a part of the zero's work.
+  float offsetShare = format.offset ? (format.zero ? 0.25F : 1) : 0;
+  fillBesideScale(operands, Operand::BZero, [&](int64_t row, int64_t column) {
+    return (1 - offsetShare) * quantizer.getGrid(row, column).zero;
+  });
+  fillBesideScale(operands, Operand::BOffset, [&](int64_t row, int64_t column) {
+    return -offsetShare * quantizer.getGrid(row, column).zero *
+           getScale(row, column);
   });
 }
 

@@ -38,38 +38,52 @@ static std::vector<int64_t> sample(int64_t extent, int64_t count) {
   return indices;
 }
 
-/// Multiplies part of a row, from column `first` on, by its scales.
-static void applyScale(const Operands &operands, Operand operand, int64_t row,
-                       int64_t first, MutableArrayRef<double> values) {
+/// Combines part of a row, from column `first` on, with the scale, zero or
+/// offset of each element's block.
+template <typename Combine>
+static void apply(const Operands &operands, Operand operand, int64_t row,
+                  int64_t first, MutableArrayRef<double> values,
+                  Combine combine) {
   const Scale *scale = operands.problem.getScale(operand);
   if (!scale)
     return;
   const auto &[rows, columns, columnMajor] = scale->blocking;
+  bool isIndexed = isWeight(operand) && operands.problem.b.hasGroupIndex &&
+                   !columns.isWhole();
   int64_t rowBlock = rows.isWhole() ? 0 : (rows.origin + row) / rows.size;
   for (int64_t position = columns.origin + first; !values.empty();) {
     int64_t block = 0;
     int64_t count = std::ssize(values);
-    if (!columns.isWhole()) {
+    if (isIndexed) {
+      block = std::llround(operands[Operand::BGroupIndex].get(0, position));
+      count = 1;
+    } else if (!columns.isWhole()) {
       block = position / columns.size;
       count = std::min(count, columns.size - position % columns.size);
     }
     double factor = columnMajor ? operands[operand].get(block, rowBlock)
                                 : operands[operand].get(rowBlock, block);
     for (double &value : values.take_front(count))
-      value *= factor;
+      value = combine(value, factor);
     values = values.drop_front(count);
     position += count;
   }
 }
 
-static void dequantize(const Operands &operands, Operand codes, int64_t row,
-                       int64_t first, MutableArrayRef<double> values) {
-  operands[codes].read(row, first, values);
-  bool isA = codes == Operand::A;
-  applyScale(operands, isA ? Operand::AScale : Operand::BScale, row, first,
-             values);
-  applyScale(operands, isA ? Operand::AOuterScale : Operand::BOuterScale, row,
-             first, values);
+static void readActivations(const Operands &operands, int64_t row,
+                            int64_t first, MutableArrayRef<double> values) {
+  operands[Operand::A].read(row, first, values);
+  for (Operand scale : {Operand::AScale, Operand::AOuterScale})
+    apply(operands, scale, row, first, values, std::multiplies());
+}
+
+void qgemm::readWeights(const Operands &operands, int64_t row, int64_t first,
+                        MutableArrayRef<double> values) {
+  operands[Operand::B].read(row, first, values);
+  apply(operands, Operand::BZero, row, first, values, std::minus());
+  apply(operands, Operand::BScale, row, first, values, std::multiplies());
+  apply(operands, Operand::BOffset, row, first, values, std::plus());
+  apply(operands, Operand::BOuterScale, row, first, values, std::multiplies());
 }
 
 /// A thread takes a square of the output, and K in steps that stay in cache.
@@ -97,6 +111,36 @@ static void addProducts(ArrayRef<double> a, const Lanes *b,
   }
 }
 
+/// The weights of `depth` terms, from `first` on, of some output columns.
+static void fillPanel(const Operands &operands, ArrayRef<int64_t> columns,
+                      int64_t first, size_t depth,
+                      MutableArrayRef<Lanes> panel) {
+  auto at = [&](size_t index, size_t k) -> double & {
+    return panel[index / lanes * depthStep + k][index % lanes];
+  };
+  if (!operands.problem.transposed) {
+    std::vector<double> line(depth);
+    for (auto [index, column] : enumerate(columns)) {
+      readWeights(operands, column, first, line);
+      for (size_t k = 0; k < depth; ++k)
+        at(index, k) = line[k];
+    }
+    return;
+  }
+  // Neighbouring columns are read together.
+  for (size_t begin = 0, end = 1; begin < columns.size(); begin = end++) {
+    while (end < columns.size() && columns[end] == columns[end - 1] + 1)
+      ++end;
+    std::vector<double> line(end - begin);
+    for (size_t k = 0; k < depth; ++k) {
+      readWeights(operands, first + static_cast<int64_t>(k), columns[begin],
+                  line);
+      for (size_t index = begin; index < end; ++index)
+        at(index, k) = line[index - begin];
+    }
+  }
+}
+
 static void computeSquare(const Operands &operands, Reference &reference,
                           size_t firstRow, size_t firstColumn) {
   auto rows = ArrayRef(reference.rows).slice(firstRow).take_front(squareSide);
@@ -112,13 +156,9 @@ static void computeSquare(const Operands &operands, Reference &reference,
   std::vector<Lanes> panel(squareSide / lanes * depthStep);
   for (int64_t first = 0; first < operands.problem.k; first += depthStep) {
     line.resize(std::min(depthStep, operands.problem.k - first));
-    for (auto [index, column] : enumerate(columns)) {
-      dequantize(operands, Operand::B, column, first, line);
-      for (size_t k = 0; k < line.size(); ++k)
-        panel[index / lanes * depthStep + k][index % lanes] = line[k];
-    }
+    fillPanel(operands, columns, first, line.size(), panel);
     for (auto [index, row] : enumerate(rows)) {
-      dequantize(operands, Operand::A, row, first, line);
+      readActivations(operands, row, first, line);
       for (size_t column = 0; column < columns.size(); column += lanes)
         addProducts(line, &panel[column / lanes * depthStep],
                     getElements(index).drop_front(column).take_front(lanes));

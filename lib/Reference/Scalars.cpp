@@ -10,6 +10,7 @@
 #include "llvm/ADT/APFloat.h"
 #include "llvm/Support/Endian.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <vector>
@@ -18,11 +19,11 @@ using namespace llvm;
 using namespace qgemm;
 
 namespace {
-/// A binary floating-point type, stored in a `Word`.
-template <typename Word, APFloat::Semantics Kind>
+/// A binary floating-point type, stored in the low bits of a `Word`.
+template <typename Word, APFloat::Semantics Kind,
+          unsigned Bits = 8 * sizeof(Word)>
 struct Codec {
-  static constexpr unsigned bits = 8 * sizeof(Word);
-  static constexpr Word signBit = Word{1} << (bits - 1);
+  static constexpr Word signBit = Word{1} << (Bits - 1);
 
   static const fltSemantics &getSemantics() {
     return APFloat::EnumToSemantics(Kind);
@@ -35,15 +36,17 @@ struct Codec {
   static NumericLimits getLimits() {
     int precision =
         static_cast<int>(APFloat::semanticsPrecision(getSemantics()));
-    return {APFloat::getLargest(getSemantics()).convertToDouble(),
+    double largest = APFloat::getLargest(getSemantics()).convertToDouble();
+    return {-largest, largest,
             APFloat::getSmallest(getSemantics()).convertToDouble(),
             std::ldexp(1.0, -precision)};
   }
 
   static std::vector<float> tabulate() {
-    std::vector<float> table(size_t{1} << bits);
+    std::vector<float> table(size_t{1} << 8 * sizeof(Word));
     for (auto [code, value] : enumerate(table))
-      value = APFloat(getSemantics(), APInt(bits, code)).convertToFloat();
+      value = APFloat(getSemantics(), APInt(Bits, code % (size_t{1} << Bits)))
+                  .convertToFloat();
     return table;
   }
 
@@ -108,6 +111,58 @@ struct Codec {
     return count;
   }
 };
+
+/// E8M0: a float's exponent field alone.
+struct ExponentCodec : Codec<uint8_t, APFloat::S_Float8E8M0FNU> {
+  static NumericLimits getLimits() {
+    NumericLimits limits = Codec::getLimits();
+    limits.lowest = limits.smallest;
+    return limits;
+  }
+
+  static void encode(ArrayRef<float> values, uint8_t *bytes) {
+    constexpr int bias = 127;
+    for (float value : values) {
+      // The next power of two is nearer from 1.5 times this one.
+      int exponent = std::ilogb(static_cast<double>(value) * 4 / 3);
+      *bytes++ = std::clamp(exponent, -bias, bias) + bias;
+    }
+  }
+};
+
+/// An integer, in the low bits of a `Word` that is signed if it is.
+template <typename Word, unsigned Bits = 8 * sizeof(Word)>
+struct IntegerCodec {
+  static constexpr bool isSigned = std::is_signed_v<Word>;
+  static constexpr auto mask = static_cast<Word>(~uint64_t{0} >> (64 - Bits));
+
+  static NumericLimits getLimits() {
+    double count = std::ldexp(1.0, Bits);
+    double lowest = isSigned ? -count / 2 : 0;
+    return {lowest, lowest + count - 1, 1, 0};
+  }
+
+  static void decode(const uint8_t *bytes, MutableArrayRef<double> values) {
+    for (double &value : values) {
+      auto word = static_cast<std::make_unsigned_t<Word>>(
+          support::endian::readNext<Word>(bytes, endianness::little) & mask);
+      value = isSigned ? static_cast<double>(SignExtend64<Bits>(word))
+                       : static_cast<double>(word);
+    }
+  }
+
+  static void encode(ArrayRef<float> values, uint8_t *bytes) {
+    static const NumericLimits limits = getLimits();
+    for (double value : values) {
+      int64_t rounded =
+          std::llrint(std::clamp(value, limits.lowest, limits.largest));
+      support::endian::writeNext(bytes, static_cast<Word>(rounded & mask),
+                                 endianness::little);
+    }
+  }
+
+  static int64_t countNaNs(ArrayRef<uint8_t>) { return 0; }
+};
 } // namespace
 
 template <typename Action>
@@ -121,6 +176,22 @@ static auto withCodec(ElementType type, Action action) {
     return action(Codec<uint16_t, APFloat::S_BFloat>());
   case ElementType::F32:
     return action(Codec<uint32_t, APFloat::S_IEEEsingle>());
+  case ElementType::E2M1:
+    return action(Codec<uint8_t, APFloat::S_Float4E2M1FN, 4>());
+  case ElementType::E8M0:
+    return action(ExponentCodec());
+  case ElementType::U4:
+    return action(IntegerCodec<uint8_t, 4>());
+  case ElementType::S4:
+    return action(IntegerCodec<int8_t, 4>());
+  case ElementType::U8:
+    return action(IntegerCodec<uint8_t>());
+  case ElementType::S8:
+    return action(IntegerCodec<int8_t>());
+  case ElementType::I32:
+    return action(IntegerCodec<int32_t>());
+  case ElementType::I64:
+    return action(IntegerCodec<int64_t>());
   }
   llvm_unreachable("unknown element type");
 }

@@ -3,6 +3,8 @@
 #include "qgemm/Runner/DeviceOperands.h"
 
 #include "qgemm/Reference/Scalars.h"
+#include "qgemm/Support/Error.h"
+#include "qgemm/Support/HostMemory.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -25,9 +27,28 @@ Expected<DeviceBuffer> DeviceBuffer::create(Device &device, size_t bytes,
   return buffer;
 }
 
+Expected<PackedWeight> qgemm::packWeight(const Operands &operands) {
+  const Problem &problem = operands.problem;
+  if (Error error = checkHostMemory(
+          PackedLayout(problem.getPacked(), Operand::B, 1).getBytes(),
+          "the packed weight"))
+    return error;
+  StoredWeight weight;
+  for (Operand operand : problem.getOperands())
+    if (isWeight(operand))
+      weight[operand] =
+          viewPlain(problem, operand, operands[operand].getBytes());
+  return toExpected(packWeight(problem, weight));
+}
+
 Expected<DeviceOperands> DeviceOperands::upload(Device &device,
                                                 const Operands &operands) {
-  const Problem &problem = operands.problem;
+  PackedWeight packed;
+  if (operands.problem.needsPacking())
+    if (Error error = packWeight(operands).moveInto(packed))
+      return error;
+
+  Problem problem = operands.problem.getPacked();
   DeviceOperands placed;
   placed.device = &device;
   placed.problem = problem;
@@ -47,7 +68,10 @@ Expected<DeviceOperands> DeviceOperands::upload(Device &device,
     placed.buffers.push_back(std::move(*buffer));
     if (operand == Operand::Out || address == 0)
       continue;
-    if (Error error = device.write(address, operands[operand].getBytes()))
+    ArrayRef<uint8_t> bytes = operands[operand].getBytes();
+    if (packed.buffers.contains(operand))
+      bytes = packed.buffers[operand];
+    if (Error error = device.write(address, bytes))
       return error;
   }
   return placed;

@@ -4,6 +4,7 @@ endif()
 
 qgemm_add_library(QGemmTools
   SOURCES CompileTool.cpp ProblemFlags.cpp Report.cpp RunTool.cpp Tool.cpp
+    VariantFlags.cpp
   LINK QGemmRunner QGemmSimulator)
 set_source_files_properties(Tool.cpp PROPERTIES
   COMPILE_DEFINITIONS QGEMM_VERSION="${PROJECT_VERSION}")

@@ -16,17 +16,19 @@ using cl::value_desc;
 ProblemFlags::ProblemFlags()
     : file(cl::Positional, desc("[FILE.mlir]")),
       scheme("scheme", value_desc("name"),
-             desc("A named set of formats: fp8-block or fp8")),
+             desc("A named set of formats, such as fp8-block or w4a16")),
       m("m", value_desc("M"), cl::init(128),
         desc("Rows of activations, which the schedule is chosen for (128)")),
-      n("n", value_desc("N"), desc("With --scheme: output channels")),
-      k("k", value_desc("K"), desc("With --scheme: the length of the sum")),
-      outDtype("out-dtype", cl::init(ElementType::BF16),
-               desc("With --scheme: the output's type"),
-               cl::values(
-                   clEnumValN(ElementType::BF16, "bf16", "bfloat16 (default)"),
-                   clEnumValN(ElementType::F16, "f16", "half precision"),
-                   clEnumValN(ElementType::F32, "f32", "single precision"))),
+      n("n", value_desc("N"),
+        desc("With --scheme: the weight's rows, or output channels")),
+      k("k", value_desc("K"), desc("With --scheme: the weight's columns")),
+      outDtype(
+          "out-dtype",
+          desc("With --scheme: the output's type (that of 16-bit activations, "
+               "or else bf16)"),
+          cl::values(clEnumValN(ElementType::BF16, "bf16", "bfloat16"),
+                     clEnumValN(ElementType::F16, "f16", "half precision"),
+                     clEnumValN(ElementType::F32, "f32", "single precision"))),
       bias("bias", desc("With --scheme: add a bias of the output's type")),
       fastAccumulation("fast-accumulation",
                        desc("With --scheme or --inputs: never promote sums to "
@@ -61,6 +63,8 @@ Error ProblemFlags::checkCombination() const {
       return makeInputError("{0}{1} goes only with {2}",
                             flag.ArgStr.size() == 1 ? "-" : "--", flag.ArgStr,
                             partner);
+  if (const cl::Option *flag = variant.findGiven(); flag && !scheme.isGiven())
+    return makeInputError("--{0} goes only with --scheme", flag->ArgStr);
   return Error::success();
 }
 
@@ -89,11 +93,17 @@ Error ProblemFlags::resolveScheme(Request &request) const {
     return formats.takeError();
   if (!n.isGiven() || !k.isGiven())
     return makeInputError("--scheme needs both -n and -k");
-  if (Error error = toError(checkSizes(m, n, k)))
+  if (Error error = toError(checkSizes(0, n, k)))
     return error;
+  Expected<Variant> changes = variant.resolve(**formats);
+  if (!changes)
+    return changes.takeError();
   request.m = m;
-  Problem &problem = request.problem = (*formats)->getProblem(n, k);
-  problem.output = outDtype;
+  Problem &problem = request.problem = (*formats)->getProblem(n, k, *changes);
+  if (Error error = toError(checkSizes(m, problem.n, problem.k)))
+    return error;
+  if (outDtype.isGiven())
+    problem.output = outDtype;
   if (bias)
     problem.bias = problem.output;
   problem.fastAccumulation = fastAccumulation;

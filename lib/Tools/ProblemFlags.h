@@ -3,6 +3,8 @@
 #ifndef QGEMM_TOOLS_PROBLEMFLAGS_H
 #define QGEMM_TOOLS_PROBLEMFLAGS_H
 
+#include "VariantFlags.h"
+
 #include "qgemm/Reference/Operands.h"
 #include "qgemm/Target/Compiler.h"
 #include "qgemm/Tools/Tool.h"
@@ -41,6 +43,7 @@ private:
   NumberFlag<int64_t> m;
   NumberFlag<int64_t> n;
   NumberFlag<int64_t> k;
+  VariantFlags variant;
   Flag<ElementType> outDtype;
   Flag<bool> bias;
   Flag<bool> fastAccumulation;

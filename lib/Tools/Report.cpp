@@ -16,12 +16,21 @@ static std::string describe(const BlockAxis &axis) {
 
 static std::string describe(const Format &format) {
   std::string text(getName(format.codes));
-  for (const std::optional<Scale> &scale : {format.scale, format.outerScale})
+  auto append = [&](char sign, const std::optional<Scale> &scale) {
     if (scale)
-      text += formatv(" * {0} per {1} x {2}", getName(scale->type),
+      text += formatv(" {0} {1} per {2} x {3}", sign, getName(scale->type),
                       describe(scale->blocking.rows),
                       describe(scale->blocking.columns));
-  return text;
+  };
+  append('-', format.zero);
+  if (format.zero)
+    text = "(" + text + ")";
+  append('*', format.scale);
+  append('+', format.offset);
+  if (format.offset && format.outerScale)
+    text = "(" + text + ")";
+  append('*', format.outerScale);
+  return format.hasGroupIndex ? text + ", act-order" : text;
 }
 
 static StringRef getLimitName(const Throughput &throughput) {
@@ -45,8 +54,10 @@ std::string Report::formatText() const {
     text += formatv("{0,-9} {1}\n", label, value);
   };
   addLine("problem",
-          formatv("M = {0}, N = {1}, K = {2}, {3} output{4}{5}", m, problem.n,
-                  problem.k, getName(problem.output),
+          formatv("M = {0}, N = {1}, K = {2}, {3} output{4}{5}{6}", m,
+                  problem.getWeightRows(), problem.getWeightColumns(),
+                  getName(problem.output),
+                  problem.transposed ? ", transposed" : "",
                   problem.bias ? ", bias" : "",
                   problem.fastAccumulation ? ", fast accumulation" : ""));
   addLine("formats", formatv("A = {0}, B = {1}", describe(problem.a),
@@ -77,8 +88,9 @@ std::string Report::formatJson() const {
                         {"cold_weights", timing->coldWeights}};
   json::Value report = json::Object{
       {"m", m},
-      {"n", problem.n},
-      {"k", problem.k},
+      {"n", problem.getWeightRows()},
+      {"k", problem.getWeightColumns()},
+      {"transposed", problem.transposed},
       {"out_dtype", StringRef(getName(problem.output))},
       {"schedule", schedule},
       {"device", device},

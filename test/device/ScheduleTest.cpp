@@ -93,8 +93,9 @@ class ChosenKernels : public testing::TestWithParam<const char *> {};
 TEST_P(ChosenKernels, NeitherSpillNorSerialise) {
   if (!findPtxas())
     GTEST_SKIP() << "needs ptxas";
-  std::vector<bench::Trial> suite = bench::getDefaultSuite();
-  bench::KernelQueue kernels(*findScheme(GetParam()), suite);
+  std::vector<bench::Trial> suite =
+      bench::getStandardSuite(take(bench::Subject::parse(GetParam())));
+  bench::KernelQueue kernels(suite);
   for (auto [index, trial] : enumerate(suite)) {
     const bench::KernelQueue::Entry &entry = kernels.get(index);
     SCOPED_TRACE(formatv("-m {0} -n {1} -k {2} --schedule '{3}'", trial.shape.m,

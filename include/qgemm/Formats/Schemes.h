@@ -10,12 +10,40 @@
 
 namespace qgemm {
 
+/// How integer codes are centred.
+enum class ZeroPoint : uint8_t {
+  /// They are signed.
+  None,
+  /// They are unsigned, less a zero of their own type (GPTQ, AWQ).
+  Integer,
+  /// They are unsigned, less a float (HQQ).
+  Float,
+  /// They are signed, and a float is added after scaling (tinygemm).
+  Offset,
+};
+
+/// Changes to a weight-only scheme. What is not set stays as it is.
+struct Variant {
+  /// The output, and scales that had the activations' type, follow it.
+  std::optional<ElementType> activations = std::nullopt;
+  /// Float zeros and offsets follow it.
+  std::optional<ElementType> scaleType = std::nullopt;
+  /// The weights that share a scale, and a zero or an offset.
+  std::optional<Blocking> blocking = std::nullopt;
+  ZeroPoint zeroPoint = ZeroPoint::None;
+  bool actOrder = false;
+  bool transposed = false;
+};
+
 struct Scheme {
   std::string_view name;
   Format a;
   Format b;
 
-  Problem getProblem(int64_t n, int64_t k) const;
+  /// The product with a weight of that shape, which is N x K unless it is
+  /// transposed.
+  Problem getProblem(int64_t rows, int64_t columns,
+                     const Variant &variant = {}) const;
 };
 
 std::span<const Scheme> getSchemes();
@@ -27,6 +55,12 @@ const Scheme *findScheme(std::string_view name);
 inline constexpr Blocking perTensor{};
 /// One scale for each token of A, or for each channel of B.
 inline constexpr Blocking perRow{.rows = {1}, .columns = {}};
+/// One scale for each `size` columns of a row.
+constexpr Blocking perGroup(int64_t size) {
+  return {.rows = {1}, .columns = {size}};
+}
+/// One scale for each 128 x 128 block.
+inline constexpr Blocking perBlock{.rows = {128}, .columns = {128}};
 
 } // namespace qgemm
 

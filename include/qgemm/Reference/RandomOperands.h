@@ -1,8 +1,8 @@
 //===- RandomOperands.h - Seeded operands -----------------------*- C++ -*-===//
 //
-// Gaussian values, quantised by each block's largest magnitude as models are: a
-// card's speed depends on the bits that it multiplies. Each scale then gets a
-// random gain, so that using a neighbour's shows. Outputs are near 1 in size.
+// Gaussian values, quantised by each block's extremes as models are: a card's
+// speed depends on the bits that it multiplies. Each block then gets a random
+// gain, so that using a neighbour's scale shows. Outputs are near 1 in size.
 //
 //===----------------------------------------------------------------------===//
 

@@ -1,7 +1,8 @@
 //===- Reference.h - The product in double precision ------------*- C++ -*-===//
 //
-// Multiplies the exactly dequantised operands. It knows nothing of tiles or
-// schedules, so it cannot share a mistake with the compiler.
+// Multiplies the exactly dequantised operands. It knows nothing of tiles,
+// schedules or packing, so it cannot share a mistake with the compiler or the
+// repacker.
 //
 //===----------------------------------------------------------------------===//
 
@@ -13,6 +14,10 @@
 #include <vector>
 
 namespace qgemm {
+
+/// Dequantises part of a row of B, from column `first` on.
+void readWeights(const Operands &operands, int64_t row, int64_t first,
+                 llvm::MutableArrayRef<double> values);
 
 /// The output at the crossings of some of its rows and columns.
 struct Reference {

@@ -11,10 +11,11 @@
 
 namespace qgemm {
 
-/// A byte that, repeated, is a NaN in every element type.
+/// A byte that, repeated, is a NaN in every type of output.
 inline constexpr uint8_t poisonByte = 0xFF;
 
 struct NumericLimits {
+  double lowest;
   double largest;
   /// The least value above zero.
   double smallest;
@@ -29,9 +30,10 @@ void decode(ElementType type, const uint8_t *bytes,
             llvm::MutableArrayRef<double> values);
 
 /// Rounds to nearest, ties to even. Finite values only; those out of range
-/// saturate.
+/// saturate. E8M0 has no zero, and takes the least value instead.
 void encode(ElementType type, llvm::ArrayRef<float> values, uint8_t *bytes);
 
+/// `type` is a float of at least 8 bits, with a sign.
 int64_t countNaNs(ElementType type, llvm::ArrayRef<uint8_t> bytes);
 
 } // namespace qgemm

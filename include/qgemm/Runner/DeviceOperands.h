@@ -3,6 +3,7 @@
 #ifndef QGEMM_RUNNER_DEVICEOPERANDS_H
 #define QGEMM_RUNNER_DEVICEOPERANDS_H
 
+#include "qgemm/Layout/Repack.h"
 #include "qgemm/Reference/Check.h"
 #include "qgemm/Runner/Device.h"
 
@@ -25,13 +26,18 @@ private:
   uint64_t address = 0;
 };
 
+/// The weight of `operands`, whose problem needs packing, as kernels take it.
+llvm::Expected<PackedWeight> packWeight(const Operands &operands);
+
 /// Each operand, and the output, in a buffer of exactly its size.
 class DeviceOperands {
 public:
+  /// Packs the weight, if kernels take it packed.
   static llvm::Expected<DeviceOperands> upload(Device &device,
                                                const Operands &operands);
 
   Device &getDevice() const { return *device; }
+  /// As the buffers hold it: packed, if it needs to be.
   const Problem &getProblem() const { return problem; }
   const LaunchArguments &getArguments() const { return arguments; }
   /// The host's copy of the output. Each read overwrites it.

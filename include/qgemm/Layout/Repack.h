@@ -1,0 +1,49 @@
+//===- Repack.h - Packing a weight, and unpacking it ------------*- C++ -*-===//
+//
+// Takes a weight in any `BitLayout` to the storage of `Problem::getPacked`, in
+// one pass. Like the runtime, it uses neither LLVM nor MLIR.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QGEMM_LAYOUT_REPACK_H
+#define QGEMM_LAYOUT_REPACK_H
+
+#include "qgemm/Formats/Problem.h"
+#include "qgemm/Layout/BitLayout.h"
+#include "qgemm/Runtime/Result.h"
+
+#include <map>
+#include <string>
+
+namespace qgemm {
+
+/// B and the operands that belong to it. A scale, a zero or an offset has a row
+/// for each block of B's rows, however the problem says that it is stored.
+using StoredWeight = std::map<Operand, StoredMatrix>;
+
+/// The same operands, each in the smallest buffer that its problem allows.
+using WeightBuffers = std::map<Operand, std::vector<uint8_t>>;
+
+struct PackedWeight {
+  /// The name of the order that the codes are in.
+  std::string layout;
+  /// As `problem.getPacked()` takes them, whether or not it is transposed.
+  WeightBuffers buffers;
+};
+
+/// Describes `bytes` that hold `operand` as `problem` itself stores it.
+StoredMatrix viewPlain(const Problem &problem, Operand operand,
+                       std::span<const uint8_t> bytes);
+
+/// `problem` needs packing. Refuses an operand that is missing or too short,
+/// and a group index that does not give each group its size.
+Result<PackedWeight> packWeight(const Problem &problem,
+                                const StoredWeight &weight);
+
+/// The inverse, to buffers as `problem` itself stores them.
+Result<WeightBuffers> unpackWeight(const Problem &problem,
+                                   const PackedWeight &packed);
+
+} // namespace qgemm
+
+#endif // QGEMM_LAYOUT_REPACK_H

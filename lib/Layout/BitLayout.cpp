@@ -1,0 +1,75 @@
+//===- BitLayout.cpp - Where a stored matrix's elements lie ---------------===//
+
+#include "qgemm/Layout/BitLayout.h"
+
+#include <algorithm>
+#include <bit>
+#include <cassert>
+#include <cstring>
+#include <utility>
+
+using namespace qgemm;
+
+static_assert(std::endian::native == std::endian::little);
+
+static constexpr int wordBits = 32;
+
+int64_t BitLayout::Axis::locate(int64_t index) const {
+  int64_t bit = 0;
+  for (const Digit &digit : std::span(digits).first(digits.size() - 1)) {
+    bit += index % digit.radix * digit.stride;
+    index /= digit.radix;
+  }
+  return bit + index * digits.back().stride;
+}
+
+std::vector<int64_t> BitLayout::Axis::tabulate(int64_t extent) const {
+  std::vector<int64_t> table(extent);
+  for (int64_t index = 0; index < extent; ++index)
+    table[index] = locate(index);
+  return table;
+}
+
+BitLayout BitLayout::transpose() const {
+  BitLayout result = *this;
+  std::swap(result.rows, result.columns);
+  return result;
+}
+
+bool StoredMatrix::holds(int64_t rows, int64_t columns) const {
+  auto [top, bottom] = std::ranges::minmax(layout.rows.tabulate(rows));
+  auto [left, right] = std::ranges::minmax(layout.columns.tabulate(columns));
+  int unit = layout.wordBias != 0 ? wordBits : layout.bits;
+  int64_t lastUnit = (layout.firstBit + bottom + right) / unit;
+  return layout.firstBit + top + left >= 0 &&
+         (lastUnit + 1) * unit <= 8 * std::ssize(bytes);
+}
+
+uint32_t StoredMatrix::read(int64_t bit) const {
+  bit += layout.firstBit;
+  auto first = static_cast<size_t>(bit / wordBits) * sizeof(uint32_t);
+  uint32_t word = 0;
+  if (first + sizeof(word) <= bytes.size())
+    std::memcpy(&word, &bytes[first], sizeof(word));
+  else
+    std::memcpy(&word, &bytes[first], bytes.size() - first);
+  uint32_t element = (word + layout.wordBias) >> bit % wordBits &
+                     ~uint32_t{0} >> (wordBits - layout.bits);
+  return layout.offsetBinary ? element ^ 1U << (layout.bits - 1) : element;
+}
+
+void StoredMatrix::copyTo(std::span<uint8_t> target, int64_t rowStride,
+                          int64_t rows, int64_t columns) const {
+  int64_t width = (layout.bits + 7) / 8;
+  assert((rows - 1) * rowStride + columns * width <= std::ssize(target));
+  std::vector<int64_t> columnBits = layout.columns.tabulate(columns);
+  for (int64_t row = 0; row < rows; ++row) {
+    int64_t rowBit = layout.rows.locate(row);
+    uint8_t *next = &target[row * rowStride];
+    for (int64_t columnBit : columnBits) {
+      uint32_t element = read(rowBit + columnBit);
+      for (int64_t byte = 0; byte < width; ++byte, element >>= 8)
+        *next++ = static_cast<uint8_t>(element);
+    }
+  }
+}

@@ -1,0 +1,33 @@
+//===- Squares.h - Codes to and from FragmentOrder --------------*- C++ -*-===//
+
+#ifndef QGEMM_LAYOUT_SQUARES_H
+#define QGEMM_LAYOUT_SQUARES_H
+
+#include "qgemm/Layout/BitLayout.h"
+
+namespace qgemm {
+
+/// Which codes a packed weight holds.
+struct SquareGrid {
+  /// The width of a code: 4 or 8.
+  int bits;
+  int64_t rows;
+  /// The zero columns that come first.
+  int padding;
+  /// The column that each one after them comes from.
+  std::span<const int32_t> columns;
+  /// In bytes, from one row of squares to the next.
+  int64_t stride;
+};
+
+/// Writes every byte of `packed`. A large weight takes several threads.
+void packSquares(const SquareGrid &grid, const StoredMatrix &codes,
+                 std::span<uint8_t> packed);
+
+/// Gives each code a byte, in rows that are `rowStride` apart.
+void unpackSquares(const SquareGrid &grid, std::span<const uint8_t> packed,
+                   std::span<uint8_t> codes, int64_t rowStride);
+
+} // namespace qgemm
+
+#endif // QGEMM_LAYOUT_SQUARES_H
