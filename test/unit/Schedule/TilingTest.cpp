@@ -22,14 +22,14 @@ TEST(Tiling, TilesOfKLineUpWithTheBlocksOfAShard) {
   EXPECT_EQ(getKShift(shard), 72);
   EXPECT_EQ(countKSteps(shard, 128), 5);
   EXPECT_EQ(getTileAlignment(shard, Operand::A), 8);
-  EXPECT_EQ(getScaleTile(shard, {}, Operand::BScale).segments, 1);
+  EXPECT_EQ(getFactorTile(shard, {}, Operand::BScale).segments, 1);
 }
 
 TEST(Tiling, NoBlockBoundaryCutsAnEntry) {
   for (int origin : {0, 8, 64, 127}) {
     for (int side = 8; side <= hopper::maxTileSide; side += 8) {
-      ScaleTile tile =
-          getScaleTile(getShard(origin, 0), {.tileN = side}, Operand::BScale);
+      FactorTile tile =
+          getFactorTile(getShard(origin, 0), {.tileN = side}, Operand::BScale);
       ASSERT_EQ(tile.entries * tile.rowStep, side);
       for (int row = 0; row < 512; row += tile.rowStep)
         ASSERT_EQ((origin + row) / 128, (origin + row + tile.rowStep - 1) / 128)
@@ -40,10 +40,10 @@ TEST(Tiling, NoBlockBoundaryCutsAnEntry) {
 
 TEST(Tiling, OnlyAlignedColumnMajorScalesAreABox) {
   Problem problem = getShard(0, 0);
-  EXPECT_TRUE(getScaleTile(problem, {}, Operand::AScale).isBox);
-  EXPECT_FALSE(getScaleTile(problem, {}, Operand::BScale).isBox);
+  EXPECT_TRUE(getFactorTile(problem, {}, Operand::AScale).isBox);
+  EXPECT_FALSE(getFactorTile(problem, {}, Operand::BScale).isBox);
   problem.alignments[static_cast<size_t>(Operand::AScale)] = 4;
-  EXPECT_FALSE(getScaleTile(problem, {}, Operand::AScale).isBox);
+  EXPECT_FALSE(getFactorTile(problem, {}, Operand::AScale).isBox);
 }
 
 TEST(Tiling, AStoreIsASwizzlePatternOrTheWholeFragment) {
