@@ -11,7 +11,7 @@ static void compare(const std::shared_ptr<const Compilation> &kernel,
                     const Operands &operands) {
   ASSERT_VALUE(simulated, runKernel(*createSimulator(), kernel, operands));
   ASSERT_VALUE(real, runKernel(getDevice(), kernel, operands));
-  EXPECT_TRUE(haveSameBits(simulated, real));
+  EXPECT_TRUE(haveSameBits(simulated, real)) << "the GPU's output is " << (isCorrect(operands, real) ? "within" : "outside") << " the bound";
 }
 
 namespace {

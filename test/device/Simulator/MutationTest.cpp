@@ -38,6 +38,8 @@ static std::vector<GoodKernel> listGoodKernels() {
   const std::string finalWait = "qthread.cp_async.wait";
   // Before the release of a slot that only wgmma has read.
   const std::string codesRelease = "qthread.sync";
+  // One that only lets ptxas reuse the registers of decoded weights.
+  const std::string registerWait = "qthread.wgmma.wait";
   // The second in a row, with no register touched since the first.
   const std::string secondFence = "qthread.wgmma.fence";
 
@@ -74,6 +76,7 @@ static std::vector<GoodKernel> listGoodKernels() {
        "multicast = none, store_buffers = 0",
        {consumerWait, secondFence}},
       {"UnalignedCodes", block(32, 388), 128, plain, {consumerWait, finalWait}},
+      {"DecodedWeights", findScheme("w4a16")->getProblem(64, 384), 32, "tile = [16, 64, 128], split_k = 1, multicast = none, store_buffers = 0", {consumerWait, registerWait}},
       {"RowMajorScales", rowMajor, 128, plain, {consumerWait}},
       {"EpilogueScales", biased, 320, plain, {consumerWait, codesRelease}}};
 }

@@ -71,7 +71,7 @@ static Format drawFormat(Dice &dice, std::initializer_list<int64_t> rowSizes,
   return format;
 }
 
-static Problem drawProblem(Dice &dice) {
+static Problem drawFp8Problem(Dice &dice) {
   Problem problem;
   problem.n = drawExtent(dice, 400);
   problem.k = drawExtent(dice, 1200);
@@ -80,13 +80,40 @@ static Problem drawProblem(Dice &dice) {
       drawFormat(dice, {1, 1, 1, 1, 128, BlockAxis::whole}, changesAlongK);
   problem.b =
       drawFormat(dice, {128, 128, 128, 64, 1, BlockAxis::whole}, changesAlongK);
+  problem.fastAccumulation = !changesAlongK && dice.oneIn(3);
+  return problem;
+}
+
+/// Some variant of a scheme with 16-bit activations.
+static Problem drawWideProblem(Dice &dice) {
+  const Scheme &scheme = *findScheme(dice.pick({"w4a16", "w4a16", "w8a16", "w8a16-fp8", "nvfp4-a16", "mxfp4-a16", "f16", "bf16"}));
+  Variant variant{.transposed = dice.oneIn(4)};
+  if (scheme.b.scale)
+    variant.activations = dice.pick({ElementType::F16, ElementType::BF16});
+  if (scheme.b.scale && scheme.b.codes != ElementType::E2M1) {
+    if (dice.oneIn(3))
+      variant.scaleType = drawFloatType(dice);
+    variant.blocking = Blocking{drawAxis(dice, {1, 1, 1, 1, 128, BlockAxis::whole}, 1),
+        drawAxis(dice, {128, 128, 64, 32, 16, 256, BlockAxis::whole}, 16)};
+  }
+  if (isInteger(scheme.b.codes)) {
+    using enum ZeroPoint;
+    variant.zeroPoint = dice.pick({None, Integer, Float, Offset});
+    BlockAxis groups = variant.blocking->columns;
+    variant.actOrder = !groups.isWhole() && groups.origin == 0 && dice.oneIn(4);
+  }
+  int64_t rows = drawExtent(dice, 400);
+  return scheme.getProblem(rows, drawExtent(dice, 800), variant);
+}
+
+static Problem drawProblem(Dice &dice) {
+  Problem problem = dice.oneIn(2) ? drawFp8Problem(dice) : drawWideProblem(dice);
   if (dice.oneIn(3))
     problem.bias = drawFloatType(dice);
   problem.output = drawFloatType(dice);
-  problem.fastAccumulation = !changesAlongK && dice.oneIn(3);
   problem.constantWeights = dice.oneIn(2);
   for (Operand operand : problem.getOperands())
-    if (dice.oneIn(8))
+    if (dice.oneIn(8) && !(problem.needsPacking() && isWeight(operand)))
       problem.alignments[static_cast<size_t>(operand)] =
           std::max(dice.pick({1, 4, 16}),
                    getByteWidth(problem.getStorage(operand, 1).type));
@@ -94,7 +121,7 @@ static Problem drawProblem(Dice &dice) {
 }
 
 /// Some of the knobs for which the search would try only one value.
-static std::string drawKnobs(Dice &dice) {
+static std::string drawKnobs(Dice &dice, const Problem &problem) {
   std::vector<std::string> knobs;
   auto sometimes = [&](const char *name, auto value) {
     if (dice.oneIn(2))
@@ -102,6 +129,7 @@ static std::string drawKnobs(Dice &dice) {
   };
   sometimes("stages", dice.pick({2, 3}));
   sometimes("band", dice.pick({1, 2, 3}));
+  if (problem.a.codes == ElementType::E4M3)
   sometimes("promote", dice.pick({32, 64, 128, 128}));
   sometimes("stream", true);
   return llvm::join(knobs, ", ");
@@ -113,7 +141,7 @@ static Expected<Trial> drawTrial(uint64_t seed) {
       .problem = drawProblem(dice), .m = drawExtent(dice, 300), .options = {}};
   // A kernel must be right for an M that it was not chosen for.
   trial.options.expectedM = dice.oneIn(4) ? drawExtent(dice, 1000) : trial.m;
-  trial.options.schedule = drawKnobs(dice);
+  trial.options.schedule = drawKnobs(dice, trial.problem);
   Expected<std::vector<std::string>> schedules =
       rankSchedules(trial.problem, trial.options);
   if (!schedules)
