@@ -11,7 +11,9 @@ static void compare(const std::shared_ptr<const Compilation> &kernel,
                     const Operands &operands) {
   ASSERT_VALUE(simulated, runKernel(*createSimulator(), kernel, operands));
   ASSERT_VALUE(real, runKernel(getDevice(), kernel, operands));
-  EXPECT_TRUE(haveSameBits(simulated, real)) << "the GPU's output is " << (isCorrect(operands, real) ? "within" : "outside") << " the bound";
+  EXPECT_TRUE(haveSameBits(simulated, real))
+      << "the GPU's output is "
+      << (isCorrect(operands, real) ? "within" : "outside") << " the bound";
 }
 
 namespace {

@@ -76,7 +76,11 @@ static std::vector<GoodKernel> listGoodKernels() {
        "multicast = none, store_buffers = 0",
        {consumerWait, secondFence}},
       {"UnalignedCodes", block(32, 388), 128, plain, {consumerWait, finalWait}},
-      {"DecodedWeights", findScheme("w4a16")->getProblem(64, 384), 32, "tile = [16, 64, 128], split_k = 1, multicast = none, store_buffers = 0", {consumerWait, registerWait}},
+      {"DecodedWeights",
+       findScheme("w4a16")->getProblem(64, 384),
+       32,
+       "tile = [16, 64, 128], split_k = 1, multicast = none, store_buffers = 0",
+       {consumerWait, registerWait}},
       {"RowMajorScales", rowMajor, 128, plain, {consumerWait}},
       {"EpilogueScales", biased, 320, plain, {consumerWait, codesRelease}}};
 }

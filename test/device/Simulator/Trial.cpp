@@ -86,14 +86,17 @@ static Problem drawFp8Problem(Dice &dice) {
 
 /// Some variant of a scheme with 16-bit activations.
 static Problem drawWideProblem(Dice &dice) {
-  const Scheme &scheme = *findScheme(dice.pick({"w4a16", "w4a16", "w8a16", "w8a16-fp8", "nvfp4-a16", "mxfp4-a16", "f16", "bf16"}));
+  const Scheme &scheme =
+      *findScheme(dice.pick({"w4a16", "w4a16", "w8a16", "w8a16-fp8",
+                             "nvfp4-a16", "mxfp4-a16", "f16", "bf16"}));
   Variant variant{.transposed = dice.oneIn(4)};
   if (scheme.b.scale)
     variant.activations = dice.pick({ElementType::F16, ElementType::BF16});
   if (scheme.b.scale && scheme.b.codes != ElementType::E2M1) {
     if (dice.oneIn(3))
       variant.scaleType = drawFloatType(dice);
-    variant.blocking = Blocking{drawAxis(dice, {1, 1, 1, 1, 128, BlockAxis::whole}, 1),
+    variant.blocking = Blocking{
+        drawAxis(dice, {1, 1, 1, 1, 128, BlockAxis::whole}, 1),
         drawAxis(dice, {128, 128, 64, 32, 16, 256, BlockAxis::whole}, 16)};
   }
   if (isInteger(scheme.b.codes)) {
@@ -107,7 +110,8 @@ static Problem drawWideProblem(Dice &dice) {
 }
 
 static Problem drawProblem(Dice &dice) {
-  Problem problem = dice.oneIn(2) ? drawFp8Problem(dice) : drawWideProblem(dice);
+  Problem problem =
+      dice.oneIn(2) ? drawFp8Problem(dice) : drawWideProblem(dice);
   if (dice.oneIn(3))
     problem.bias = drawFloatType(dice);
   problem.output = drawFloatType(dice);
@@ -130,7 +134,7 @@ static std::string drawKnobs(Dice &dice, const Problem &problem) {
   sometimes("stages", dice.pick({2, 3}));
   sometimes("band", dice.pick({1, 2, 3}));
   if (problem.a.codes == ElementType::E4M3)
-  sometimes("promote", dice.pick({32, 64, 128, 128}));
+    sometimes("promote", dice.pick({32, 64, 128, 128}));
   sometimes("stream", true);
   return llvm::join(knobs, ", ");
 }
