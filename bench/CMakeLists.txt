@@ -12,3 +12,6 @@ set_source_files_properties(Benchmark.cpp PROPERTIES
 
 add_executable(qgemm-compile-time CompileTime.cpp)
 target_link_libraries(qgemm-compile-time PRIVATE QGemmBench)
+
+add_executable(qgemm-repack-time RepackTime.cpp)
+target_link_libraries(qgemm-repack-time PRIVATE QGemmLayout QGemmReference)

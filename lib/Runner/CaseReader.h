@@ -1,0 +1,80 @@
+//===- CaseReader.h - From a file's tensors to operands ---------*- C++ -*-===//
+//
+// A case is read in two steps: the problem is worked out from the tensors'
+// types and shapes, and only when all of them fit it are their bytes copied.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QGEMM_RUNNER_CASEREADER_H
+#define QGEMM_RUNNER_CASEREADER_H
+
+#include "qgemm/Layout/BitLayout.h"
+#include "qgemm/Reference/Operands.h"
+#include "qgemm/Support/Safetensors.h"
+
+#include <functional>
+
+namespace qgemm {
+
+/// As safetensors spells it.
+std::string getDtype(ElementType type);
+
+class CaseReader {
+public:
+  using Shape = llvm::SmallVector<int64_t, 4>;
+  static constexpr std::array floatTypes{ElementType::F32, ElementType::BF16,
+                                         ElementType::F16};
+
+  /// The tensor that an operand comes from.
+  struct Origin {
+    std::string name;
+    const Tensor *tensor = nullptr;
+    /// Fills the operand. Without it, the tensor is stored as the operand is,
+    /// perhaps with longer rows.
+    std::function<llvm::Error(const Matrix &)> convert;
+  };
+
+  explicit CaseReader(const Safetensors &file) : file(file) {}
+
+  /// Takes the tensor `name` for `operand`, if it exists.
+  bool find(Operand operand, const llvm::Twine &name);
+  /// Takes the first of `names` that exists.
+  llvm::Error require(Operand operand, llvm::ArrayRef<llvm::StringRef> names);
+  Origin &getOrigin(Operand operand) {
+    return origins[static_cast<size_t>(operand)];
+  }
+  const Shape &getShape(Operand operand) {
+    return getOrigin(operand).tensor->shape;
+  }
+  /// Says where in its tensor the operand's elements lie.
+  void setLayout(Operand operand, BitLayout layout);
+
+  llvm::Error expectRank(Operand operand, size_t rank);
+  llvm::Error expectShape(Operand operand, llvm::ArrayRef<Shape> allowed);
+  llvm::Expected<ElementType> getType(Operand operand,
+                                      llvm::ArrayRef<ElementType> allowed);
+  std::optional<llvm::StringRef> getMetadata(llvm::StringRef key) const;
+
+  /// Reads the output's type and the bias, once the sizes are known.
+  llvm::Error describeOutput();
+
+  llvm::Expected<Operands> copy();
+
+  Problem problem;
+  int64_t m = 0;
+
+private:
+  const Safetensors &file;
+  std::array<Origin, operandKinds> origins;
+};
+
+// Each operation's function sets the problem, M and the operands' origins.
+llvm::Error describeBlockGemm(CaseReader &reader);
+llvm::Error describeRowGemm(CaseReader &reader);
+llvm::Error describeFp8WeightOnly(CaseReader &reader);
+llvm::Error describeHqq(CaseReader &reader);
+llvm::Error describeTinygemm(CaseReader &reader);
+
+} // namespace qgemm
+
+#endif // QGEMM_RUNNER_CASEREADER_H
