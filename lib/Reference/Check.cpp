@@ -43,14 +43,20 @@ static int countWeightRoundings(const Problem &problem) {
          (b.offset || changesAlongSum(b.scale)) + changesAlongSum(b.outerScale);
 }
 
+static double getDecodingError(const Problem &problem) {
+  // The roundings are independent, so they add in squares. That holds on
+  // average, from which a short row strays further.
+  return getLimits(problem.a.codes).roundoff *
+         std::sqrt(countWeightRoundings(problem)) *
+         (1 + 1 / std::sqrt(problem.n));
+}
+
 double qgemm::getErrorBound(const Problem &problem) {
   constexpr double loosest = 8e-3;
-  // Weights' roundings are independent, so they add in squares.
-  double beforeOutput = problem.a.codes == ElementType::E4M3
-                            ? getFp8SumError(problem)
-                            : getWideSumError(problem) +
-                                  getLimits(problem.a.codes).roundoff *
-                                      std::sqrt(countWeightRoundings(problem));
+  double beforeOutput =
+      problem.a.codes == ElementType::E4M3
+          ? getFp8SumError(problem)
+          : getWideSumError(problem) + getDecodingError(problem);
   return std::min(loosest, getLimits(problem.output).roundoff + beforeOutput);
 }
 

@@ -2,9 +2,14 @@
 
 #include "Harness.h"
 
+#include "qgemm/Reference/Scalars.h"
 #include "qgemm/Runner/GpuDevice.h"
 #include "qgemm/Simulator/Simulator.h"
 #include "qgemm/Support/Error.h"
+
+#include "llvm/Support/Endian.h"
+
+#include <cmath>
 
 using namespace llvm;
 using namespace qgemm;
@@ -86,6 +91,16 @@ Expected<Matrix> test::run(const Operands &operands) {
   return run(**kernel, operands);
 }
 
+Matrix test::readBack(const DeviceOperands &placed, Operand operand) {
+  const LaunchArguments &arguments = placed.getArguments();
+  Matrix matrix =
+      take(Matrix::create(placed.getProblem(), operand, arguments.m));
+  EXPECT_EQ(getMessage(placed.getDevice().read(arguments[operand].address,
+                                               matrix.getBytes())),
+            "");
+  return matrix;
+}
+
 AssertionResult test::isCorrect(const Operands &operands,
                                 Expected<Matrix> output) {
   std::string verdict;
@@ -118,4 +133,21 @@ Operands test::makeOnes(const Problem &problem, int64_t m) {
   for (Operand operand : getInputs(problem))
     operands[operand].fill(1);
   return operands;
+}
+
+std::vector<float> test::listValues(ElementType type, uint32_t step) {
+  std::vector<float> values;
+  for (uint32_t code = 0; code < 1U << std::min(getBitWidth(type), 16);
+       code += step) {
+    uint32_t bits = type == ElementType::F32
+                        ? code << 16 | (scramble(code) & 0xFFFF)
+                        : code;
+    std::array<uint8_t, 4> bytes{};
+    support::endian::write32le(bytes.data(), bits);
+    double value = 0;
+    decode(type, bytes.data(), value);
+    if (std::isfinite(value))
+      values.push_back(static_cast<float>(value));
+  }
+  return values;
 }

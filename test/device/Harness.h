@@ -39,6 +39,9 @@ llvm::Expected<Matrix> run(DeviceKernel &kernel, const Operands &operands,
 /// The same with the chosen schedule.
 llvm::Expected<Matrix> run(const Operands &operands);
 
+/// An input as the device holds it, which for a weight may be packed.
+Matrix readBack(const DeviceOperands &placed, Operand operand);
+
 /// Whether `output` exists and is within the bound of the reference.
 testing::AssertionResult isCorrect(const Operands &operands,
                                    llvm::Expected<Matrix> output);
@@ -49,6 +52,10 @@ testing::AssertionResult haveSameBits(const Matrix &left, const Matrix &right);
 
 /// Operands whose every code, scale and bias is 1.
 Operands makeOnes(const Problem &problem, int64_t m);
+
+/// The finite values of every `step`th code of a type. For F32 the codes are
+/// the upper halves, over random lower ones.
+std::vector<float> listValues(ElementType type, uint32_t step = 1);
 
 } // namespace qgemm::test
 

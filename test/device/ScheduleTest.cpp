@@ -1,7 +1,7 @@
 //===- ScheduleTest.cpp - The schedules that the cost model offers --------===//
 
-#include "Harness.h"
 #include "KernelQueue.h"
+#include "WeightOnly.h"
 
 #include "qgemm/Runner/Assembler.h"
 #include "qgemm/Target/Compiler.h"
@@ -48,12 +48,7 @@ static void expectCorrect(const Problem &problem, const Plan &plan) {
   }
 }
 
-namespace {
-class Picks : public testing::TestWithParam<int> {};
-} // namespace
-
-TEST_P(Picks, AreCorrectForEveryMTo256) {
-  Problem problem = getProblem("fp8-block", 256, GetParam());
+static void expectPicksToBeCorrect(const Problem &problem) {
   std::vector<std::string> picks(256);
   parallelFor(0, picks.size(), [&](size_t index) {
     picks[index] = getRanking(problem, index + 1).front();
@@ -69,21 +64,45 @@ TEST_P(Picks, AreCorrectForEveryMTo256) {
   expectCorrect(problem, plan);
 }
 
+namespace {
+class Picks : public testing::TestWithParam<int> {};
+} // namespace
+
+TEST_P(Picks, AreCorrectForEveryMTo256) {
+  expectPicksToBeCorrect(getProblem("fp8-block", 256, GetParam()));
+}
+
+TEST_P(Picks, ForInt4WeightsAreCorrectForEveryMTo256) {
+  if (!isOnGpu() && GetParam() != 640)
+    GTEST_SKIP() << "the simulator takes one K";
+  for (bool transposed : {false, true})
+    expectPicksToBeCorrect(findScheme("w4a16")->getProblem(
+        256, GetParam(), {.transposed = transposed}));
+}
+
 INSTANTIATE_TEST_SUITE_P(Schedules, Picks, testing::Values(512, 640, 1024),
                          testing::PrintToStringParamName());
 
+static void expectASampleToBeCorrect(const Problem &problem, uint64_t draws) {
+  Plan plan;
+  for (int64_t m : {5, 100, 700}) {
+    std::vector<std::string> ranking = getRanking(problem, m);
+    plan[ranking.front()].push_back(m);
+    for (uint64_t draw = 0; draw < draws; ++draw)
+      plan[ranking[scramble(draw) % ranking.size()]].push_back(m);
+  }
+  expectCorrect(problem, plan);
+}
+
 TEST(Schedules, ASampleOfTheWholeRankingIsCorrect) {
   SKIP_WITHOUT_GPU("the simulator has a property test of its own");
-  for (StringRef scheme : {"fp8-block", "fp8"}) {
-    Problem problem = getProblem(scheme, 1096, 2064);
-    Plan plan;
-    for (int64_t m : {5, 100, 700}) {
-      std::vector<std::string> ranking = getRanking(problem, m);
-      for (uint64_t draw = 0; draw < 16; ++draw)
-        plan[ranking[scramble(draw) % ranking.size()]].push_back(m);
-    }
-    expectCorrect(problem, plan);
-  }
+  for (StringRef scheme : {"fp8-block", "fp8"})
+    expectASampleToBeCorrect(getProblem(scheme, 1096, 2064), 16);
+}
+
+TEST_P(WeightOnly, ASampleOfTheWholeRankingIsCorrect) {
+  SKIP_WITHOUT_GPU("the simulator has a property test of its own");
+  expectASampleToBeCorrect(getProblem(1096, 2064), 3);
 }
 
 namespace {
@@ -109,7 +128,9 @@ TEST_P(ChosenKernels, NeitherSpillNorSerialise) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Schedules, ChosenKernels,
-                         testing::Values("fp8-block", "fp8"),
+                         testing::Values("fp8-block", "fp8", "w4a16", "w4a16-t",
+                                         "w8a16", "w8a16-fp8", "nvfp4-a16",
+                                         "mxfp4-a16", "bf16"),
                          [](const auto &info) {
                            std::string name = info.param;
                            std::ranges::replace(name, '-', '_');

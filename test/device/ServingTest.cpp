@@ -1,6 +1,6 @@
 //===- ServingTest.cpp - Kernels among other launches ---------------------===//
 
-#include "Harness.h"
+#include "WeightOnly.h"
 
 #include "qgemm/Reference/Scalars.h"
 #include "qgemm/Runner/GpuDevice.h"
@@ -15,8 +15,7 @@ using namespace llvm;
 using namespace qgemm;
 using namespace qgemm::test;
 
-TEST(Serving, ResultsRepeatBitForBit) {
-  Problem problem = getProblem("fp8-block", 512, 8192);
+static void expectToRepeat(const Problem &problem) {
   for (int64_t m : {1, 16}) {
     Operands operands = take(makeRandomOperands(problem, m));
     std::shared_ptr<const Compilation> compilation = take(compile(problem, m));
@@ -35,6 +34,17 @@ TEST(Serving, ResultsRepeatBitForBit) {
       EXPECT_TRUE(haveSameBits(first, take(run(*reloaded, operands, *other))));
     }
   }
+}
+
+TEST(Serving, ResultsRepeatBitForBit) {
+  expectToRepeat(getProblem("fp8-block", 512, 8192));
+}
+
+TEST_P(WeightOnly, ResultsRepeatBitForBit) {
+  int64_t outputs = isOnGpu() ? 512 : 64;
+  int64_t terms = isOnGpu() ? 8192 : 1024;
+  expectToRepeat(GetParam().variant.transposed ? getProblem(terms, outputs)
+                                               : getProblem(outputs, terms));
 }
 
 // Without a proxy fence, a slot's release overtakes the loads of its scales and
@@ -155,9 +165,9 @@ static void expectToWait(DeviceKernel &kernel, const Operands &operands) {
     if (isWeight(operand) && problem.constantWeights)
       continue;
     offsets.emplace_back(operand, contents.size());
-    append_range(
-        contents,
-        (operand == Operand::Out ? output : operands[operand]).getBytes());
+    Matrix matrix =
+        operand == Operand::Out ? output : readBack(placed, operand);
+    append_range(contents, matrix.getBytes());
     contents.resize(alignTo(contents.size(), 256));
   }
   DeviceBuffer fresh = take(DeviceBuffer::create(device, contents.size()));
@@ -194,6 +204,53 @@ TEST(DependentLaunch, WaitsForWhatThePreviousKernelWrites) {
       expectToWait(*take(loadKernel(problem, m)),
                    take(makeRandomOperands(problem, m)));
     }
+  }
+}
+
+TEST_P(WeightOnly, WaitsForWhatThePreviousKernelWrites) {
+  SKIP_WITHOUT_GPU("the simulator checks every launch for early reads");
+  Problem problem = getProblem(512, 1024);
+  problem.bias = problem.output;
+  for (auto [m, constant] : {std::pair{8, true}, {8, false}, {300, true}}) {
+    problem.constantWeights = constant;
+    expectToWait(*take(loadKernel(problem, m)),
+                 take(makeRandomOperands(problem, m)));
+  }
+}
+
+TEST(Serving, TheBackwardProductTakesTheForwardsPackedWeight) {
+  constexpr int64_t rows = 72;
+  constexpr int64_t columns = 200;
+  for (Flavor flavor : getFlavors()) {
+    if (flavor.variant.transposed)
+      continue;
+    SCOPED_TRACE(flavor.name);
+    Operands forward =
+        take(makeRandomOperands(flavor.getProblem(rows, columns), columns));
+    setIdentity(forward);
+    DeviceOperands layer = take(DeviceOperands::upload(getDevice(), forward));
+    auto forwardKernel = take(loadKernel(forward.problem, columns));
+    ASSERT_OK(layer.run(*forwardKernel));
+    ASSERT_OK(layer.readOutput());
+    EXPECT_TRUE(isCorrect(forward, layer.getOutput()));
+
+    flavor.variant.transposed = true;
+    Operands backward = take(
+        makeRandomOperands(flavor.getProblem(rows, columns), rows, /*seed=*/1));
+    setIdentity(backward);
+    DeviceOperands placed = take(DeviceOperands::upload(getDevice(), backward));
+    LaunchArguments arguments = placed.getArguments();
+    for (Operand operand : backward.problem.getOperands())
+      if (isWeight(operand))
+        arguments[operand] = layer.getArguments()[operand];
+    auto kernel = take(loadKernel(backward.problem, rows));
+    ASSERT_OK(kernel->launch(arguments, Ordering::Full));
+    ASSERT_OK(placed.readOutput());
+    for (int64_t row = 0; row < rows; ++row)
+      for (int64_t column = 0; column < columns; ++column)
+        ASSERT_EQ(placed.getOutput().get(row, column),
+                  layer.getOutput().get(column, row))
+            << "at " << row << ", " << column;
   }
 }
 

@@ -1,11 +1,11 @@
 //===- ShapeTest.cpp - Shapes that break other libraries ------------------===//
 //
-// Every buffer is exactly as large as its operand, so `Ragged.*` is the subset
+// Every buffer is exactly as large as its operand, so `*Ragged*` is the subset
 // to run under compute-sanitizer.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Harness.h"
+#include "WeightOnly.h"
 
 #include <cmath>
 
@@ -17,6 +17,34 @@ TEST(Ragged, ShortLastGroups) {
   EXPECT_TRUE(isCorrect(getProblem("fp8-block", 128, 192), 16));
   EXPECT_TRUE(isCorrect(getProblem("fp8-block", 576, 256), 70));
   EXPECT_TRUE(isCorrect(getProblem("fp8-block", 128, 10944), 8));
+}
+
+TEST_P(RaggedWeightOnly, ShortLastGroups) {
+  EXPECT_TRUE(isCorrect(getProblem(128, 192), 16));
+  EXPECT_TRUE(isCorrect(getProblem(576, 200), 20));
+  EXPECT_TRUE(isCorrect(getProblem(isOnGpu() ? 2048 : 16, 10944), 3));
+}
+
+TEST_P(RaggedWeightOnly, OddSizes) {
+  for (auto [rows, columns, m] : {std::tuple{71, 204, 7},
+                                  {71, 203, 150},
+                                  {8, 16, 7},
+                                  {464, 232, 7},
+                                  {232, 464, 40},
+                                  {1, 1, 2}})
+    EXPECT_TRUE(isCorrect(getProblem(rows, columns), m));
+}
+
+TEST(Ragged, EveryGroupSize) {
+  for (int64_t size : {16, 32, 48, 64, 128, 256})
+    for (bool transposed : {false, true})
+      for (int64_t m : {4, 70})
+        EXPECT_TRUE(isCorrect(
+            findScheme("w4a16")->getProblem(80, 600,
+                                            {.blocking = perGroup(size),
+                                             .zeroPoint = ZeroPoint::Integer,
+                                             .transposed = transposed}),
+            m));
 }
 
 TEST(Ragged, OddSizes) {
@@ -41,6 +69,26 @@ TEST(Ragged, TailOfM) {
       }
     }
   }
+}
+
+TEST_P(RaggedWeightOnly, TailOfM) {
+  Operands layer = take(makeRandomOperands(getProblem(128, 256), 1));
+  for (int64_t expectedM : {1, 4096}) {
+    auto kernel = take(loadKernel(layer.problem, expectedM));
+    ASSERT_OK(kernel->launch({.m = 0}, Ordering::Dependent));
+    for (int64_t m : {1, 3, 5, 129}) {
+      Operands operands = take(redrawActivations(layer, m));
+      EXPECT_TRUE(isCorrect(operands, run(*kernel, operands)));
+    }
+  }
+}
+
+TEST_P(RaggedWeightOnly, OutputTypesAndBias) {
+  Problem problem = getProblem(136, 272);
+  problem.bias = problem.output;
+  EXPECT_TRUE(isCorrect(problem, 67));
+  problem.bias = problem.output = ElementType::F32;
+  EXPECT_TRUE(isCorrect(problem, 9));
 }
 
 TEST(Ragged, OutputTypesAndBias) {
@@ -78,49 +126,79 @@ static void copyWindow(const Matrix &from, int64_t firstRow,
                to.getRow(row).begin());
 }
 
-/// Part of a block-scaled product, with the very scales that it overlaps.
+/// Part of a product, with the very scales that it overlaps.
 static Operands cutShard(const Operands &whole, int64_t firstN, int64_t n,
                          int64_t firstK, int64_t k) {
+  using Corner = std::pair<int64_t, int64_t>;
   Problem problem = whole.problem;
   problem.n = n;
   problem.k = k;
-  problem.a.scale->blocking.columns.origin = firstK % 128;
-  problem.b.scale->blocking.columns.origin = firstK % 128;
-  problem.b.scale->blocking.rows.origin = firstN % 128;
+  Corner ofA{0, firstK};
+  Corner ofB =
+      problem.transposed ? Corner{firstK, firstN} : Corner{firstN, firstK};
+  for (auto [format, corner] : {std::pair{&problem.a, ofA}, {&problem.b, ofB}})
+    for (std::optional<Scale> *scale :
+         {&format->scale, &format->zero, &format->offset})
+      if (*scale)
+        for (auto [axis, first] :
+             {std::pair{&(*scale)->blocking.rows, corner.first},
+              {&(*scale)->blocking.columns, corner.second}})
+          axis->origin = axis->isWhole() ? 0 : first % axis->size;
+
   Operands shard = take(Operands::create(problem, whole.m));
-  auto copy = [&](Operand operand, int64_t row, int64_t column) {
+  for (Operand operand : getInputs(problem)) {
+    auto [row, column] = isWeight(operand) ? ofB : ofA;
+    if (const Scale *scale = whole.problem.getScale(operand)) {
+      row = scale->blocking.rows.getBlock(row);
+      column = scale->blocking.columns.getBlock(column);
+      if (scale->blocking.columnMajor)
+        std::swap(row, column);
+    }
     copyWindow(whole[operand], row, column, shard[operand]);
-  };
-  copy(Operand::A, 0, firstK);
-  copy(Operand::AScale, firstK / 128, 0);
-  copy(Operand::B, firstN, firstK);
-  copy(Operand::BScale, firstN / 128, firstK / 128);
+  }
   return shard;
 }
 
-TEST(Ragged, ShardsThatCutBlocksAddUpToTheWhole) {
-  constexpr int64_t n = 384;
-  constexpr int64_t k = 896;
-  for (int64_t m : {6, 130}) {
-    Operands whole = take(
-        makeRandomOperands(getProblem("fp8-block", n, k, ElementType::F32), m));
-    for (auto [width, depth] : {std::pair{n, k / 4}, {n / 2, k}}) {
-      Matrix total = take(Matrix::create(whole.problem, Operand::Out, m));
-      total.fill(0);
-      for (int64_t firstN = 0; firstN < n; firstN += width) {
-        for (int64_t firstK = 0; firstK < k; firstK += depth) {
-          Matrix part =
-              take(run(cutShard(whole, firstN, width, firstK, depth)));
-          for (int64_t row = 0; row < m; ++row)
-            for (int64_t column = 0; column < width; ++column)
-              total.set(row, firstN + column,
-                        total.get(row, firstN + column) +
-                            part.get(row, column));
-        }
-      }
-      EXPECT_TRUE(isCorrect(whole, total))
-          << "in shards of " << width << " x " << depth;
+/// Multiplies shards of `width` outputs and `depth` terms, and adds them up.
+static void expectShardsToAddUp(Problem problem, int64_t m, int64_t width,
+                                int64_t depth) {
+  problem.output = ElementType::F32;
+  Operands whole = take(makeRandomOperands(problem, m));
+  Matrix total = take(Matrix::create(problem, Operand::Out, m));
+  total.fill(0);
+  for (int64_t firstN = 0; firstN < problem.n; firstN += width) {
+    for (int64_t firstK = 0; firstK < problem.k; firstK += depth) {
+      Matrix part = take(run(cutShard(whole, firstN, width, firstK, depth)));
+      for (int64_t row = 0; row < m; ++row)
+        for (int64_t column = 0; column < width; ++column)
+          total.set(row, firstN + column,
+                    total.get(row, firstN + column) + part.get(row, column));
     }
+  }
+  EXPECT_TRUE(isCorrect(whole, total))
+      << "in shards of " << width << " x " << depth;
+}
+
+TEST(Ragged, ShardsThatCutBlocksAddUpToTheWhole) {
+  Problem problem = getProblem("fp8-block", 384, 896);
+  for (int64_t m : {6, 130}) {
+    expectShardsToAddUp(problem, m, problem.n, problem.k / 4);
+    expectShardsToAddUp(problem, m, problem.n / 2, problem.k);
+  }
+}
+
+TEST_P(RaggedWeightOnly, ShardsThatCutGroupsAddUpToTheWhole) {
+  // The second size puts a cut inside a packed square, on both axes.
+  for (auto [rows, columns, across, down] :
+       {std::tuple{64, 896, 4, 1}, {200, 408, 2, 2}}) {
+    Problem problem = getProblem(rows, columns);
+    // A shard's share of each scattered group is of no fixed size.
+    problem.b.hasGroupIndex = false;
+    int64_t width = rows / down;
+    int64_t depth = columns / across;
+    if (problem.transposed)
+      std::swap(width, depth);
+    expectShardsToAddUp(problem, 6, width, depth);
   }
 }
 
@@ -142,4 +220,19 @@ TEST(Shapes, BlocksTakeManyTiles) {
   for (StringRef scheme : {"fp8-block", "fp8"})
     for (auto [n, k] : {std::pair{5000, 1040}, {4999, 1001}})
       EXPECT_TRUE(isCorrect(getProblem(scheme, n, k), 2051));
+}
+
+TEST(Shapes, OffsetsOfWeightOnlyProductsPassTwoToThe31) {
+  SKIP_WITHOUT_GPU("it takes 3e11 multiply-adds");
+  const Scheme &scheme = *findScheme("w4a16");
+  EXPECT_TRUE(isCorrect(scheme.getProblem(65536, 128), 32769));
+  EXPECT_TRUE(isCorrect(
+      scheme.getProblem(128, 65536, {.actOrder = true, .transposed = true}),
+      32769));
+}
+
+TEST_P(WeightOnly, BlocksTakeManyTiles) {
+  SKIP_WITHOUT_GPU("it takes 1e10 multiply-adds");
+  EXPECT_TRUE(isCorrect(getProblem(3000, 2576), 2051));
+  EXPECT_TRUE(isCorrect(getProblem(20001, 1001), 19));
 }

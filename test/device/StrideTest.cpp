@@ -1,6 +1,6 @@
 //===- StrideTest.cpp - Operands that are slices of wider buffers ---------===//
 
-#include "Harness.h"
+#include "WeightOnly.h"
 
 #include "qgemm/Reference/Scalars.h"
 
@@ -50,7 +50,7 @@ static Expected<Matrix> runSliced(DeviceKernel &kernel,
                                   int64_t stride, int64_t offset = 0) {
   DeviceOperands placed = take(DeviceOperands::upload(getDevice(), operands));
   bool isOutput = operand == Operand::Out;
-  Slice slice(isOutput ? placed.getOutput() : operands[operand], stride,
+  Slice slice(isOutput ? placed.getOutput() : readBack(placed, operand), stride,
               offset);
   if (!isOutput)
     slice.write();
@@ -93,6 +93,32 @@ TEST(Ragged, AMovedSliceIsRefusedUnlessCompiledFor) {
                                             operands, Operand::A, 576, 1)));
 }
 
+TEST_P(RaggedWeightOnly, ASliceGivesTheBitsOfItsPackedCopy) {
+  Operands operands = take(makeRandomOperands(getProblem(136, 256), 5));
+  auto kernel = take(loadKernel(operands.problem, operands.m));
+  Matrix packed = take(run(*kernel, operands));
+  EXPECT_TRUE(isCorrect(operands, packed));
+  for (Operand operand : operands.problem.getOperands()) {
+    PackedLayout layout(operands.problem.getPacked(), operand, operands.m);
+    EXPECT_TRUE(
+        haveSameBits(packed, take(runSliced(*kernel, operands, operand,
+                                            layout.rowStride + 128, 64))))
+        << getName(operand);
+  }
+}
+
+TEST_P(RaggedWeightOnly, AMovedSliceIsRefusedUnlessCompiledFor) {
+  Problem problem = getProblem(128, 256);
+  Operands operands = take(makeRandomOperands(problem, 20));
+  EXPECT_ERROR(
+      runSliced(*take(loadKernel(problem, 20)), operands, Operand::A, 576, 2),
+      "operand 'a' has an address that is 2 past a multiple of 16");
+
+  problem.alignments[static_cast<size_t>(Operand::A)] = 2;
+  EXPECT_TRUE(isCorrect(operands, runSliced(*take(loadKernel(problem, 20)),
+                                            operands, Operand::A, 576, 2)));
+}
+
 TEST(Ragged, NothingIsWrittenBetweenRows) {
   // The first N is stored by TMA, and the second is not.
   for (int64_t n : {72, 71}) {
@@ -121,19 +147,30 @@ TEST(Ragged, NothingIsWrittenBetweenRows) {
   }
 }
 
+static void expectHugeStridesToWork(const Problem &problem) {
+  Operands operands = take(makeRandomOperands(problem, 40));
+  auto kernel = take(loadKernel(problem, operands.m));
+  for (Operand operand : problem.getOperands()) {
+    int64_t rows = problem.getPacked().getStorage(operand, operands.m).rows;
+    if (rows == 1)
+      continue;
+    int64_t stride = (int64_t{1} << 33) / (rows - 1) / 16 * 16;
+    EXPECT_TRUE(
+        isCorrect(operands, runSliced(*kernel, operands, operand, stride)))
+        << getName(operand);
+  }
+}
+
 TEST(Strides, OffsetsPassTwoToThe32InEveryOperand) {
   SKIP_WITHOUT_GPU("it takes buffers of 8 GiB");
   // The first is copied by TMA, and the second by plain loads and stores.
   for (auto [n, k] : {std::pair{136, 256}, {135, 255}}) {
-    Problem problem = getProblem("fp8-block", n, k);
-    Operands operands = take(makeRandomOperands(problem, 40));
-    auto kernel = take(loadKernel(problem, operands.m));
-    for (Operand operand : problem.getOperands()) {
-      int64_t rows = problem.getStorage(operand, operands.m).rows;
-      int64_t stride = (int64_t{1} << 33) / (rows - 1) / 16 * 16;
-      EXPECT_TRUE(
-          isCorrect(operands, runSliced(*kernel, operands, operand, stride)))
-          << getName(operand);
-    }
+    expectHugeStridesToWork(getProblem("fp8-block", n, k));
+    for (bool transposed : {false, true})
+      expectHugeStridesToWork(
+          findScheme("w4a16")->getProblem(n, k,
+                                          {.zeroPoint = ZeroPoint::Integer,
+                                           .actOrder = k % 2 != 0,
+                                           .transposed = transposed}));
   }
 }

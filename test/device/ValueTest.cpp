@@ -1,49 +1,14 @@
 //===- ValueTest.cpp - Values that break other libraries ------------------===//
 
-#include "Harness.h"
+#include "WeightOnly.h"
 
-#include "qgemm/Reference/Scalars.h"
-#include "qgemm/Runner/CaseFile.h"
-#include "qgemm/Support/Files.h"
-
-#include "llvm/Support/Endian.h"
 #include "llvm/Support/MathExtras.h"
-
-#include <cmath>
 
 using namespace llvm;
 using namespace qgemm;
 using namespace qgemm::test;
 
 static constexpr ElementType f32 = ElementType::F32;
-
-TEST(Values, GoldenCasesGiveTheirExpectedOutput) {
-  StringRef folder = std::getenv("QGEMM_GOLDEN_DIR");
-  if (folder.empty())
-    GTEST_SKIP() << "needs QGEMM_GOLDEN_DIR";
-  for (const auto &[name, removed] :
-       std::vector<std::pair<StringRef, std::vector<std::string>>>{
-           {"fp8_block_gemm", {}},
-           {"fp8_block_gemm", {"a_scale"}},
-           {"fp8_block_gemm_ue8m0", {}},
-           {"fp8_block_gemm_ue8m0", {"a_scale", "a_scale_tma", "b_scale"}}}) {
-    auto buffer =
-        take(readFile((folder + "/ops/" + name + ".safetensors").str()));
-    Safetensors file = take(parseSafetensors(buffer->getBuffer()));
-    for (const std::string &tensor : removed)
-      file.tensors.erase(tensor);
-    Operands operands = take(parseCase(file));
-
-    // Judged by the file's values, not by our own.
-    Reference reference = Reference::compute(operands);
-    StringRef expected = file.tensors["expected"].bytes;
-    ASSERT_EQ(expected.size(), 4 * reference.elements.size());
-    for (auto [index, element] : enumerate(reference.elements))
-      decode(f32, expected.bytes_begin() + 4 * index, element.value);
-    Check check = Check::compare(reference, take(run(operands)));
-    EXPECT_TRUE(check.passed()) << name.str() << ' ' << check.describe();
-  }
-}
 
 TEST(Values, SumsKeepTheirLowBits) {
   for (StringRef scheme : {"fp8-block", "fp8"}) {
@@ -68,6 +33,45 @@ TEST(Values, ScalesMayBeNegative) {
   EXPECT_EQ(output.get(1, 7), 288);
 }
 
+TEST(Values, ScalesOfDecodedWeightsMayBeNegative) {
+  for (StringRef scheme : {"w4a16", "w8a16", "w8a16-fp8", "nvfp4-a16"}) {
+    for (ElementType type : {ElementType::BF16, ElementType::F16}) {
+      Variant variant{.activations = type, .blocking = perGroup(128)};
+      Operands operands =
+          makeOnes(findScheme(scheme)->getProblem(8, 256, variant), 1);
+      operands[Operand::B].fill(3);
+      operands[Operand::BScale].set(7, 0, 0.5);
+      operands[Operand::BScale].set(7, 1, -0.25);
+      EXPECT_EQ(take(run(operands)).get(0, 7), 96) << scheme.str();
+
+      variant.transposed = true;
+      operands.problem = findScheme(scheme)->getProblem(8, 256, variant);
+      operands = take(redrawActivations(operands, 1));
+      operands[Operand::A].fill(1);
+      EXPECT_EQ(take(run(operands)).get(0, 255), 3 * (7 - 0.25))
+          << scheme.str();
+    }
+  }
+}
+
+TEST(Values, NothingIsNarrowedBeforeTheLastScale) {
+  for (bool transposed : {false, true}) {
+    Problem problem = findScheme("nvfp4-a16")
+                          ->getProblem(256, 256,
+                                       {.activations = ElementType::F16,
+                                        .transposed = transposed});
+    Operands operands = makeOnes(problem, 1);
+    operands[Operand::A].fill(8);
+    operands[Operand::B].fill(6);
+    operands[Operand::BScale].fill(448);
+    operands[Operand::BOuterScale].fill(0x1p-10);
+    for (const char *schedule : {"split_k = 1", "split_k = 2"})
+      EXPECT_EQ(take(run(*take(loadKernel(problem, 1, schedule)), operands))
+                    .get(0, 255),
+                5376);
+  }
+}
+
 TEST(Values, ARowOfZerosGivesExactlyZero) {
   Operands operands =
       take(makeRandomOperands(getProblem("fp8-block", 64, 256), 3));
@@ -77,25 +81,8 @@ TEST(Values, ARowOfZerosGivesExactlyZero) {
   EXPECT_THAT(row, testing::Each(0));
 }
 
-/// The finite values of every `step`th code of a 16-bit type. For F32 those are
-/// the upper halves, over random lower ones.
-static std::vector<float> listValues(ElementType type, uint32_t step) {
-  std::vector<float> values;
-  for (uint32_t code = 0; code < 1U << std::min(8 * getByteWidth(type), 16);
-       code += step) {
-    uint32_t bits = type == f32 ? code << 16 | (scramble(code) & 0xFFFF) : code;
-    std::array<uint8_t, 4> bytes{};
-    support::endian::write32le(bytes.data(), bits);
-    double value = 0;
-    decode(type, bytes.data(), value);
-    if (std::isfinite(value))
-      values.push_back(static_cast<float>(value));
-  }
-  return values;
-}
-
 TEST(Values, EveryCodeIsReadExactly) {
-  std::vector<float> codes = listValues(ElementType::E4M3, 1);
+  std::vector<float> codes = listValues(ElementType::E4M3);
   auto count = std::ssize(codes);
   Operands operands = makeOnes(getProblem("fp8-block", count, 16, f32), count);
   for (Operand operand : {Operand::A, Operand::B}) {

@@ -1,0 +1,220 @@
+//===- UpstreamTest.cpp - Operands as other libraries store them ----------===//
+
+#include "Harness.h"
+
+#include "qgemm/Layout/Upstream.h"
+#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Runner/CaseFile.h"
+#include "qgemm/Support/Error.h"
+#include "qgemm/Support/Files.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace llvm;
+using namespace qgemm;
+using namespace qgemm::test;
+using namespace qgemm::upstream;
+using enum ElementType;
+
+/// Packs `weight`, and unpacks it over the weight of `operands`.
+static void importWeight(const Operands &operands, const StoredWeight &weight) {
+  const Problem &problem = operands.problem;
+  PackedWeight packed = take(toExpected(packWeight(problem, weight)));
+  for (auto &[operand, bytes] : take(toExpected(unpackWeight(problem, packed))))
+    llvm::copy(bytes, operands[operand].getBytes().begin());
+}
+
+static std::span<const uint8_t> getBytes(const std::vector<uint32_t> &words) {
+  return {reinterpret_cast<const uint8_t *>(words.data()), 4 * words.size()};
+}
+
+// Channel n has the zero point n % 16, and every code equal to it.
+TEST(Upstream, CodesThatEqualTheirZeroPointsGiveZero) {
+  constexpr int64_t n = 32;
+  constexpr int64_t k = 256;
+  auto alternate = [](uint32_t even, uint32_t odd, size_t count) {
+    std::vector<uint32_t> words(count);
+    for (auto [index, word] : enumerate(words))
+      word = index % 2 == 0 ? even : odd;
+    return words;
+  };
+  std::vector<uint32_t> gptq(n * k / 8);
+  for (auto [index, word] : enumerate(gptq))
+    word = index % 16 * 0x11111111;
+  std::vector<uint32_t> awq = alternate(0x75316420, 0xFDB9ECA8, n * k / 8);
+  std::vector<uint32_t> v1 = alternate(0x654320FF, 0xEDCBA987, n / 4);
+  std::vector<uint32_t> v2 = alternate(0x76543210, 0xFEDCBA98, n / 4);
+  StoredMatrix gptqCodes{getBytes(gptq), getGptqCodes(4, n)};
+  StoredMatrix awqCodes{getBytes(awq), getAwqCodes(n)};
+
+  Problem problem =
+      findScheme("w4a16")->getProblem(n, k, {.zeroPoint = ZeroPoint::Integer});
+  for (const auto &[codes, zeros] :
+       {std::pair{awqCodes, awqCodes},
+        {gptqCodes, {getBytes(v1), getGptqZeros(4, n, GptqVersion::V1)}},
+        {gptqCodes, {getBytes(v2), getGptqZeros(4, n, GptqVersion::V2)}}}) {
+    Operands operands = take(makeRandomOperands(problem, 1));
+    importWeight(operands, {{Operand::B, codes},
+                            {Operand::BZero, zeros},
+                            {Operand::BScale,
+                             viewPlain(problem, Operand::BScale,
+                                       operands[Operand::BScale].getBytes())}});
+    Matrix output = take(run(operands));
+    for (int64_t channel = 0; channel < n; ++channel) {
+      EXPECT_EQ(operands[Operand::BZero].get(channel, 1), channel % 16);
+      EXPECT_EQ(output.get(0, channel), 0);
+    }
+  }
+}
+
+namespace {
+/// Files from other libraries' own code, with the products that they expect.
+class Golden : public testing::Test {
+protected:
+  void SetUp() override {
+    if (folder.empty())
+      GTEST_SKIP() << "needs QGEMM_GOLDEN_DIR";
+  }
+
+  Safetensors open(const Twine &name) {
+    buffers.push_back(
+        take(readFile((folder + "/" + name + ".safetensors").str())));
+    return take(parseSafetensors(buffers.back()->getBuffer()));
+  }
+
+  struct Part {
+    Operand operand;
+    /// How the tensor's name ends.
+    StringRef suffix;
+    BitLayout layout;
+  };
+  void expectCheckpoint(StringRef name, const Problem &problem,
+                        ArrayRef<Part> parts);
+
+private:
+  StringRef folder = std::getenv("QGEMM_GOLDEN_DIR");
+  std::vector<std::unique_ptr<MemoryBuffer>> buffers;
+};
+} // namespace
+
+/// Judges both the reference and the kernel by the file's values.
+static void expectToGive(const Operands &operands, const Tensor &expected) {
+  Reference reference = Reference::compute(operands);
+  ASSERT_EQ(expected.bytes.size(), 4 * reference.elements.size());
+  for (auto [index, element] : enumerate(reference.elements)) {
+    double ours = element.value;
+    decode(F32, expected.bytes.bytes_begin() + 4 * index, element.value);
+    ASSERT_NEAR(ours, element.value, 1e-6 * std::sqrt(element.energy));
+  }
+  Check check = Check::compare(reference, take(run(operands)));
+  EXPECT_TRUE(check.passed()) << check.describe();
+}
+
+TEST_F(Golden, CasesGiveTheirExpectedOutput) {
+  for (const auto &[name, removed] :
+       std::vector<std::pair<StringRef, std::vector<std::string>>>{
+           {"fp8_block_gemm", {}},
+           {"fp8_block_gemm", {"a_scale"}},
+           {"fp8_block_gemm_ue8m0", {}},
+           {"fp8_block_gemm_ue8m0", {"a_scale", "a_scale_tma", "b_scale"}},
+           {"fp8_weight_only", {}},
+           {"fp8_weight_only", {"w"}},
+           {"fp8_weight_only", {"w", "w_packed", "scale"}},
+           {"hqq_int4", {}},
+           {"hqq_int4_transposed", {}},
+           {"tinygemm_int4", {}}}) {
+    SCOPED_TRACE(name.str() + " without [" + join(removed, ", ") + "]");
+    Safetensors file = open("ops/" + name);
+    for (const std::string &tensor : removed)
+      ASSERT_EQ(file.tensors.erase(tensor), 1U);
+    expectToGive(take(parseCase(file)), file.tensors["expected"]);
+  }
+}
+
+void Golden::expectCheckpoint(StringRef name, const Problem &problem,
+                              ArrayRef<Part> parts) {
+  SCOPED_TRACE(name.str());
+  Safetensors model = open("checkpoints/" + name + "/model");
+  Safetensors io = open("checkpoints/" + name + "/io");
+  StoredWeight weight;
+  for (const Part &part : parts)
+    for (const auto &[key, tensor] : model.tensors)
+      if (StringRef(key).ends_with(part.suffix))
+        weight[part.operand] = {arrayRefFromStringRef(tensor.bytes),
+                                part.layout};
+
+  const Tensor &a = io.tensors["a"];
+  Operands operands = take(Operands::create(problem, a.shape[0]));
+  ASSERT_EQ(a.bytes.size(), operands[Operand::A].getBytes().size());
+  llvm::copy(a.bytes, operands[Operand::A].getBytes().begin());
+  if (problem.bias)
+    llvm::copy(weight[Operand::Bias].bytes.first(2 * problem.n),
+               operands[Operand::Bias].getBytes().begin());
+  importWeight(operands, weight);
+  expectToGive(operands, io.tensors["expected"]);
+}
+
+/// Every checkpoint that is read here has this many channels.
+static constexpr int64_t channels = 128;
+
+TEST_F(Golden, GptqAndAwqLayersGiveTheirExpectedOutput) {
+  Variant variant{.activations = F16, .zeroPoint = ZeroPoint::Integer};
+  Part scales{Operand::BScale, "scales", getChannelsLast(16, channels)};
+  expectCheckpoint("awq_int4",
+                   findScheme("w4a16")->getProblem(channels, 512, variant),
+                   {{Operand::B, "qweight", getAwqCodes(channels)},
+                    {Operand::BZero, "qzeros", getAwqCodes(channels)},
+                    scales});
+  variant.actOrder = true;
+  for (auto [name, bits, version] :
+       {std::tuple{"gptq_int4_sym", 4, GptqVersion::V1},
+        {"gptq_int4_asym", 4, GptqVersion::V1},
+        {"gptq_v2_int4", 4, GptqVersion::V2},
+        {"gptq_int8", 8, GptqVersion::V1}})
+    expectCheckpoint(
+        name,
+        findScheme(bits == 4 ? "w4a16" : "w8a16")
+            ->getProblem(channels, 2048 / bits, variant),
+        {{Operand::B, "qweight", getGptqCodes(bits, channels)},
+         {Operand::BZero, "qzeros", getGptqZeros(bits, channels, version)},
+         {Operand::BGroupIndex, "g_idx", BitLayout::getRowMajor(32, 0)},
+         scales});
+}
+
+TEST_F(Golden, CompressedTensorsLayersGiveTheirExpectedOutput) {
+  for (auto [name, bits, hasZeros] : {std::tuple{"ct_pack_int4", 4, false},
+                                      {"ct_pack_int4_asym", 4, true},
+                                      {"ct_pack_int8", 8, false}}) {
+    int64_t k = 2048 / bits;
+    Problem problem =
+        findScheme(bits == 4 ? "w4a16" : "w8a16")->getProblem(channels, k);
+    if (hasZeros)
+      problem.b.zero = Scale{problem.b.codes, perGroup(128)};
+    expectCheckpoint(
+        name, problem,
+        {{Operand::B, "weight_packed", getCompressedTensorsCodes(bits, k)},
+         {Operand::BZero, "zero_point",
+          getCompressedTensorsZeros(bits, k / 128)},
+         {Operand::BScale, "weight_scale",
+          BitLayout::getRowMajor(16, k / 128 * 16)}});
+  }
+}
+
+TEST_F(Golden, Fp4LayersGiveTheirExpectedOutput) {
+  constexpr int64_t k = 256;
+  expectCheckpoint(
+      "modelopt_nvfp4", findScheme("nvfp4-a16")->getProblem(channels, k),
+      {{Operand::B, "weight", getE2M1Pairs(k)},
+       {Operand::BScale, "weight_scale", BitLayout::getRowMajor(8, k / 16 * 8)},
+       {Operand::BOuterScale, "weight_scale_2",
+        BitLayout::getRowMajor(32, 0)}});
+
+  // The first expert's tensors begin those of the layer.
+  Problem expert = findScheme("mxfp4-a16")->getProblem(channels, k);
+  expert.bias = BF16;
+  expectCheckpoint(
+      "gptoss_mxfp4", expert,
+      {{Operand::B, "blocks", getE2M1Pairs(k)},
+       {Operand::BScale, "scales", BitLayout::getRowMajor(8, k / 32 * 8)},
+       {Operand::Bias, "bias", {}}});
+}

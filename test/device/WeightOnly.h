@@ -1,0 +1,39 @@
+//===- WeightOnly.h - The weight-only formats that tests take ---*- C++ -*-===//
+
+#ifndef QGEMM_TEST_DEVICE_WEIGHTONLY_H
+#define QGEMM_TEST_DEVICE_WEIGHTONLY_H
+
+#include "Harness.h"
+
+namespace qgemm::test {
+
+/// A scheme as one kind of checkpoint uses it, forward or transposed.
+struct Flavor {
+  /// With a constant weight of `rows` x `columns`.
+  Problem getProblem(int64_t rows, int64_t columns) const;
+
+  std::string name;
+  llvm::StringRef scheme;
+  Variant variant;
+};
+
+/// Together they have each kind of code, zero point, block and scale.
+std::vector<Flavor> getFlavors();
+
+/// Tests of this suite run for each flavor.
+class WeightOnly : public testing::TestWithParam<Flavor> {
+protected:
+  static Problem getProblem(int64_t rows, int64_t columns) {
+    return GetParam().getProblem(rows, columns);
+  }
+};
+
+/// The same, for tests that are worth running under compute-sanitizer.
+class RaggedWeightOnly : public WeightOnly {};
+
+/// Makes A the identity, or as much of it as fits.
+void setIdentity(const Operands &operands);
+
+} // namespace qgemm::test
+
+#endif // QGEMM_TEST_DEVICE_WEIGHTONLY_H
