@@ -21,6 +21,10 @@ Expected<Subject> Subject::parse(StringRef name) {
   subject.transposed = name.consume_back(transposedSuffix);
   if (Error error = parseScheme(name).moveInto(subject.scheme))
     return error;
+  if (subject.transposed && getBitWidth(subject.scheme->a.codes) != 16)
+    return makeInputError("scheme '{0}' has no transposed product, which needs "
+                          "16-bit activations",
+                          name);
   return subject;
 }
 

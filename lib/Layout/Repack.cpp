@@ -77,6 +77,8 @@ static Status checkStored(const Problem &problem, Operand operand,
     return refuseOperand(operand, "has " + to_string(matrix.layout.bits) +
                                       "-bit elements, but must be " +
                                       std::string(getName(type)));
+  if (operand == Operand::B && matrix.layout.wordBias != 0)
+    return refuseOperand(operand, "has a word bias, which codes cannot have");
   if (!matrix.holds(rows, columns))
     return refuseOperand(operand, "has " + to_string(matrix.bytes.size()) +
                                       " bytes, too few for " + to_string(rows) +
@@ -116,10 +118,10 @@ static Result<ColumnOrder> sortByGroup(const Problem &problem,
   }
   for (int64_t group = 0; group < count; ++group)
     if (sizes[group] != neededSizes[group])
-      return refuseOperand(
-          Operand::BGroupIndex,
-          "gives group " + to_string(group) + " " + to_string(sizes[group]) +
-              " columns, but it must have " + to_string(neededSizes[group]));
+      return refuseOperand(Operand::BGroupIndex,
+                           "gives group " + to_string(group) + " a size of " +
+                               to_string(sizes[group]) + ", but it must be " +
+                               to_string(neededSizes[group]));
 
   ColumnOrder order = getStoredOrder(problem);
   std::ranges::sort(order, {}, [&](int32_t column) {

@@ -48,10 +48,11 @@ static void expectCorrect(const Problem &problem, const Plan &plan) {
   }
 }
 
-static void expectPicksToBeCorrect(const Problem &problem) {
-  std::vector<std::string> picks(256);
+/// Takes every `step`th M from 1 to 256.
+static void expectPicksToBeCorrect(const Problem &problem, int step = 1) {
+  std::vector<std::string> picks(255 / step + 1);
   parallelFor(0, picks.size(), [&](size_t index) {
-    picks[index] = getRanking(problem, index + 1).front();
+    picks[index] = getRanking(problem, index * step + 1).front();
   });
   Plan plan;
   for (auto [index, schedule] : enumerate(picks)) {
@@ -59,7 +60,7 @@ static void expectPicksToBeCorrect(const Problem &problem) {
     // The simulator takes only the least and the greatest M of each pick.
     if (!isOnGpu() && sizes.size() == 2)
       sizes.pop_back();
-    sizes.push_back(index + 1);
+    sizes.push_back(index * step + 1);
   }
   expectCorrect(problem, plan);
 }
@@ -73,11 +74,10 @@ TEST_P(Picks, AreCorrectForEveryMTo256) {
 }
 
 TEST_P(Picks, ForInt4WeightsAreCorrectForEveryMTo256) {
-  if (!isOnGpu() && GetParam() != 640)
-    GTEST_SKIP() << "the simulator takes one K";
   for (bool transposed : {false, true})
     expectPicksToBeCorrect(findScheme("w4a16")->getProblem(
-        256, GetParam(), {.transposed = transposed}));
+                               256, GetParam(), {.transposed = transposed}),
+                           isOnGpu() ? 1 : 51);
 }
 
 INSTANTIATE_TEST_SUITE_P(Schedules, Picks, testing::Values(512, 640, 1024),

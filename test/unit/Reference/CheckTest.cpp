@@ -101,3 +101,22 @@ TEST(Check, NoBoundIsLooserThanPromised) {
   problem.fastAccumulation = true;
   EXPECT_EQ(getErrorBound(problem), 8e-3);
 }
+
+TEST(Check, TheBoundCountsAWeightsRoundings) {
+  auto getBound = [](StringRef scheme, Variant variant) {
+    variant.activations = ElementType::F16;
+    return getErrorBound(findScheme(scheme)->getProblem(4096, 4096, variant));
+  };
+  constexpr double rounding = 0x1p-11 * (1 + 1.0 / 64);
+  double exact = getBound("f16", {});
+  EXPECT_EQ(exact, 0x1p-11 + 264 * 0x1p-22);
+  EXPECT_EQ(getBound("w8a16-fp8", {}), exact);
+  EXPECT_EQ(getBound("w8a16-fp8", {.transposed = true}), exact + rounding);
+  EXPECT_EQ(getBound("w4a16", {.zeroPoint = ZeroPoint::Integer}),
+            exact + rounding);
+  EXPECT_DOUBLE_EQ(getBound("w4a16", {.zeroPoint = ZeroPoint::Float}),
+                   exact + rounding * std::sqrt(2));
+  EXPECT_EQ(getErrorBound(findScheme("w4a16")->getProblem(
+                1, 128, {.zeroPoint = ZeroPoint::Float})),
+            8e-3);
+}

@@ -7,6 +7,7 @@
 #include "qgemm/Reference/Reference.h"
 
 #include <cmath>
+#include <numeric>
 
 using namespace llvm;
 using namespace qgemm;
@@ -80,6 +81,48 @@ TEST(Reference, MatchesTheDefinitionOnRandomProblems) {
   }
 }
 
+TEST(Reference, AppliesEveryFactorOfAWeightInOrder) {
+  Variant variant{
+      .blocking = perGroup(1), .zeroPoint = ZeroPoint::Float, .actOrder = true};
+  for (bool transposed : {false, true}) {
+    variant.transposed = transposed;
+    Problem problem = findScheme("w4a16")->getProblem(1, 2, variant);
+    problem.b.offset = problem.b.scale;
+    problem.b.outerScale = Scale{ElementType::F32, perTensor};
+    Operands operands = take(Operands::create(problem, 1));
+    operands[Operand::A].fill(2);
+    operands[Operand::BOuterScale].fill(10);
+    for (auto [operand, first, second] : {std::tuple{Operand::B, 15.0F, 3.0F},
+                                          {Operand::BGroupIndex, 1, 0},
+                                          {Operand::BZero, 0.5, 7},
+                                          {Operand::BScale, 4, -2},
+                                          {Operand::BOffset, 1, 3}}) {
+      operands[operand].set(0, 0, first);
+      operands[operand].set(0, 1, second);
+    }
+    std::vector<double> outputs;
+    for (const auto &element : Reference::compute(operands).elements)
+      outputs.push_back(element.value);
+    // The weights are ((15 - 7) * -2 + 3) * 10 and ((3 - 0.5) * 4 + 1) * 10.
+    EXPECT_EQ(outputs,
+              (transposed ? std::vector{-260.0, 220.0} : std::vector{-40.0}));
+  }
+}
+
+TEST(Reference, ASampleOfATransposedProductMatchesTheDefinition) {
+  Operands operands = take(makeRandomOperands(
+      findScheme("w4a16")->getProblem(300, 999, {.transposed = true}), 40));
+  Reference reference = Reference::compute(operands, 1 << 21);
+  ASSERT_TRUE(reference.isSampled());
+  for (auto [element, n] : zip_equal(reference.getRow(0), reference.columns)) {
+    double sum = 0;
+    for (int64_t k = 0; k < 300; ++k)
+      sum += operands[Operand::A].get(0, k) * operands[Operand::B].get(k, n) *
+             operands[Operand::BScale].get(k, n / 128);
+    ASSERT_NEAR(element.value, sum, 1e-12);
+  }
+}
+
 TEST(Reference, ASampleHoldsTheEdgesAndKeepsToItsBudget) {
   Operands operands = take(makeRandomOperands(getBlockProblem(999, 512), 777));
   constexpr int64_t budget = 1 << 21;
@@ -113,6 +156,36 @@ TEST(RandomOperands, UseTheCodesRangeAndGiveOutputsNearOne) {
   for (const auto &element : Reference::compute(operands).elements)
     squares += element.value * element.value;
   EXPECT_NEAR(std::sqrt(squares / (16 * 256)), 1, 0.3);
+}
+
+TEST(RandomOperands, EveryWeightFormatQuantisesTheSameValues) {
+  constexpr int64_t k = 128;
+  auto drawRow = [&](StringRef scheme, ZeroPoint kind) {
+    Problem problem = findScheme(scheme)->getProblem(
+        1, k, {.blocking = perRow, .zeroPoint = kind});
+    std::vector<double> row(k);
+    readWeights(take(makeRandomOperands(problem, 1)), 0, 0, row);
+    return row;
+  };
+  std::vector<double> exact = drawRow("bf16", ZeroPoint::None);
+  auto dot = [](ArrayRef<double> left, ArrayRef<double> right) {
+    return std::inner_product(left.begin(), left.end(), right.begin(), 0.0);
+  };
+  using enum ZeroPoint;
+  for (auto [scheme, kind] : {std::pair{"w4a16", None},
+                              {"w4a16", Integer},
+                              {"w4a16", Float},
+                              {"w4a16", Offset},
+                              {"w8a16", Integer},
+                              {"w8a16-fp8", None},
+                              {"nvfp4-a16", None},
+                              {"mxfp4-a16", None}}) {
+    std::vector<double> row = drawRow(scheme, kind);
+    EXPECT_GT(dot(row, exact) / std::sqrt(dot(row, row) * dot(exact, exact)),
+              0.99)
+        << scheme;
+    EXPECT_NEAR(std::sqrt(dot(row, row)), 1.25, 1) << scheme;
+  }
 }
 
 TEST(Operands, RefuseToOutgrowTheHost) {

@@ -3,6 +3,7 @@
 #include "qgemm/Reference/Scalars.h"
 
 #include "llvm/ADT/APFloat.h"
+#include "llvm/ADT/STLExtras.h"
 
 #include <gmock/gmock.h>
 
@@ -28,6 +29,44 @@ TEST(Scalars, KnowsTheEndsOfE4M3) {
   EXPECT_EQ(decodeOne(ElementType::E4M3, 0x81), -0x1p-9);
   EXPECT_EQ(encodeOne(ElementType::E4M3, 1e9), 0x7EU);
   EXPECT_EQ(encodeOne(ElementType::E4M3, -0x1p-10), 0x80U);
+}
+
+TEST(Scalars, KnowsEveryE2M1Code) {
+  for (auto [code, value] :
+       enumerate(std::array{0., .5, 1., 1.5, 2., 3., 4., 6.})) {
+    EXPECT_EQ(decodeOne(ElementType::E2M1, code), value);
+    EXPECT_EQ(decodeOne(ElementType::E2M1, code + 8), -value);
+    EXPECT_EQ(encodeOne(ElementType::E2M1, -value), code + 8);
+  }
+  for (auto [tie, code] : {std::pair{0.25F, 0U},
+                           {0.75, 2},
+                           {1.25, 2},
+                           {1.75, 4},
+                           {2.5, 4},
+                           {3.5, 6},
+                           {5, 6},
+                           {100, 7}})
+    EXPECT_EQ(encodeOne(ElementType::E2M1, tie), code) << tie;
+}
+
+TEST(Scalars, KnowsEveryE8M0Code) {
+  for (int code = 0; code < 255; ++code) {
+    float value = std::ldexp(1.0F, code - 127);
+    EXPECT_EQ(decodeOne(ElementType::E8M0, code), value);
+    EXPECT_EQ(encodeOne(ElementType::E8M0, value), uint32_t(code));
+  }
+  EXPECT_EQ(encodeOne(ElementType::E8M0, 0), 0U);
+}
+
+TEST(Scalars, IntegersSaturateInTwosComplement) {
+  EXPECT_EQ(decodeOne(ElementType::S4, 0x08), -8);
+  EXPECT_EQ(decodeOne(ElementType::U4, 0xF8), 8);
+  EXPECT_EQ(decodeOne(ElementType::S8, 0xFF), -1);
+  EXPECT_EQ(decodeOne(ElementType::U8, 0xFF), 255);
+  EXPECT_EQ(encodeOne(ElementType::S4, -9), 0x08U);
+  EXPECT_EQ(encodeOne(ElementType::S4, 7.5), 0x07U);
+  EXPECT_EQ(encodeOne(ElementType::U4, -1), 0U);
+  EXPECT_EQ(encodeOne(ElementType::U8, 2.5), 2U);
 }
 
 TEST(Scalars, RoundsEveryTieAndItsNeighbours) {

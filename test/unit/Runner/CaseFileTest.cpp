@@ -152,3 +152,93 @@ TEST(GoldenCases, EveryLayoutGivesTheExpectedProduct) {
     }
   }
 }
+
+namespace {
+/// An HQQ case with M = 1, N = 2 and K = 32, whose activations are ones.
+class WeightOnlyCase : public CaseFile {
+protected:
+  WeightOnlyCase() {
+    file = {{}, {{"op", "hqq_int4"}}};
+    setOnes(32);
+    setBytes("w_packed", "U8", {16, 2}, std::string(32, '\xF1'));
+    setFloats("scales", {2, 2}, {9, 1, 9, 2});
+    setFloats("zeros", {2, 2}, {9, 0.5, 9, -1});
+  }
+
+  void setOnes(int64_t columns) {
+    // 1 in F16.
+    std::string ones;
+    for (int64_t column = 0; column < columns; ++column)
+      ones += {'\0', '\x3C'};
+    setBytes("a", "F16", {1, columns}, ones);
+  }
+};
+} // namespace
+
+TEST_F(WeightOnlyCase, ReadsHqqInBothDirections) {
+  EXPECT_EQ(getLastOutput(), 16 * (7.5 * 1 + 9 * 2));
+  EXPECT_EQ(take(parseCase(file)).problem.output, ElementType::F16);
+  // Signed bytes hold signed codes: here 1 and -1.
+  file.tensors["w_packed"].dtype = "I8";
+  EXPECT_EQ(getLastOutput(), 16 * (-0.5 * 1 + 1 * 2));
+
+  file.metadata["transposed"] = "true";
+  EXPECT_ERROR(parseCase(file),
+               "[1, 32], but M = 1, N = 2 and K = 32 need [1, 2]");
+  setOnes(2);
+  EXPECT_EQ(getLastOutput(), (-1 - 9) * 9 + (-1 + 1) * 2);
+}
+
+TEST_F(WeightOnlyCase, TakesAShortLastGroupFromTheMetadata) {
+  file.metadata["group_size"] = "24";
+  EXPECT_EQ(getLastOutput(), 24 * 7.5 * 1 + 8 * 9 * 2);
+}
+
+TEST_F(WeightOnlyCase, ReadsTinygemm) {
+  file.metadata["op"] = "tinygemm_int4";
+  setBytes("w_packed", "U8", {2, 16}, std::string(32, '\x9B'));
+  // A scale of 2 and an offset of 1.
+  setBytes("scales_and_zeros", "F16", {1, 2, 2}, {"\0\0\0\0\0\x40\0\x3C", 8});
+  EXPECT_EQ(getLastOutput(), 32 * (2 * 2 + 1));
+}
+
+TEST_F(WeightOnlyCase, PrefersPlainFp8Weights) {
+  file.metadata["op"] = "fp8_weight_only";
+  EXPECT_ERROR(parseCase(file), "'w_packed' is 'U8', but must be I32");
+  setFloats("scale", {1, 64}, std::vector<float>(64, 3));
+  setFloats("scale_marlin", {1, 64}, std::vector<float>(64, 5));
+  // Codes of 1, 2 and 4.
+  setBytes("w", "F8_E4M3", {32, 64}, std::string(2048, 0x38));
+  setBytes("w_packed", "I32", {8, 64}, std::string(2048, 0x40));
+  setBytes("w_marlin", "I32", {2, 256}, std::string(2048, 0x48));
+  for (auto [removed, weight] : {std::pair{"", 1 * 3},
+                                 {"w", 2 * 3},
+                                 {"w_packed", 4 * 3},
+                                 {"scale", 4 * 5}}) {
+    file.tensors.erase(removed);
+    EXPECT_EQ(getLastOutput(), 32 * weight);
+  }
+  setBytes("w_marlin", "I32", {4, 128}, std::string(2048, 0));
+  EXPECT_ERROR(parseCase(file), "has 128 columns, but Marlin's tiles need");
+  setBytes("w", "F8_E4M3", {32, 8}, std::string(256, 0));
+  EXPECT_ERROR(parseCase(file), "needs N to be a multiple of 32, but N = 8");
+}
+
+TEST_F(WeightOnlyCase, NamesWhatIsWrong) {
+  setFloats("zeros", {2, 2}, {0, NAN, 0, 0});
+  EXPECT_ERROR(parseCase(file),
+               "'zeros' has a NaN or an infinity in its unpacked row 1");
+  setFloats("zeros", {1, 2}, {0, 0});
+  EXPECT_ERROR(
+      parseCase(file),
+      "'zeros' has shape [1, 2], but M = 1, N = 2 and K = 32 need [2, 2]");
+  setFloats("scales", {3, 2}, std::vector<float>(6));
+  EXPECT_ERROR(parseCase(file), "3 groups, which do not divide K = 32");
+  file.metadata["group_size"] = "0";
+  EXPECT_ERROR(parseCase(file), "group_size is '0'");
+  setBytes("w_packed", "U8", {int64_t{1} << 62, 0}, "");
+  EXPECT_ERROR(parseCase(file), "N is 0");
+  file.metadata["transposed"] = "yes";
+  EXPECT_ERROR(parseCase(file),
+               "transposed is 'yes', but must be true or false");
+}

@@ -1,0 +1,212 @@
+//===- RepackTest.cpp - Packing and unpacking -----------------------------===//
+
+#include "qgemm/Layout/Repack.h"
+#include "qgemm/Formats/Schemes.h"
+
+#include <gmock/gmock.h>
+
+#include <cstring>
+#include <random>
+
+using namespace qgemm;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+static Problem getProblem(std::string_view scheme, int64_t rows,
+                          int64_t columns, const Variant &variant = {}) {
+  return findScheme(scheme)->getProblem(rows, columns, variant);
+}
+
+static std::vector<uint8_t> toBytes(const std::vector<int32_t> &words) {
+  std::vector<uint8_t> bytes(words.size() * sizeof(int32_t));
+  std::memcpy(bytes.data(), words.data(), bytes.size());
+  return bytes;
+}
+
+static WeightBuffers makeZeros(const Problem &problem) {
+  WeightBuffers buffers;
+  for (Operand operand : problem.getOperands())
+    if (operand != Operand::A && operand != Operand::Out) {
+      Storage storage = problem.getStorage(operand, 1);
+      buffers[operand].resize(storage.rows * storage.columns *
+                              getByteWidth(storage.type));
+    }
+  return buffers;
+}
+
+static WeightBuffers makeRandom(const Problem &problem, std::mt19937 &random) {
+  WeightBuffers buffers = makeZeros(problem);
+  for (auto &[operand, bytes] : buffers)
+    for (uint8_t &byte : bytes)
+      byte = random() %
+             (getBitWidth(problem.getStorage(operand, 1).type) == 4 ? 16 : 256);
+  if (problem.b.hasGroupIndex) {
+    std::vector<int32_t> groups(problem.getWeightColumns());
+    for (size_t column = 0; column < groups.size(); ++column) {
+      groups[column] = problem.b.scale->blocking.columns.getBlock(column);
+      std::swap(groups[column], groups[random() % (column + 1)]);
+    }
+    buffers[Operand::BGroupIndex] = toBytes(groups);
+  }
+  return buffers;
+}
+
+static Result<PackedWeight> pack(const Problem &problem,
+                                 const WeightBuffers &buffers) {
+  StoredWeight weight;
+  for (const auto &[operand, bytes] : buffers)
+    weight[operand] = viewPlain(problem, operand, bytes);
+  return packWeight(problem, weight);
+}
+
+template <typename T>
+static std::string getRefusal(const Result<T> &result) {
+  return result.failed() ? result.getFailure().message : "";
+}
+
+// Weights that were saved under this name depend on these places.
+TEST(Repack, TheNamedLayoutKeepsItsPlaces) {
+  struct Place {
+    const char *scheme;
+    int row;
+    int column;
+    int byte;
+    uint8_t value;
+  };
+  for (auto [scheme, row, column, byte, value] :
+       {Place{"w4a16", 0, 1, 2, 0x05}, Place{"w4a16", 1, 0, 16, 0x05},
+        Place{"w4a16", 8, 0, 0, 0x50}, Place{"w4a16", 0, 8, 1, 0x05},
+        Place{"w4a16", 15, 31, 255, 0x50}, Place{"w4a16", 16, 0, 256, 0x05},
+        Place{"w8a16", 8, 0, 1, 0x05}, Place{"w8a16", 1, 9, 146, 0x05}}) {
+    Problem problem = getProblem(scheme, 17, 32);
+    WeightBuffers plain = makeZeros(problem);
+    plain[Operand::B][32 * row + column] = 5;
+    PackedWeight packed = *pack(problem, plain);
+    std::vector<uint8_t> expected(32 * 32 * getBitWidth(problem.b.codes) / 8);
+    expected[byte] = value;
+    EXPECT_EQ(packed.buffers[Operand::B], expected) << row << ", " << column;
+    EXPECT_EQ(packed.layout, "fragment16-v1");
+  }
+}
+
+TEST(Repack, UnpackingUndoesPacking) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 200; ++trial) {
+    Variant variant{.blocking = perGroup(16 << random() % 4),
+                    .zeroPoint = static_cast<ZeroPoint>(random() % 4),
+                    .actOrder = random() % 3 == 0};
+    variant.blocking->rows.size = random() % 4 == 0 ? 128 : 1;
+    variant.blocking->columnMajor = random() % 2 == 0;
+    if (!variant.actOrder)
+      variant.blocking->columns.origin = random() % 16;
+    // The first is large enough for several threads.
+    int64_t rows = trial == 0 ? 2100 : 1 + random() % 300;
+    int64_t columns = trial == 0 ? 2100 : 1 + random() % 300;
+    const char *scheme = trial % 2 == 0 ? "w4a16" : "w8a16";
+    Problem problem = getProblem(scheme, rows, columns, variant);
+    WeightBuffers plain = makeRandom(problem, random);
+    PackedWeight packed = *pack(problem, plain);
+    ASSERT_TRUE(*unpackWeight(problem, packed) == plain) << "trial " << trial;
+
+    variant.transposed = true;
+    ASSERT_TRUE(
+        pack(getProblem(scheme, rows, columns, variant), plain)->buffers ==
+        packed.buffers)
+        << "trial " << trial;
+  }
+}
+
+TEST(Repack, ModelWeightsGrowByAtMostThreePercent) {
+  for (auto [rows, columns] : {std::pair{4096, 4096},
+                               {576, 7168},
+                               {2048, 10944},
+                               {2880, 2880},
+                               {464, 2048}}) {
+    for (const Problem &problem :
+         {getProblem("w4a16", rows, columns),
+          getProblem("w4a16", rows, columns, {.zeroPoint = ZeroPoint::Integer}),
+          getProblem("w8a16-fp8", rows, columns),
+          getProblem("nvfp4-a16", rows, columns),
+          getProblem("mxfp4-a16", rows, columns)}) {
+      int64_t bits = 0;
+      int64_t packedBits = 0;
+      Result<PackedWeight> packed = pack(problem, makeZeros(problem));
+      for (const auto &[operand, bytes] : packed->buffers) {
+        Storage storage = problem.getStorage(operand, 1);
+        bits += storage.rows * storage.columns * getBitWidth(storage.type);
+        packedBits += 8 * std::ssize(bytes);
+      }
+      EXPECT_GE(packedBits, bits);
+      EXPECT_LE(100 * packedBits, 103 * bits) << rows << " x " << columns;
+    }
+  }
+}
+
+namespace {
+/// One row of five codes, in groups of two.
+class ActOrder : public testing::Test {
+protected:
+  Result<PackedWeight> packWith(const std::vector<int32_t> &groups) {
+    plain[Operand::B] = {1, 2, 3, 4, 5};
+    plain[Operand::BGroupIndex] = toBytes(groups);
+    return pack(problem, plain);
+  }
+
+  Problem problem =
+      getProblem("w8a16", 1, 5, {.blocking = perGroup(2), .actOrder = true});
+  WeightBuffers plain = makeZeros(problem);
+};
+} // namespace
+
+TEST_F(ActOrder, SortsColumnsStably) {
+  PackedWeight packed = *packWith({1, 2, 0, 1, 0});
+  EXPECT_EQ(packed.buffers[Operand::BGroupIndex], toBytes({2, 4, 0, 3, 1}));
+  packed.buffers[Operand::B].resize(10);
+  EXPECT_THAT(packed.buffers[Operand::B],
+              ElementsAre(3, 0, 5, 0, 1, 0, 4, 0, 2, 0));
+}
+
+TEST_F(ActOrder, RefusesABadIndex) {
+  EXPECT_EQ(getRefusal(packWith({0, 0, 1, 3, 2})),
+            "operand 'b_group_index' puts column 3 in group 3, but groups are "
+            "0 to 2");
+  EXPECT_THAT(getRefusal(packWith({-1, 0, 1, 1, 2})), HasSubstr("in group -1"));
+  EXPECT_EQ(
+      getRefusal(packWith({0, 0, 1, 2, 2})),
+      "operand 'b_group_index' gives group 1 a size of 1, but it must be 2");
+
+  PackedWeight packed = *packWith({0, 0, 1, 1, 2});
+  packed.buffers[Operand::BGroupIndex] = toBytes({0, 1, 2, 3, 99});
+  EXPECT_THAT(getRefusal(unpackWeight(problem, packed)),
+              HasSubstr("does not name each column exactly once"));
+}
+
+TEST(Repack, RefusesOperandsThatDoNotFit) {
+  Problem problem = getProblem("w4a16", 8, 256);
+  WeightBuffers plain = makeZeros(problem);
+  EXPECT_THAT(
+      getRefusal(packWeight(
+          problem,
+          {{Operand::B, {plain[Operand::B], BitLayout::getRowMajor(8, 0)}}})),
+      HasSubstr("'b' has 8-bit elements, but must be s4"));
+  StoredMatrix biased = viewPlain(problem, Operand::B, plain[Operand::B]);
+  biased.layout.wordBias = 1;
+  EXPECT_THAT(getRefusal(packWeight(problem, {{Operand::B, biased}})),
+              HasSubstr("'b' has a word bias"));
+  plain[Operand::BScale].pop_back();
+  EXPECT_THAT(getRefusal(pack(problem, plain)),
+              HasSubstr("'b_scale' has 31 bytes, too few for 8 x 2 elements"));
+  plain.erase(Operand::BScale);
+  EXPECT_THAT(getRefusal(pack(problem, plain)),
+              HasSubstr("'b_scale' is missing"));
+}
+
+TEST(Repack, RefusesToUnpackAnotherLayoutOrShape) {
+  Problem problem = getProblem("w4a16", 8, 256);
+  PackedWeight packed = *pack(problem, makeZeros(problem));
+  EXPECT_THAT(getRefusal(unpackWeight(getProblem("w4a16", 17, 256), packed)),
+              HasSubstr("'b' has 2048 bytes, but packs to 4096"));
+  packed.layout = "marlin";
+  EXPECT_THAT(getRefusal(unpackWeight(problem, packed)),
+              HasSubstr("packed as 'marlin'"));
+}
