@@ -44,11 +44,13 @@ static int countWeightRoundings(const Problem &problem) {
 }
 
 static double getDecodingError(const Problem &problem) {
-  // The roundings are independent, so they add in squares. That holds on
-  // average, from which a short row strays further.
+  // The roundings are independent, so they add in squares. Each averages under
+  // half a roundoff, and a row is never divided by less than half its expected
+  // norm. A row of N errors strays from that average by 1 / sqrt(2N); this
+  // allows nearly three times as much.
   return getLimits(problem.a.codes).roundoff *
          std::sqrt(countWeightRoundings(problem)) *
-         (1 + 1 / std::sqrt(problem.n));
+         (1 + 2 / std::sqrt(problem.n));
 }
 
 double qgemm::getErrorBound(const Problem &problem) {

@@ -46,14 +46,11 @@ std::vector<Flavor> test::getFlavors() {
   return flavors;
 }
 
-static std::string getFlavorName(const testing::TestParamInfo<Flavor> &info) {
-  return info.param.name;
-}
-
 INSTANTIATE_TEST_SUITE_P(Formats, WeightOnly, testing::ValuesIn(getFlavors()),
-                         getFlavorName);
+                         testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Formats, RaggedWeightOnly,
-                         testing::ValuesIn(getFlavors()), getFlavorName);
+                         testing::ValuesIn(getFlavors()),
+                         testing::PrintToStringParamName());
 
 void test::setIdentity(const Operands &operands) {
   operands[Operand::A].fill(0);

@@ -17,6 +17,10 @@ struct Flavor {
   Variant variant;
 };
 
+inline std::ostream &operator<<(std::ostream &stream, const Flavor &flavor) {
+  return stream << flavor.name;
+}
+
 /// Together they have each kind of code, zero point, block and scale.
 std::vector<Flavor> getFlavors();
 

@@ -168,7 +168,7 @@ static void checkTrial(uint64_t seed, TrialCheck check) {
 }
 
 void test::forEachTrial(uint64_t shard, TrialCheck check) {
-  uint64_t count = 128;
+  uint64_t count = 256;
   if (const char *text = std::getenv("QGEMM_TRIALS")) {
     ASSERT_TRUE(llvm::to_integer(text, count)) << "QGEMM_TRIALS is no number";
   }

@@ -107,7 +107,7 @@ TEST(Check, TheBoundCountsAWeightsRoundings) {
     variant.activations = ElementType::F16;
     return getErrorBound(findScheme(scheme)->getProblem(4096, 4096, variant));
   };
-  constexpr double rounding = 0x1p-11 * (1 + 1.0 / 64);
+  constexpr double rounding = 0x1p-11 * (1 + 2.0 / 64);
   double exact = getBound("f16", {});
   EXPECT_EQ(exact, 0x1p-11 + 264 * 0x1p-22);
   EXPECT_EQ(getBound("w8a16-fp8", {}), exact);
@@ -119,4 +119,35 @@ TEST(Check, TheBoundCountsAWeightsRoundings) {
   EXPECT_EQ(getErrorBound(findScheme("w4a16")->getProblem(
                 1, 128, {.zeroPoint = ZeroPoint::Float})),
             8e-3);
+}
+
+/// Judges a kernel whose only error is to round each weight to `type`.
+static Check checkRoundedWeights(int64_t n, ElementType type) {
+  Problem problem = findScheme("w4a16")->getProblem(
+      n, 128, {.activations = ElementType::F16, .blocking = perGroup(16)});
+  problem.output = ElementType::F32;
+  Operands operands = take(makeRandomOperands(problem, 20000));
+
+  Operands rounded = operands;
+  rounded.problem.b = {type, std::nullopt, std::nullopt};
+  rounded[Operand::B] = take(Matrix::create(rounded.problem, Operand::B, 1));
+  std::vector<double> weights(problem.k);
+  for (int64_t row = 0; row < n; ++row) {
+    readWeights(operands, row, 0, weights);
+    for (auto [column, weight] : enumerate(weights))
+      rounded[Operand::B].set(row, column, weight);
+  }
+  Matrix output = take(Matrix::create(problem, Operand::Out, operands.m));
+  Reference product = Reference::compute(rounded);
+  for (auto [index, element] : enumerate(product.elements))
+    output.set(index / n, index % n, element.value);
+  return Check::compare(Reference::compute(operands), output);
+}
+
+TEST(Check, ShortRowsMayRoundWeightsButNoMoreCoarsely) {
+  for (int64_t n : {1, 4, 16, 64}) {
+    Check check = checkRoundedWeights(n, ElementType::F16);
+    EXPECT_TRUE(check.passed()) << check.describe();
+    EXPECT_FALSE(checkRoundedWeights(n, ElementType::BF16).passed()) << n;
+  }
 }
