@@ -149,13 +149,15 @@ LogicalResult BlockAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 
 // Only what no target could mean is refused here. Whether a schedule fits its
 // problem and its GPU is for `checkSchedule` to say.
-LogicalResult ScheduleAttr::verify(
-    function_ref<InFlightDiagnostic()> emitError, DenseI32ArrayAttr tile,
-    BoolAttr /*swap*/, std::optional<int> warpgroups, std::optional<int> stages,
-    std::optional<int> promote, std::optional<int> partials,
-    std::optional<int> splitK, std::optional<Multicast> /*multicast*/,
-    std::optional<int> band, std::optional<int> occupancy,
-    std::optional<int> storeBuffers, BoolAttr /*stream*/) {
+LogicalResult
+ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                     DenseI32ArrayAttr tile, BoolAttr /*swap*/,
+                     std::optional<int> warpgroups, std::optional<int> stages,
+                     std::optional<int> promote, std::optional<int> partials,
+                     std::optional<int> splitK, std::optional<int> teams,
+                     std::optional<Multicast> /*multicast*/,
+                     std::optional<int> band, std::optional<int> occupancy,
+                     std::optional<int> storeBuffers, BoolAttr /*stream*/) {
   if (tile && tile.size() != 3)
     return emitError() << "tile has " << tile.size()
                        << " sides, but needs [M, N, K]";
@@ -165,11 +167,15 @@ LogicalResult ScheduleAttr::verify(
     std::optional<int> value;
     int least;
   };
-  SmallVector<Knob> knobs{
-      {"warpgroups", warpgroups, 1}, {"stages", stages, 1},
-      {"promote", promote, 0},       {"partials", partials, 1},
-      {"split_k", splitK, 1},        {"band", band, 1},
-      {"occupancy", occupancy, 1},   {"store_buffers", storeBuffers, 0}};
+  SmallVector<Knob> knobs{{"warpgroups", warpgroups, 1},
+                          {"stages", stages, 1},
+                          {"promote", promote, 0},
+                          {"partials", partials, 1},
+                          {"split_k", splitK, 1},
+                          {"teams", teams, 1},
+                          {"band", band, 1},
+                          {"occupancy", occupancy, 1},
+                          {"store_buffers", storeBuffers, 0}};
   if (tile)
     for (int side : tile.asArrayRef())
       knobs.push_back({"a side of the tile", side, 1});

@@ -104,6 +104,7 @@ def QGemm_ScheduleAttr : AttrDef<QGemm_Dialect, "Schedule"> {
     QGemm_Knob<"int", "K summed between promotions to FP32; 0 in fast mode">:$promote,
     QGemm_Knob<"int", "partial sums in flight; more hide the promotion">:$partials,
     QGemm_Knob<"int", "blocks of a cluster that share a tile's K">:$split_k,
+    QGemm_Knob<"int", "sets of `warpgroups` in a block that share its K">:$teams,
     QGemm_Knob<"::qgemm::Multicast",
                "`a` or `b`: a pair of blocks loads that tile once; or `none`">:$multicast,
     QGemm_Knob<"int", "tiles of M that sweep N together, for L2">:$band,

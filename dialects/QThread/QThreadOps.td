@@ -54,6 +54,14 @@ def QThread_UniformOp : QThread_Op<"uniform"> {
   let assemblyFormat = "$value attr-dict";
 }
 
+def QThread_ShuffleOp : QThread_Op<"shuffle"> {
+  let summary = "Gives each lane the value of the lane that it names (`shfl.sync.idx`)";
+  let description = [{ The whole warp must execute it. }];
+  let arguments = (ins I32:$value, I32:$lane);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$value `of` $lane attr-dict";
+}
+
 def QThread_ElectOp : QThread_Op<"elect"> {
   let summary = "True in one lane of the warp, always the same (`elect.sync`)";
   let description = [{ The whole warp must execute it. }];

@@ -102,7 +102,7 @@ LogicalResult GatherOp::verify() {
   if (element != tile.getElementType() || !isPlain(tile))
     return emitOpError() << "needs a plain tile of " << element << ", but has "
                          << tile;
-  return success();
+  return verifyOrder(*this, getOrder(), getSource().getType());
 }
 
 LogicalResult SpreadOp::verify() {

@@ -74,14 +74,17 @@ def QTile_GatherOp : QTile_Op<"gather"> {
     `destination[j, i]` is the scale of the matrix's element
     `(row + i * rowStep, column + j * columnStep)`, or of the nearest element
     that exists. The steps are chosen so that a tile needs the same entries
-    wherever it falls among the blocks.
+    wherever it falls among the blocks. With an `order`, for column-major values of
+    single rows, row `r` stands for row `order[r]`.
   }];
   let arguments = (ins QTile_GlobalType:$source, I32:$row, I32:$column,
                        QTile_Tile:$destination, QTile_BlockAttr:$block,
-                       QTile_Size:$rowStep, QTile_Size:$columnStep);
+                       QTile_Size:$rowStep, QTile_Size:$columnStep,
+                       Optional<QTile_GlobalType>:$order);
   let assemblyFormat = [{
     $source `[` $row `,` $column `]` `to` $destination `per` $block
-    `step` `[` $rowStep `,` $columnStep `]` attr-dict
+    `step` `[` $rowStep `,` $columnStep `]`
+    (`order` `(` $order^ `:` type($order) `)`)? attr-dict
     `:` type($source) `,` type($destination)
   }];
   let hasVerifier = 1;

@@ -192,7 +192,8 @@ double Estimator::estimateLaunch() const {
                  (schedule.getClusterSize() > 1 ? 0.17 : 0) +
                  (isDoubledUp ? 0.35 : 0);
   double end = 0.59 * math * slabsPerStep + epilogue;
-  return start + blend(3.14, {loops, estimateDram(), output}) + end;
+  return (schedule.teams > 1 ? 100 : 0) + start +
+         blend(3.14, {loops, estimateDram(), output}) + end;
 }
 
 double qgemm::estimateMicroseconds(const Problem &problem, int64_t m,

@@ -29,9 +29,8 @@ SharedFootprint qgemm::getSharedFootprint(const Problem &problem,
   constexpr int64_t ringBytesPerSlot = 2 * int64_t{barrierBytes};
   SharedFootprint bytes;
   bytes.perStage = int64_t{schedule.tileK} / 8 *
-                       (schedule.tileM * getBitWidth(problem.a.codes) +
-                        schedule.tileN * getBitWidth(problem.b.codes)) +
-                   ringBytesPerSlot;
+                   (schedule.tileM * getBitWidth(problem.a.codes) +
+                    schedule.tileN * getBitWidth(problem.b.codes));
   bytes.fixed = epilogueStages * ringBytesPerSlot;
   for (Operand operand : getFactors(problem)) {
     FactorTile tile = getFactorTile(problem, schedule, operand);
@@ -45,12 +44,16 @@ SharedFootprint qgemm::getSharedFootprint(const Problem &problem,
       bytes.fixed += epilogueStages * size;
   }
 
+  bytes.perStage = bytes.perStage * schedule.teams + ringBytesPerSlot;
+
   int width = schedule.getWidth();
-  bytes.fixed += warpRows * schedule.countWarps() * schedule.storeBuffers *
-                 getStoreWidth(width) * getByteWidth(problem.output);
+  bytes.fixed += warpRows * schedule.countWarps() * schedule.teams *
+                 schedule.storeBuffers * getStoreWidth(width) *
+                 getByteWidth(problem.output);
   if (schedule.splitK > 1) {
     int64_t owned = llvm::divideCeil(schedule.countWarps(), schedule.splitK);
-    int64_t letters = int64_t{schedule.splitK - 1} * schedule.countFragments();
+    int64_t letters =
+        int64_t{schedule.countShares() - 1} * schedule.countFragments();
     bytes.fixed += owned * (letters * warpRows * width * 4 + barrierBytes);
   }
   return bytes;
@@ -71,8 +74,8 @@ int qgemm::countSpareRegisters(const Problem &problem,
     (tile.isLoadedEachStep() ? inLoop : inEpilogue) +=
         std::min(tile.entries, alongWidth ? width / 4 : 2);
   }
-  return splitRegisters(schedule.warpgroups, schedule.occupancy).consumer -
-         schedule.countFragments() * sum - std::max(inLoop, inEpilogue);
+  return schedule.getRegisters().consumer - schedule.countFragments() * sum -
+         std::max(inLoop, inEpilogue);
 }
 
 //===----------------------------------------------------------------------===//
@@ -89,6 +92,8 @@ static std::string checkRanges(const Problem & /*problem*/,
   };
   for (auto [name, value, least, most] :
        {Range{"warpgroups", schedule.warpgroups, 1, 4},
+        Range{"warpgroups times teams", schedule.warpgroups * schedule.teams, 1,
+              4},
         Range{"stages", schedule.stages, minStages, maxStages},
         Range{"partials", schedule.partials, 1, 4},
         Range{"split_k", schedule.splitK, 1, maxClusterSize},
@@ -175,9 +180,14 @@ static std::string checkScales(const Problem &problem,
 
 static std::string checkCluster(const Problem &problem,
                                 const Schedule &schedule) {
-  if (int steps = countKSteps(problem, schedule.tileK); schedule.splitK > steps)
+  if (int steps = countKSteps(problem, schedule.tileK * schedule.teams);
+      schedule.splitK > steps)
     return formatv("split_k is {0}, but K has only {1} tiles", schedule.splitK,
                    steps);
+  // Sums travel by `st.async`, which is an illegal instruction outside a
+  // cluster.
+  if (schedule.teams > 1 && schedule.splitK == 1)
+    return "teams need split_k of 2 or more";
   if (schedule.multicast == Multicast::None)
     return {};
   if (schedule.splitK > 1)
@@ -202,8 +212,7 @@ static std::string checkStores(const Problem &problem,
 
 static std::string checkRegisters(const Problem &problem,
                                   const Schedule &schedule) {
-  RegisterSplit registers =
-      splitRegisters(schedule.warpgroups, schedule.occupancy);
+  RegisterSplit registers = schedule.getRegisters();
   constexpr int forIndices = 16;
   if (int spare = countSpareRegisters(problem, schedule); spare < forIndices)
     return formatv(

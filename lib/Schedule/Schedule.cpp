@@ -23,6 +23,7 @@ Schedule Schedule::get(ScheduleAttr attribute) {
   read(schedule.promote, attribute.getPromote());
   read(schedule.partials, attribute.getPartials());
   read(schedule.splitK, attribute.getSplitK());
+  read(schedule.teams, attribute.getTeams());
   read(schedule.multicast, attribute.getMulticast());
   read(schedule.band, attribute.getBand());
   read(schedule.occupancy, attribute.getOccupancy());
@@ -34,6 +35,6 @@ ScheduleAttr Schedule::getAttribute(MLIRContext *context) const {
   return ScheduleAttr::get(
       context, DenseI32ArrayAttr::get(context, {tileM, tileN, tileK}),
       BoolAttr::get(context, swap), warpgroups, stages, promote, partials,
-      splitK, multicast, band, occupancy, storeBuffers,
+      splitK, teams, multicast, band, occupancy, storeBuffers,
       BoolAttr::get(context, stream));
 }

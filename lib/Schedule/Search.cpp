@@ -127,17 +127,22 @@ void Search::choosePromotion() {
 void Search::chooseCluster() {
   Schedule start = candidate;
   for (int splitK : choose(given.getSplitK(), {1, 2, 3, 4, 6, 8}))
-    for (Multicast multicast : choose(
-             given.getMulticast(),
-             splitK > 1 ? SmallVector<Multicast>{Multicast::None}
-                        : SmallVector<Multicast>{Multicast::None, Multicast::A,
-                                                 Multicast::B})) {
-      candidate = start;
-      candidate.splitK = splitK;
-      candidate.multicast = multicast;
-      if (isLegal())
-        chooseBuffers();
-    }
+    for (int teams :
+         choose(given.getTeams(), splitK == 1 || start.getHeight() > 2 * mmaRows
+                                      ? Choices{1}
+                                      : Choices{1, 2, 3, 4}))
+      for (Multicast multicast : choose(
+               given.getMulticast(),
+               splitK > 1 ? SmallVector<Multicast>{Multicast::None}
+                          : SmallVector<Multicast>{
+                                Multicast::None, Multicast::A, Multicast::B})) {
+        candidate = start;
+        candidate.splitK = splitK;
+        candidate.teams = teams;
+        candidate.multicast = multicast;
+        if (isLegal())
+          chooseBuffers();
+      }
 }
 
 void Search::chooseBuffers() {
@@ -155,7 +160,7 @@ void Search::chooseBuffers() {
 
   for (int occupancy :
        choose(given.getOccupancy(),
-              start.warpgroups > 2 ? Choices{1} : Choices{1, 2}))
+              start.warpgroups * start.teams > 2 ? Choices{1} : Choices{1, 2}))
     for (int storeBuffers : choose(given.getStoreBuffers(), buffers))
       for (int inFlight : choose(given.getPartials(), partials)) {
         candidate = start;
@@ -206,5 +211,5 @@ qgemm::searchSchedules(const Problem &problem, int64_t m, ScheduleAttr given) {
 
 ScheduleAttr qgemm::getOpenSchedule(mlir::MLIRContext *context) {
   return ScheduleAttr::get(context, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {},
-                           {});
+                           {}, {});
 }

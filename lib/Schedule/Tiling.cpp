@@ -69,8 +69,7 @@ int qgemm::getDecodeDepth(const Schedule &schedule) {
     return std::min(schedule.promote, schedule.tileK);
   int fragments = schedule.countFragments();
   int spare =
-      hopper::splitRegisters(schedule.warpgroups, schedule.occupancy).consumer -
-      fragments * schedule.getWidth() / 2;
+      schedule.getRegisters().consumer - fragments * schedule.getWidth() / 2;
   return spare < 72 || fragments * schedule.tileK <= 64 ? 32 : 64;
 }
 
@@ -148,9 +147,11 @@ FactorTile qgemm::getFactorTile(const Problem &problem,
   int bytes = getByteWidth(problem.getStorage(operand, 1).type);
   int alignment = std::gcd(problem.getAlignment(operand),
                            std::gcd(rows.side, rows.shift) * bytes);
-  tile.isBox = tile.blocking.columnMajor && tile.blocking.rows.size == 1 &&
-               tile.rowStep == 1 && segmentsAreStoredRows &&
-               alignment >= hopper::tmaAlignment;
+  bool isOutOfOrder =
+      operand == Operand::Bias && problem.transposed && problem.b.hasGroupIndex;
+  tile.isBox = !isOutOfOrder && tile.blocking.columnMajor &&
+               tile.blocking.rows.size == 1 && tile.rowStep == 1 &&
+               segmentsAreStoredRows && alignment >= hopper::tmaAlignment;
   return tile;
 }
 

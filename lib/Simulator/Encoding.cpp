@@ -152,6 +152,7 @@ std::optional<Encoding> qgemm::sim::encodeWhole(Operation *operation) {
       .Case([](ReadOp op) { return getOpcode(op.getSource()); })
       .Case([](SharedBaseOp) { return Opcode::SharedBase; })
       .Case([](UniformOp) { return Opcode::Uniform; })
+      .Case([](ShuffleOp) { return Opcode::Shuffle; })
       .Case([](ElectOp) { return Opcode::Elect; })
       .Case([](SyncOp op) { return getOpcode(op.getScope()); })
       .Case([](FenceOp op) { return getOpcode(op.getKind()); })

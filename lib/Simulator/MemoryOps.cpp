@@ -157,6 +157,10 @@ Error qgemm::sim::executeStoreRemote(Warp &warp) {
   for (int lane : listLanes(warp.active)) {
     AccessRef access = warp.startAccess(Access::Proxy::Generic, onlyLane(lane));
     Accessor accessor{access, warp.knowledge, onlyLane(lane)};
+    if (warp.block.cluster.blocks.size() == 1)
+      return access->site.fault(
+          FaultKind::Undefined,
+          "st.async is an illegal instruction outside a cluster");
     Expected<Block &> target =
         findBlock(warp, access->site, warp.getOperand(elements + 2, lane));
     if (!target)

@@ -103,6 +103,7 @@ enum class Opcode : uint8_t {
   ClusterCount,
   SharedBase,
   Uniform,
+  Shuffle,
   Elect,
   SyncWarp,
   SyncBlock,

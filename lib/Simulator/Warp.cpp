@@ -212,6 +212,15 @@ static Error execute(Warp &warp, const Instruction &instruction) {
   case Opcode::Uniform:
     setAll(warp.getOperand(0, 0));
     return warp.converge();
+  case Opcode::Shuffle: {
+    // The result may take the place of an operand.
+    std::array<uint64_t, warpSize> taken{};
+    for (int lane = 0; lane < warpSize; ++lane)
+      taken[lane] = warp.getOperand(
+          0, static_cast<int>(warp.getOperand(1, lane) % warpSize));
+    setLanes([&](int lane) { return taken[lane]; });
+    return warp.converge();
+  }
   case Opcode::Elect:
     setLanes([](int lane) { return lane == 0; });
     return warp.converge();

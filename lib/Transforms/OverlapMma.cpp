@@ -208,8 +208,7 @@ static LogicalResult overlap(ArrayRef<MmaOp> mmas, int partials) {
   if (llvm::all_of(mmas, isPartialSum))
     overlapPromotions(mmas, partials);
   else if (llvm::all_of(mmas, isRunningSum))
-    (decodes && (mmas.size() != 2 || getenv("X_DRAIN")) ? overlapDecoding
-                                                        : overlapTrips)(mmas);
+    (decodes && mmas.size() != 2 ? overlapDecoding : overlapTrips)(mmas);
   else
     return mmas.front()->emitOpError(
         "and those beside it must all be promoted, or all add to sums that "

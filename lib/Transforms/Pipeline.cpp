@@ -22,16 +22,35 @@ using namespace qgemm::qtile;
 
 using Loads = SmallVector<Operation *>;
 
+/// The allocation that `load` writes, whole or one tile of it.
+static TypedValue<SharedType> getAllocation(Operation *load) {
+  auto tile = cast<TypedValue<SharedType>>(getLoadedTile(load).get());
+  auto view = tile.getDefiningOp<ViewOp>();
+  return view ? view.getArray() : tile;
+}
+
+/// The ops that use `allocation` or a view of it.
+static SmallVector<Operation *> getAccesses(Value allocation) {
+  SmallVector<Operation *> accesses;
+  for (Operation *user : allocation.getUsers()) {
+    if (isa<ViewOp>(user))
+      llvm::append_range(accesses, user->getUsers());
+    else
+      accesses.push_back(user);
+  }
+  return accesses;
+}
+
 /// The ops of the loads' block that read their tiles, in order.
 static FailureOr<SmallVector<Operation *>> findReaders(const Loads &loads) {
   Block *block = loads.front()->getBlock();
   SmallVector<Operation *> readers;
   for (Operation *load : loads) {
-    Value tile = getLoadedTile(load).get();
-    if (!tile.getDefiningOp<AllocOp>())
-      return load->emitOpError("must write a whole allocation to be pipelined");
-    for (Operation *user : tile.getUsers()) {
-      if (user == load)
+    Value allocation = getAllocation(load);
+    if (!allocation.getDefiningOp<AllocOp>())
+      return load->emitOpError("must write an allocation to be pipelined");
+    for (Operation *user : getAccesses(allocation)) {
+      if (llvm::is_contained(loads, user))
         continue;
       Operation *reader = block->findAncestorOpInBlock(*user);
       if (!reader || getLoadedMatrix(user) ||
@@ -51,11 +70,32 @@ static FailureOr<SmallVector<Operation *>> findReaders(const Loads &loads) {
 
 /// Whether threads, and not only the tensor cores, read what TMA wrote.
 static bool isReadAcrossProxies(Operation *load) {
-  return isTmaCopy(load) && llvm::any_of(getLoadedTile(load).get().getUsers(),
-                                         [&](Operation *user) {
-                                           return user != load &&
-                                                  !isa<MmaOp>(user);
-                                         });
+  return isTmaCopy(load) &&
+         llvm::any_of(getAccesses(getAllocation(load)), [](Operation *user) {
+           return !getLoadedMatrix(user) && !isa<MmaOp>(user);
+         });
+}
+
+/// Gives `allocation` a copy for each of `depth` slots, and points its users at
+/// the one for `slot`.
+static void addSlots(ImplicitLocOpBuilder &builder,
+                     TypedValue<SharedType> allocation, int depth, Value slot) {
+  SharedType type = allocation.getType();
+  allocation.setType(type.getArray(depth * type.getCount()));
+  if (!type.isArray()) {
+    auto view = ViewOp::create(builder, allocation, slot);
+    allocation.replaceAllUsesExcept(view, view);
+    return;
+  }
+  for (Operation *user : llvm::to_vector(allocation.getUsers())) {
+    auto view = cast<ViewOp>(user);
+    view.replaceAllUsesWith(
+        ViewOp::create(builder, allocation,
+                       Integer(builder, slot) * type.getCount() +
+                           view.getIndex())
+            .getResult());
+    view.erase();
+  }
 }
 
 /// The loops around `op`, outermost first.
@@ -118,12 +158,9 @@ static LogicalResult buildRing(func::FuncOp kernel, const Loads &loads) {
 
   builder.setInsertionPointAfter(loads.back());
   Value slot = RingSlotOp::create(builder, ring, cursor);
-  for (Operation *load : loads) {
-    auto tile = cast<TypedValue<SharedType>>(getLoadedTile(load).get());
-    tile.setType(tile.getType().getArray(depth));
-    auto view = ViewOp::create(builder, tile, slot);
-    tile.replaceAllUsesExcept(view, view);
-  }
+  for (auto allocation : llvm::SetVector<TypedValue<SharedType>>(
+           llvm::from_range, llvm::map_range(loads, getAllocation)))
+    addSlots(builder, allocation, depth, slot);
   Block &fill =
       RingFillOp::create(builder, ring, cursor).getCopies().emplaceBlock();
   for (Operation *load : loads)

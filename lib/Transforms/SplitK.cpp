@@ -1,8 +1,7 @@
 //===- SplitK.cpp - Share the sum among the blocks of a cluster -----------===//
 //
-// Warp w of block w % splits owns the rows that warp w computes in every block.
-// So all blocks share the reduction and the epilogue, and no warp waits for a
-// warp of its own block.
+// Warp w of every team of every block sums the same rows. Their owner is in
+// block w % splits, so that all blocks share the reduction and the epilogue.
 //
 //===----------------------------------------------------------------------===//
 
@@ -41,11 +40,74 @@ static SmallVector<Operation *> getEpilogue(scf::ForOp loop) {
   return SmallVector<Operation *>(llvm::drop_begin(ops));
 }
 
-static void splitSum(func::FuncOp kernel, scf::ForOp loop, int splits) {
+/// Makes each trip of `loop` load the tiles of `teams` trips, and read its
+/// team's.
+static void dealSteps(scf::ForOp loop, int teams, Value team) {
+  Block &body = *loop.getBody();
+  SmallVector<Operation *> loading;
+  for (Operation &op : body)
+    if (getLoadedMatrix(&op))
+      loading.assign(llvm::pointer_iterator(body.begin()),
+                     llvm::pointer_iterator(std::next(op.getIterator())));
+  SmallVector<Operation *> loads(llvm::make_filter_range(
+      loading, [](Operation *op) { return bool(getLoadedMatrix(op)); }));
+
+  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+  loop.setUpperBound(Integer(builder, loop.getUpperBound()).divideCeil(teams));
+  builder.setInsertionPointToStart(&body);
+  SmallVector<Value> arrays;
+  for (Operation *load : loads) {
+    auto tile = cast<TypedValue<SharedType>>(getLoadedTile(load).get());
+    tile.setType(tile.getType().getArray(teams));
+    auto own = ViewOp::create(builder, tile, team);
+    tile.replaceAllUsesExcept(own, own);
+    arrays.push_back(tile);
+  }
+
+  for (int index = 0; index < teams; ++index) {
+    IRMapping mapping;
+    mapping.map(
+        loop.getInductionVar(),
+        Value(Integer(builder, loop.getInductionVar()) * teams + index));
+    for (auto [load, array] : llvm::zip_equal(loads, arrays))
+      mapping.map(
+          getLoadedTile(load).get(),
+          ViewOp::create(builder, array, Integer(builder, index)).getResult());
+    for (Operation *op : loading)
+      builder.clone(*op, mapping);
+  }
+  for (Operation *load : loads)
+    load->erase();
+}
+
+/// Makes each further set of `warps` act like the first. Returns the executing
+/// warp's set.
+static Value formTeams(func::FuncOp kernel, int64_t warps) {
+  SmallVector<WarpOp> reads = collect<WarpOp>(kernel);
+  auto builder =
+      ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &kernel.front());
+  Integer warp(builder, WarpOp::create(builder));
+  Value inTeam = warp % warps;
+  Value team = warp / warps;
+  for (WarpOp read : reads) {
+    read.replaceAllUsesWith(inTeam);
+    read.erase();
+  }
+  return team;
+}
+
+static void splitSum(func::FuncOp kernel, scf::ForOp loop, int splits,
+                     int teams) {
   int64_t warps = LaunchShape::get(kernel).threads / hopper::warpThreads;
+  Value team;
+  if (teams > 1) {
+    team = formTeams(kernel, warps);
+    dealSteps(loop, teams, team);
+  }
+
   int64_t owned = llvm::divideCeilSigned(warps, splits);
   int64_t fragments = loop.getNumResults();
-  int64_t letters = (splits - 1) * fragments;
+  int64_t letters = (splits * teams - 1) * fragments;
   auto fragmentType = cast<FragmentType>(loop.getResultTypes().front());
 
   auto builder =
@@ -68,11 +130,15 @@ static void splitSum(func::FuncOp kernel, scf::ForOp loop, int splits) {
   SmallVector<Operation *> epilogue = getEpilogue(loop);
   builder.setInsertionPoint(kernel.front().getTerminator());
   Integer warp(builder, WarpOp::create(builder));
-  Integer owner = warp % splits;
+  if (team)
+    warp = warp % warps;
+  Integer ownerRank = warp % splits;
   Integer mailbox = warp / splits;
   Integer firstLetter = mailbox * letters;
+  Integer self = team ? rank * teams + team : rank;
+  Integer owner = team ? ownerRank * teams + mailbox % teams : ownerRank;
   auto branch =
-      scf::IfOp::create(builder, owner.equals(rank), /*withElseRegion=*/true);
+      scf::IfOp::create(builder, owner.equals(self), /*withElseRegion=*/true);
 
   builder.setInsertionPointToStart(branch.thenBlock());
   MailboxWaitOp::create(builder, mailboxes, mailbox,
@@ -94,13 +160,13 @@ static void splitSum(func::FuncOp kernel, scf::ForOp loop, int splits) {
     op->erase();
 
   builder.setInsertionPointToStart(branch.elseBlock());
-  Integer sender = rank - (owner < rank).widen();
+  Integer sender = self - (owner < self).widen();
   Integer letter = firstLetter + sender * fragments;
   for (OpResult own : loop.getResults())
     SendOp::create(
         builder, own,
         ViewOp::create(builder, inbox, letter + own.getResultNumber()),
-        mailboxes, mailbox, owner);
+        mailboxes, mailbox, ownerRank);
 }
 
 /// Whether `loop` sums fragments over a fixed range from zero.
@@ -119,20 +185,23 @@ struct SplitK : qgemm::impl::SplitKPassBase<SplitK> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
     int splits = getSchedule(kernel).splitK;
+    int teams = getSchedule(kernel).teams;
     if (splits == 1)
       return;
     LaunchShape launch = LaunchShape::get(kernel);
     SmallVector<scf::ForOp> loops = collect<scf::ForOp>(kernel);
     if (launch.clusterSize != 1 || loops.size() != 2 ||
         loops[0]->getParentOp() != kernel || loops[0].getNumResults() != 0 ||
-        loops[1]->getParentOp() != loops[0] || !isSum(loops[1], splits)) {
+        loops[1]->getParentOp() != loops[0] ||
+        !isSum(loops[1], (splits - 1) * teams + 1)) {
       kernel.emitOpError() << "needs lone blocks that loop over tiles, and sum "
                            << splits << " or more steps for each, to split K";
       return signalPassFailure();
     }
 
     keepFirstTrip(loops[0]);
-    splitSum(kernel, loops[1], splits);
+    splitSum(kernel, loops[1], splits, teams);
+    launch.threads *= teams;
     launch.clusterSize = splits;
     launch.persistent = false;
     launch.attachTo(kernel);

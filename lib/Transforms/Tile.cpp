@@ -168,7 +168,9 @@ void Tiler::loadFactor(const Factor &factor, Integer column) {
     std::swap(row, column);
   if (!shape.isBox) {
     GatherOp::create(builder, matrix, row, column, factor.tile, shape.blocking,
-                     shape.rowStep, shape.columnStep);
+                     shape.rowStep, shape.columnStep,
+                     factor.operand == Operand::Bias ? getOrder(/*ofA=*/false)
+                                                     : Value());
     return;
   }
   BlockAxis blocks = shape.blocking.columns;

@@ -60,9 +60,12 @@ func.func @act_order_gathers_a(%a: !a, %b: !b, %s: !groups, %g: tensor<512xi32>)
 }
 
 // TILE-LABEL: func @transposed_act_order_scatters_the_output
+// TILE:       qtile.gather %arg5{{.*}} order(%arg4
 // TILE:       qtile.store transposed {{.*}} order(%arg4
-func.func @transposed_act_order_scatters_the_output(%a: !a, %b: !b, %s: !groups, %g: tensor<512xi32>) -> !a {
+func.func @transposed_act_order_scatters_the_output(%a: !a, %b: !b, %s: !groups, %g: tensor<512xi32>,
+                                                    %bias: tensor<512xf32> {qgemm.alignment = 16}) -> !a {
   %w = qgemm.dequantize %b : !b scale %s : !groups per <1 x 128> group_index %g : tensor<512xi32>
-  %0 = qgemm.matmul %a, %w transposed schedule <tile = [16, 64, 256], swap = true> : !a, !w -> !a
+  %0 = qgemm.matmul %a, %w transposed bias %bias : tensor<512xf32>
+         schedule <tile = [16, 64, 256], swap = true> : !a, !w -> !a
   return %0 : !a
 }

@@ -19,6 +19,7 @@ struct Schedule {
   int promote = 128;
   int partials = 1;
   int splitK = 1;
+  int teams = 1;
   Multicast multicast = Multicast::None;
   int band = 1;
   int occupancy = 1;
@@ -37,7 +38,13 @@ struct Schedule {
   int countFragments() const {
     return getHeight() / (hopper::mmaRows * warpgroups);
   }
+  /// The warps of one team.
   int countWarps() const { return warpgroups * hopper::warpgroupWarps; }
+  hopper::RegisterSplit getRegisters() const {
+    return hopper::splitRegisters(warpgroups * teams, occupancy);
+  }
+  /// How many sums of each output are made, and added at the end.
+  int countShares() const { return splitK * teams; }
 
   int getClusterSize() const {
     return multicast == Multicast::None ? splitK : 2;

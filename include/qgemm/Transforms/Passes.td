@@ -51,12 +51,13 @@ def TwoLevelAccumulationPass : QGemm_Pass<"two-level-accumulation"> {
 }
 
 def SplitKPass : QGemm_Pass<"split-k"> {
-  let summary = "Shares each tile's K among the blocks of a cluster";
+  let summary = "Shares each tile's K among blocks, and teams of warps";
   let description = [{
-    A cluster computes one tile. Each warp's rows have an owning block, which
-    receives the other blocks' sums in its shared memory, adds them in order of
-    rank and finishes the rows. This changes rounding, but the same schedule
-    always gives the same bits.
+    A cluster of `split_k` blocks computes one tile. In each block, `teams` copies
+    of the warpgroups take one tile of K each at every step. Each warp's rows have
+    an owner, which receives the others' sums in its shared memory, adds them in a
+    fixed order and finishes the rows. This changes rounding, but the same
+    schedule always gives the same bits.
   }];
 }
 

@@ -60,14 +60,22 @@ static Value lowerSharedBase(NvvmEmitter &emit, SharedBaseOp op,
       emit, op.getType(), LLVM::AddressOfOp::create(emit, emit.sharedMemory));
 }
 
-static Value lowerUniform(NvvmEmitter &emit, UniformOp op,
-                          UniformOp::Adaptor in) {
+static Value shuffle(NvvmEmitter &emit, Value value, Value lane) {
   Value mask = emit.getConstant(allLanes);
-  Value source = emit.getConstant(0);
   Value lastLane = emit.getConstant(31);
-  return NVVM::ShflOp::create(emit, op.getType(), mask, in.getValue(), source,
+  return NVVM::ShflOp::create(emit, value.getType(), mask, value, lane,
                               lastLane, NVVM::ShflKind::idx,
                               /*return_value_and_is_valid=*/nullptr);
+}
+
+static Value lowerUniform(NvvmEmitter &emit, UniformOp /*op*/,
+                          UniformOp::Adaptor in) {
+  return shuffle(emit, in.getValue(), emit.getConstant(0));
+}
+
+static Value lowerShuffle(NvvmEmitter &emit, ShuffleOp /*op*/,
+                          ShuffleOp::Adaptor in) {
+  return shuffle(emit, in.getValue(), in.getLane());
 }
 
 static Value lowerElect(NvvmEmitter &emit, ElectOp op,
@@ -234,8 +242,8 @@ static void lowerTmaWait(NvvmEmitter &emit, TmaWaitOp op,
 void qgemm::addIntrinsicLowerings(NvvmLowerings &lowerings) {
   using NVVM::GridDepActionKind;
   lowerings.add(
-      lowerRead, lowerSharedBase, lowerUniform, lowerElect, lowerSync,
-      lowerFence, lowerSetRegisters,
+      lowerRead, lowerSharedBase, lowerUniform, lowerShuffle, lowerElect,
+      lowerSync, lowerFence, lowerSetRegisters,
       lowerGridControl<GridWaitOp, GridDepActionKind::wait>,
       lowerGridControl<GridLaunchNextOp, GridDepActionKind::launch_dependents>,
       lowerLoad, lowerStore, lowerLoadMatrix, lowerStoreMatrix, lowerCopyAsync,

@@ -20,6 +20,9 @@ using namespace qgemm::qtile;
 static constexpr int side = FragmentOrder::side;
 static constexpr int quadrantSide = FragmentOrder::quadrantSide;
 
+/// The lanes that share a row.
+static constexpr int quad = 4;
+
 namespace {
 
 class Decoder {
@@ -33,6 +36,7 @@ private:
 
   /// The pair of a factor's values for one half of a square's rows.
   Value getFactor(Value factor, int square, int rowHalf);
+  void loadSegments(Value factor, int64_t first, int64_t left, Integer row);
   Value loadFactor(Value factor, Integer segment, Integer row, int distance);
 
   /// The first row and column in the weight of a square of the strip.
@@ -136,6 +140,33 @@ Value Decoder::loadFactor(Value factor, Integer segment, Integer row,
                       : widenFloats(emit, toCodePair(emit, bits, type), half);
 }
 
+/// Loads a thread's two rows of `factor` at segment `first`, and perhaps at
+/// more of the `left` segments from there.
+void Decoder::loadSegments(Value factor, int64_t first, int64_t left,
+                           Integer row) {
+  // The lanes of a quad need the same values. Widening a byte takes long enough
+  // that each does one segment for all.
+  bool isWidened = cast<SharedType>(factor.getType()).getElementBytes() == 1 &&
+                   (staysInHalf || holdsCodes(factor));
+  int64_t count = isWidened ? std::min<int64_t>(left, quad) : 1;
+  Integer lane = emit.getLane();
+  Value own =
+      loadFactor(factor, count > 1 ? lane % quad % count + first : emit(first),
+                 row, quadrantSide);
+  for (int64_t index = 0; index < count; ++index) {
+    Value both = own;
+    if (count > 1) {
+      Integer word = toWord(emit, own);
+      both = toPair(
+          emit,
+          qthread::ShuffleOp::create(emit, word, lane / quad * quad + index),
+          half);
+    }
+    for (auto [rowHalf, value] : llvm::enumerate(emit.unpack(both)))
+      factors[{factor, first + index, rowHalf}] = emit.pack({value, value});
+  }
+}
+
 Value Decoder::getFactor(Value factor, int square, int rowHalf) {
   auto tile = cast<SharedType>(factor.getType());
   int64_t columnStep = op.getWeightShape()[1] / tile.getRows();
@@ -151,10 +182,9 @@ Value Decoder::getFactor(Value factor, int square, int rowHalf) {
 
   int64_t segment = (op.getBegin() + square * side) / columnStep;
   if (!factors.contains({factor, segment, rowHalf})) {
-    Value both = loadFactor(factor, emit(segment), row + emit.getLane() / 4,
-                            quadrantSide);
-    for (auto [index, value] : llvm::enumerate(emit.unpack(both)))
-      factors[{factor, segment, index}] = emit.pack({value, value});
+    int64_t left =
+        (op.getBegin() + squares * side - 1) / columnStep - segment + 1;
+    loadSegments(factor, segment, left, row + emit.getLane() / quad);
   }
   return factors.lookup({factor, segment, rowHalf});
 }

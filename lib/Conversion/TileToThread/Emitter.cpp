@@ -69,11 +69,12 @@ Value Emitter::loadOrZero(Type type, Value address, Value isInside) {
 }
 
 // A negative column compares as large, so it is outside too.
-std::pair<Integer, Integer> Emitter::findColumn(Value matrix, Value order,
-                                                Integer column,
-                                                Integer isWanted) {
+std::pair<Integer, Integer>
+Emitter::findColumn(Value matrix, Value order, Integer column, Value isWanted) {
   Integer columns = getExtent(matrix, 1);
-  Integer isInside = isWanted & (column < columns);
+  Integer isInside = column < columns;
+  if (isWanted)
+    isInside = isInside & isWanted;
   if (!order)
     return {column, isInside};
   Integer entry =

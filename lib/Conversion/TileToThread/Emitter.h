@@ -63,9 +63,10 @@ public:
   mlir::Value loadOrZero(mlir::Type type, mlir::Value address,
                          mlir::Value isInside);
   /// Where `column` of `matrix` leads in an `order`, which may be null, and
-  /// whether that is inside the matrix. Nothing is read unless `isWanted`.
+  /// whether that is inside the matrix. Nothing is read if `isWanted` is false.
   std::pair<Integer, Integer> findColumn(mlir::Value matrix, mlir::Value order,
-                                         Integer column, Integer isWanted);
+                                         Integer column,
+                                         mlir::Value isWanted = nullptr);
 
   llvm::SmallVector<mlir::Value> unpack(mlir::Value vector);
   mlir::Value pack(mlir::ValueRange elements);

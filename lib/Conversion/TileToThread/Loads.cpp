@@ -109,6 +109,8 @@ static void emitGatherOf(Emitter &emit, GatherOp gather, Integer index) {
   Integer column = index / entries * gather.getColumnStep() +
                    emit.getLowered(gather.getColumn());
 
+  if (Value order = gather.getOrder())
+    row = emit.findColumn(gather.getSource(), order, row).first;
   unsigned rowAxis = blocking.columnMajor ? 1 : 0;
   row = findBlock(emit, row, blocking.rows, matrix.getShape()[rowAxis]);
   column =

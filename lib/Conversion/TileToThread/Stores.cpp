@@ -41,8 +41,6 @@ static void lowerStore(Emitter &emit, StoreOp op, StoreOp::Adaptor in) {
   int64_t lastRow = 0;
   // By column, its distance in bytes from the first, and whether it exists.
   SmallVector<std::pair<Integer, Integer>> columns;
-  Integer always =
-      emit(arith::ConstantOp::create(emit, emit.getBoolAttr(true)));
 
   SmallVector<Value> values = emit.unpack(in.getValue());
   for (size_t index = 0; index < values.size(); index += run) {
@@ -56,7 +54,7 @@ static void lowerStore(Emitter &emit, StoreOp op, StoreOp::Adaptor in) {
     }
     if (columnIndex == columns.size()) {
       auto [found, exists] =
-          emit.findColumn(matrix, op.getOrder(), firstColumn + column, always);
+          emit.findColumn(matrix, op.getOrder(), firstColumn + column);
       columns.emplace_back(
           (found - firstColumn).widenSigned() * type.getElementBytes(), exists);
     }
