@@ -157,6 +157,13 @@ LogicalResult DecodeOp::verify() {
           : type != getType().getElementType() || type != tile.getElementType())
     return emitOpError() << "cannot decode " << tile << " as " << type;
 
+  if (getShrink() != 0 &&
+      (!isa<Float4E2M1FNType>(type) || getZero() || getOffset() || getOuter() ||
+       !getScale() ||
+       !isa<Float8E4M3FNType>(getScale().getType().getElementType())))
+    return emitOpError(
+        "can shrink only f4E2M1FN codes whose one factor is an f8E4M3FN scale");
+
   auto [rows, depth] = getWeightShape();
   if (getTransposed())
     std::swap(rows, depth);

@@ -123,14 +123,19 @@ def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
 
     When the result's type holds every factor exactly, each step rounds to that
     type. Otherwise the steps are in FP32, and only the result is rounded.
+
+    With `shrink`, the result is `w / 2^shrink`. That leaves room to fold the float
+    codes' exponent bias into their scale, which saves a multiply for each pair.
   }];
   let arguments = (ins QTile_Tile:$codes, TypeAttr:$codeType, I32:$row,
                        QTile_Count:$begin, UnitAttr:$transposed,
+                       DefaultValuedAttr<QTile_Count, "0">:$shrink,
                        Optional<QTile_Tile>:$zero, Optional<QTile_Tile>:$scale,
                        Optional<QTile_Tile>:$offset, Optional<QTile_Tile>:$outer);
   let results = (outs QTile_OperandType:$result);
   let assemblyFormat = [{
     (`transposed` $transposed^)? $codes `[` $row `]` `k` $begin `as` $codeType
+    (`shrink` $shrink^)?
     (`zero` `(` $zero^ `:` type($zero) `)`)?
     (`scale` `(` $scale^ `:` type($scale) `)`)?
     (`offset` `(` $offset^ `:` type($offset) `)`)?
@@ -150,6 +155,13 @@ def QTile_ZeroOp : QTile_Op<"zero", [Pure]> {
   let summary = "A fragment of zeros";
   let results = (outs QTile_Accumulator:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def QTile_SplatOp : QTile_Op<"splat", [Pure]> {
+  let summary = "A fragment that holds one value everywhere";
+  let arguments = (ins F32Attr:$value);
+  let results = (outs QTile_FragmentType:$result);
+  let assemblyFormat = "$value attr-dict `:` type($result)";
 }
 
 def QTile_MmaOp : QTile_Op<"mma", [AttrSizedOperandSegments,

@@ -4,7 +4,7 @@
 // and a last tile that nothing overlaps. Work is counted in slabs of 128 bytes
 // of K.
 //
-// The constants are a least-squares fit to `qgemm-bench --sweep` on an H100.
+// The constants are fitted to `qgemm-bench --sweep` on an H100.
 // They are effective values: limits are blended, so each rate is above the real
 // one.
 //
@@ -44,8 +44,13 @@ public:
   double estimateLaunch() const;
 
 private:
-  double countPromotionCycles() const;
-  double countDecodingCycles() const;
+  void addFactor(Operand operand);
+  /// Whether products stay in flight from one step into the next.
+  bool overlapsSteps() const {
+    return schedule.promote == 0 &&
+           (!decodes || fragments * schedule.tileK <= 128);
+  }
+
   double estimateSlabMath() const;
   double estimateSlab(double math) const;
   double estimateEpilogue() const;
@@ -56,9 +61,11 @@ private:
   double m;
   double height = schedule.getHeight();
   double width = schedule.getWidth();
-  double slabsPerStep =
-      static_cast<double>(schedule.tileK) / countColumns(problem, slabBytes);
-
+  double teams = schedule.teams;
+  double fragments = schedule.countFragments();
+  double slabColumns = countColumns(problem, slabBytes);
+  double slabsPerStep = schedule.tileK / slabColumns;
+  bool decodes = decodesWeights(problem);
   /// The size of a weight's code, as a share of an activation's.
   double weightShare = static_cast<double>(getBitWidth(problem.b.codes)) /
                        getBitWidth(problem.a.codes);
@@ -68,9 +75,35 @@ private:
   double blocks;
   double sharing;
   bool isDoubledUp;
+
+  /// A thread's instructions to decode the operand of one `wgmma`.
+  double decoding = 0;
+  /// A fragment's promotions in a slab, and the scales that each loads.
+  double promotions = 0;
+  double scaleLoads = 0;
+  /// The trips to L2 that a step's loads make one after another.
+  double serialLoads = 0;
+  double factorBytes = 0;
 };
 
 } // namespace
+
+static double countUnpackingInstructions(ElementType codes) {
+  switch (codes) {
+  case ElementType::U4:
+  case ElementType::S4:
+    return 11;
+  case ElementType::U8:
+  case ElementType::S8:
+    return 14;
+  case ElementType::E2M1:
+    return 17;
+  case ElementType::E4M3:
+    return 18;
+  default:
+    return 1;
+  }
+}
 
 Estimator::Estimator(const Problem &problem, int64_t m,
                      const Schedule &schedule)
@@ -85,102 +118,135 @@ Estimator::Estimator(const Problem &problem, int64_t m,
   blocks = items / waves * schedule.getClusterSize();
   isDoubledUp = items / waves > resident;
   // Where there is room for two, some blocks of one launch end up together.
-  sharing = schedule.occupancy > 1 ? 1.07 : 1;
+  sharing = schedule.occupancy > 1 ? 1 + 0.023 : 1;
   if (isDoubledUp)
     sharing = 2;
+
+  if (decodes)
+    decoding = countUnpackingInstructions(problem.b.codes) -
+               (getShrink(problem, schedule) != 0 ? 4 : 0);
+  if (schedule.promote != 0)
+    promotions = slabColumns / std::min(schedule.promote, schedule.tileK);
+  for (Operand operand : getFactors(problem))
+    addFactor(operand);
 }
 
-double Estimator::countPromotionCycles() const {
-  if (schedule.promote == 0)
-    return 0;
-  int scaleLoads = 0;
-  for (Operand operand : getFactors(problem)) {
-    FactorTile tile = getFactorTile(problem, schedule, operand);
-    if (tile.changesAlongK && belongsToA(operand) == schedule.swap)
-      scaleLoads += std::min(tile.entries, schedule.getWidth() / 8);
+void Estimator::addFactor(Operand operand) {
+  FactorTile tile = getFactorTile(problem, schedule, operand);
+  if (!tile.isLoadedEachStep())
+    return;
+  Storage storage = problem.getStorage(operand, 1);
+  int bytes = getByteWidth(storage.type);
+  if (!belongsToA(operand))
+    factorBytes += static_cast<double>(storage.rows * storage.columns * bytes);
+  if (!tile.isBox && bytes < 4)
+    serialLoads += divideCeil(tile.entries * tile.segments, warpThreads);
+
+  if (!tile.isDecoded) {
+    promotions = std::max(promotions, slabColumns / tile.columnStep);
+    if (belongsToA(operand) == schedule.swap)
+      scaleLoads += std::min<double>(tile.entries, width / 8);
+    return;
   }
-  double cycles = 26 + 0.154 * width + 12.2 * scaleLoads;
-  // With two partial sums, only the last promotion of a step is exposed.
-  return schedule.partials > 1
-             ? cycles / (schedule.countFragments() * slabsPerStep)
-             : cycles;
-}
-
-double Estimator::countDecodingCycles() const {
-  return decodesWeights(problem) ? 80 : 0;
+  double loads = problem.transposed ? 2 : 32.0 / std::min(tile.columnStep, 64);
+  decoding += loads * (bytes == 1 ? 1.5 : 1);
+  // An integer zero replaces a constant; FP32 takes two more conversions.
+  if (!isInteger(storage.type))
+    decoding += holdsExactly(problem.a.codes, storage.type) ? 4 : 20;
 }
 
 double Estimator::estimateSlabMath() const {
-  double products = height / mmaRows;
-  double tensor = products * 2 * width;
+  double products = height / mmaRows * teams;
+  double tensor = 2 * width;
+  double promotion = promotions * (28 + (decodes ? 65.3 : 0) + 0.208 * width +
+                                   19.6 * scaleLoads);
+  // A second partial sum hides much of that.
+  if (schedule.partials > 1)
+    promotion /=
+        decodes ? 2 : std::max(1.0, fragments * slabsPerStep * promotions);
+
+  // The cycles of one fragment's products, as an SM and as a warpgroup see
+  // them.
+  double occupied = tensor;
+  double elapsed = std::max(tensor, mmaRows + width);
+  double step = 65;
+  if (decodes) {
+    double issue = 36.4 + 6.66 * decoding + promotions * (24.4 + width / 2) +
+                   36.2 / (slabsPerStep * fragments);
+    occupied = blend(1.77, {tensor, issue});
+    elapsed = blend(1.77, {std::max(tensor, 37.5), 13.3 * decoding});
+    if (!overlapsSteps())
+      step += 31.9;
+  }
+  double warpgroup = fragments * (elapsed + promotion) + step / slabsPerStep;
   // Each product reads both operands from shared memory, while TMA writes it.
-  double rowsRead = mmaRows * weightShare + width;
   double sharedMemory =
-      0.63 * products * rowsRead + 1.37 * (height * weightShare + width);
-  double decoding = countDecodingCycles();
-  tensor = std::max(tensor, products * decoding);
-  double warpgroup = schedule.countFragments() *
-                         (std::max({2 * width, rowsRead, 2.5 * decoding}) +
-                          countPromotionCycles()) +
-                     136 / slabsPerStep;
+      0.748 * products * (mmaRows * weightShare + width) +
+      0.893 * teams * (schedule.tileM + schedule.tileN * weightShare);
+
   // Busy tensor cores meet the power limit, which lowers the clock.
-  double load = tensor / std::max(sharedMemory, warpgroup) *
+  double load = products * tensor /
+                std::max({sharedMemory, warpgroup, products * occupied}) *
                 std::min(blocks / multiprocessors, 1.0);
-  return blend(4.12, {tensor * sharing, sharedMemory * sharing, warpgroup}) *
-         (1 + 0.135 * load) / cyclesPerMicrosecond;
+  return blend(3.54, {products * occupied * sharing, sharedMemory * sharing,
+                      warpgroup}) *
+         (1 + 0.037 * load) / cyclesPerMicrosecond;
 }
 
 double Estimator::estimateSlab(double math) const {
   double bytes =
-      slabBytes *
+      slabBytes * teams *
       (schedule.tileM / (schedule.multicast == Multicast::A ? 2.0 : 1) +
        weightShare * schedule.tileN /
            (schedule.multicast == Multicast::B ? 2.0 : 1));
-  double cache = bytes * blocks / 13.3e6;
-  double port = bytes * sharing / 222e3;
-  double latency = 0.776 / ((schedule.stages - 1) * slabsPerStep + 0.11);
-  double lockstep = schedule.multicast == Multicast::None ? 1 : 1.026;
-  return blend(4.12, {math, cache, port, latency}) * lockstep;
+  double cache = bytes * blocks / 2.15e7;
+  double port = bytes * sharing / 4.02e5;
+  double slotsLoading = schedule.stages - (overlapsSteps() ? 1.9 : 1);
+  double latency = 0.675 / (slotsLoading * slabsPerStep + 0.11);
+  double gathers = 0.1 * serialLoads * teams / slabsPerStep;
+  double lockstep = schedule.multicast == Multicast::None ? 1 : 1 + 0.0095;
+  return blend(3.54, {math, cache, port, latency, gathers}) * lockstep;
 }
 
 double Estimator::estimateEpilogue() const {
-  double cyclesPerColumn = 16.2;
+  double cyclesPerColumn = 22.1;
   if (schedule.storeBuffers > 0) {
-    double pieces =
-        schedule.countFragments() * width / getStoreWidth(schedule.getWidth());
+    double pieces = fragments * width / getStoreWidth(schedule.getWidth());
     cyclesPerColumn =
-        3.7 + 0.58 * std::max(0.0, 1 - schedule.storeBuffers / pieces);
+        4.49 + 0.361 * std::max(0.0, 1 - schedule.storeBuffers / pieces);
   }
   // These write short or unaligned runs.
   if (schedule.swap || schedule.tileN % 16 != 0)
-    cyclesPerColumn *= 1.69;
+    cyclesPerColumn *= 1.67;
 
   double splits = schedule.splitK;
   double cycles =
-      122 + height / mmaRows * width * cyclesPerColumn / std::min(splits, 4.0);
+      700 + height / mmaRows * width * cyclesPerColumn / std::min(splits, 4.0);
   if (splits > 1)
-    cycles += 93 + 0.3 * height * width * (splits - 1) / splits;
+    cycles +=
+        91.8 + 0.248 * height * width * (schedule.countShares() - 1) / splits;
   return cycles / cyclesPerMicrosecond;
 }
 
 double Estimator::estimateDram() const {
   auto n = static_cast<double>(problem.n);
-  auto k = static_cast<double>(problem.k * getByteWidth(problem.a.codes));
+  auto rowBytes =
+      static_cast<double>(problem.k * getByteWidth(problem.a.codes));
   // Weights that stream through L2 leave more of the rest in it.
-  double missRate = schedule.stream ? 0.42 : 0.98;
-  double bytes = n * k * weightShare +
-                 missRate * m * (k + n * getByteWidth(problem.output));
+  double missRate = schedule.stream ? 0.255 : 0.98;
+  double bytes = n * rowBytes * weightShare + factorBytes +
+                 missRate * m * (rowBytes + n * getByteWidth(problem.output));
   double shortRows =
-      0.016 / slabsPerStep + 0.013 * schedule.tileN / maxTileSide;
-  double crowding = schedule.occupancy > 1 && !isDoubledUp ? 0.147 : 0;
-  double idleSms = 0.153 * std::max(0.0, 1 - blocks / 112);
-  return bytes / 3.36e6 * (1 + shortRows + crowding + idleSms);
+      0.009 / slabsPerStep + 0.0088 * schedule.tileN / maxTileSide;
+  double crowding = schedule.occupancy > 1 && !isDoubledUp ? 0.124 : 0;
+  double idleSms = 0.105 * std::max(0.0, 1 - blocks / 112);
+  return bytes / 3.55e6 * (1 + shortRows + crowding + idleSms);
 }
 
 double Estimator::estimateLaunch() const {
-  double slabs = slabsPerStep *
-                 static_cast<double>(divideCeil(
-                     countKSteps(problem, schedule.tileK), schedule.splitK));
+  int steps = countKSteps(problem, schedule.tileK * schedule.teams);
+  double slabs =
+      slabsPerStep * static_cast<double>(divideCeil(steps, schedule.splitK));
   double math = estimateSlabMath();
   double epilogue = estimateEpilogue();
   double loops = waves * slabs * estimateSlab(math) + (waves - 1) * epilogue;
@@ -188,12 +254,11 @@ double Estimator::estimateLaunch() const {
       m * static_cast<double>(problem.n * getByteWidth(problem.output)) /
       3.55e6;
 
-  double start = (schedule.occupancy > 1 ? 0.38 : 0.84) +
-                 (schedule.getClusterSize() > 1 ? 0.17 : 0) +
-                 (isDoubledUp ? 0.35 : 0);
-  double end = 0.59 * math * slabsPerStep + epilogue;
-  return (schedule.teams > 1 ? 100 : 0) + start +
-         blend(3.14, {loops, estimateDram(), output}) + end;
+  double start = (schedule.occupancy > 1 ? 0.353 : 1.04) +
+                 (schedule.getClusterSize() > 1 ? 0.113 : 0) +
+                 (isDoubledUp ? 0.513 : 0);
+  double end = 0.199 * math * slabsPerStep + epilogue;
+  return start + blend(2.46, {loops, estimateDram(), output}) + end;
 }
 
 double qgemm::estimateMicroseconds(const Problem &problem, int64_t m,

@@ -155,6 +155,19 @@ FactorTile qgemm::getFactorTile(const Problem &problem,
   return tile;
 }
 
+// Times the codes' bias, e4m3's largest scale is 2^7 too large for either
+// 16-bit type. Its smallest still gives exact weights.
+int qgemm::getShrink(const Problem &problem, const Schedule &schedule) {
+  if (problem.b.codes != ElementType::E2M1 || !problem.b.scale ||
+      problem.b.scale->type != ElementType::E4M3)
+    return 0;
+  for (Operand operand : getFactors(problem))
+    if (getFactorTile(problem, schedule, operand).isDecoded !=
+        (operand == Operand::BScale))
+      return 0;
+  return 7;
+}
+
 // 64 and 32 columns of 16 bits fill a swizzle pattern.
 int qgemm::getStoreWidth(int width) {
   int common = std::gcd(width, 64);

@@ -191,11 +191,11 @@ Value Tiler::decode(int fragment, int begin, int depth) {
   auto type =
       builder.getType<OperandType>(ArrayRef<int64_t>{hopper::mmaRows, depth},
                                    getType(context, problem.a.codes));
-  return DecodeOp::create(builder, type, tileB,
-                          getType(context, problem.b.codes),
-                          fragmentRows[fragment], begin, problem.transposed,
-                          find(Operand::BZero), find(Operand::BScale),
-                          find(Operand::BOffset), find(Operand::BOuterScale));
+  return DecodeOp::create(
+      builder, type, tileB, getType(context, problem.b.codes),
+      fragmentRows[fragment], begin, problem.transposed,
+      getShrink(problem, schedule), find(Operand::BZero), find(Operand::BScale),
+      find(Operand::BOffset), find(Operand::BOuterScale));
 }
 
 Value Tiler::spread(const Factor &factor, int fragment, int column) {
@@ -267,6 +267,13 @@ void Tiler::emitOutputTile() {
 
   builder.setInsertionPointAfter(loop);
   SmallVector<Value> sums = loop.getResults();
+  if (int shrink = getShrink(problem, schedule)) {
+    Value undo =
+        SplatOp::create(builder, getFragmentType(hopper::mmaRows, 1),
+                        builder.getF32FloatAttr(std::ldexp(1.0F, shrink)));
+    for (Value &sum : sums)
+      sum = ScaleOp::create(builder, sum, undo);
+  }
   if (bias)
     for (auto [fragment, sum] : llvm::enumerate(sums))
       sum = AddOp::create(builder, sum,

@@ -69,3 +69,13 @@ func.func @transposed_act_order_scatters_the_output(%a: !a, %b: !b, %s: !groups,
          schedule <tile = [16, 64, 256], swap = true> : !a, !w -> !a
   return %0 : !a
 }
+
+// TILE-LABEL: func @the_epilogue_undoes_a_shrink
+// TILE:       qtile.decode {{.*}} as f4E2M1FN shrink 7
+// TILE:       %[[UNDO:.+]] = qtile.splat 1.280000e+02
+// TILE-NEXT:  qtile.scale %{{.+}} by(%[[UNDO]]
+func.func @the_epilogue_undoes_a_shrink(%a: !a, %b: tensor<512x512xf4E2M1FN>, %s: tensor<512x32xf8E4M3FN>) -> !a {
+  %w = qgemm.dequantize %b : tensor<512x512xf4E2M1FN> scale %s : tensor<512x32xf8E4M3FN> per <1 x 16>
+  %0 = qgemm.matmul %a, %w schedule <tile = [16, 64, 256], swap = true, promote = 0> : !a, !w -> !a
+  return %0 : !a
+}

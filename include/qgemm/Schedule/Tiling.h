@@ -69,6 +69,10 @@ FactorTile getFactorTile(const Problem &problem, const Schedule &schedule,
 bool isPromotable(const Problem &problem, const Schedule &schedule,
                   Operand operand);
 
+/// Decoded weights are smaller than they should be by two to this power, which
+/// the epilogue makes up for. See `qtile.decode`.
+int getShrink(const Problem &problem, const Schedule &schedule);
+
 /// The columns of a fragment `width` wide that one staged store covers.
 int getStoreWidth(int width);
 

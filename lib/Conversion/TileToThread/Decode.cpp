@@ -136,8 +136,14 @@ Value Decoder::loadFactor(Value factor, Integer segment, Integer row,
     return widenIntegers(emit, toCodePair(emit, bits, op.getCodeType()), half);
   if (!staysInHalf)
     return widenToF32(emit, bits, type);
-  return type == half ? bits
-                      : widenFloats(emit, toCodePair(emit, bits, type), half);
+  Value pair = type == half
+                   ? bits
+                   : widenFloats(emit, toCodePair(emit, bits, type), half);
+  if (op.getShrink() == 0)
+    return pair;
+  return shiftPair(emit, pair,
+                   getExponentGap(op.getCodeType(), half) -
+                       static_cast<int>(op.getShrink()));
 }
 
 /// Loads a thread's two rows of `factor` at segment `first`, and perhaps at
@@ -204,7 +210,8 @@ Value Decoder::decodeRegister(Integer word, int shift, int square,
     else if (int bias = getIntegerBias(integer, half))
       value = arith::SubFOp::create(emit, value, splatPair(emit, half, bias));
   } else {
-    value = widenFloats(emit, codes, half);
+    value = op.getShrink() == 0 ? widenFloats(emit, codes, half)
+                                : placeFloats(emit, codes, half);
   }
 
   Type pair = value.getType();

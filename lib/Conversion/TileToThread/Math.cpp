@@ -22,6 +22,12 @@ static Value lowerZero(Emitter &emit, ZeroOp op, ZeroOp::Adaptor /*in*/) {
       emit, emit.getZeroAttr(getRegisterType(op.getType())));
 }
 
+static Value lowerSplat(Emitter &emit, SplatOp op, SplatOp::Adaptor /*in*/) {
+  return arith::ConstantOp::create(
+      emit,
+      DenseElementsAttr::get(getRegisterType(op.getType()), op.getValue()));
+}
+
 static Value lowerSpread(Emitter &emit, SpreadOp op, SpreadOp::Adaptor in) {
   SharedType tile = op.getSource().getType();
   int64_t entries = tile.getColumns();
@@ -180,6 +186,6 @@ static ValueRange lowerWait(Emitter &emit, MmaWaitOp op,
 }
 
 void qgemm::addMathLowerings(TileLowerings &lowerings) {
-  lowerings.add(lowerWarp, lowerZero, lowerSpread, lowerPromote, lowerScale,
-                lowerAdd, lowerPin, lowerIssue, lowerWait);
+  lowerings.add(lowerWarp, lowerZero, lowerSplat, lowerSpread, lowerPromote,
+                lowerScale, lowerAdd, lowerPin, lowerIssue, lowerWait);
 }

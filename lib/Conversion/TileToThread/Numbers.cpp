@@ -113,12 +113,7 @@ static Value widenPowersOfTwo(Emitter &emit, CodePair codes, FloatType half) {
 
 // With the binary points lined up, subnormals included, the value is off only
 // by the difference of the exponents' biases.
-Value qgemm::widenFloats(Emitter &emit, CodePair codes, FloatType half) {
-  if (codes.type == half)
-    return toPair(emit, codes.word, half);
-  if (isa<Float8E8M0FNUType>(codes.type))
-    return widenPowersOfTwo(emit, codes, half);
-
+Value qgemm::placeFloats(Emitter &emit, CodePair codes, FloatType half) {
   int bits = static_cast<int>(codes.type.getIntOrFloatBitWidth());
   int magnitudeAt = countFractionBits(half) - countFractionBits(codes.type);
   int signAt = halfBits - bits;
@@ -141,12 +136,27 @@ Value qgemm::widenFloats(Emitter &emit, CodePair codes, FloatType half) {
                                            emit(inBothHalves(magnitude)), signs,
                                            (first & second) | third));
   }
-  Value small = toPair(emit, placed, half);
-  return arith::MulFOp::create(
-      emit, small,
-      splatPair(
-          emit, half,
-          std::ldexp(1, getExponentBias(half) - getExponentBias(codes.type))));
+  return toPair(emit, placed, half);
+}
+
+int qgemm::getExponentGap(Type type, FloatType half) {
+  return getExponentBias(half) - getExponentBias(type);
+}
+
+Value qgemm::shiftPair(Emitter &emit, Value pair, int exponent) {
+  auto half =
+      cast<FloatType>(cast<VectorType>(pair.getType()).getElementType());
+  return arith::MulFOp::create(emit, pair,
+                               splatPair(emit, half, std::ldexp(1, exponent)));
+}
+
+Value qgemm::widenFloats(Emitter &emit, CodePair codes, FloatType half) {
+  if (codes.type == half)
+    return toPair(emit, codes.word, half);
+  if (isa<Float8E8M0FNUType>(codes.type))
+    return widenPowersOfTwo(emit, codes, half);
+  return shiftPair(emit, placeFloats(emit, codes, half),
+                   getExponentGap(codes.type, half));
 }
 
 bool qgemm::holdsExactly(FloatType half, Type type) {

@@ -24,6 +24,13 @@ struct CodePair {
 mlir::Value widenIntegers(Emitter &emit, CodePair codes, mlir::FloatType half);
 int getIntegerBias(mlir::IntegerType type, mlir::FloatType half);
 
+/// The values of e2m1 or e4m3 codes, divided by two to `getExponentGap`.
+mlir::Value placeFloats(Emitter &emit, CodePair codes, mlir::FloatType half);
+int getExponentGap(mlir::Type type, mlir::FloatType half);
+
+/// `pair` times two to the `exponent`.
+mlir::Value shiftPair(Emitter &emit, mlir::Value pair, int exponent);
+
 /// The values of float codes, as a pair of `half`, which holds them exactly.
 mlir::Value widenFloats(Emitter &emit, CodePair codes, mlir::FloatType half);
 

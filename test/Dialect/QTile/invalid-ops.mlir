@@ -360,3 +360,11 @@ func.func @integer_output(%i: i32, %v: !qtile.fragment<64x8>, %g: !qtile.global<
   qtile.store %v to %g[%i, %i] : !qtile.fragment<64x8>, !qtile.global<?x64xi32, align 16>
   return
 }
+
+// -----
+
+func.func @shrunk_integers(%i: i32, %t: !qtile.shared<4x128xi64>) {
+  // expected-error @below {{can shrink only f4E2M1FN codes}}
+  %0 = qtile.decode %t[%i] k 0 as ui4 shrink 7 : !qtile.shared<4x128xi64> -> !qtile.operand<64x64xbf16>
+  return
+}
