@@ -69,15 +69,12 @@ LogicalResult CopyOp::verify() {
       std::max(tile.getRows(), tile.getSlabColumns()) > 256)
     return emitOpError("needs rows of a multiple of 16 bytes, in a box of at "
                        "most 256 x 256");
-  if (getAlignment() % tile.getElementBytes() != 0 ||
-      (getOrder() &&
-       std::cmp_not_equal(getAlignment(), tile.getElementBytes())))
-    return emitOpError("needs an alignment of whole elements, and of one "
-                       "element with an order");
+  if (getAlignment() % tile.getElementBytes() != 0)
+    return emitOpError("needs an alignment of whole elements");
   if (getMulticast() && (!usesTma() || tile.getRows() % 16 != 0))
     return emitOpError("can multicast only by TMA, in halves of a multiple of "
                        "8 rows");
-  return verifyOrder(*this, getOrder(), source);
+  return success();
 }
 
 static bool isScaleType(Type type) {
@@ -258,6 +255,20 @@ LogicalResult StoreOp::verify() {
     return emitOpError() << "writes " << matrix.getElementType()
                          << ", but needs f16, bf16 or f32";
   return verifyOrder(*this, getOrder(), matrix);
+}
+
+LogicalResult ReorderOp::verify() {
+  GlobalType source = getSource().getType();
+  GlobalType destination = getDestination().getType();
+  int64_t columns = destination.getShape()[1];
+  if (source.getElementType() != destination.getElementType() ||
+      source.getShape()[0] != destination.getShape()[0] ||
+      source.getShape()[1] < 1 || columns < 1 ||
+      columns * destination.getElementBytes() % 16 != 0 ||
+      destination.getAlignment() < 16)
+    return emitOpError(
+        "needs a destination like its source, in aligned pieces of 16 bytes");
+  return verifyOrder(*this, getOrder(), source);
 }
 
 LogicalResult StagedStoreOp::verify() {

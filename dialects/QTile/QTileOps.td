@@ -49,17 +49,14 @@ def QTile_CopyOp : QTile_Op<"copy"> {
     `alignment` bytes divide the address of each of the box's rows. From 16, TMA
     makes the copy; below, threads do. With `multicast`, both blocks of a pair
     copy the same box, so each fetches half for both. `stream` says that the
-    data will not be read again. With an `order`, column `c` of the box is column
-    `order[c]` of the matrix.
+    data will not be read again.
   }];
   let arguments = (ins QTile_GlobalType:$source, I32:$row, I32:$column,
                        QTile_Tile:$destination, QTile_Size:$alignment,
-                       UnitAttr:$multicast, UnitAttr:$stream,
-                       Optional<QTile_GlobalType>:$order);
+                       UnitAttr:$multicast, UnitAttr:$stream);
   let assemblyFormat = [{
     $source `[` $row `,` $column `]` `to` $destination `align` $alignment
-    (`multicast` $multicast^)? (`stream` $stream^)?
-    (`order` `(` $order^ `:` type($order) `)`)? attr-dict
+    (`multicast` $multicast^)? (`stream` $stream^)? attr-dict
     `:` type($source) `,` type($destination)
   }];
   let extraClassDeclaration = [{
@@ -277,6 +274,21 @@ def QTile_StoreOp : QTile_Op<"store"> {
     (`transposed` $transposed^)? $value `to` $destination `[` $row `,` $column `]`
     (`order` `(` $order^ `:` type($order) `)`)?
     attr-dict `:` type($value) `,` type($destination)
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_ReorderOp : QTile_Op<"reorder"> {
+  let summary = "The whole grid copies a matrix, with its columns in another order";
+  let description = [{
+    `destination[r, c] = source[r, order[c]]`, or zero if there is no such column.
+    The destination's rows are whole, aligned pieces of 16 bytes.
+  }];
+  let arguments = (ins QTile_GlobalType:$source, QTile_GlobalType:$order,
+                       QTile_GlobalType:$destination);
+  let assemblyFormat = [{
+    $source `by` $order `to` $destination attr-dict
+    `:` type($source) `,` type($order) `,` type($destination)
   }];
   let hasVerifier = 1;
 }

@@ -12,8 +12,10 @@ using namespace qgemm;
 
 std::string_view qgemm::getName(Operand operand) {
   static constexpr std::array<std::string_view, operandKinds> names{
-      "a",      "a_scale",  "a_outer_scale", "b",    "b_scale", "b_outer_scale",
-      "b_zero", "b_offset", "b_group_index", "bias", "out"};
+      "a",      "a_scale",   "a_outer_scale",
+      "b",      "b_scale",   "b_outer_scale",
+      "b_zero", "b_offset",  "b_group_index",
+      "bias",   "workspace", "out"};
   return names[static_cast<size_t>(operand)];
 }
 
@@ -24,6 +26,8 @@ std::vector<Operand> Problem::getOperands() const {
     if (operand == Operand::A || operand == Operand::B ||
         operand == Operand::Out || getScale(operand) ||
         (operand == Operand::BGroupIndex && b.hasGroupIndex) ||
+        (operand == Operand::Workspace && packed && b.hasGroupIndex &&
+         !transposed) ||
         (operand == Operand::Bias && bias))
       operands.push_back(operand);
   }
@@ -102,6 +106,9 @@ Storage Problem::getStorage(Operand operand, int64_t m) const {
             countSquares(getColumnPadding() + getWeightColumns()) *
                 FragmentOrder{getBitWidth(b.codes)}.getSquareBytes() /
                 getByteWidth(ElementType::I64)};
+  case Operand::Workspace:
+    // Rows are whole pieces of 16 bytes.
+    return {a.codes, m, (k + 7) / 8 * 8};
   case Operand::BGroupIndex:
     return {ElementType::I32, 1, getWeightColumns()};
   case Operand::Bias:

@@ -66,7 +66,8 @@ Expected<DeviceOperands> DeviceOperands::upload(Device &device,
     uint64_t address = buffer->getAddress();
     placed.arguments[operand] = {address, layout.rowStride};
     placed.buffers.push_back(std::move(*buffer));
-    if (operand == Operand::Out || address == 0)
+    if (operand == Operand::Out || operand == Operand::Workspace ||
+        address == 0)
       continue;
     ArrayRef<uint8_t> bytes = operands[operand].getBytes();
     if (packed.buffers.contains(operand))

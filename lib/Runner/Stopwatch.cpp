@@ -106,6 +106,8 @@ Throughput::Throughput(const Problem &problem, int64_t m, double seconds,
                        const GpuProperties &card) {
   int64_t bytes = 0;
   for (Operand operand : problem.getOperands()) {
+    if (operand == Operand::Workspace)
+      continue;
     PackedLayout layout(problem, operand, m);
     bytes += layout.rows * layout.getRowBytes();
   }

@@ -70,18 +70,24 @@ Result<GpuKernel> GpuKernel::load(Gpu &gpu, KernelInfo info,
                                   const std::string &image) {
   if (Status status = gpu.makeCurrent(); status.failed())
     return status.getFailure();
-  GpuKernel kernel(std::move(info));
+  GpuKernel kernel;
+  if (info.prologue)
+    kernel.entries.push_back({*info.prologue});
+  kernel.entries.push_back({std::move(info)});
   if (Status status = kernel.loadModule(gpu, image); status.failed())
     return status.getFailure();
-  if (Status status = kernel.configure(gpu.getProperties()); status.failed())
-    return status.getFailure();
+  for (Entry &entry : kernel.entries)
+    if (Status status =
+            entry.configure(kernel.module.get(), gpu.getProperties());
+        status.failed())
+      return status.getFailure();
   return kernel;
 }
 
-Status GpuKernel::configure(const GpuProperties &card) {
+Status GpuKernel::Entry::configure(cuda::Handle module,
+                                   const GpuProperties &card) {
   const cuda::Driver &driver = getDriver();
-  if (Status status =
-          driver.getFunction(&function, module.get(), info.name.c_str());
+  if (Status status = driver.getFunction(&function, module, info.name.c_str());
       status.failed())
     return status;
   constexpr int maxDynamicSharedBytes = 8;
@@ -130,8 +136,8 @@ static Status encode(const TensorMap &map, cuda::EncodedTensorMap &encoded) {
                                      swizzle, promoteTo256Bytes, fillWithZeros);
 }
 
-Status GpuKernel::launch(const LaunchArguments &arguments, cuda::Handle stream,
-                         Ordering ordering) const {
+Status GpuKernel::Entry::launch(const LaunchArguments &arguments,
+                                cuda::Handle stream, Ordering ordering) const {
   Result<Launch> launch = describeLaunch(info, arguments, residentClusters);
   if (launch.failed())
     return launch.getFailure();
@@ -155,4 +161,16 @@ Status GpuKernel::launch(const LaunchArguments &arguments, cuda::Handle stream,
   }
   LaunchShape shape(info, launch->blocks, stream, ordering);
   return getDriver().launch(shape.get(), function, pointers.data(), nullptr);
+}
+
+Status GpuKernel::launch(const LaunchArguments &arguments, cuda::Handle stream,
+                         Ordering ordering) const {
+  for (const Entry &entry : entries) {
+    if (Status status = entry.launch(arguments, stream, ordering);
+        status.failed())
+      return status;
+    // A prologue writes no weights, so what follows may start beside it.
+    ordering = Ordering::Dependent;
+  }
+  return {};
 }

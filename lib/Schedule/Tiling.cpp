@@ -58,7 +58,7 @@ int qgemm::getTileAlignment(const Problem &problem, Operand codes) {
     return hopper::tmaAlignment;
   int element = getByteWidth(problem.a.codes);
   if (problem.b.hasGroupIndex && !problem.transposed)
-    return element;
+    codes = Operand::Workspace;
   return std::gcd(std::min(problem.getAlignment(codes), hopper::tmaAlignment),
                   getKShift(problem) * element);
 }

@@ -50,7 +50,7 @@ private:
   /// Gives `use` the host bytes behind a range that lies in one allocation.
   Error access(uint64_t address, size_t size,
                llvm::function_ref<void(uint8_t *)> use);
-  Expected<std::vector<Buffer>> findBuffers(const Problem &problem,
+  Expected<std::vector<Buffer>> findBuffers(const KernelInfo &info,
                                             const LaunchArguments &arguments);
 
   SimulatorOptions options;
@@ -62,18 +62,24 @@ private:
 class SimulatedKernel : public DeviceKernel {
 public:
   SimulatedKernel(Simulator &device,
-                  std::shared_ptr<const Compilation> compilation, Kernel kernel)
+                  std::shared_ptr<const Compilation> compilation,
+                  std::optional<Kernel> prologue, Kernel kernel)
       : device(device), compilation(std::move(compilation)),
-        kernel(std::move(kernel)) {}
+        prologue(std::move(prologue)), kernel(std::move(kernel)) {}
 
   /// Checks every launch as a dependent one, which is the stricter kind.
   Error launch(const LaunchArguments &arguments, Ordering) override {
-    return device.launch(kernel, compilation->getKernelInfo(), arguments);
+    const KernelInfo &info = compilation->getKernelInfo();
+    if (prologue)
+      if (Error error = device.launch(*prologue, *info.prologue, arguments))
+        return error;
+    return device.launch(kernel, info, arguments);
   }
 
 private:
   Simulator &device;
   std::shared_ptr<const Compilation> compilation;
+  std::optional<Kernel> prologue;
   Kernel kernel;
 };
 
@@ -112,21 +118,25 @@ Error Simulator::access(uint64_t address, size_t size,
                         address);
 }
 
-static Buffer::Role getRole(const Problem &problem, Operand operand) {
-  if (operand == Operand::Out)
+static Buffer::Role getRole(const KernelInfo &info, Operand operand) {
+  const Problem &problem = info.problem;
+  // The prologue is the one that writes the workspace.
+  if (operand == Operand::Out ||
+      (operand == Operand::Workspace && !info.prologue))
     return Buffer::Role::Output;
   return isWeight(operand) && problem.constantWeights ? Buffer::Role::Constant
                                                       : Buffer::Role::Input;
 }
 
 Expected<std::vector<Buffer>>
-Simulator::findBuffers(const Problem &problem,
+Simulator::findBuffers(const KernelInfo &info,
                        const LaunchArguments &arguments) {
+  const Problem &problem = info.problem;
   std::vector<Buffer> buffers;
   for (Operand operand : problem.getOperands()) {
     Storage storage = problem.getStorage(operand, arguments.m);
     Buffer buffer{.name = std::string(qgemm::getName(operand)),
-                  .role = getRole(problem, operand),
+                  .role = getRole(info, operand),
                   .address = arguments[operand].address,
                   .rows = storage.rows,
                   .rowBytes = storage.columns * getByteWidth(storage.type),
@@ -155,7 +165,7 @@ Error Simulator::launch(const Kernel &kernel, const KernelInfo &info,
       toExpected(describeLaunch(info, arguments, residentClusters));
   if (!launch || launch->blocks == 0)
     return launch.takeError();
-  Expected<std::vector<Buffer>> buffers = findBuffers(info.problem, arguments);
+  Expected<std::vector<Buffer>> buffers = findBuffers(info, arguments);
   if (!buffers)
     return buffers.takeError();
 
@@ -177,8 +187,12 @@ Simulator::load(std::shared_ptr<const Compilation> compilation) {
   Expected<Kernel> kernel = Kernel::translate(compilation->getThreadKernel());
   if (!kernel)
     return kernel.takeError();
-  return std::make_unique<SimulatedKernel>(*this, std::move(compilation),
-                                           std::move(*kernel));
+  std::optional<Kernel> prologue;
+  if (mlir::Operation *function = compilation->getThreadPrologue())
+    if (Error error = Kernel::translate(function).moveInto(prologue))
+      return error;
+  return std::make_unique<SimulatedKernel>(
+      *this, std::move(compilation), std::move(prologue), std::move(*kernel));
 }
 
 std::unique_ptr<Device>

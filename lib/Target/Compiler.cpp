@@ -179,13 +179,16 @@ Expected<Compilation> Compilation::create(const Source &source,
   kernel->setDiscardableAttrs(ArrayRef<NamedAttribute>());
   (*session.module)->setDiscardableAttrs(ArrayRef<NamedAttribute>());
   kernel.setName(getKernelName(kernel.getName()));
-  auto lower = PassManager::on<func::FuncOp>(&session.context);
+  PassManager lower(&session.context);
   addKernelPasses(lower, options.twoLevelAccumulation);
-  if (failed(lower.run(kernel)))
+  if (failed(lower.run(*session.module)))
     return session.takeError();
   state->arch = options.arch;
   state->kernel = kernel;
   state->info = describeKernel(kernel, product->problem.getPacked());
+  if (Operation *prologue = kernel->getPrevNode())
+    state->info.prologue = std::make_shared<KernelInfo>(
+        describeKernel(cast<func::FuncOp>(prologue), state->info.problem));
   return Compilation(std::move(state));
 }
 
@@ -213,6 +216,10 @@ const std::string &Compilation::getScheduledSource() const {
 }
 
 Operation *Compilation::getThreadKernel() const { return state->kernel; }
+
+Operation *Compilation::getThreadPrologue() const {
+  return state->kernel->getPrevNode();
+}
 
 Expected<std::string> Compilation::emitLlvm() const {
   return state->emit(BackendOutput::Llvm);

@@ -18,9 +18,10 @@ void qgemm::registerDialects(DialectRegistry &registry) {
                   scf::SCFDialect, vector::VectorDialect>();
 }
 
-void qgemm::addKernelPasses(OpPassManager &functions,
-                            bool twoLevelAccumulation) {
-  functions.addPass(createTilePass());
+void qgemm::addKernelPasses(OpPassManager &module, bool twoLevelAccumulation) {
+  module.addNestedPass<func::FuncOp>(createTilePass());
+  module.addPass(createOutlineReorderPass());
+  OpPassManager &functions = module.nest<func::FuncOp>();
   functions.addPass(createPlaceScalesPass());
   if (twoLevelAccumulation)
     functions.addPass(createTwoLevelAccumulationPass());
@@ -55,9 +56,9 @@ void qgemm::registerPasses() {
   PassPipelineRegistration<ToNvvmOptions>(
       "qgemm-to-nvvm", "Compiles each product to a kernel in NVVM",
       [](OpPassManager &module, const ToNvvmOptions &options) {
-        OpPassManager &functions = module.nest<func::FuncOp>();
-        functions.addPass(createSelectSchedulePass({options.m}));
-        addKernelPasses(functions, /*twoLevelAccumulation=*/true);
+        module.addNestedPass<func::FuncOp>(
+            createSelectSchedulePass({options.m}));
+        addKernelPasses(module, /*twoLevelAccumulation=*/true);
         module.addPass(createThreadToNvvmPass());
       });
 }

@@ -3,7 +3,8 @@ add_subdirectory(${PROJECT_SOURCE_DIR}/include/qgemm/Transforms
 
 qgemm_add_library(QGemmTransforms MLIR
   SOURCES
-    Integer.cpp Kernel.cpp LookAhead.cpp OverlapMma.cpp Pipeline.cpp
+    Integer.cpp Kernel.cpp LookAhead.cpp OutlineReorder.cpp
+    OverlapMma.cpp Pipeline.cpp
     PlaceScales.cpp PlanSharedMemory.cpp Product.cpp SelectSchedule.cpp Slice.cpp SplitK.cpp
     StageStores.cpp Tile.cpp TwoLevelAccumulation.cpp WarpSpecialize.cpp
   LINK

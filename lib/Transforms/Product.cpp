@@ -44,7 +44,7 @@ std::array<int64_t, 2> qgemm::getShape(const Problem &problem,
 
 bool qgemm::isConstant(const Problem &problem, Operand operand) {
   return problem.constantWeights && operand >= Operand::B &&
-         operand != Operand::Out;
+         operand <= Operand::Bias;
 }
 
 bool qgemm::holdsProduct(func::FuncOp function) {

@@ -137,10 +137,11 @@ void Tiler::allocateTiles() {
 }
 
 void Tiler::copyCodes(Integer step, Integer column) {
-  CopyOp::create(builder, getMatrix(Operand::A), firstM, column, tileA,
+  Value matrixA =
+      getMatrix(getOrder(/*ofA=*/true) ? Operand::Workspace : Operand::A);
+  CopyOp::create(builder, matrixA, firstM, column, tileA,
                  getTileAlignment(problem, Operand::A),
-                 schedule.multicast == Multicast::A, /*stream=*/false,
-                 getOrder(/*ofA=*/true));
+                 schedule.multicast == Multicast::A);
 
   Integer row = getFirstRow(Operand::B);
   if (problem.packed) {
@@ -154,8 +155,7 @@ void Tiler::copyCodes(Integer step, Integer column) {
     column = column * countSquareWords(problem);
   CopyOp::create(builder, getMatrix(Operand::B), row, column, tileB,
                  getTileAlignment(problem, Operand::B),
-                 schedule.multicast == Multicast::B, schedule.stream,
-                 /*order=*/nullptr);
+                 schedule.multicast == Multicast::B, schedule.stream);
 }
 
 void Tiler::loadFactor(const Factor &factor, Integer column) {
@@ -176,8 +176,8 @@ void Tiler::loadFactor(const Factor &factor, Integer column) {
   BlockAxis blocks = shape.blocking.columns;
   Integer block = blocks.isWhole() ? Integer(builder, 0)
                                    : (column + blocks.origin) / blocks.size;
-  CopyOp::create(builder, matrix, block, row, factor.tile, hopper::tmaAlignment,
-                 /*multicast=*/false, /*stream=*/false, /*order=*/nullptr);
+  CopyOp::create(builder, matrix, block, row, factor.tile,
+                 hopper::tmaAlignment);
 }
 
 Value Tiler::decode(int fragment, int begin, int depth) {
@@ -324,6 +324,9 @@ void Tiler::emitKernel() {
   Integer stride = read(qthread::Register::ClusterCount);
   qthread::GridWaitOp::create(builder);
   qthread::GridLaunchNextOp::create(builder);
+  if (Value order = getOrder(/*ofA=*/true))
+    ReorderOp::create(builder, getMatrix(Operand::A), order,
+                      getMatrix(Operand::Workspace));
   auto loop = scf::ForOp::create(builder, first, items, stride);
   func::ReturnOp::create(builder);
 

@@ -52,7 +52,8 @@ func.func @transposed(%a: !a, %b: !b, %s: !groups) -> !a {
 }
 
 // TILE-LABEL: func @act_order_gathers_a
-// TILE:       qtile.copy %arg1{{.*}} align 2 order(%arg4
+// TILE:       qtile.reorder %arg1 by %arg4 to %arg5
+// TILE:       qtile.copy %arg5{{.*}} align 16
 func.func @act_order_gathers_a(%a: !a, %b: !b, %s: !groups, %g: tensor<512xi32>) -> !a {
   %w = qgemm.dequantize %b : !b scale %s : !groups per <1 x 128> group_index %g : tensor<512xi32>
   %0 = qgemm.matmul %a, %w schedule <tile = [16, 64, 256], swap = true> : !a, !w -> !a

@@ -92,6 +92,10 @@ enum class Operand : uint8_t {
   /// one came from.
   BGroupIndex,
   Bias,
+  /// Scratch space for A with its columns in packed order. Only a packed
+  /// forward product with a group index has it, and launches that overlap need
+  /// one each.
+  Workspace,
   Out
 };
 inline constexpr size_t operandKinds = static_cast<size_t>(Operand::Out) + 1;

@@ -63,7 +63,7 @@ private:
 
 /// Whether `operand` belongs to the layer, and so is the same for every M.
 inline bool isWeight(Operand operand) {
-  return operand >= Operand::B && operand != Operand::Out;
+  return operand >= Operand::B && operand <= Operand::Bias;
 }
 
 /// The operands that `problem` reads.

@@ -25,15 +25,25 @@ public:
   const std::string &getLog() const { return log; }
 
 private:
-  explicit GpuKernel(KernelInfo info) : info(std::move(info)) {}
-  Status loadModule(Gpu &gpu, const std::string &image);
-  Status configure(const GpuProperties &card);
+  /// One of the module's entry points.
+  struct Entry {
+    Status configure(cuda::Handle module, const GpuProperties &card);
+    Status launch(const LaunchArguments &arguments, cuda::Handle stream,
+                  Ordering ordering) const;
 
-  KernelInfo info;
+    KernelInfo info;
+    cuda::Handle function = nullptr;
+    int residentClusters = 0;
+  };
+
+  GpuKernel() = default;
+
+  Status loadModule(Gpu &gpu, const std::string &image);
+
   std::string log;
   Gpu::Owned module;
-  cuda::Handle function = nullptr;
-  int residentClusters = 0;
+  /// In the order of their launches.
+  std::vector<Entry> entries;
 };
 
 } // namespace qgemm

@@ -10,6 +10,7 @@
 #include "qgemm/Formats/Problem.h"
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -52,6 +53,9 @@ struct KernelInfo {
   /// A persistent kernel loops over the work items, so any number of clusters
   /// is correct. Otherwise it needs one cluster for each item.
   bool persistent = true;
+
+  /// A kernel of the same module to launch first, with the same operands.
+  std::shared_ptr<const KernelInfo> prologue;
 };
 
 } // namespace qgemm

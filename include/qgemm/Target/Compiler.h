@@ -75,6 +75,8 @@ public:
   const std::string &getScheduledSource() const;
   /// The `func.func` of `qthread` ops that becomes the PTX.
   mlir::Operation *getThreadKernel() const;
+  /// Likewise for the kernel's prologue; null if it has none.
+  mlir::Operation *getThreadPrologue() const;
 
   /// Optimised LLVM IR.
   llvm::Expected<std::string> emitLlvm() const;

@@ -13,9 +13,8 @@ void registerDialects(mlir::DialectRegistry &registry);
 /// Every pass, and `qgemm-to-nvvm`, which runs them all.
 void registerPasses();
 
-/// Adds the passes from a scheduled product to `qthread`. `functions` runs on
-/// `func.func`.
-void addKernelPasses(mlir::OpPassManager &functions, bool twoLevelAccumulation);
+/// Adds the passes from scheduled products to `qthread`.
+void addKernelPasses(mlir::OpPassManager &module, bool twoLevelAccumulation);
 
 } // namespace qgemm
 

@@ -58,8 +58,10 @@ public:
   /// Sign-extended to `i64`.
   Integer widenSigned() const;
 
-private:
+  /// `other` as a value of this one's type.
   mlir::Value materialize(Other other) const;
+
+private:
   template <typename Op, typename... Arguments>
   Integer emit(Arguments... arguments) const;
 

@@ -5,7 +5,8 @@
 
 include "mlir/Pass/PassBase.td"
 
-class QGemm_Pass<string flag> : Pass<"qgemm-" # flag, "::mlir::func::FuncOp"> {
+class QGemm_Pass<string flag, string root = "::mlir::func::FuncOp">
+    : Pass<"qgemm-" # flag, root> {
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect",
     "::qgemm::qthread::QThreadDialect", "::qgemm::qtile::QTileDialect"];
@@ -31,6 +32,14 @@ def TilePass : QGemm_Pass<"tile"> {
     wherever a scale can change.
 
     Knobs that the schedule leaves out take their plainest value.
+  }];
+}
+
+def OutlineReorderPass : QGemm_Pass<"outline-reorder", "::mlir::ModuleOp"> {
+  let summary = "Moves a kernel's `reorder` into a kernel that runs before it";
+  let description = [{
+    Every block needs what all blocks reordered, and only the end of a kernel can
+    promise that. The two take the same arguments.
   }];
 }
 

@@ -69,17 +69,15 @@ Value Emitter::loadOrZero(Type type, Value address, Value isInside) {
 }
 
 // A negative column compares as large, so it is outside too.
-std::pair<Integer, Integer>
-Emitter::findColumn(Value matrix, Value order, Integer column, Value isWanted) {
+std::pair<Integer, Integer> Emitter::findColumn(Value matrix, Value order,
+                                                Integer column) {
   Integer columns = getExtent(matrix, 1);
   Integer isInside = column < columns;
-  if (isWanted)
-    isInside = isInside & isWanted;
   if (!order)
     return {column, isInside};
-  Integer entry =
-      column.widenSigned() * sizeof(int32_t) + frame.getAddress(order);
-  Integer found(*this, loadOrZero(getI32Type(), entry, isInside));
+  Integer entry = isInside.select(column, 0).widen() * sizeof(int32_t) +
+                  frame.getAddress(order);
+  Integer found(*this, qthread::LoadOp::create(*this, getI32Type(), entry));
   return {found, isInside & (found < columns)};
 }
 
@@ -107,10 +105,10 @@ void Emitter::emitElected(function_ref<void()> body) {
   emitIf(*this, qthread::ElectOp::create(*this), body);
 }
 
-void Emitter::emitLoop(Integer first, int64_t end, int64_t step,
+void Emitter::emitLoop(Integer first, Integer::Other end, Integer::Other step,
                        function_ref<void(Integer)> body) {
-  Integer limit(*this, end);
-  auto loop = scf::ForOp::create(*this, first, limit, Integer(*this, step));
+  Value limit = first.materialize(end);
+  auto loop = scf::ForOp::create(*this, first, limit, first.materialize(step));
   InsertionGuard guard(*this);
   setInsertionPointToStart(loop.getBody());
   body({*this, loop.getInductionVar()});

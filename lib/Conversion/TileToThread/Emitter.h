@@ -63,10 +63,9 @@ public:
   mlir::Value loadOrZero(mlir::Type type, mlir::Value address,
                          mlir::Value isInside);
   /// Where `column` of `matrix` leads in an `order`, which may be null, and
-  /// whether that is inside the matrix. Nothing is read if `isWanted` is false.
+  /// whether that is inside the matrix.
   std::pair<Integer, Integer> findColumn(mlir::Value matrix, mlir::Value order,
-                                         Integer column,
-                                         mlir::Value isWanted = nullptr);
+                                         Integer column);
 
   llvm::SmallVector<mlir::Value> unpack(mlir::Value vector);
   mlir::Value pack(mlir::ValueRange elements);
@@ -77,7 +76,7 @@ public:
   /// Emits `body` for one lane of the warp, always the same.
   void emitElected(llvm::function_ref<void()> body);
   /// Emits `body` for `first`, `first + step` and so on, below `end`.
-  void emitLoop(Integer first, int64_t end, int64_t step,
+  void emitLoop(Integer first, Integer::Other end, Integer::Other step,
                 llvm::function_ref<void(Integer)> body);
 
   Frame &frame;

@@ -4,6 +4,7 @@
 
 #include "qgemm/Schedule/Hopper.h"
 #include "qgemm/Transforms/Integer.h"
+#include "qgemm/Transforms/Kernel.h"
 
 using namespace mlir;
 using namespace qgemm;
@@ -19,6 +20,8 @@ Frame::Frame(func::FuncOp kernel)
   warp = UniformOp::create(builder, index / hopper::warpThreads);
   sharedBase = SharedBaseOp::create(builder);
 }
+
+int Frame::countThreads() const { return LaunchShape::get(kernel).threads; }
 
 Value Frame::getParameter(ParameterKind kind, Value matrix, Type type) {
   auto wanted =

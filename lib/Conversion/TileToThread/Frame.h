@@ -16,6 +16,7 @@ public:
   /// `kernel` takes M and then matrices.
   explicit Frame(mlir::func::FuncOp kernel);
 
+  int countThreads() const;
   mlir::Value getRows() { return kernel.getArgument(0); }
   mlir::Value getAddress(mlir::Value matrix);
   mlir::Value getRowStride(mlir::Value matrix);

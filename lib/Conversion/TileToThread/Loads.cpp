@@ -34,12 +34,12 @@ static void emitBox(Emitter &emit, CopyOp copy, Integer barrier) {
   }
 }
 
-/// Copies rows that are too unaligned for TMA, or out of order.
+/// Copies rows that are too unaligned for TMA.
 static void emitUnaligned(Emitter &emit, CopyOp copy) {
   SharedType tile = copy.getDestination().getType();
   Value matrix = copy.getSource();
   int bytes = tile.getElementBytes();
-  bool isAsync = copy.getAlignment() >= 4 && !copy.getOrder();
+  bool isAsync = copy.getAlignment() >= 4;
   int64_t piece = (isAsync ? copy.getAlignment() : 8) / bytes;
   int64_t piecesInRow = tile.getColumns() / piece;
 
@@ -53,13 +53,14 @@ static void emitUnaligned(Emitter &emit, CopyOp copy) {
         Integer row = tileRow + emit.getLowered(copy.getRow());
         Integer first = tileColumn + emit.getLowered(copy.getColumn());
         Integer hasRow = row < emit.getExtent(matrix, 0);
+        // A negative column compares as large, so it is outside too.
+        Integer columns = emit.getExtent(matrix, 1);
         Integer start = emit.getGlobalAddress(matrix, row, first);
 
         if (isAsync) {
-          Integer isInside =
-              emit.findColumn(matrix, /*order=*/nullptr, first, hasRow).second;
-          Integer valid = isInside.select(
-              (emit.getExtent(matrix, 1) - first).min(piece) * bytes, 0);
+          Integer isInside = hasRow & (first < columns);
+          Integer valid =
+              isInside.select((columns - first).min(piece) * bytes, 0);
           qthread::CopyAsyncOp::create(
               emit, isInside.select(start, emit.frame.getAddress(matrix)),
               destination, valid, piece * bytes);
@@ -67,13 +68,9 @@ static void emitUnaligned(Emitter &emit, CopyOp copy) {
         }
         SmallVector<Value> elements;
         for (int64_t offset = 0; offset < piece; ++offset) {
-          auto [column, isInside] =
-              emit.findColumn(matrix, copy.getOrder(), first + offset, hasRow);
-          Integer source = copy.getOrder()
-                               ? emit.getGlobalAddress(matrix, row, column)
-                               : start + offset * bytes;
+          Integer isInside = hasRow & (first + offset < columns);
           elements.push_back(emit.loadOrZero(emit.getIntegerType(8 * bytes),
-                                             source, isInside));
+                                             start + offset * bytes, isInside));
         }
         qthread::StoreOp::create(emit, emit.pack(elements), destination);
       });

@@ -28,6 +28,8 @@ static StringRef findMissingPass(Operation *op) {
     for (RingWaitOp wait : op->getBlock()->getOps<RingWaitOp>())
       if (wait.getRing() == fill.getRing())
         return "qgemm-warp-specialize";
+  if (isa<ReorderOp>(op) && !isa<func::ReturnOp>(op->getNextNode()))
+    return "qgemm-outline-reorder";
   if (isa<MmaOp>(op))
     return "qgemm-overlap-mma";
   if (isa<AllocOp, RingCreateOp, MailboxCreateOp>(op) && !op->hasAttr("offset"))

@@ -368,3 +368,14 @@ func.func @shrunk_integers(%i: i32, %t: !qtile.shared<4x128xi64>) {
   %0 = qtile.decode %t[%i] k 0 as ui4 shrink 7 : !qtile.shared<4x128xi64> -> !qtile.operand<64x64xbf16>
   return
 }
+
+// -----
+
+!matrix = !qtile.global<?x60xf16, align 8>
+!order = !qtile.global<1x60xi32, align 4>
+
+func.func @ragged_workspace(%g: !matrix, %o: !order) {
+  // expected-error @below {{in aligned pieces of 16 bytes}}
+  qtile.reorder %g by %o to %g : !matrix, !order, !matrix
+  return
+}
