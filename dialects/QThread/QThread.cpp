@@ -73,9 +73,9 @@ LogicalResult LaunchAttr::verify(function_ref<InFlightDiagnostic()> error,
                                  int threads, int sharedBytes, int clusterSize,
                                  int occupancy, int workRows, int workColumns,
                                  bool /*persistent*/) {
-  if (threads < 128 || threads > 1024 || threads % 128 != 0)
+  if (threads < 32 || threads > 1024 || threads % 32 != 0)
     return error() << "threads is " << threads
-                   << ", but must be 128 to 1024 in steps of 128";
+                   << ", but must be 32 to 1024 in steps of 32";
   if (sharedBytes < 0 ||
       std::min({clusterSize, occupancy, workRows, workColumns}) < 1)
     return error() << "a launch needs positive sizes";

@@ -53,7 +53,7 @@ private:
 
 template <typename T>
 static SmallVector<T> choose(std::optional<T> given, SmallVector<T> otherwise) {
-  return given ? SmallVector<T>{*given} : otherwise;
+  return given ? SmallVector<T>{*given} : std::move(otherwise);
 }
 
 static std::optional<bool> getFlag(mlir::BoolAttr flag) {

@@ -254,12 +254,13 @@ void Tiler::emitOutputTile() {
   if (bias)
     loadFactor(*bias, zero);
 
-  Value empty = ZeroOp::create(
-      builder, getFragmentType(hopper::mmaRows, schedule.getWidth()));
+  SmallVector<Value> empty(fragmentRows.size());
+  for (Value &sum : empty)
+    sum = ZeroOp::create(builder,
+                         getFragmentType(hopper::mmaRows, schedule.getWidth()));
   Integer steps(builder, countKSteps(problem, schedule.tileK));
   auto loop =
-      scf::ForOp::create(builder, zero, steps, Integer(builder, 1),
-                         SmallVector<Value>(fragmentRows.size(), empty));
+      scf::ForOp::create(builder, zero, steps, Integer(builder, 1), empty);
   builder.setInsertionPointToStart(loop.getBody());
   scf::YieldOp::create(builder,
                        emitStep({builder, loop.getInductionVar()},

@@ -98,6 +98,9 @@ static LogicalResult specialize(func::FuncOp kernel,
                                 ArrayRef<RingFillOp> fills) {
   LaunchShape launch = LaunchShape::get(kernel);
   int consumerWarps = launch.threads / hopper::warpThreads;
+  if (launch.threads % hopper::warpgroupThreads != 0)
+    return kernel.emitOpError(
+        "must be made of whole warpgroups to be specialised");
   Block &entry = kernel.front();
   SmallVector<Operation *> work;
   for (Operation &op : entry.without_terminator())

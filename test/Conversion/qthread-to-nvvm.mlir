@@ -33,7 +33,7 @@ func.func @tma_takes_the_column_first(%m: !map, %row: i32, %column: i32, %p: i32
 // CHECK-LABEL: func @only_an_accumulating_wgmma_reads_its_registers
 // CHECK: m64n8k32.f32.e4m3.e4m3 {$0, $1, $2, $3}, $4, $5, 0, 1, 1;
 // CHECK: m64n8k32.f32.e4m3.e4m3 {$0, $1, $2, $3}, $8, $9, 1, 1, 1;
-// CHECK: m64n8k32.f32.e4m3.e4m3 {$0, $1, $2, $3}, $8, $9, never, 1, 1;
+// CHECK: m64n8k32.f32.e4m3.e4m3 {$0, $1, $2, $3}, $8, $9, 0, 1, 1;
 func.func @only_an_accumulating_wgmma_reads_its_registers(%d: i64) {
   %0 = qthread.wgmma %d, %d as f8E4M3FN, f8E4M3FN -> vector<4xf32>
   %1 = qthread.wgmma %d, %d, %0 : vector<4xf32> as f8E4M3FN, f8E4M3FN -> vector<4xf32>

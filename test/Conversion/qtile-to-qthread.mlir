@@ -139,3 +139,14 @@ func.func @mail_goes_in_parcels_of_16_bytes(%i: i32, %g: !matrix) {
   %0 = qtile.receive %b : <16x64xf32> -> !sum
   return
 }
+
+// CHECK-LABEL: func @no_two_zeros_are_alike
+// CHECK: arith.constant dense<0.000000e+00>
+// CHECK: arith.andi %arg0, %c33554432
+// CHECK: arith.andi %arg0, %c67108864
+func.func @no_two_zeros_are_alike(%m: i32, %g: !matrix) {
+  %0 = qtile.zero : !qtile.fragment<64x8>
+  %1 = qtile.zero : !qtile.fragment<64x8>
+  %2 = qtile.zero : !qtile.fragment<64x8>
+  return
+}

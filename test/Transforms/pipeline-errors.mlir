@@ -5,7 +5,7 @@
 !sum = !qtile.fragment<64x64>
 
 func.func @not_allocated(%i: i32, %g: !matrix, %t: !codes) {
-  // expected-error @below {{must write a whole allocation to be pipelined}}
+  // expected-error @below {{must write an allocation to be pipelined}}
   qtile.copy %g[%i, %i] to %t align 16 : !matrix, !codes
   %0 = qtile.mma %t[%i], %t k 0 to 128 : !codes, !codes -> !sum
   return

@@ -76,19 +76,13 @@ static Value lowerWgmma(NvvmEmitter &emit, WgmmaOp op, WgmmaOp::Adaptor in) {
   bool isFp8 = isa<Float8E4M3FNType>(op.getLhsType());
   StringRef type = op.getLhsType().isF16() ? "f16" : "bf16";
   StringRef transposes = inRegisters ? ", 0" : ", 0, 0";
-  StringRef accumulates = in.getAccumulator() ? "1" : "0";
+  bool accumulates = in.getAccumulator() && !op.getOverwrite();
   std::string text = formatv(
       "wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {3}, {4}, ${5}, "
       "{6}, 1, 1{7};",
       2 * count, isFp8 ? 32 : 16, isFp8 ? "e4m3" : type, listOperands(0, count),
-      lhs, first + inputs.size() - 1, op.getOverwrite() ? "never" : accumulates,
+      lhs, first + inputs.size() - 1, accumulates ? 1 : 0,
       isFp8 ? "" : transposes);
-  // When it can see that the registers are overwritten, ptxas 13 takes equal
-  // arithmetic on them before and after for the same, and drops a product.
-  if (op.getOverwrite())
-    text = "{ .reg .pred never; .reg .b32 size;\n\tmov.u32 size, "
-           "%dynamic_smem_size;\n\tsetp.eq.u32 never, size, 0;\n\t" +
-           text + " }";
   return emitOnRegisters(emit, text, op.getType(), in.getAccumulator(), inputs);
 }
 

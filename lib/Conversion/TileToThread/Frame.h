@@ -30,6 +30,8 @@ public:
   mlir::Value warp;
   mlir::Value lane;
   mlir::Value sharedBase;
+  /// How many `qtile.zero`s have been lowered.
+  int zeros = 0;
   /// By ring, the arrivals that fill a slot.
   llvm::DenseMap<mlir::Value, int> fillArrivals;
 

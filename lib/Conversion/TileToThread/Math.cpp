@@ -17,9 +17,17 @@ static Value lowerWarp(Emitter &emit, WarpOp /*op*/, WarpOp::Adaptor /*in*/) {
   return emit.frame.warp;
 }
 
+// ptxas 13 overlooks that a wgmma changes its registers, and merges two
+// promotions whose text is the same. Only their totals set them apart, so each
+// zero after the first is a value of its own: some of M's upper bits.
 static Value lowerZero(Emitter &emit, ZeroOp op, ZeroOp::Adaptor /*in*/) {
-  return arith::ConstantOp::create(
-      emit, emit.getZeroAttr(getRegisterType(op.getType())));
+  VectorType type = getRegisterType(op.getType());
+  int earlier = emit.frame.zeros++;
+  if (earlier == 0)
+    return arith::ConstantOp::create(emit, emit.getZeroAttr(type));
+  Integer bits = emit(emit.frame.getRows()) & (2 * maxExtent * earlier);
+  Value zero = arith::BitcastOp::create(emit, emit.getF32Type(), bits);
+  return emit.pack(SmallVector<Value>(type.getNumElements(), zero));
 }
 
 static Value lowerSplat(Emitter &emit, SplatOp op, SplatOp::Adaptor /*in*/) {

@@ -87,8 +87,8 @@ func.func @overwrite(%d: i64) {
 
 // -----
 
-// expected-error @below {{threads is 96, but must be 128 to 1024 in steps of 128}}
-func.func private @f() attributes {qthread.launch = #qthread.launch<threads = 96, shared_bytes = 0, cluster_size = 1, occupancy = 1, work_rows = 8, work_columns = 8, persistent = true>}
+// expected-error @below {{threads is 48, but must be 32 to 1024 in steps of 32}}
+func.func private @f() attributes {qthread.launch = #qthread.launch<threads = 48, shared_bytes = 0, cluster_size = 1, occupancy = 1, work_rows = 8, work_columns = 8, persistent = true>}
 
 // -----
 

@@ -67,7 +67,8 @@ static std::vector<GoodKernel> listGoodKernels() {
       {"SplitK",
        block(128, 768),
        16,
-       "tile = [16, 64, 128], swap = true, split_k = 2, store_buffers = 0",
+       "tile = [16, 64, 128], swap = true, split_k = 2, teams = 1, "
+       "store_buffers = 0",
        {consumerWait}},
       {"OverlappedMmas",
        block(32, 768),
