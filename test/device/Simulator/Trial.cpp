@@ -49,8 +49,10 @@ static ElementType drawFloatType(Dice &dice) {
 static BlockAxis drawAxis(Dice &dice, std::initializer_list<int64_t> sizes,
                           int64_t step) {
   BlockAxis axis{dice.pick(sizes)};
-  if (!axis.isWhole() && dice.oneIn(5))
+  if (!axis.isWhole() && dice.oneIn(4)) {
+    step = std::max<int64_t>(step, dice.pick({1, 8, 16}));
     axis.origin = dice.below(axis.size) / step * step;
+  }
   return axis;
 }
 
@@ -97,7 +99,7 @@ static Problem drawWideProblem(Dice &dice) {
       variant.scaleType = drawFloatType(dice);
     variant.blocking = Blocking{
         drawAxis(dice, {1, 1, 1, 1, 128, BlockAxis::whole}, 1),
-        drawAxis(dice, {128, 128, 64, 32, 16, 256, BlockAxis::whole}, 16)};
+        drawAxis(dice, {128, 128, 64, 32, 16, 256, 96, BlockAxis::whole}, 1)};
   }
   if (isInteger(scheme.b.codes)) {
     using enum ZeroPoint;

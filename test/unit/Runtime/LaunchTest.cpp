@@ -41,7 +41,8 @@ TEST(Launch, FillsParametersInOrder) {
       describeLaunch(getSampleKernel(), arguments, 132)->parameters,
       (std::vector<ParameterValue>{
           int32_t{3}, TensorMap{uint64_t{1} << 40, 1, 3, 512, 576, 128, 64, 64},
-          int64_t{8} << 40, int64_t{1024}}));
+          static_cast<int64_t>(arguments[Operand::Out].address),
+          int64_t{1024}}));
 }
 
 TEST(Launch, NoRowsNeedNoBuffers) {
