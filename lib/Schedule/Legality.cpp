@@ -64,9 +64,10 @@ int qgemm::countSpareRegisters(const Problem &problem,
   int width = schedule.getWidth();
   int sum = width / 2;
   int inLoop = schedule.promote ? schedule.partials * sum : 0;
+  constexpr int forDecoding = 6;
   if (decodesWeights(problem))
-    inLoop += (schedule.promote ? schedule.partials + 1 : 2) *
-              getDecodeDepth(schedule) / 4;
+    inLoop += forDecoding + (schedule.promote ? schedule.partials + 1 : 2) *
+                                getDecodeDepth(schedule) / 4;
   int inEpilogue = schedule.splitK > 1 ? sum : 0;
   for (Operand operand : getFactors(problem)) {
     FactorTile tile = getFactorTile(problem, schedule, operand);

@@ -37,7 +37,8 @@ private:
   /// The pair of a factor's values for one half of a square's rows.
   Value getFactor(Value factor, int square, int rowHalf);
   void loadSegments(Value factor, int64_t first, int64_t left, Integer row);
-  Value loadFactor(Value factor, Integer segment, Integer row, int distance);
+  Value loadFactor(Value factor, Integer segment, Integer row, int64_t first,
+                   int distance);
 
   /// The first row and column in the weight of a square of the strip.
   std::pair<Integer, Integer> locateSquare(Integer square);
@@ -116,21 +117,23 @@ SmallVector<Value> Decoder::loadMatrices() {
   return words;
 }
 
-/// The values for `row` and for the row `distance` below it, ready to apply.
+/// The values for row `row + first` and the one `distance` below it, ready to
+/// apply.
 Value Decoder::loadFactor(Value factor, Integer segment, Integer row,
-                          int distance) {
+                          int64_t first, int distance) {
   auto tile = cast<SharedType>(factor.getType());
   Type type = tile.getElementType();
   int64_t step = op.getWeightShape()[0] / tile.getColumns();
-  auto load = [&](Integer wanted, int count) {
+  Integer start =
+      emit.getSharedAddress(tile, emit.getLowered(factor), segment, emit(0));
+  auto load = [&](int64_t below, int count) {
     return loadBits(emit, type,
-                    emit.getSharedAddress(tile, emit.getLowered(factor),
-                                          segment, wanted / step),
+                    Emitter::getEntryAddress(tile, start, row, below, step),
                     count);
   };
   Value bits = distance == 1 && step == 1
-                   ? load(row, 2)
-                   : emit.pack({load(row, 1), load(row + distance, 1)});
+                   ? load(first, 2)
+                   : emit.pack({load(first, 1), load(first + distance, 1)});
 
   if (holdsCodes(factor))
     return widenIntegers(emit, toCodePair(emit, bits, op.getCodeType()), half);
@@ -158,7 +161,7 @@ void Decoder::loadSegments(Value factor, int64_t first, int64_t left,
   Integer lane = emit.getLane();
   Value own =
       loadFactor(factor, count > 1 ? lane % quad % count + first : emit(first),
-                 row, quadrantSide);
+                 row, 0, quadrantSide);
   for (int64_t index = 0; index < count; ++index) {
     Value both = own;
     if (count > 1) {
@@ -181,8 +184,8 @@ Value Decoder::getFactor(Value factor, int square, int rowHalf) {
     Value &pair = factors[{factor, square, rowHalf}];
     if (!pair)
       pair =
-          loadFactor(factor, column / columnStep,
-                     row + rowHalf * quadrantSide + emit.getThreadColumn(), 1);
+          loadFactor(factor, column / columnStep, emit.getThreadColumn(),
+                     op.getBegin() + square * side + rowHalf * quadrantSide, 1);
     return pair;
   }
 

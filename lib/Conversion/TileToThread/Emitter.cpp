@@ -42,6 +42,16 @@ Integer Emitter::getSharedAddress(SharedType tile, Integer base, Integer row,
   return base + offset;
 }
 
+// A constant that is added last becomes part of the load. Added first, each sum
+// would be hoisted out of the loop into a register of its own.
+Integer Emitter::getEntryAddress(SharedType tile, Integer segment,
+                                 Integer element, int64_t distance,
+                                 int64_t step) {
+  int bytes = tile.getElementBytes();
+  return segment + (element + distance % step) / step * bytes +
+         distance / step * bytes;
+}
+
 Integer Emitter::getGlobalAddress(Value matrix, Integer row, Integer column) {
   Integer start =
       row.widen() * frame.getRowStride(matrix) + frame.getAddress(matrix);

@@ -54,6 +54,11 @@ public:
   /// The address of an element of the tile at `base`.
   Integer getSharedAddress(qtile::SharedType tile, Integer base, Integer row,
                            Integer column);
+  /// The address of the entry for `element + distance`, in a row of `tile` that
+  /// begins at `segment` and has one entry for each `step` elements.
+  static Integer getEntryAddress(qtile::SharedType tile, Integer segment,
+                                 Integer element, int64_t distance,
+                                 int64_t step);
   /// The address of an element of `matrix`. `column` may be negative.
   Integer getGlobalAddress(mlir::Value matrix, Integer row, Integer column);
   /// A side of `matrix`, which is M if it is dynamic.

@@ -42,32 +42,34 @@ static Value lowerSpread(Emitter &emit, SpreadOp op, SpreadOp::Adaptor in) {
   int64_t step = op.getStep();
   Integer segment =
       emit(in.getSource()) + op.getSegment() * entries * tile.getElementBytes();
-  auto load = [&](Integer element, int count = 1) {
-    Integer entry = entries == 1 ? emit(0) : element / step;
-    Value bits = loadBits(emit, tile.getElementType(),
-                          segment + entry * tile.getElementBytes(), count);
+  auto load = [&](Integer element, int64_t distance, int count = 1) {
+    Integer address =
+        entries == 1
+            ? segment
+            : Emitter::getEntryAddress(tile, segment, element, distance, step);
+    Value bits = loadBits(emit, tile.getElementType(), address, count);
     return widenToF32(emit, bits, tile.getElementType());
   };
 
   SmallVector<Value> values;
   if (Value first = in.getFirst()) {
     Integer row = emit.getThreadRow() + first;
-    values.push_back(load(row));
-    values.push_back(step % 16 == 0 ? values.back() : load(row + 8));
+    values.push_back(load(row, 0));
+    values.push_back(step % 16 == 0 ? values.back() : load(row, 8));
     return emit.pack(values);
   }
   // A thread has two neighbours in each group of 8 columns.
   for (int64_t group = 0; group < op.getType().getColumns(); group += 8) {
     if (step % 8 == 0) {
-      Value value = group % step == 0 ? load(emit(group)) : values.back();
+      Value value = group % step == 0 ? load(emit(0), group) : values.back();
       values.append(2, value);
       continue;
     }
-    Integer column = emit.getThreadColumn() + group;
+    Integer column = emit.getThreadColumn();
     if (step == 1 && entries % 2 == 0)
-      values.append(emit.unpack(load(column, 2)));
+      values.append(emit.unpack(load(column, group, 2)));
     else
-      values.append({load(column), load(column + 1)});
+      values.append({load(column, group), load(column, group + 1)});
   }
   return emit.pack(values);
 }
