@@ -102,6 +102,8 @@ void Search::chooseTiles() {
             candidate.tileN = tileN;
             candidate.tileK = tileK;
             candidate.warpgroups = warpgroups;
+            candidate.splitK =
+                given.getSplitK().value_or(candidate.teams > 1 ? 2 : 1);
             choosePromotion();
           }
   }
@@ -126,16 +128,25 @@ void Search::choosePromotion() {
 
 void Search::chooseCluster() {
   Schedule start = candidate;
-  for (int splitK : choose(given.getSplitK(), {1, 2, 3, 4, 6, 8}))
-    for (int teams :
-         choose(given.getTeams(), splitK == 1 || start.getHeight() > 2 * mmaRows
-                                      ? Choices{1}
-                                      : Choices{1, 2, 3, 4}))
-      for (Multicast multicast : choose(
-               given.getMulticast(),
-               splitK > 1 ? SmallVector<Multicast>{Multicast::None}
-                          : SmallVector<Multicast>{
-                                Multicast::None, Multicast::A, Multicast::B})) {
+  // Splitting K gains nothing once the blocks are several times the SMs.
+  constexpr int64_t mostBlocks = 600;
+  int64_t tiles = llvm::divideCeil(m, start.tileM) *
+                  llvm::divideCeil(problem.n, start.tileN);
+  Choices splits{start.splitK};
+  for (int count : {2, 3, 4, 6, 8})
+    if (count > start.splitK && count * tiles <= mostBlocks)
+      splits.push_back(count);
+
+  for (int splitK : choose(given.getSplitK(), splits)) {
+    Choices teamCounts{1};
+    SmallVector<Multicast> multicasts{Multicast::None};
+    if (splitK == 1)
+      multicasts.append({Multicast::A, Multicast::B});
+    else if (start.getHeight() <= 2 * mmaRows)
+      teamCounts.append({2, 3, 4});
+
+    for (int teams : choose(given.getTeams(), teamCounts))
+      for (Multicast multicast : choose(given.getMulticast(), multicasts)) {
         candidate = start;
         candidate.splitK = splitK;
         candidate.teams = teams;
@@ -143,6 +154,7 @@ void Search::chooseCluster() {
         if (isLegal())
           chooseBuffers();
       }
+  }
 }
 
 void Search::chooseBuffers() {
