@@ -7,7 +7,7 @@
 // Each step loads a tile for each team, and a team reads its own.
 // CHECK-LABEL: func @teams_imply_a_split
 // CHECK-SAME:  threads = 256
-// CHECK:       qtile.alloc : !qtile.shared<2x8x128xbf16, swizzle 128>
+// CHECK:       qtile.alloc : <2x8x128xbf16, swizzle 128>
 // CHECK:       scf.for
 // CHECK-COUNT-4: qtile.copy
 // CHECK-NOT:   qtile.copy
