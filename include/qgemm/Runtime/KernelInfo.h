@@ -55,7 +55,7 @@ struct KernelInfo {
   bool persistent = true;
 
   /// A kernel of the same module to launch first, with the same operands.
-  std::shared_ptr<const KernelInfo> prologue;
+  std::shared_ptr<const KernelInfo> prologue = nullptr;
 };
 
 } // namespace qgemm
