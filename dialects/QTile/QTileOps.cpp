@@ -121,8 +121,7 @@ std::array<int64_t, 2> DecodeOp::getWeightShape() {
   SharedType tile = getCodes().getType();
   if (!isPacked())
     return {tile.getRows(), tile.getColumns()};
-  int64_t squareWords = qgemm::FragmentOrder{getCodeBits()}.getSquareBytes() /
-                        tile.getElementBytes();
+  int64_t squareWords = qgemm::FragmentOrder{getCodeBits()}.countSquareWords();
   return {tile.getRows() * qgemm::FragmentOrder::side,
           tile.getColumns() / squareWords * qgemm::FragmentOrder::side};
 }

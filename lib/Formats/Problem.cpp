@@ -26,8 +26,7 @@ std::vector<Operand> Problem::getOperands() const {
     if (operand == Operand::A || operand == Operand::B ||
         operand == Operand::Out || getScale(operand) ||
         (operand == Operand::BGroupIndex && b.hasGroupIndex) ||
-        (operand == Operand::Workspace && packed && b.hasGroupIndex &&
-         !transposed) ||
+        (operand == Operand::Workspace && packed && reordersA()) ||
         (operand == Operand::Bias && bias))
       operands.push_back(operand);
   }
@@ -88,7 +87,7 @@ static int64_t countSquares(int64_t extent) {
 Storage Problem::getStorage(Operand operand, int64_t m) const {
   if (const Scale *scale = getScale(operand)) {
     const Blocking &blocking = scale->blocking;
-    bool ofA = operand < Operand::B;
+    bool ofA = belongsToA(operand);
     Storage storage{scale->type,
                     blocking.rows.countBlocks(ofA ? m : getWeightRows()),
                     blocking.columns.countBlocks(ofA ? k : getWeightColumns())};
@@ -104,8 +103,7 @@ Storage Problem::getStorage(Operand operand, int64_t m) const {
       return {b.codes, getWeightRows(), getWeightColumns()};
     return {ElementType::I64, countSquares(getWeightRows()),
             countSquares(getColumnPadding() + getWeightColumns()) *
-                FragmentOrder{getBitWidth(b.codes)}.getSquareBytes() /
-                getByteWidth(ElementType::I64)};
+                FragmentOrder{getBitWidth(b.codes)}.countSquareWords()};
   case Operand::Workspace:
     // Rows are whole pieces of 16 bytes.
     return {a.codes, m, (k + 7) / 8 * 8};
@@ -124,7 +122,7 @@ int Problem::getAlignment(Operand operand) const {
   Storage storage = getStorage(operand, 1);
   int element = getByteWidth(storage.type);
   if (const Scale *scale = getScale(operand)) {
-    bool isPadded = (operand < Operand::B || packed) &&
+    bool isPadded = (belongsToA(operand) || packed) &&
                     scale->blocking.columnMajor &&
                     scale->blocking.rows.size == 1;
     return isPadded ? 16 : element;

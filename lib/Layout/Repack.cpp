@@ -23,7 +23,7 @@ static Failure refuseOperand(Operand operand, const std::string &reason) {
 static std::vector<Operand> getWeightOperands(const Problem &problem) {
   std::vector<Operand> operands = problem.getOperands();
   std::erase_if(operands, [](Operand operand) {
-    return operand < Operand::B || operand >= Operand::Bias;
+    return !isWeight(operand) || operand == Operand::Bias;
   });
   return operands;
 }

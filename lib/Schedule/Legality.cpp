@@ -15,8 +15,7 @@ using llvm::formatv;
 bool qgemm::canStageStores(const Problem &problem) {
   return getByteWidth(problem.output) == 2 &&
          problem.getAlignment(Operand::Out) >= tmaAlignment &&
-         getNShift(problem) == 0 &&
-         !(problem.transposed && problem.b.hasGroupIndex);
+         getNShift(problem) == 0 && !problem.reordersOutput();
 }
 
 bool qgemm::needsPromotion(const Problem &problem) {

@@ -57,7 +57,7 @@ int qgemm::getTileAlignment(const Problem &problem, Operand codes) {
   if (codes == Operand::B && problem.packed)
     return hopper::tmaAlignment;
   int element = getByteWidth(problem.a.codes);
-  if (problem.b.hasGroupIndex && !problem.transposed)
+  if (problem.reordersA())
     codes = Operand::Workspace;
   return std::gcd(std::min(problem.getAlignment(codes), hopper::tmaAlignment),
                   getKShift(problem) * element);
@@ -147,8 +147,7 @@ FactorTile qgemm::getFactorTile(const Problem &problem,
   int bytes = getByteWidth(problem.getStorage(operand, 1).type);
   int alignment = std::gcd(problem.getAlignment(operand),
                            std::gcd(rows.side, rows.shift) * bytes);
-  bool isOutOfOrder =
-      operand == Operand::Bias && problem.transposed && problem.b.hasGroupIndex;
+  bool isOutOfOrder = operand == Operand::Bias && problem.reordersOutput();
   tile.isBox = !isOutOfOrder && tile.blocking.columnMajor &&
                tile.blocking.rows.size == 1 && tile.rowStep == 1 &&
                segmentsAreStoredRows && alignment >= hopper::tmaAlignment;

@@ -136,7 +136,10 @@ static Value carryOutOf(ArrayRef<scf::ForOp> loops, Value cursor) {
 
 static LogicalResult buildRing(func::FuncOp kernel, const Loads &loads) {
   FailureOr<SmallVector<scf::ForOp>> loops = findLoops(loads.front());
-  if (failed(loops) || failed(findReaders(loads)))
+  if (failed(loops))
+    return failure();
+  FailureOr<SmallVector<Operation *>> readers = findReaders(loads);
+  if (failed(readers))
     return failure();
 
   LaunchShape launch = LaunchShape::get(kernel);
@@ -154,7 +157,6 @@ static LogicalResult buildRing(func::FuncOp kernel, const Loads &loads) {
                                     isShared ? launch.clusterSize : 1,
                                     /*offset=*/nullptr);
   Value cursor = carryInto(*loops, Integer(builder, 0));
-  SmallVector<Operation *> readers = *findReaders(loads);
 
   builder.setInsertionPointAfter(loads.back());
   Value slot = RingSlotOp::create(builder, ring, cursor);
@@ -166,9 +168,9 @@ static LogicalResult buildRing(func::FuncOp kernel, const Loads &loads) {
   for (Operation *load : loads)
     load->moveBefore(&fill, fill.end());
 
-  builder.setInsertionPoint(readers.front());
+  builder.setInsertionPoint(readers->front());
   RingWaitOp::create(builder, ring, cursor);
-  builder.setInsertionPointAfter(readers.back());
+  builder.setInsertionPointAfter(readers->back());
   // A release can overtake a thread's loads, and so can TMA's next write.
   if (llvm::any_of(loads, isReadAcrossProxies))
     qthread::FenceOp::create(builder, qthread::FenceKind::AsyncProxy);

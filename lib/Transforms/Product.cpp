@@ -34,6 +34,15 @@ Type qgemm::getType(MLIRContext *context, ElementType type) {
   llvm_unreachable("unknown element type");
 }
 
+std::optional<ElementType> qgemm::findElementType(Type type) {
+  for (ElementType candidate :
+       llvm::enum_seq_inclusive(ElementType::E4M3, ElementType::I64,
+                                llvm::force_iteration_on_noniterable_enum))
+    if (getType(type.getContext(), candidate) == type)
+      return candidate;
+  return std::nullopt;
+}
+
 std::array<int64_t, 2> qgemm::getShape(const Problem &problem,
                                        Operand operand) {
   Storage least = problem.getStorage(operand, 0);
@@ -43,8 +52,7 @@ std::array<int64_t, 2> qgemm::getShape(const Problem &problem,
 }
 
 bool qgemm::isConstant(const Problem &problem, Operand operand) {
-  return problem.constantWeights && operand >= Operand::B &&
-         operand <= Operand::Bias;
+  return problem.constantWeights && isWeight(operand);
 }
 
 bool qgemm::holdsProduct(func::FuncOp function) {
@@ -135,10 +143,8 @@ FailureOr<ElementType> Reader::readBuffer(Value value, Operand operand,
            << getName(operand) << " has an encoding, which is not supported";
 
   ArrayRef<ElementType> supported = getSupportedTypes(operand);
-  const auto *type = llvm::find_if(supported, [&](ElementType candidate) {
-    return getType(value.getContext(), candidate) == tensor.getElementType();
-  });
-  if (type == supported.end()) {
+  std::optional<ElementType> type = findElementType(tensor.getElementType());
+  if (!llvm::is_contained(supported, type)) {
     InFlightDiagnostic error = emitError(value.getLoc());
     error << getName(operand) << " is " << tensor.getElementType()
           << ", but kernels are generated only for ";
@@ -165,7 +171,7 @@ FailureOr<ElementType> Reader::readArgument(Value value, Operand operand) {
     return emitError(value.getLoc())
            << getName(operand) << " must be an argument of the function";
   unsigned index = argument.getArgNumber();
-  if (operand >= Operand::B &&
+  if (isWeight(operand) &&
       !function.getArgAttr(index, QGemmDialect::constantName))
     problem.constantWeights = false;
   return readBuffer(value, operand,

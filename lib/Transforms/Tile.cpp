@@ -55,11 +55,9 @@ private:
   Value spread(const Factor &factor, int fragment, int column);
 
   Value getMatrix(Operand operand) const;
-  /// The act-order table, if it applies to A's columns or else to the output's.
-  Value getOrder(bool ofA) const {
-    return problem.b.hasGroupIndex && ofA != problem.transposed
-               ? getMatrix(Operand::BGroupIndex)
-               : Value();
+  /// The act-order table, if it applies to the output's columns.
+  Value getOutputOrder() const {
+    return problem.reordersOutput() ? getMatrix(Operand::BGroupIndex) : Value();
   }
   bool isTall(Operand operand) const {
     return belongsToA(operand) != schedule.swap;
@@ -79,6 +77,7 @@ private:
   const Schedule &schedule;
   Block &body;
   ImplicitLocOpBuilder builder;
+  int shrink = getShrink(problem, schedule);
 
   Value tileA;
   Value tileB;
@@ -97,8 +96,7 @@ private:
 static constexpr int square = FragmentOrder::side;
 
 static int countSquareWords(const Problem &problem) {
-  return FragmentOrder{getBitWidth(problem.b.codes)}.getSquareBytes() /
-         getByteWidth(ElementType::I64);
+  return FragmentOrder{getBitWidth(problem.b.codes)}.countSquareWords();
 }
 
 Value Tiler::getMatrix(Operand operand) const {
@@ -138,7 +136,7 @@ void Tiler::allocateTiles() {
 
 void Tiler::copyCodes(Integer step, Integer column) {
   Value matrixA =
-      getMatrix(getOrder(/*ofA=*/true) ? Operand::Workspace : Operand::A);
+      getMatrix(problem.reordersA() ? Operand::Workspace : Operand::A);
   CopyOp::create(builder, matrixA, firstM, column, tileA,
                  getTileAlignment(problem, Operand::A),
                  schedule.multicast == Multicast::A);
@@ -169,7 +167,7 @@ void Tiler::loadFactor(const Factor &factor, Integer column) {
   if (!shape.isBox) {
     GatherOp::create(builder, matrix, row, column, factor.tile, shape.blocking,
                      shape.rowStep, shape.columnStep,
-                     factor.operand == Operand::Bias ? getOrder(/*ofA=*/false)
+                     factor.operand == Operand::Bias ? getOutputOrder()
                                                      : Value());
     return;
   }
@@ -191,11 +189,11 @@ Value Tiler::decode(int fragment, int begin, int depth) {
   auto type =
       builder.getType<OperandType>(ArrayRef<int64_t>{hopper::mmaRows, depth},
                                    getType(context, problem.a.codes));
-  return DecodeOp::create(
-      builder, type, tileB, getType(context, problem.b.codes),
-      fragmentRows[fragment], begin, problem.transposed,
-      getShrink(problem, schedule), find(Operand::BZero), find(Operand::BScale),
-      find(Operand::BOffset), find(Operand::BOuterScale));
+  return DecodeOp::create(builder, type, tileB,
+                          getType(context, problem.b.codes),
+                          fragmentRows[fragment], begin, problem.transposed,
+                          shrink, find(Operand::BZero), find(Operand::BScale),
+                          find(Operand::BOffset), find(Operand::BOuterScale));
 }
 
 Value Tiler::spread(const Factor &factor, int fragment, int column) {
@@ -268,7 +266,7 @@ void Tiler::emitOutputTile() {
 
   builder.setInsertionPointAfter(loop);
   SmallVector<Value> sums = loop.getResults();
-  if (int shrink = getShrink(problem, schedule)) {
+  if (shrink != 0) {
     Value undo =
         SplatOp::create(builder, getFragmentType(hopper::mmaRows, 1),
                         builder.getF32FloatAttr(std::ldexp(1.0F, shrink)));
@@ -285,7 +283,7 @@ void Tiler::emitOutputTile() {
     Integer &tall = schedule.swap ? column : row;
     tall = tall + offset;
     StoreOp::create(builder, sum, getMatrix(Operand::Out), row, column,
-                    schedule.swap, getOrder(/*ofA=*/false));
+                    schedule.swap, getOutputOrder());
   }
 }
 
@@ -325,8 +323,9 @@ void Tiler::emitKernel() {
   Integer stride = read(qthread::Register::ClusterCount);
   qthread::GridWaitOp::create(builder);
   qthread::GridLaunchNextOp::create(builder);
-  if (Value order = getOrder(/*ofA=*/true))
-    ReorderOp::create(builder, getMatrix(Operand::A), order,
+  if (problem.reordersA())
+    ReorderOp::create(builder, getMatrix(Operand::A),
+                      getMatrix(Operand::BGroupIndex),
                       getMatrix(Operand::Workspace));
   auto loop = scf::ForOp::create(builder, first, items, stride);
   func::ReturnOp::create(builder);

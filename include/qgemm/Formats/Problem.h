@@ -100,6 +100,13 @@ enum class Operand : uint8_t {
 };
 inline constexpr size_t operandKinds = static_cast<size_t>(Operand::Out) + 1;
 
+inline bool belongsToA(Operand operand) { return operand < Operand::B; }
+
+/// Whether `operand` belongs to the layer, and is the same for any M.
+inline bool isWeight(Operand operand) {
+  return operand >= Operand::B && operand <= Operand::Bias;
+}
+
 /// The name that case files and messages use: "a", "a_scale", "out" and so on.
 std::string_view getName(Operand operand);
 
@@ -134,6 +141,11 @@ struct Problem {
 
   int64_t getWeightRows() const { return transposed ? k : n; }
   int64_t getWeightColumns() const { return transposed ? n : k; }
+
+  /// Act-order permutes the weight's columns. They are those of A, or when it
+  /// is transposed those of the output.
+  bool reordersA() const { return b.hasGroupIndex && !transposed; }
+  bool reordersOutput() const { return b.hasGroupIndex && transposed; }
 
   /// Whether B's codes are narrower than A's, so that kernels decode them.
   bool needsPacking() const {

@@ -34,6 +34,8 @@ struct FragmentOrder {
 
   constexpr int countMatrices() const { return 4 * bits / unitBits; }
   constexpr int getSquareBytes() const { return countMatrices() * matrixBytes; }
+  /// Packed codes are stored, and copied, as 64-bit words.
+  constexpr int countSquareWords() const { return getSquareBytes() / 8; }
 
   /// A quadrant's codes are in this matrix, this far up each unit.
   struct Field {

@@ -61,11 +61,6 @@ private:
   std::shared_ptr<llvm::WritableMemoryBuffer> buffer;
 };
 
-/// Whether `operand` belongs to the layer, and so is the same for every M.
-inline bool isWeight(Operand operand) {
-  return operand >= Operand::B && operand <= Operand::Bias;
-}
-
 /// The operands that `problem` reads.
 std::vector<Operand> getInputs(const Problem &problem);
 

@@ -15,8 +15,6 @@ namespace qgemm {
 /// Slots for what a tile needs once: the bias, and scales that span K.
 inline constexpr int epilogueStages = 2;
 
-inline bool belongsToA(Operand operand) { return operand < Operand::B; }
-
 /// Whether weights reach the tensor cores through registers.
 inline bool decodesWeights(const Problem &problem) {
   return problem.needsPacking() || problem.transposed;

@@ -29,6 +29,8 @@ mlir::func::FuncOp writeProduct(mlir::ImplicitLocOpBuilder &builder,
                                 llvm::StringRef name, const Problem &problem);
 
 mlir::Type getType(mlir::MLIRContext *context, ElementType type);
+/// The inverse of `getType`.
+std::optional<ElementType> findElementType(mlir::Type type);
 
 /// The rows and columns of an operand's storage; those that follow M are
 /// dynamic.

@@ -9,6 +9,7 @@
 
 #include "Numbers.h"
 #include "qgemm/Layout/FragmentOrder.h"
+#include "qgemm/Transforms/Product.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -68,7 +69,8 @@ Decoder::Decoder(Emitter &emit, DecodeOp op, DecodeOp::Adaptor in)
   for (auto factor :
        {op.getZero(), op.getScale(), op.getOffset(), op.getOuter()})
     if (factor && !holdsCodes(factor) &&
-        !holdsExactly(half, factor.getType().getElementType()))
+        !holdsExactly(*findElementType(half),
+                      *findElementType(factor.getType().getElementType())))
       staysInHalf = false;
 }
 

@@ -159,11 +159,6 @@ Value qgemm::widenFloats(Emitter &emit, CodePair codes, FloatType half) {
                    getExponentGap(codes.type, half));
 }
 
-bool qgemm::holdsExactly(FloatType half, Type type) {
-  return type == half || isa<Float8E4M3FNType>(type) ||
-         (half.isBF16() && isa<Float8E8M0FNUType>(type));
-}
-
 Value qgemm::loadBits(Emitter &emit, Type type, Value address, int count) {
   if (type.getIntOrFloatBitWidth() == 8)
     type = emit.getI8Type();

@@ -34,9 +34,6 @@ mlir::Value shiftPair(Emitter &emit, mlir::Value pair, int exponent);
 /// The values of float codes, as a pair of `half`, which holds them exactly.
 mlir::Value widenFloats(Emitter &emit, CodePair codes, mlir::FloatType half);
 
-/// Whether `half` holds each finite value of the float `type`.
-bool holdsExactly(mlir::FloatType half, mlir::Type type);
-
 /// Loads `count` neighbours of `type`: one or a vector, with bytes as `i8`.
 mlir::Value loadBits(Emitter &emit, mlir::Type type, mlir::Value address,
                      int count);
