@@ -117,11 +117,20 @@ LogicalResult WgmmaOp::verify() {
   if (width % 8 != 0 || width > 256)
     return emitOpError() << "is " << width
                          << " wide, but needs 8 to 256 in steps of 8";
-  if (!isa<Float8E4M3FNType, Float16Type, BFloat16Type>(getLhsType()) ||
-      getLhsType() != getRhsType())
-    return emitOpError() << "multiplies " << getLhsType() << " by "
-                         << getRhsType()
-                         << ", but needs two of f8E4M3FN, f16 or bf16";
+  Type lhs = getLhsType();
+  Type rhs = getRhsType();
+  auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
+  bool isInteger = lhs.isSignlessInteger(8);
+  if (isFp8(lhs) ? !isFp8(rhs)
+                 : lhs != rhs || !(isInteger || lhs.isF16() || lhs.isBF16()))
+    return emitOpError() << "multiplies " << lhs << " by " << rhs
+                         << ", but needs two of FP8, i8, f16 or bf16";
+  if (isInteger != getType().getElementType().isInteger())
+    return emitOpError() << "cannot sum " << lhs << " to "
+                         << getType().getElementType();
+  if (isInteger && width > 32 && width % 16 != 0)
+    return emitOpError() << "is " << width
+                         << " wide, but integers need steps of 16 above 32";
   if (getAccumulator() && getAccumulator().getType() != getType())
     return emitOpError() << "accumulates into " << getAccumulator().getType()
                          << ", but returns " << getType();

@@ -16,7 +16,6 @@ class QThread_BareOp<string mnemonic> : QThread_Op<mnemonic> {
 }
 
 def QThread_Address : AnyTypeOf<[I32, I64], "shared (i32) or global (i64) address">;
-def QThread_Accumulator : FixedVectorOfRankAndType<[1], [F32]>;
 def QThread_Registers : FixedVectorOfRankAndType<[1], [F32, I32]>;
 def QThread_MatrixOperand : AnyTypeOf<[I64, FixedVectorOfLengthAndType<[4], [I32]>],
                                       "a descriptor (i64) or four registers">;
@@ -172,7 +171,7 @@ def QThread_StoreRemoteOp : QThread_Op<"store_remote"> {
     `address` and `barrier` are taken in block `rank`. The bytes count towards
     that barrier when they have landed.
   }];
-  let arguments = (ins FixedVectorOfLengthAndType<[4], [F32]>:$values,
+  let arguments = (ins FixedVectorOfLengthAndType<[4], [F32, I32]>:$values,
                        I32:$address, I32:$barrier, I32:$rank);
   let assemblyFormat = "$values `,` $address `signal` $barrier `in` $rank attr-dict `:` type($values)";
 }
@@ -300,13 +299,17 @@ def QThread_WgmmaOp : QThread_Op<"wgmma"> {
     thread holds n / 2 results. They are added to `accumulator`, unless there is
     none or the op is to `overwrite` it, which only names the registers to use.
 
+    The operands are both `f16`, both `bf16`, or each an FP8 type, and sum to `f32`.
+    Or both are `i8`, signed, and sum to `i32`, which wraps; n is then at most 32, or a
+    multiple of 16.
+
     Until a `wgmma.wait` returns it, the result may only be passed on as the
     accumulator of another `wgmma`.
   }];
   let arguments = (ins QThread_MatrixOperand:$lhs, I64:$rhs,
-                       Optional<QThread_Accumulator>:$accumulator,
+                       Optional<QThread_Registers>:$accumulator,
                        UnitAttr:$overwrite, TypeAttr:$lhsType, TypeAttr:$rhsType);
-  let results = (outs QThread_Accumulator:$result);
+  let results = (outs QThread_Registers:$result);
   let assemblyFormat = [{
     $lhs `` custom<RegisterType>(type($lhs)) `,` $rhs (`,` $accumulator^ `:` type($accumulator))?
     (`overwrite` $overwrite^)? attr-dict `as` $lhsType `,` $rhsType `->` type($result)
@@ -326,8 +329,8 @@ def QThread_WgmmaWaitOp : QThread_Op<"wgmma.wait", [
     It returns the accumulators that it guards, so that no pass can move a read
     of them above it.
   }];
-  let arguments = (ins QThread_Count:$pending, Variadic<QThread_Accumulator>:$accumulators);
-  let results = (outs Variadic<QThread_Accumulator>:$results);
+  let arguments = (ins QThread_Count:$pending, Variadic<QThread_Registers>:$accumulators);
+  let results = (outs Variadic<QThread_Registers>:$results);
   let assemblyFormat = "$pending (`,` $accumulators^ `:` type($accumulators))? attr-dict";
 }
 

@@ -18,7 +18,8 @@ struct Traits {
 } // namespace
 
 static Traits getTraits(ElementType type) {
-  static constexpr std::array<Traits, 12> table{{{"e4m3", 8, 4, -9, 8},
+  static constexpr std::array<Traits, 13> table{{{"e4m3", 8, 4, -9, 8},
+                                                 {"e5m2", 8, 3, -16, 15},
                                                  {"f16", 16, 11, -24, 15},
                                                  {"bf16", 16, 8, -133, 127},
                                                  {"f32", 32, 24, -149, 127},

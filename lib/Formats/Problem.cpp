@@ -2,8 +2,6 @@
 
 #include "qgemm/Formats/Problem.h"
 
-#include "qgemm/Layout/FragmentOrder.h"
-
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -12,10 +10,9 @@ using namespace qgemm;
 
 std::string_view qgemm::getName(Operand operand) {
   static constexpr std::array<std::string_view, operandKinds> names{
-      "a",      "a_scale",   "a_outer_scale",
-      "b",      "b_scale",   "b_outer_scale",
-      "b_zero", "b_offset",  "b_group_index",
-      "bias",   "workspace", "out"};
+      "a",      "a_scale",       "a_outer_scale", "a_zero",    "a_sums",
+      "b",      "b_scale",       "b_outer_scale", "b_zero",    "b_offset",
+      "b_sums", "b_group_index", "bias",          "workspace", "out"};
   return names[static_cast<size_t>(operand)];
 }
 
@@ -42,6 +39,10 @@ const Scale *Problem::getScale(Operand operand) const {
     return get(a.scale);
   case Operand::AOuterScale:
     return get(a.outerScale);
+  case Operand::AZero:
+    return get(a.zero);
+  case Operand::ASums:
+    return get(a.sums);
   case Operand::BScale:
     return get(b.scale);
   case Operand::BOuterScale:
@@ -50,6 +51,8 @@ const Scale *Problem::getScale(Operand operand) const {
     return get(b.zero);
   case Operand::BOffset:
     return get(b.offset);
+  case Operand::BSums:
+    return get(b.sums);
   default:
     return nullptr;
   }
@@ -60,28 +63,32 @@ Problem Problem::getPacked() const {
     return *this;
   Problem result = *this;
   result.packed = true;
-  for (auto index = static_cast<size_t>(Operand::B);
+  if (a.zero)
+    result.b.sums = Scale{ElementType::I32, {.rows = {1}, .columns = {}}};
+  for (auto index = static_cast<size_t>(hasNarrowWeights() ? Operand::B
+                                                           : Operand::BScale);
        index < static_cast<size_t>(Operand::Bias); ++index)
     result.alignments[index] = 0;
-  for (std::optional<Scale> *scale : {&result.b.scale, &result.b.outerScale,
-                                      &result.b.zero, &result.b.offset})
+  for (std::optional<Scale> *scale :
+       {&result.b.scale, &result.b.outerScale, &result.b.zero, &result.b.offset,
+        &result.b.sums})
     if (*scale)
       (*scale)->blocking.columnMajor = (*scale)->blocking.rows.size == 1;
   return result;
 }
 
 int Problem::getColumnPadding() const {
-  if (!needsPacking())
+  if (!hasNarrowWeights())
     return 0;
   for (const std::optional<Scale> &scale : {b.scale, b.zero, b.offset})
     if (scale && scale->blocking.columns.countBlocks(getWeightColumns()) > 1)
       return static_cast<int>(scale->blocking.columns.origin %
-                              FragmentOrder::side);
+                              getOrder().countSquareColumns());
   return 0;
 }
 
-static int64_t countSquares(int64_t extent) {
-  return (extent + FragmentOrder::side - 1) / FragmentOrder::side;
+static int64_t divideUp(int64_t value, int64_t divisor) {
+  return (value + divisor - 1) / divisor;
 }
 
 Storage Problem::getStorage(Operand operand, int64_t m) const {
@@ -99,14 +106,15 @@ Storage Problem::getStorage(Operand operand, int64_t m) const {
   case Operand::A:
     return {a.codes, m, k};
   case Operand::B:
-    if (!packed)
+    if (!packed || !hasNarrowWeights())
       return {b.codes, getWeightRows(), getWeightColumns()};
-    return {ElementType::I64, countSquares(getWeightRows()),
-            countSquares(getColumnPadding() + getWeightColumns()) *
-                FragmentOrder{getBitWidth(b.codes)}.countSquareWords()};
+    return {ElementType::I64, divideUp(getWeightRows(), FragmentOrder::side),
+            divideUp(getColumnPadding() + getWeightColumns(),
+                     getOrder().countSquareColumns()) *
+                getOrder().countSquareWords()};
   case Operand::Workspace:
     // Rows are whole pieces of 16 bytes.
-    return {a.codes, m, (k + 7) / 8 * 8};
+    return {a.codes, m, divideUp(k, 8) * 8};
   case Operand::BGroupIndex:
     return {ElementType::I32, 1, getWeightColumns()};
   case Operand::Bias:
@@ -136,5 +144,5 @@ int64_t Problem::getPackedStride(Operand operand, int64_t m) const {
   Storage storage = getStorage(operand, m);
   int64_t step =
       std::max(1, getAlignment(operand) / getByteWidth(storage.type));
-  return (storage.columns + step - 1) / step * step;
+  return divideUp(storage.columns, step) * step;
 }

@@ -150,7 +150,7 @@ Result<PackedWeight> qgemm::packWeight(const Problem &problem,
     return order.getFailure();
 
   Problem target = problem.getPacked();
-  PackedWeight packed{std::string(FragmentOrder::name), {}};
+  PackedWeight packed{std::string(problem.getOrder().getName()), {}};
   for (Operand operand : getWeightOperands(problem)) {
     std::vector<uint8_t> &buffer = packed.buffers[operand];
     buffer.resize(countBytes(target, operand));
@@ -165,9 +165,9 @@ Result<PackedWeight> qgemm::packWeight(const Problem &problem,
 }
 
 static Status checkPacked(const Problem &problem, const PackedWeight &packed) {
-  if (packed.layout != FragmentOrder::name)
+  if (packed.layout != problem.getOrder().getName())
     return refuse("the weight is packed as '" + packed.layout +
-                  "', but only '" + std::string(FragmentOrder::name) +
+                  "', but only '" + std::string(problem.getOrder().getName()) +
                   "' is known");
   for (Operand operand : getWeightOperands(problem)) {
     auto found = packed.buffers.find(operand);

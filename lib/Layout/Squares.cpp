@@ -27,7 +27,7 @@ template <int Bits>
 static void writeSquare(const Square &square, uint8_t *target) {
   constexpr FragmentOrder order{Bits};
   constexpr int run = FragmentOrder::quadrantSide;
-  constexpr int unitBits = FragmentOrder::unitBits;
+  constexpr int unitBits = order.unitBits;
   static_assert(order.getBitOffset(0, run - 1) == (run - 1) * unitBits,
                 "a quadrant's row must lie in consecutive units");
   std::array<uint16_t, side * side * Bits / unitBits> units{};

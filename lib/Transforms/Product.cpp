@@ -11,6 +11,8 @@ Type qgemm::getType(MLIRContext *context, ElementType type) {
   switch (type) {
   case ElementType::E4M3:
     return Float8E4M3FNType::get(context);
+  case ElementType::E5M2:
+    return Float8E5M2Type::get(context);
   case ElementType::E2M1:
     return Float4E2M1FNType::get(context);
   case ElementType::E8M0:

@@ -10,6 +10,7 @@ namespace qgemm {
 
 enum class ElementType : uint8_t {
   E4M3,
+  E5M2,
   F16,
   BF16,
   F32,
@@ -33,6 +34,10 @@ int getBitWidth(ElementType type);
 int getByteWidth(ElementType type);
 
 bool isInteger(ElementType type);
+
+inline bool isFp8(ElementType type) {
+  return type == ElementType::E4M3 || type == ElementType::E5M2;
+}
 
 /// Whether `wide` holds every finite value of `narrow` exactly.
 bool holdsExactly(ElementType wide, ElementType narrow);

@@ -11,6 +11,7 @@
 #define QGEMM_FORMATS_PROBLEM_H
 
 #include "qgemm/Formats/ElementType.h"
+#include "qgemm/Layout/FragmentOrder.h"
 
 #include <array>
 #include <cstdint>
@@ -62,18 +63,22 @@ struct Scale {
   bool operator==(const Scale &) const = default;
 };
 
-/// value = ((code - zero) * scale + offset) * outerScale. Only weights that
-/// meet 16-bit activations have a zero, an offset or a group index.
+/// value = ((code - zero) * scale + offset) * outerScale. docs/formats.md lists
+/// the combinations that kernels are generated for.
 struct Format {
   ElementType codes = ElementType::E4M3;
   std::optional<Scale> scale;
   std::optional<Scale> outerScale;
-  /// A float, or of the codes' own integer type.
+  /// A float, or of the codes' own integer type. That of A may be `I32`.
   std::optional<Scale> zero = std::nullopt;
   std::optional<Scale> offset = std::nullopt;
   /// Act-order: a table says which block each column belongs to. The blocks
   /// have the sizes that they would have without it.
   bool hasGroupIndex = false;
+  /// One for each row; no part of a value. A's are the caller's sums of its
+  /// values, and multiply B's float offset. B's are sums of its codes, which
+  /// packing adds for A's zero to multiply.
+  std::optional<Scale> sums = std::nullopt;
 
   bool operator==(const Format &) const = default;
 };
@@ -83,11 +88,14 @@ enum class Operand : uint8_t {
   A,
   AScale,
   AOuterScale,
+  AZero,
+  ASums,
   B,
   BScale,
   BOuterScale,
   BZero,
   BOffset,
+  BSums,
   /// The block of each of B's columns. When packed, the column that each packed
   /// one came from.
   BGroupIndex,
@@ -148,13 +156,18 @@ struct Problem {
   bool reordersOutput() const { return b.hasGroupIndex && transposed; }
 
   /// Whether B's codes are narrower than A's, so that kernels decode them.
-  bool needsPacking() const {
+  bool hasNarrowWeights() const {
     return getBitWidth(b.codes) < getBitWidth(a.codes);
   }
-  /// The problem as kernels take it; itself unless it `needsPacking`. Its codes
-  /// are `I64` words in `FragmentOrder`, a row for each 16 of B's, filled up
+  bool needsPacking() const { return hasNarrowWeights() || a.zero; }
+  FragmentOrder getOrder() const {
+    return {getBitWidth(b.codes), getBitWidth(a.codes)};
+  }
+  /// The problem as kernels take it; itself unless it `needsPacking`. Narrow
+  /// codes are `I64` words in `getOrder`, a row for each 16 of B's, filled up
   /// with zero bits. Values for single rows are column-major and aligned to 16
-  /// bytes. With a group index, columns are stably sorted by block.
+  /// bytes. With a group index, columns are stably sorted by block. If A has a
+  /// zero, B gains `I32` sums.
   Problem getPacked() const;
   /// The zero columns that packing puts first, so that blocks begin with
   /// squares.
@@ -162,7 +175,7 @@ struct Problem {
 
   /// The operands that this problem has, in launch order.
   std::vector<Operand> getOperands() const;
-  /// Null unless `operand` is a scale, zero or offset that this problem has.
+  /// Null unless `operand` is a scale, zero, offset or sums of this problem.
   const Scale *getScale(Operand operand) const;
   Storage getStorage(Operand operand, int64_t m) const;
   /// By default codes and the output have the alignment of their packed rows,

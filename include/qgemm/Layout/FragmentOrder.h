@@ -3,12 +3,13 @@
 // The one description of the packed order. The repacker evaluates it, and the
 // compiler takes its addresses and shifts from it.
 //
-// A weight is cut into row-major squares of 16 x 16, the part of an MMA operand
-// that one warp holds. The tensor cores take a square as four 8 x 8 quadrants,
-// one to a register. Codes at the same place in several quadrants share a
-// 16-bit unit, and the units form 8 x 8 matrices as `ldmatrix` reads them. So
-// one load hands each thread its codes, a shift and a mask select a register,
-// and a transposing load does the same for the transposed weight.
+// A weight is cut into row-major squares, the part of an MMA operand that one
+// warp holds: 16 rows of 16 values of 16 bits, or of 32 values of 8 bits. The
+// tensor cores take a square as four quadrants, one to a register. Codes at the
+// same place in several quadrants share a unit as wide as a value, and the
+// units form matrices of 8 lines as `ldmatrix` reads them. So one load hands
+// each thread its codes, and a shift and a mask select a register. With 16-bit
+// units, a transposing load does the same for the transposed weight.
 //
 //===----------------------------------------------------------------------===//
 
@@ -20,18 +21,28 @@
 namespace qgemm {
 
 struct FragmentOrder {
-  /// Stored with packed weights. Another order needs another name.
-  static constexpr std::string_view name = "fragment16-v1";
-
+  /// The rows of a square and of a quadrant.
   static constexpr int side = 16;
   static constexpr int quadrantSide = 8;
-  static constexpr int unitBits = 16;
-  static constexpr int lineBytes = quadrantSide * unitBits / 8;
+  static constexpr int lineBytes = 16;
   static constexpr int matrixBytes = quadrantSide * lineBytes;
 
   /// The width of a code: 4, 8 or 16.
   int bits;
+  /// The width of the value that it is decoded to: 8 or 16.
+  int unitBits = 16;
 
+  /// Stored with packed weights. Another order needs another name.
+  constexpr std::string_view getName() const {
+    return unitBits == 16 ? "fragment16-v1" : "fragment8-v1";
+  }
+
+  constexpr int countQuadrantColumns() const {
+    return 8 * lineBytes / unitBits;
+  }
+  constexpr int countSquareColumns() const {
+    return 2 * countQuadrantColumns();
+  }
   constexpr int countMatrices() const { return 4 * bits / unitBits; }
   constexpr int getSquareBytes() const { return countMatrices() * matrixBytes; }
   /// Packed codes are stored, and copied, as 64-bit words.
@@ -50,9 +61,10 @@ struct FragmentOrder {
 
   /// The first bit of a code in its square, which is little-endian.
   constexpr int getBitOffset(int row, int column) const {
-    Field field = locateQuadrant(row / quadrantSide, column / quadrantSide);
+    int run = countQuadrantColumns();
+    Field field = locateQuadrant(row / quadrantSide, column / run);
     int line = field.matrix * matrixBytes + row % quadrantSide * lineBytes;
-    return 8 * line + column % quadrantSide * unitBits + field.shift;
+    return 8 * line + column % run * unitBits + field.shift;
   }
 };
 
