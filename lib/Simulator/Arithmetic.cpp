@@ -103,6 +103,23 @@ public:
     return undefined;
   }
 
+  Lanes convertInteger() const {
+    // A double holds these exactly, and every integer sum comes this way.
+    if (instruction.flag && instruction.operandType.bits <= 32)
+      return onSigned<1>([to = getFormat(instruction.resultType)](int64_t a) {
+        return to.encode(static_cast<double>(a));
+      });
+    return onBits<1>([&](uint64_t bits) {
+      // An inactive lane may still hold the bits of some wider value.
+      llvm::APInt integer(instruction.operandType.bits, bits,
+                          /*isSigned=*/false, /*implicitTrunc=*/true);
+      APFloat value(getSemantics(instruction.resultType));
+      value.convertFromAPInt(integer, instruction.flag,
+                             APFloat::rmNearestTiesToEven);
+      return value.bitcastToAPInt().getZExtValue();
+    });
+  }
+
   Lanes extractBits() const {
     return onBits<0>([&, lane = -1]() mutable {
       ++lane;
@@ -234,15 +251,9 @@ Lanes qgemm::sim::evaluate(const Instruction &instruction,
   case Opcode::ConvertF:
     return each.onDoubles<1>(identity);
   case Opcode::IntegerToFloat:
-    return each.onBits<1>([&](uint64_t bits) {
-      // An inactive lane may still hold the bits of some wider value.
-      llvm::APInt integer(instruction.operandType.bits, bits,
-                          /*isSigned=*/false, /*implicitTrunc=*/true);
-      APFloat value(getSemantics(instruction.resultType));
-      value.convertFromAPInt(integer, instruction.flag,
-                             APFloat::rmNearestTiesToEven);
-      return value.bitcastToAPInt().getZExtValue();
-    });
+    return each.convertInteger();
+  case Opcode::NegF:
+    return each.onFloats<1>(std::negate());
   case Opcode::MinNumF:
     return each.onDoubles<2>(getMinimum);
   case Opcode::MaxNumF:

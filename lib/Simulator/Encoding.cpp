@@ -12,6 +12,8 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <bit>
+
 using namespace mlir;
 using namespace qgemm;
 using namespace qgemm::sim;
@@ -52,15 +54,23 @@ static Opcode getOpcode(qthread::FenceKind kind) {
   llvm_unreachable("unknown fence");
 }
 
+static std::optional<MmaType> getMmaType(Type type) {
+  if (type.isSignlessInteger(8))
+    return MmaType::S8;
+  return TypeSwitch<Type, std::optional<MmaType>>(type)
+      .Case([](Float8E4M3FNType) { return MmaType::E4M3; })
+      .Case([](Float8E5M2Type) { return MmaType::E5M2; })
+      .Case([](Float16Type) { return MmaType::F16; })
+      .Case([](BFloat16Type) { return MmaType::BF16; })
+      .Default(std::nullopt);
+}
+
 static std::optional<Encoding> encodeWgmma(qthread::WgmmaOp op) {
-  auto type = TypeSwitch<Type, std::optional<MmaType>>(op.getLhsType())
-                  .Case([](Float8E4M3FNType) { return MmaType::E4M3; })
-                  .Case([](Float16Type) { return MmaType::F16; })
-                  .Case([](BFloat16Type) { return MmaType::BF16; })
-                  .Default(std::nullopt);
-  if (!type || op.getLhsType() != op.getRhsType())
+  std::optional<MmaType> lhs = getMmaType(op.getLhsType());
+  std::optional<MmaType> rhs = getMmaType(op.getRhsType());
+  if (!lhs || !rhs)
     return std::nullopt;
-  return Encoding(Opcode::Wgmma, static_cast<uint64_t>(*type),
+  return Encoding(Opcode::Wgmma, std::bit_cast<uint16_t>(MmaTypes{*lhs, *rhs}),
                   op.getAccumulator() && !op.getOverwrite());
 }
 
@@ -88,7 +98,7 @@ static Encoding getComparison(arith::CmpIPredicate predicate) {
 
 std::optional<Encoding> qgemm::sim::encodeElementwise(Operation *op) {
   auto holdsCodes = [](Type type) {
-    return isa<Float8E4M3FNType>(getElementTypeOrSelf(type));
+    return isa<Float8E4M3FNType, Float8E5M2Type>(getElementTypeOrSelf(type));
   };
   if (!isa<arith::BitcastOp, arith::SelectOp>(op) &&
       (llvm::any_of(op->getOperandTypes(), holdsCodes) ||
@@ -123,6 +133,7 @@ std::optional<Encoding> qgemm::sim::encodeElementwise(Operation *op) {
       })
       .Case([](arith::SelectOp) { return Opcode::Select; })
       .Case([](arith::ExtSIOp) { return Opcode::ExtSI; })
+      .Case([](arith::NegFOp) { return Opcode::NegF; })
       .Case([](arith::AddFOp) { return Opcode::AddF; })
       .Case([](arith::MulFOp) { return Opcode::MulF; })
       .Case([](arith::SubFOp) { return Opcode::SubF; })

@@ -76,6 +76,7 @@ enum class Opcode : uint8_t {
   ExtSI,
   ConvertF,
   IntegerToFloat, // flag: signed
+  NegF,
   AddF,
   SubF,
   MulF,
@@ -130,7 +131,7 @@ enum class Opcode : uint8_t {
   TmaCommit,
   TmaWait, // value: the groups that may stay pending
   WgmmaFence,
-  Wgmma, // value: the MmaType; flag: adds to the accumulator
+  Wgmma, // value: the MmaTypes; flag: adds to the accumulator
   WgmmaCommit,
   WgmmaWait, // value: the groups that may stay pending
 };

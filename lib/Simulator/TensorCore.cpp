@@ -5,7 +5,10 @@
 #include "FloatFormat.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/ErrorHandling.h"
 
+#include <cstring>
+#include <numeric>
 #include <vector>
 
 using namespace qgemm::sim;
@@ -24,7 +27,7 @@ struct Factor {
   bool isFinite = true;
 };
 
-/// The unit that multiplies one type.
+/// How the unit takes one type of float.
 class Datapath {
 public:
   explicit Datapath(MmaType type);
@@ -39,12 +42,13 @@ public:
   const MmaType type;
   const size_t depth = getDepth(type);
   /// The fraction bits that an aligned term keeps, and that the sum keeps.
-  const int termBits = type == MmaType::E4M3 ? 13 : 25;
-  const int sumBits = type == MmaType::E4M3 ? 13 : 23;
+  const int termBits = isFp8() ? 13 : 25;
+  const int sumBits = isFp8() ? 13 : 23;
 
 private:
+  bool isFp8() const { return type == MmaType::E4M3 || type == MmaType::E5M2; }
   unsigned getCode(const MmaRow &row, size_t k) const {
-    return type == MmaType::E4M3 ? row[k] : row[2 * k] | row[2 * k + 1] << 8;
+    return isFp8() ? row[k] : row[2 * k] | row[2 * k + 1] << 8;
   }
   double decode(unsigned code) const;
 
@@ -55,6 +59,7 @@ private:
 struct Columns {
   Columns(const Datapath &path, llvm::ArrayRef<MmaRow> rows);
 
+  const Datapath &path;
   llvm::ArrayRef<MmaRow> rows;
   std::array<std::array<float, maxMmaWidth>, maxDepth> significands;
   std::array<std::array<int16_t, maxMmaWidth>, maxDepth> exponents;
@@ -63,9 +68,16 @@ struct Columns {
 
 } // namespace
 
+/// For any float but e4m3, which does not follow IEEE's rules.
+static FloatFormat getFormat(MmaType type) {
+  if (type == MmaType::E5M2)
+    return {.exponentBits = 5, .fractionBits = 2};
+  return type == MmaType::F16 ? f16Format : bf16Format;
+}
+
 double Datapath::decode(unsigned code) const {
   if (type != MmaType::E4M3)
-    return (type == MmaType::F16 ? f16Format : bf16Format).decode(code);
+    return getFormat(type).decode(code);
   // Its bits are those of an f16 that is 256 times smaller. It has no infinity.
   if ((code & 0x7F) == 0x7F)
     return std::numeric_limits<double>::quiet_NaN();
@@ -73,10 +85,10 @@ double Datapath::decode(unsigned code) const {
 }
 
 Datapath::Datapath(MmaType type)
-    : type(type), factors(type == MmaType::E4M3 ? 1 << 8 : 1 << 16) {
-  int minExponent = type == MmaType::E4M3  ? -6
-                    : type == MmaType::F16 ? f16Format.getMinExponent()
-                                           : bf16Format.getMinExponent();
+    : type(type), factors(isFp8() ? 1 << 8 : 1 << 16) {
+  // Subnormals are not normalised, so their leading zeros use up a term's bits.
+  int minExponent =
+      type == MmaType::E4M3 ? -6 : getFormat(type).getMinExponent();
   for (auto [code, factor] : llvm::enumerate(factors)) {
     double value = decode(code);
     factor.isFinite = std::isfinite(value);
@@ -93,8 +105,24 @@ static const Datapath &getDatapath() {
   return path;
 }
 
+static const Datapath &getDatapath(MmaType type) {
+  switch (type) {
+  case MmaType::E4M3:
+    return getDatapath<MmaType::E4M3>();
+  case MmaType::E5M2:
+    return getDatapath<MmaType::E5M2>();
+  case MmaType::F16:
+    return getDatapath<MmaType::F16>();
+  case MmaType::BF16:
+    return getDatapath<MmaType::BF16>();
+  case MmaType::S8:
+    break;
+  }
+  llvm_unreachable("not a float");
+}
+
 Columns::Columns(const Datapath &path, llvm::ArrayRef<MmaRow> rows)
-    : rows(rows) {
+    : path(path), rows(rows) {
   for (auto [n, row] : llvm::enumerate(rows)) {
     bool allFinite = true;
     for (size_t k = 0; k < path.depth; ++k) {
@@ -115,17 +143,19 @@ static float truncate(double value, int bits) {
 }
 
 /// For a sum with some term that is not finite, which alone decides it.
-static float addSpecial(const Datapath &path, const MmaRow &lhs,
-                        const MmaRow &rhs, double sum) {
+static float addSpecial(const Datapath &path, const MmaRow &row,
+                        const Columns &columns, size_t n, double sum) {
   for (size_t k = 0; k < path.depth; ++k)
-    sum += path.getValue(lhs, k) * path.getValue(rhs, k);
+    sum += path.getValue(row, k) * columns.path.getValue(columns.rows[n], k);
   return std::bit_cast<float>(static_cast<uint32_t>(f32Format.encode(sum)));
 }
 
 static void multiplyRow(const Datapath &path, const MmaRow &row,
                         const Columns &columns,
-                        llvm::MutableArrayRef<float> sums) {
-  size_t width = sums.size();
+                        llvm::MutableArrayRef<uint32_t> bits) {
+  size_t width = bits.size();
+  std::array<float, maxMmaWidth> sums;
+  std::memcpy(sums.data(), bits.data(), width * sizeof(float));
   std::array<int16_t, maxMmaWidth> largest;
   for (size_t n = 0; n < width; ++n)
     largest[n] = sums[n] == 0 ? leastExponent
@@ -157,7 +187,7 @@ static void multiplyRow(const Datapath &path, const MmaRow &row,
 
   for (size_t n = 0; n < width; ++n) {
     if (!isRowFinite || !columns.isFinite[n] || !std::isfinite(sums[n])) {
-      sums[n] = addSpecial(path, row, columns.rows[n], sums[n]);
+      sums[n] = addSpecial(path, row, columns, n, sums[n]);
       continue;
     }
     int shift = path.termBits - largest[n];
@@ -166,15 +196,38 @@ static void multiplyRow(const Datapath &path, const MmaRow &row,
     sums[n] =
         truncate(static_cast<double>(total) * powerOfTwo(-shift), path.sumBits);
   }
+  std::memcpy(bits.data(), sums.data(), width * sizeof(float));
 }
 
-void qgemm::sim::multiply(MmaType type, llvm::ArrayRef<MmaRow> lhs,
+static void multiplyIntegers(llvm::ArrayRef<MmaRow> lhs,
+                             llvm::ArrayRef<MmaRow> rhs,
+                             llvm::MutableArrayRef<uint32_t> sums) {
+  // Hosts have an instruction for dot products of 16-bit integers.
+  using WideRow = std::array<int16_t, maxDepth>;
+  auto widen = [](const MmaRow &row) {
+    WideRow wide;
+    llvm::copy(std::bit_cast<std::array<int8_t, maxDepth>>(row), wide.begin());
+    return wide;
+  };
+  std::array<WideRow, maxMmaWidth> columns;
+  llvm::transform(rhs, columns.begin(), widen);
+  for (auto [m, codes] : llvm::enumerate(lhs)) {
+    WideRow row = widen(codes);
+    for (size_t n = 0; n < rhs.size(); ++n)
+      sums[m * rhs.size() + n] +=
+          std::inner_product(row.begin(), row.end(), columns[n].begin(), 0);
+  }
+}
+
+void qgemm::sim::multiply(MmaTypes types, llvm::ArrayRef<MmaRow> lhs,
                           llvm::ArrayRef<MmaRow> rhs,
-                          llvm::MutableArrayRef<float> sums) {
-  const Datapath &path = type == MmaType::E4M3  ? getDatapath<MmaType::E4M3>()
-                         : type == MmaType::F16 ? getDatapath<MmaType::F16>()
-                                                : getDatapath<MmaType::BF16>();
-  Columns columns(path, rhs);
+                          llvm::MutableArrayRef<uint32_t> sums) {
+  if (types.lhs == MmaType::S8) {
+    multiplyIntegers(lhs, rhs, sums);
+    return;
+  }
+  const Datapath &path = getDatapath(types.lhs);
+  Columns columns(getDatapath(types.rhs), rhs);
   for (auto [m, row] : llvm::enumerate(lhs))
     multiplyRow(path, row, columns, sums.slice(m * rhs.size(), rhs.size()));
 }

@@ -30,7 +30,7 @@ static std::optional<ScalarType> getElementType(Type type) {
   if (isa<qthread::TensorMapType>(element))
     return ScalarType{ScalarType::Kind::Integer, 32};
   // Codes are only ever moved.
-  if (isa<Float8E4M3FNType>(element))
+  if (isa<Float8E4M3FNType, Float8E5M2Type>(element))
     return ScalarType{ScalarType::Kind::Integer, 8};
   for (uint8_t bits : {1, 8, 16, 32, 64})
     if (element.isSignlessInteger(bits))

@@ -149,21 +149,22 @@ Error qgemm::sim::executeWgmma(Warp &warp) {
   if (Error error = readRows(warp, access, Descriptor(descriptors[1]), 0, rhs))
     return error;
 
-  llvm::SmallVector<float, rowsPerWarp * maxMmaWidth> sums(rowsPerWarp * width);
+  llvm::SmallVector<uint32_t, rowsPerWarp * maxMmaWidth> sums(rowsPerWarp *
+                                                              width);
   if (instruction.flag)
     for (auto [element, source] : llvm::enumerate(accumulator))
       for (int lane = 0; lane < warpSize; ++lane)
-        sums[locateElement(element, lane, width)] = std::bit_cast<float>(
-            static_cast<uint32_t>(warp.registers[source][lane]));
-  auto type = static_cast<MmaType>(instruction.value);
-  multiply(type, lhs, rhs, sums);
-  warp.block.cluster.grid.multiplyAdds += sums.size() * getDepth(type);
+        sums[locateElement(element, lane, width)] =
+            warp.registers[source][lane];
+  auto types =
+      std::bit_cast<MmaTypes>(static_cast<uint16_t>(instruction.value));
+  multiply(types, lhs, rhs, sums);
+  warp.block.cluster.grid.multiplyAdds += sums.size() * getDepth(types.lhs);
   for (auto [element, result] : llvm::enumerate(instruction.results)) {
     warp.registerStates[result] = {.writer = &instruction,
                                    .group = warp.mmas.getOpenGroup()};
     for (int lane = 0; lane < warpSize; ++lane)
-      warp.registers[result][lane] =
-          std::bit_cast<uint32_t>(sums[locateElement(element, lane, width)]);
+      warp.registers[result][lane] = sums[locateElement(element, lane, width)];
   }
   return Error::success();
 }

@@ -64,8 +64,48 @@ func.func @width(%d: i64) {
 // -----
 
 func.func @operand_type(%d: i64) {
-  // expected-error @below {{multiplies 'f8E4M3FN' by 'f8E5M2', but needs two of}}
-  %0 = qthread.wgmma %d, %d as f8E4M3FN, f8E5M2 -> vector<4xf32>
+  // expected-error @below {{multiplies 'f8E4M3FN' by 'i8', but needs two of FP8, i8, f16 or bf16}}
+  %0 = qthread.wgmma %d, %d as f8E4M3FN, i8 -> vector<4xf32>
+  return
+}
+
+// -----
+
+func.func @two_wide_types(%d: i64) {
+  // expected-error @below {{multiplies 'f16' by 'bf16'}}
+  %0 = qthread.wgmma %d, %d as f16, bf16 -> vector<4xf32>
+  return
+}
+
+// -----
+
+func.func @unsigned(%d: i64) {
+  // expected-error @below {{multiplies 'ui8' by 'ui8'}}
+  %0 = qthread.wgmma %d, %d as ui8, ui8 -> vector<4xi32>
+  return
+}
+
+// -----
+
+func.func @integers_to_float(%d: i64) {
+  // expected-error @below {{cannot sum 'i8' to 'f32'}}
+  %0 = qthread.wgmma %d, %d as i8, i8 -> vector<4xf32>
+  return
+}
+
+// -----
+
+func.func @floats_to_integer(%d: i64) {
+  // expected-error @below {{cannot sum 'f8E5M2' to 'i32'}}
+  %0 = qthread.wgmma %d, %d as f8E5M2, f8E5M2 -> vector<4xi32>
+  return
+}
+
+// -----
+
+func.func @integer_width(%d: i64) {
+  // expected-error @below {{is 40 wide, but integers need steps of 16 above 32}}
+  %0 = qthread.wgmma %d, %d as i8, i8 -> vector<20xi32>
   return
 }
 

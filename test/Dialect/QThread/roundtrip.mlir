@@ -90,6 +90,10 @@ func.func @tensor_cores(%d: i64) {
   %0 = qthread.wgmma %d, %d as f8E4M3FN, f8E4M3FN -> vector<4xf32>
   // CHECK: qthread.wgmma %{{.+}}, %{{.+}}, %{{.+}} : vector<4xf32> overwrite as f8E4M3FN, f8E4M3FN -> vector<4xf32>
   %1 = qthread.wgmma %d, %d, %0 : vector<4xf32> overwrite as f8E4M3FN, f8E4M3FN -> vector<4xf32>
+  // CHECK: qthread.wgmma %{{.+}}, %{{.+}} as f8E5M2, f8E4M3FN -> vector<4xf32>
+  %mixed = qthread.wgmma %d, %d as f8E5M2, f8E4M3FN -> vector<4xf32>
+  // CHECK: qthread.wgmma %{{.+}}, %{{.+}} as i8, i8 -> vector<12xi32>
+  %exact = qthread.wgmma %d, %d as i8, i8 -> vector<12xi32>
   // CHECK: qthread.wgmma.commit
   qthread.wgmma.commit
   // CHECK: qthread.wgmma.wait 0, %{{.+}} : vector<4xf32>

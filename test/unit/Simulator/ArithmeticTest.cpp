@@ -75,9 +75,12 @@ TEST(Arithmetic, CastsMatchTheConstantFolder) {
                       to);
   };
   compare("extsi", "i8", "i64");
+  compare("extsi", "i8", "i32");
   compare("extui", "i32", "i64");
   compare("trunci", "i64", "i16");
   compare("sitofp", "i32", "bf16");
+  compare("sitofp", "i8", "f16");
+  compare("sitofp", "i64", "f32");
   compare("uitofp", "i32", "f32");
   compare("extf", "f16", "f32");
   compare("extf", "bf16", "f32");
@@ -101,6 +104,26 @@ TEST(Arithmetic, TruncationRoundsTiesToEven) {
     %r = arith.truncf %a : vector<4xf32> to vector<4xbf16>)",
                                "vector<4xbf16>"),
               ElementsAre(0x4380, 0x4382, 0x7F80, 0x7FFF));
+}
+
+TEST(Arithmetic, IntegerSumsAreCorrectedAndRoundedToEven) {
+  // The first two become 2^24 + 1 and -(2^24 + 3), and the third wraps.
+  EXPECT_THAT((evaluate<std::array<float, 4>>(R"(
+    %sums = arith.constant dense<[16777211, -16777000, 2147483647, 0]> : vector<4xi32>
+    %codes = arith.constant dense<[-2, 73, -1, 0]> : vector<4xi8>
+    %zeros = arith.extsi %codes : vector<4xi8> to vector<4xi32>
+    %threes = vector.broadcast %c3 : i32 to vector<4xi32>
+    %excess = arith.muli %zeros, %threes : vector<4xi32>
+    %exact = arith.subi %sums, %excess : vector<4xi32>
+    %r = arith.sitofp %exact : vector<4xi32> to vector<4xf32>)",
+                                              "vector<4xf32>")),
+              ElementsAre(16777216, -16777220, -0x1p31, 0));
+}
+
+TEST(Arithmetic, NegationFlipsTheSignOfZeroToo) {
+  for (std::string type : {"f16", "bf16", "f32"})
+    compareWithFolder("arith.negf %a : " + type, type,
+                      {"0.0", "-0.0", "1.0e-7", "-0.3"}, type);
 }
 
 TEST(Arithmetic, FmaRoundsOnce) {

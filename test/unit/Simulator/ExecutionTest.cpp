@@ -190,19 +190,21 @@ TEST_P(Execution, MulticastReachesThePeer) {
 }
 
 TEST_P(Execution, RemoteStoresLandInThePeer) {
-  Snippet snippet{.body = initBarrier + R"(
-    %sends = arith.cmpi eq, %rank, %c0 : i32
-    scf.if %sends {
-      %values = qthread.load %myIn : i64 -> vector<4xf32>
-      qthread.store_remote %values, %mine signal %s16384 in %c1 : vector<4xf32>
-    } else {
-      scf.if %first { qthread.mbarrier.arrive %s16384 expect 512 }
-      qthread.mbarrier.wait cluster %s16384, %c0)" +
-                          copyOut + "}",
-                  .clusterSize = 2};
-  run(snippet);
-  EXPECT_TRUE(
-      std::equal(&snippet.in[0], &snippet.in[512], snippet.out.begin()));
+  for (const char *type : {"vector<4xf32>", "vector<4xi32>"}) {
+    std::string exchange = llvm::formatv(R"(
+      %sends = arith.cmpi eq, %rank, %c0 : i32
+      scf.if %sends {{
+        %values = qthread.load %myIn : i64 -> {0}
+        qthread.store_remote %values, %mine signal %s16384 in %c1 : {0}
+      } else {{
+        scf.if %first {{ qthread.mbarrier.arrive %s16384 expect 512 }
+        qthread.mbarrier.wait cluster %s16384, %c0 {1} })",
+                                         type, copyOut);
+    Snippet snippet{.body = initBarrier + exchange, .clusterSize = 2};
+    run(snippet);
+    EXPECT_TRUE(
+        std::equal(&snippet.in[0], &snippet.in[512], snippet.out.begin()));
+  }
 }
 
 TEST_P(Execution, CopiesFillWithZeros) {
