@@ -4,7 +4,9 @@
 
 #include "Csv.h"
 #include "Cublas.h"
+#include "CublasLt.h"
 #include "KernelQueue.h"
+#include "Speedups.h"
 #include "Workload.h"
 
 #include "qgemm/Runner/Assembler.h"
@@ -24,6 +26,28 @@ namespace {
 struct TrialResult {
   Measurement measurement;
   std::string slowdowns;
+};
+
+/// Times cuBLASLt on the trials that it can compute.
+class Fp8Peers {
+public:
+  Fp8Peers(Device &device, CublasLt library)
+      : library(std::move(library)),
+        perTensorWorkload(device, Workload::trusting) {}
+
+  /// Lines of CSV for the forms that take `trial`, whose operands are in
+  /// `workload`. A form that fails is reported, and left out.
+  std::string time(const Trial &trial, Workload &workload, double ourTime,
+                   double yardstick);
+  const Speedups &getSpeedups() const { return speedups; }
+
+private:
+  Expected<Measurement> measure(Workload &workload, const Problem &problem,
+                                int64_t m) const;
+
+  CublasLt library;
+  Workload perTensorWorkload;
+  Speedups speedups;
 };
 } // namespace
 
@@ -69,6 +93,51 @@ static std::string describe(const Trial &trial) {
                  trial.shape.m, trial.shape.n, trial.shape.k);
 }
 
+static std::string formatLine(const Trial &trial, StringRef peer,
+                              StringRef version, Measurement measurement,
+                              double yardstick) {
+  return formatv("{0},{1},{2},{3},{4},{5},1,{6:F2},{7:F2},{8:e3}\n",
+                 trial.subject.getName(), peer, version, trial.shape.m,
+                 trial.shape.n, trial.shape.k, measurement.microseconds,
+                 yardstick, measurement.error);
+}
+
+Expected<Measurement>
+Fp8Peers::measure(Workload &workload, const Problem &problem, int64_t m) const {
+  if (Error error = workload.prepare(problem, m))
+    return error;
+  Expected<std::unique_ptr<DeviceKernel>> kernel =
+      library.getKernel(workload.getOperands());
+  if (!kernel)
+    return kernel.takeError();
+  return workload.measure(**kernel);
+}
+
+std::string Fp8Peers::time(const Trial &trial, Workload &workload,
+                           double ourTime, double yardstick) {
+  std::string lines;
+  auto record = [&](StringRef peer, Expected<Measurement> measurement) {
+    if (!measurement) {
+      WithColor::warning() << describe(trial) << peer << " is left out: "
+                           << toString(measurement.takeError()) << '\n';
+      return;
+    }
+    lines +=
+        formatLine(trial, peer, library.getVersion(), *measurement, yardstick);
+    speedups.add(peer, trial.shape.m, measurement->microseconds / ourTime);
+  };
+  Problem problem = trial.getProblem();
+  record("cublaslt-per-row", measure(workload, problem, trial.shape.m));
+  problem.a.scale->blocking = problem.b.scale->blocking = perTensor;
+  record("cublaslt-per-tensor",
+         measure(perTensorWorkload, problem, trial.shape.m));
+  return lines;
+}
+
+static bool hasFp8Peers(const Trial &trial) {
+  return CublasLt::computes(trial.getProblem());
+}
+
 Expected<std::string> bench::timeSuite(ArrayRef<Trial> trials) {
   KernelQueue kernels(trials);
   Expected<std::unique_ptr<Device>> device = openGpuDevice();
@@ -78,6 +147,13 @@ Expected<std::string> bench::timeSuite(ArrayRef<Trial> trials) {
   Expected<Cublas> cublas = Cublas::open(**device);
   if (!cublas)
     return cublas.takeError();
+  std::optional<Fp8Peers> peers;
+  if (any_of(trials, hasFp8Peers)) {
+    Expected<CublasLt> library = CublasLt::open(**device);
+    if (!library)
+      return library.takeError();
+    peers.emplace(**device, std::move(*library));
+  }
   kernels.waitForAll();
 
   Workload ours(**device, Workload::thorough);
@@ -100,10 +176,12 @@ Expected<std::string> bench::timeSuite(ArrayRef<Trial> trials) {
         return yardstick.takeError();
       yardsticks[key] = yardstick->microseconds;
     }
-    return formatv("{0},qgemm,{1},{2},{3},{4},1,{5:F2},{6:F2},{7:e3}\n",
-                   trial.subject.getName(), QGEMM_VERSION, shape.m, shape.n,
-                   shape.k, result->measurement.microseconds, yardsticks[key],
-                   result->measurement.error);
+    std::string lines = formatLine(trial, "qgemm", QGEMM_VERSION,
+                                   result->measurement, yardsticks[key]);
+    if (hasFp8Peers(trial))
+      lines += peers->time(trial, ours, result->measurement.microseconds,
+                           yardsticks[key]);
+    return lines;
   };
 
   std::string table =
@@ -123,6 +201,8 @@ Expected<std::string> bench::timeSuite(ArrayRef<Trial> trials) {
     table += *line;
     ++timed;
   }
+  if (peers)
+    errs() << peers->getSpeedups().summarize();
   if (timed < trials.size())
     return makeRunFailure("only {0} of {1} shapes were timed", timed,
                           trials.size());

@@ -13,8 +13,9 @@
 
 namespace qgemm::bench {
 
-/// Times each trial thoroughly, beside cuBLAS. Returns the whole CSV, or fails
-/// at the end if any trial did.
+/// Times each trial thoroughly, beside cuBLAS, and against cuBLASLt where that
+/// computes the same. Returns the whole CSV, or fails at the end if any trial
+/// did.
 llvm::Expected<std::string> timeSuite(llvm::ArrayRef<Trial> trials);
 
 /// Replaces each trial that has no schedule by the `top` best ranked.

@@ -3,8 +3,8 @@ if(NOT TARGET QGemmTools)
 endif()
 
 qgemm_add_library(QGemmBench
-  SOURCES Benchmark.cpp BenchTool.cpp Csv.cpp Cublas.cpp KernelQueue.cpp
-    Suite.cpp Workload.cpp
+  SOURCES Benchmark.cpp BenchTool.cpp Csv.cpp Cublas.cpp CublasLt.cpp
+    CudaLibrary.cpp KernelQueue.cpp Speedups.cpp Suite.cpp Workload.cpp
   LINK QGemmTools)
 target_include_directories(QGemmBench INTERFACE .)
 set_source_files_properties(Benchmark.cpp PROPERTIES

@@ -2,9 +2,9 @@
 
 #include "Cublas.h"
 
-#include "qgemm/Support/Error.h"
+#include "CudaLibrary.h"
 
-#include "llvm/Support/DynamicLibrary.h"
+#include "qgemm/Support/Error.h"
 
 #include <bit>
 
@@ -13,30 +13,10 @@ using namespace qgemm;
 using namespace qgemm::bench;
 using cuda::Handle;
 
-static sys::DynamicLibrary openLibrary() {
-  for (StringRef folder : {"", "/usr/local/cuda/lib64/"})
-    for (StringRef name : {"libcublas.so.13", "libcublas.so.12"})
-      if (auto library = sys::DynamicLibrary::getPermanentLibrary(
-              (folder + name).str().c_str());
-          library.isValid())
-        return library;
-  return sys::DynamicLibrary();
-}
-
-/// The arguments' types must be exactly those of the function's parameters.
 template <typename... Arguments>
 static Status call(const char *name, Arguments... arguments) {
-  static sys::DynamicLibrary library = openLibrary();
-  if (!library.isValid())
-    return fail("cuBLAS 12 or 13 cannot be loaded; add its folder to "
-                "LD_LIBRARY_PATH");
-  auto *function =
-      reinterpret_cast<int (*)(Arguments...)>(library.getAddressOfSymbol(name));
-  if (!function)
-    return fail(formatv("cuBLAS has no {0}", name));
-  if (int code = function(arguments...))
-    return fail(formatv("{0} failed with status {1}", name, code));
-  return {};
+  static const CudaLibrary library("libcublas");
+  return library.call(name, arguments...);
 }
 
 namespace {
@@ -47,10 +27,7 @@ public:
         k(static_cast<int>(problem.k)), isBackward(problem.transposed) {}
 
   Error launch(const LaunchArguments &arguments, Ordering) override {
-    constexpr int plain = 0;
-    constexpr int transposed = 1;
-    constexpr int bf16 = 14;
-    constexpr int computeInF32 = 68;
+    using namespace toolkit;
     constexpr int defaultAlgorithm = -1;
     const float one = 1;
     const float zero = 0;
@@ -87,15 +64,14 @@ Expected<Cublas> Cublas::open(Device &device) {
           toError(call("cublasSetStream_v2", handle, gpu->getStream())))
     return error;
 
-  // What PyTorch gives it on Hopper. Without one it allocates inside a graph.
-  constexpr size_t workspaceBytes = size_t{32} << 20;
-  if (Error error = DeviceBuffer::create(device, workspaceBytes)
+  // Without one it allocates inside a graph.
+  if (Error error = DeviceBuffer::create(device, cublasWorkspaceBytes)
                         .moveInto(cublas.workspace))
     return error;
   if (Error error =
           toError(call("cublasSetWorkspace_v2", handle,
                        std::bit_cast<void *>(cublas.workspace.getAddress()),
-                       workspaceBytes)))
+                       cublasWorkspaceBytes)))
     return error;
   return cublas;
 }

@@ -36,13 +36,17 @@ Problem Trial::getProblem() const {
   Problem problem = subject.scheme->getProblem(
       shape.n, shape.k, {.transposed = subject.transposed});
   problem.constantWeights = true;
+  // QServe, whose scales are F16, writes that too.
+  if (problem.a.scale && problem.a.scale->type == ElementType::F16)
+    problem.output = ElementType::F16;
   return problem;
 }
 
 std::vector<Subject> bench::getPublishedSubjects() {
   std::vector<Subject> subjects;
   for (StringRef name : {"fp8-block", "w4a16", "w4a16-t", "w8a16", "w8a16-fp8",
-                         "nvfp4-a16", "mxfp4-a16", "bf16"})
+                         "nvfp4-a16", "mxfp4-a16", "bf16", "fp8", "w8a8",
+                         "w4a8-channel", "w4a8-group", "w4a8-fp8"})
     subjects.push_back(cantFail(Subject::parse(name)));
   return subjects;
 }
@@ -58,8 +62,9 @@ static std::vector<Trial> cross(Subject subject,
 }
 
 std::vector<Trial> bench::getStandardSuite(Subject subject) {
+  const Format &a = subject.scheme->a;
   // DeepSeek-V3's layers.
-  if (subject.scheme->a.codes == ElementType::E4M3)
+  if (a.scale && !a.scale->blocking.columns.isWhole())
     return cross(subject,
                  {{576, 7168},
                   {4096, 7168},
@@ -70,7 +75,7 @@ std::vector<Trial> bench::getStandardSuite(Subject subject) {
                   {36864, 7168}},
                  {8, 64, 128, 256, 1024, 4096});
   // The rest are Llama-3.1-8B's.
-  if (subject.scheme->b.codes == ElementType::E4M3)
+  if (getBitWidth(a.codes) == 16 && isFp8(subject.scheme->b.codes))
     return cross(subject, {{4096, 4096}, {28672, 4096}},
                  {1, 16, 64, 256, 1024, 8192});
   return cross(subject,

@@ -40,6 +40,8 @@ public:
   /// it still serves.
   llvm::Error prepare(const Problem &problem, int64_t m);
 
+  const DeviceOperands &getOperands() const { return *placed; }
+
   /// Fails, without timing it, if `kernel` is wrong.
   llvm::Expected<Measurement> measure(DeviceKernel &kernel) const;
 

@@ -2,7 +2,9 @@
 
 #include "Suite.h"
 #include "Csv.h"
+#include "CublasLt.h"
 #include "Matchers.h"
+#include "Speedups.h"
 
 using namespace qgemm::bench;
 using namespace qgemm::test;
@@ -42,6 +44,46 @@ TEST(Suite, NamesTheLineAtFault) {
   EXPECT_ERROR(parse("0 2 3"), "nothing to time");
   EXPECT_ERROR(parse("w5 1 2 3"), "file:1: scheme 'w5' is not supported");
   EXPECT_ERROR(parse("# empty"), "lists no shape");
+}
+
+static std::vector<Trial> getSuite(llvm::StringRef name) {
+  return getStandardSuite(take(Subject::parse(name)));
+}
+
+TEST(Suite, ActivationsScaledByTokenTakeTheShapesOfW4A16) {
+  std::vector<Trial> expected = getSuite("w4a16");
+  for (const char *name :
+       {"fp8", "w8a8", "w4a8-channel", "w4a8-group", "w4a8-fp8"})
+    EXPECT_TRUE(std::ranges::equal(getSuite(name), expected, {}, &Trial::shape,
+                                   &Trial::shape))
+        << name;
+}
+
+TEST(Suite, OutputsAreThoseOfThePeers) {
+  using enum qgemm::ElementType;
+  EXPECT_EQ(getSuite("w8a8").front().getProblem().output, BF16);
+  EXPECT_EQ(getSuite("w4a8-channel").front().getProblem().output, F16);
+  EXPECT_EQ(getSuite("w4a8-group").front().getProblem().output, F16);
+}
+
+TEST(Suite, OnlyFp8IsTimedAgainstCublasLt) {
+  for (Subject subject : getPublishedSubjects())
+    EXPECT_EQ(
+        CublasLt::computes(getStandardSuite(subject).front().getProblem()),
+        subject.getName() == "fp8")
+        << subject.getName();
+}
+
+TEST(Speedups, AreGeometricMeansByPeerAndRegime) {
+  Speedups speedups;
+  speedups.add("one", 1, 0.5);
+  speedups.add("one", 64, 8);
+  speedups.add("one", 256, 1.25);
+  speedups.add("two", 257, 0.75);
+  EXPECT_EQ(speedups.summarize(),
+            "M up to 64: 2.000x one, at worst 0.500x; shapes: 2\n"
+            "M from 65 to 256: 1.250x one, at worst 1.250x; shapes: 1\n"
+            "M above 256: 0.750x two, at worst 0.750x; shapes: 1\n");
 }
 
 TEST(Csv, TextStaysText) {
