@@ -131,6 +131,9 @@ LogicalResult MatmulOp::verify() {
   if (getExtent(getResult(), 0) != m || getExtent(getResult(), 1) != n)
     return emitOpError() << "returns " << getType() << ", but the product is "
                          << formatExtent(m) << " x " << n;
+  if (getRowSums() && getExtent(getRowSums(), 0) != m)
+    return emitOpError() << "has " << formatExtent(getExtent(getRowSums(), 0))
+                         << " row_sums, but M = " << formatExtent(m);
   if (getBias() && getExtent(getBias(), 0) != n)
     return emitOpError() << "has a bias of "
                          << formatExtent(getExtent(getBias(), 0))

@@ -35,17 +35,17 @@ def QGemm_DequantizeOp : QGemm_Op<"dequantize", [
            outer_scale %global : tensor<1x1xf32> per <all x all>
     ```
 
-    Activations are `f8E4M3FN`, with weights of that type; or plain `f16` or
-    `bf16`, with weights of any type here but `f8E5M2`. Other formats verify, and
-    are refused by name when compiled.
+    The manual's page on formats lists the combinations that are compiled. Others
+    verify, and are refused by name.
   }];
   let arguments = (ins
     Arg<2DTensorOf<QGemm_Codes>, "[rows, K]">:$codes,
-    Arg<Optional<2DTensorOf<!listconcat(QGemm_Integers, QGemm_Floats)>>,
+    Arg<Optional<2DTensorOf<!listconcat(QGemm_Integers, QGemm_Floats, [I32])>>,
         "zero points, for integer codes">:$zero,
-    Arg<2DTensorOf<!listconcat(QGemm_Floats, [F8E4M3FN, F8E8M0FNU, SI8])>,
+    Arg<2DTensorOf<!listconcat(QGemm_Floats, [F8E4M3FN, F8E8M0FNU, UI8])>,
         "scales">:$scale,
-    Arg<Optional<2DTensorOf<QGemm_Floats>>, "added after the first scale">:$offset,
+    Arg<Optional<2DTensorOf<!listconcat(QGemm_Floats, [SI8])>>,
+        "added after the first scale">:$offset,
     Arg<Optional<2DTensorOf<QGemm_Floats>>,
         "second-level scales, each over whole blocks of the first">:$outerScale,
     Arg<Optional<1DTensorOf<[I32]>>, "[K]">:$groupIndex,
@@ -66,7 +66,7 @@ def QGemm_DequantizeOp : QGemm_Op<"dequantize", [
   let hasVerifier = 1;
 }
 
-def QGemm_MatmulOp : QGemm_Op<"matmul"> {
+def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
   let summary = "Multiplies activations by transposed weights";
   let description = [{
     `result[m, n] = sum over k of a[m, k] * b[n, k], plus bias[n]`
@@ -80,6 +80,12 @@ def QGemm_MatmulOp : QGemm_Op<"matmul"> {
     sums are promoted as they go. `fast_accumulation` skips that, and its error
     grows with K. Scales that change along K refuse it.
 
+    Integer activations are summed exactly, in 32 bits, and scaled afterwards.
+
+    When 8-bit activations meet a float `offset`, the offset's share of the product is
+    `offset[n] * row_sums[m]`. The caller gives those sums of `a`'s rows, as in QServe,
+    and may take them before quantising.
+
     ```mlir
     %y = qgemm.matmul %x, %w bias %bias : tensor<256xbf16>
            schedule <tile = [128, 128, 128]>
@@ -89,13 +95,15 @@ def QGemm_MatmulOp : QGemm_Op<"matmul"> {
   let arguments = (ins
     Arg<2DTensorOf<!listconcat(QGemm_Floats, QGemm_Codes)>, "[M, K]">:$a,
     Arg<2DTensorOf<!listconcat(QGemm_Floats, QGemm_Codes)>, "[N, K]">:$b,
+    Arg<Optional<1DTensorOf<QGemm_Floats>>, "[M]">:$rowSums,
     Arg<Optional<1DTensorOf<QGemm_Floats>>, "[N]">:$bias,
     UnitAttr:$transposed,
     UnitAttr:$fast_accumulation,
     OptionalAttr<QGemm_ScheduleAttr>:$schedule);
   let results = (outs Res<2DTensorOf<QGemm_Floats>, "[M, N]">:$result);
   let assemblyFormat = [{
-    $a `,` $b (`transposed` $transposed^)? (`bias` $bias^ `:` type($bias))?
+    $a `,` $b (`transposed` $transposed^)?
+    (`row_sums` $rowSums^ `:` type($rowSums))? (`bias` $bias^ `:` type($bias))?
     (`fast_accumulation` $fast_accumulation^)? (`schedule` $schedule^)?
     attr-dict `:` type($a) `,` type($b) `->` type($result)
   }];

@@ -52,6 +52,16 @@ def QThread_FenceKind : QThread_Enum<"FenceKind", "what a fence orders", [
   I32EnumCase<"AsyncProxy", 0, "async_proxy">,
   I32EnumCase<"MBarrierInit", 1, "mbarrier_init">]>;
 
+def QThread_Reduction : QThread_Enum<"Reduction", "how values are combined", [
+  I32EnumCase<"Add", 0, "add">,
+  I32EnumCase<"Max", 1, "max">]>;
+
+def QThread_Function : QThread_Enum<"Function", "a special function", [
+  I32EnumCase<"Exp2", 0, "exp2">,
+  I32EnumCase<"Reciprocal", 1, "reciprocal">]>;
+
+def QThread_ReductionAttr : EnumAttr<QThread_Dialect, QThread_Reduction, "reduction">;
+def QThread_FunctionAttr : EnumAttr<QThread_Dialect, QThread_Function, "function">;
 def QThread_RegisterAttr : EnumAttr<QThread_Dialect, QThread_Register, "register">;
 def QThread_ScopeAttr : EnumAttr<QThread_Dialect, QThread_Scope, "scope">;
 def QThread_FenceKindAttr : EnumAttr<QThread_Dialect, QThread_FenceKind, "fence">;
@@ -61,7 +71,8 @@ def QThread_ParameterKind
   I32EnumCase<"Rows", 0, "rows">,
   I32EnumCase<"Address", 1, "address">,
   I32EnumCase<"RowStride", 2, "row_stride">,
-  I32EnumCase<"TensorMap", 3, "tensor_map">]>;
+  I32EnumCase<"PlaneStride", 3, "plane_stride">,
+  I32EnumCase<"TensorMap", 4, "tensor_map">]>;
 
 def QThread_TensorMapType : TypeDef<QThread_Dialect, "TensorMap"> {
   let mnemonic = "tensor_map";
@@ -80,7 +91,7 @@ def QThread_ParameterAttr : AttrDef<QThread_Dialect, "Parameter"> {
   let summary = "Tells the launcher what to pass for a kernel argument";
   let description = [{
     `operand` counts the buffers of the launch. `rows` is M, whatever the
-    operand, and a `row_stride` is in bytes.
+    operand, and strides are in bytes.
   }];
   let parameters = (ins EnumParameter<QThread_ParameterKind>:$kind,
                         "unsigned":$operand);

@@ -61,6 +61,14 @@ def QThread_ShuffleOp : QThread_Op<"shuffle"> {
   let assemblyFormat = "$value `of` $lane attr-dict";
 }
 
+def QThread_ReduceOp : QThread_Op<"reduce"> {
+  let summary = "Gives every lane the sum or the maximum of all, unsigned (`redux.sync`)";
+  let description = [{ The whole warp must execute it. }];
+  let arguments = (ins QThread_ReductionAttr:$kind, I32:$value);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$kind $value attr-dict";
+}
+
 def QThread_ElectOp : QThread_Op<"elect"> {
   let summary = "True in one lane of the warp, always the same (`elect.sync`)";
   let description = [{ The whole warp must execute it. }];
@@ -80,6 +88,21 @@ def QThread_LogicOp : QThread_Op<"lop3", [Pure]> {
   let assemblyFormat = "$a `,` $b `,` $c `table` $table attr-dict";
 }
 
+def QThread_ApproximateOp : QThread_Op<"approximate", [Pure]> {
+  let summary = "A special function, to within 2 ulp (`ex2.approx.ftz`, `rcp.approx.ftz`)";
+  let description = [{ Subnormal operands and results are taken as zero. }];
+  let arguments = (ins QThread_FunctionAttr:$function, F32:$value);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$function $value attr-dict";
+}
+
+def QThread_ToFp8Op : QThread_Op<"to_fp8", [Pure]> {
+  let summary = "Rounds two values to nearest, saturating (`cvt.rn.satfinite`)";
+  let arguments = (ins F32:$low, F32:$high, TypeAttrOf<AnyTypeOf<[F8E4M3FN, F8E5M2]>>:$codeType);
+  let results = (outs I16:$result);
+  let assemblyFormat = "$low `,` $high `as` $codeType attr-dict";
+}
+
 def QThread_SyncOp : QThread_Op<"sync"> {
   let summary = "Waits for the warp, block or cluster";
   let description = [{
@@ -89,6 +112,12 @@ def QThread_SyncOp : QThread_Op<"sync"> {
   }];
   let arguments = (ins QThread_ScopeAttr:$scope);
   let assemblyFormat = "$scope attr-dict";
+}
+
+def QThread_SyncFirstOp : QThread_Op<"sync_first"> {
+  let summary = "As `sync block`, but among the block's first `warps` alone (`bar.sync 1`)";
+  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<32>]>:$warps);
+  let assemblyFormat = "$warps attr-dict";
 }
 
 def QThread_FenceOp : QThread_Op<"fence"> {
@@ -255,22 +284,27 @@ def QThread_TmaLoadOp : QThread_Op<"tma.load"> {
   let description = [{
     Elements outside the matrix are zero, and the whole box counts towards
     `barrier`. With a `multicast` mask, data and count go to the same addresses
-    in each block whose rank has its bit set. `evict_first` is a hint to L2.
+    in each block whose rank has its bit set. `evict_first` is a hint to L2. A 3-D map
+    takes a `plane`.
   }];
   let arguments = (ins QThread_TensorMapType:$map, I32:$row, I32:$column,
-                       I32:$destination, I32:$barrier,
+                       Optional<I32>:$plane, I32:$destination, I32:$barrier,
                        DefaultValuedAttr<QThread_Count, "0">:$multicast,
                        UnitAttr:$evict_first);
   let assemblyFormat = [{
-    $map `[` $row `,` $column `]` `to` $destination `signal` $barrier
+    $map `[` $row `,` $column `]` (`of` $plane^)? `to` $destination `signal` $barrier
     (`multicast` $multicast^)? attr-dict `:` qualified(type($map))
   }];
 }
 
 def QThread_TmaStoreOp : QThread_Op<"tma.store"> {
   let summary = "Starts copying a box to global memory, clipped to the matrix";
-  let arguments = (ins I32:$source, QThread_TensorMapType:$map, I32:$row, I32:$column);
-  let assemblyFormat = "$source `to` $map `[` $row `,` $column `]` attr-dict `:` qualified(type($map))";
+  let arguments = (ins I32:$source, QThread_TensorMapType:$map, I32:$row, I32:$column,
+                       Optional<I32>:$plane);
+  let assemblyFormat = [{
+    $source `to` $map `[` $row `,` $column `]` (`of` $plane^)? attr-dict
+    `:` qualified(type($map))
+  }];
 }
 
 def QThread_TmaCommitOp : QThread_BareOp<"tma.commit"> {

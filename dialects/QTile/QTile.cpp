@@ -32,13 +32,17 @@ static void printConstant(AsmPrinter &printer, bool constant) {
 }
 
 static ParseResult parseSides(AsmParser &parser, int64_t &rows,
-                              int64_t &columns) {
-  return failure(parser.parseInteger(rows) || parser.parseXInDimensionList() ||
-                 parser.parseInteger(columns));
+                              int64_t &columns, bool &isInteger) {
+  if (parser.parseInteger(rows) || parser.parseXInDimensionList() ||
+      parser.parseInteger(columns))
+    return failure();
+  isInteger = succeeded(parser.parseOptionalKeyword("xi32"));
+  return success();
 }
 
-static void printSides(AsmPrinter &printer, int64_t rows, int64_t columns) {
-  printer << rows << 'x' << columns;
+static void printSides(AsmPrinter &printer, int64_t rows, int64_t columns,
+                       bool isInteger) {
+  printer << rows << 'x' << columns << (isInteger ? "xi32" : "");
 }
 
 #include "QTile/Dialect.cpp.inc"
@@ -136,7 +140,7 @@ int64_t SharedType::getTileStride() const {
 }
 
 LogicalResult FragmentType::verify(EmitError emitError, int64_t rows,
-                                   int64_t columns) {
+                                   int64_t columns, bool /*isInteger*/) {
   bool isWide = columns >= 8 && columns <= 256 && columns % 8 == 0;
   if (rows == height ? isWide || columns == 1 : rows == 1 && isWide)
     return success();
@@ -144,14 +148,27 @@ LogicalResult FragmentType::verify(EmitError emitError, int64_t rows,
                         "to 256 in steps of 8";
 }
 
+Type FragmentType::getElementType() const {
+  Builder builder(getContext());
+  return getIsInteger() ? Type(builder.getI32Type()) : builder.getF32Type();
+}
+
 LogicalResult OperandType::verify(EmitError emitError, ArrayRef<int64_t> shape,
                                   Type element) {
-  if (shape.size() != 2 || shape[0] != FragmentType::height || shape[1] < 16 ||
-      shape[1] > 256 || shape[1] % 16 != 0 ||
-      !isa<Float16Type, BFloat16Type>(element))
-    return emitError() << "an operand is 64 x k of f16 or bf16, with k from 16 "
-                          "to 256 in steps of 16";
+  if (!isa<Float16Type, BFloat16Type, Float8E4M3FNType>(element) &&
+      !element.isSignlessInteger(8))
+    return emitError() << "an operand holds f16, bf16, f8E4M3FN or i8";
+  if (shape.size() != 2 || shape[0] != FragmentType::height || shape[1] < 1 ||
+      shape[1] > 256 || shape[1] * getBytes(element) % 32 != 0)
+    return emitError()
+           << "an operand is 64 x k, with k up to 256 in steps of 32 bytes";
   return success();
+}
+
+Type qgemm::qtile::getTypeOfElements(Type factor) {
+  if (auto tile = dyn_cast<SharedType>(factor))
+    return tile.getElementType();
+  return cast<OperandType>(factor).getElementType();
 }
 
 LogicalResult RingType::verify(EmitError emitError, int depth) {

@@ -15,6 +15,9 @@
 
 namespace qgemm::qtile {
 
+/// The element type of a tile or an operand.
+mlir::Type getTypeOfElements(mlir::Type factor);
+
 /// The matrix that a `copy` or a `gather` reads; null for any other op.
 GlobalType getLoadedMatrix(mlir::Operation *op);
 

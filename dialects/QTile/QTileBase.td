@@ -80,29 +80,36 @@ def QTile_SharedType : QTile_Type<"Shared", "shared"> {
 }
 
 def QTile_FragmentType : QTile_Type<"Fragment", "fragment"> {
-  let summary = "An FP32 matrix in a warpgroup's registers";
+  let summary = "A matrix of FP32 or i32 in a warpgroup's registers";
   let description = [{
     `64 x n` has the layout of a `wgmma` accumulator, 16 rows to a warp. In
     `64 x 1` and `1 x n`, a thread holds the values of its rows or columns.
+    Integers are written `64x128xi32`.
   }];
-  let parameters = (ins "int64_t":$rows, "int64_t":$columns);
-  let assemblyFormat = "`<` custom<Sides>($rows, $columns) `>`";
+  let parameters = (ins "int64_t":$rows, "int64_t":$columns, "bool":$isInteger);
+  let assemblyFormat = "`<` custom<Sides>($rows, $columns, $isInteger) `>`";
   let extraClassDeclaration = [{
     /// The rows of one `wgmma`, and a warp's share of them.
     static constexpr int64_t height = 64;
     static constexpr int64_t warpHeight = 16;
 
     bool isFull() const { return getRows() > 1 && getColumns() > 1; }
+    ::mlir::Type getElementType() const;
+    /// The same shape in FP32, or in integers.
+    FragmentType getReal() const { return get(getContext(), getRows(), getColumns(), false); }
+    FragmentType getInteger() const { return get(getContext(), getRows(), getColumns(), true); }
   }];
 }
 
 def QTile_OperandType : QTile_Type<"Operand", "operand"> {
-  let summary = "64 rows of 16-bit weights in a warpgroup's registers";
+  let summary = "64 rows of decoded weights in a warpgroup's registers";
   let description = [{ It has the layout of a `wgmma`'s register operand. }];
   let parameters = (ins ArrayRefParameter<"int64_t">:$shape, "::mlir::Type":$elementType);
   let assemblyFormat = "`<` custom<Shape>($shape, $elementType) `>`";
   let extraClassDeclaration = [{
     int64_t getColumns() const { return getShape().back(); }
+    int getElementBits() const { return static_cast<int>(getElementType().getIntOrFloatBitWidth()); }
+    int64_t countRegisters() const { return getColumns() * getElementBits() / 64; }
   }];
 }
 
@@ -133,6 +140,11 @@ def QTile_Accumulator : Type<
     And<[QTile_FragmentType.predicate,
          CPred<"::llvm::cast<::qgemm::qtile::FragmentType>($_self).isFull()">]>,
     "a 64 x n fragment", "::qgemm::qtile::FragmentType">;
+
+def QTile_Reals : Type<
+    And<[QTile_Accumulator.predicate,
+         CPred<"!::llvm::cast<::qgemm::qtile::FragmentType>($_self).getIsInteger()">]>,
+    "a 64 x n fragment of FP32", "::qgemm::qtile::FragmentType">;
 
 // Defined by the qgemm dialect, whose ODS would be generated twice if included.
 def QTile_BlockAttr : Attr<CPred<"::llvm::isa<::qgemm::BlockAttr>($_self)">,

@@ -2,8 +2,6 @@
 
 #include "QTile/QTile.h"
 
-#include "qgemm/Layout/FragmentOrder.h"
-
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -21,6 +19,20 @@ parseSameType(OpAsmParser & /*parser*/,
 
 static void printSameType(OpAsmPrinter & /*printer*/, Operation * /*op*/,
                           Value /*operand*/, Type /*type*/, Type /*result*/) {}
+
+/// A type that is the result's, unless it is given.
+static ParseResult parseFromType(OpAsmParser &parser, Type &type, Type result) {
+  type = result;
+  return succeeded(parser.parseOptionalKeyword("from"))
+             ? parser.parseType(type)
+             : ParseResult::success();
+}
+
+static void printFromType(OpAsmPrinter &printer, Operation * /*op*/, Type type,
+                          Type result) {
+  if (type != result)
+    printer << " from " << type;
+}
 
 #define GET_OP_CLASSES
 #include "QTile/Ops.cpp.inc"
@@ -110,7 +122,13 @@ LogicalResult SpreadOp::verify() {
   if (getSegment() >= tile.getRows() ||
       type.getRows() * type.getColumns() > tile.getColumns() * getStep())
     return emitOpError() << "reads outside " << tile;
-  return verifyScaleTile(*this, tile);
+  if (!type.getIsInteger())
+    return verifyScaleTile(*this, tile);
+  Type element = tile.getElementType();
+  if (!isPlain(tile) ||
+      !(element.isSignlessInteger(8) || element.isSignlessInteger(32)))
+    return emitOpError() << "needs a plain tile of i8 or i32, but has " << tile;
+  return success();
 }
 
 //===----------------------------------------------------------------------===//
@@ -121,9 +139,10 @@ std::array<int64_t, 2> DecodeOp::getWeightShape() {
   SharedType tile = getCodes().getType();
   if (!isPacked())
     return {tile.getRows(), tile.getColumns()};
-  int64_t squareWords = qgemm::FragmentOrder{getCodeBits()}.countSquareWords();
-  return {tile.getRows() * qgemm::FragmentOrder::side,
-          tile.getColumns() / squareWords * qgemm::FragmentOrder::side};
+  FragmentOrder order = getOrder();
+  return {tile.getRows() * FragmentOrder::side, tile.getColumns() /
+                                                    order.countSquareWords() *
+                                                    order.countSquareColumns()};
 }
 
 static LogicalResult verifyFactor(DecodeOp op, TypedValue<SharedType> factor,
@@ -132,14 +151,40 @@ static LogicalResult verifyFactor(DecodeOp op, TypedValue<SharedType> factor,
     return success();
   SharedType tile = factor.getType();
   auto [rows, columns] = op.getWeightShape();
-  if (rows % tile.getColumns() != 0 ||
-      columns % (tile.getRows() * qgemm::FragmentOrder::side) != 0)
+  int run = op.getOrder().countSquareColumns();
+  if (rows % tile.getColumns() != 0 || columns % (tile.getRows() * run) != 0)
     return op.emitOpError()
            << "cannot spread " << tile << " over " << rows << " x " << columns
-           << " weights, in runs of 16 columns";
-  if (mayBeCodes && tile.getElementType().isSignlessInteger(8) && isPlain(tile))
+           << " weights, in runs of " << run << " columns";
+  bool holdsBytes = tile.getElementType().isSignlessInteger(8) && isPlain(tile);
+  if (op.getOrder().unitBits == 8 && !holdsBytes)
+    return op.emitOpError() << "needs a plain tile of i8, but has " << tile;
+  if (holdsBytes && (mayBeCodes || op.getOrder().unitBits == 8))
     return success();
   return verifyScaleTile(op, tile);
+}
+
+static LogicalResult verifyShrink(DecodeOp op) {
+  if (op.getShrink() != 0 &&
+      (!isa<Float4E2M1FNType>(op.getCodeType()) || op.getZero() ||
+       op.getOffset() || op.getOuter() || !op.getScale() ||
+       !isa<Float8E4M3FNType>(op.getScale().getType().getElementType())))
+    return op.emitOpError(
+        "can shrink only f4E2M1FN codes whose one factor is an f8E4M3FN scale");
+  return success();
+}
+
+static LogicalResult verifyBytes(DecodeOp op) {
+  if (!op.getCodeType().isInteger(4) || op.getTransposed() || op.getOuter())
+    return op.emitOpError("makes bytes only from 4-bit integers, not "
+                          "transposed and with no outer scale");
+  if (op.getType().getElementType().isInteger()
+          ? op.getShrink() != 0
+          : op.getShrink() != DecodeOp::e4m3Shrink || op.getScale() ||
+                op.getOffset())
+    return op.emitOpError("makes i8 with no shrink, and f8E4M3FN with a shrink "
+                          "of 9 and only a zero");
+  return success();
 }
 
 LogicalResult DecodeOp::verify() {
@@ -153,18 +198,15 @@ LogicalResult DecodeOp::verify() {
           : type != getType().getElementType() || type != tile.getElementType())
     return emitOpError() << "cannot decode " << tile << " as " << type;
 
-  if (getShrink() != 0 &&
-      (!isa<Float4E2M1FNType>(type) || getZero() || getOffset() || getOuter() ||
-       !getScale() ||
-       !isa<Float8E4M3FNType>(getScale().getType().getElementType())))
-    return emitOpError(
-        "can shrink only f4E2M1FN codes whose one factor is an f8E4M3FN scale");
+  if (failed(getOrder().unitBits == 8 ? verifyBytes(*this)
+                                      : verifyShrink(*this)))
+    return failure();
 
   auto [rows, depth] = getWeightShape();
   if (getTransposed())
     std::swap(rows, depth);
   if (rows < FragmentType::height ||
-      getBegin() % qgemm::FragmentOrder::side != 0 ||
+      getBegin() % getOrder().countSquareColumns() != 0 ||
       getBegin() + getType().getColumns() > depth)
     return emitOpError() << "cannot take " << getType()
                          << " at k = " << getBegin() << " from " << rows
@@ -178,22 +220,31 @@ LogicalResult DecodeOp::verify() {
 static LogicalResult verifyBroadcast(Operation *op, ValueRange operands) {
   auto result = cast<FragmentType>(op->getResult(0).getType());
   for (Type type : operands.getTypes()) {
-    int64_t columns = cast<FragmentType>(type).getColumns();
-    if (columns != 1 && columns != result.getColumns())
+    auto other = cast<FragmentType>(type);
+    if ((other.getColumns() != 1 &&
+         other.getColumns() != result.getColumns()) ||
+        other.getIsInteger() != result.getIsInteger())
       return op->emitOpError()
              << "cannot combine " << type << " with " << result;
   }
   return success();
 }
 
+static bool canMultiply(Type lhs, Type rhs) {
+  auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
+  if (isFp8(lhs))
+    return isFp8(rhs);
+  return lhs == rhs &&
+         (lhs.isF16() || lhs.isBF16() || lhs.isSignlessInteger(8));
+}
+
 template <typename Op>
 static LogicalResult verifyFactorOfProduct(Op op, SharedType tile,
                                            Type element) {
-  if (!isa<Float8E4M3FNType, Float16Type, BFloat16Type>(element) ||
-      tile.getElementType() != element || tile.getSwizzle() == 0)
-    return op.emitOpError() << "needs swizzled tiles of one type, f8E4M3FN, "
-                               "f16 or bf16, but has "
-                            << tile;
+  if (!canMultiply(element, tile.getElementType()) || tile.getSwizzle() == 0)
+    return op.emitOpError()
+           << "needs swizzled tiles of one kind, FP8, i8, f16 or bf16, but has "
+           << tile;
   int step = 32 / tile.getElementBytes();
   if (op.getBegin() >= op.getEnd() || op.getEnd() > tile.getColumns() ||
       op.getBegin() % step != 0 || op.getEnd() % step != 0)
@@ -208,7 +259,7 @@ static LogicalResult verifyProduct(Op op) {
   auto tile = dyn_cast<SharedType>(op.getLhs().getType());
   auto decoded = dyn_cast<OperandType>(op.getLhs().getType());
   SharedType rhs = op.getRhs().getType();
-  Type element = tile ? tile.getElementType() : decoded.getElementType();
+  Type element = getTypeOfElements(op.getLhs().getType());
   if ((tile && failed(verifyFactorOfProduct(op, tile, element))) ||
       failed(verifyFactorOfProduct(op, rhs, element)))
     return failure();
@@ -220,12 +271,19 @@ static LogicalResult verifyProduct(Op op) {
   if (rows < FragmentType::height || rhs.getRows() != op.getType().getColumns())
     return op.emitOpError() << "cannot make " << op.getType() << " from "
                             << rows << " and " << rhs.getRows() << " rows";
+  // Until two-level accumulation, scaled integer products add to FP32.
+  if (op.getType().getIsInteger() ? !element.isInteger()
+                                  : element.isInteger() && isa<MmaIssueOp>(op))
+    return op.emitOpError()
+           << "cannot sum " << element << " to " << op.getType();
   if (op.getAccumulator() && op.getAccumulator().getType() != op.getType())
     return op.emitOpError("must return the type of its accumulator");
   return success();
 }
 
 LogicalResult MmaOp::verify() {
+  if (getType().getIsInteger() && !getScales().empty())
+    return emitOpError("cannot scale a sum of integers");
   return failure(failed(verifyProduct(*this)) ||
                  failed(verifyBroadcast(*this, getScales())));
 }
@@ -237,12 +295,19 @@ LogicalResult MmaIssueOp::verify() {
 }
 
 LogicalResult PromoteOp::verify() {
+  if (getPartial().getType().getReal() != getType())
+    return emitOpError() << "cannot add " << getPartial().getType() << " to "
+                         << getType();
   return verifyBroadcast(*this, getScales());
 }
 
 LogicalResult ScaleOp::verify() { return verifyBroadcast(*this, getScales()); }
 
 LogicalResult AddOp::verify() { return verifyBroadcast(*this, getAddend()); }
+
+LogicalResult AddProductOp::verify() {
+  return verifyBroadcast(*this, {getLhs(), getRhs()});
+}
 
 //===----------------------------------------------------------------------===//
 // Stores, rings and mailboxes
@@ -300,7 +365,7 @@ static LogicalResult verifyMail(Operation *op, FragmentType fragment,
                                 SharedType buffer) {
   auto needed = SharedType::get(
       op->getContext(), {FragmentType::warpHeight, fragment.getColumns()},
-      Float32Type::get(op->getContext()), 0);
+      fragment.getElementType(), 0);
   if (buffer != needed)
     return op->emitOpError() << "has " << buffer << ", but needs " << needed;
   return success();

@@ -91,7 +91,8 @@ def QTile_SpreadOp : QTile_Op<"spread", [MemoryEffects<[MemRead]>]> {
   let summary = "Gives each row or column of a fragment its gathered value";
   let description = [{
     `result[i] = source[segment, (first + i) / step]`, where `first` is a
-    multiple of 64, and absent for columns. Values are widened to FP32.
+    multiple of 64, and absent for columns. Floats are widened to FP32, and
+    signed integers to `i32`.
   }];
   let arguments = (ins QTile_Tile:$source, QTile_Count:$segment,
                        Optional<I32>:$first, QTile_Size:$step);
@@ -123,6 +124,10 @@ def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
 
     With `shrink`, the result is `w / 2^shrink`. That leaves room to fold the float
     codes' exponent bias into their scale, which saves a multiply for each pair.
+
+    An 8-bit result is made from 4-bit integers and integer factors, exactly. For `i8`,
+    a `scale` is unsigned, an `offset` is signed, and every `w` must fit. `f8E4M3FN`
+    takes only a `zero`, and needs `shrink` 9.
   }];
   let arguments = (ins QTile_Tile:$codes, TypeAttr:$codeType, I32:$row,
                        QTile_Count:$begin, UnitAttr:$transposed,
@@ -140,8 +145,12 @@ def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
     attr-dict `:` type($codes) `->` type($result)
   }];
   let extraClassDeclaration = [{
+    /// The integer 1 is e4m3's least value, 2^-9.
+    static constexpr int e4m3Shrink = 9;
+
     int getCodeBits() { return static_cast<int>(getCodeType().getIntOrFloatBitWidth()); }
     bool isPacked() { return getCodeBits() < 16; }
+    ::qgemm::FragmentOrder getOrder() { return {getCodeBits(), getType().getElementBits()}; }
     /// The rows and columns of `w`.
     std::array<int64_t, 2> getWeightShape();
   }];
@@ -169,7 +178,7 @@ def QTile_MmaOp : QTile_Op<"mma", [AttrSizedOperandSegments,
 
     for `k` from `begin` to `end`. A decoded `lhs` holds just those rows and columns.
     The tensor cores apply no scales, and sum FP8 in few bits; two-level
-    accumulation takes care of both.
+    accumulation takes care of both. They sum `i8` to `i32`, which has no scales.
   }];
   let arguments = (ins QTile_TileOrOperand:$lhs, Optional<I32>:$row, QTile_Tile:$rhs,
                        QTile_Count:$begin, QTile_Count:$end,
@@ -215,7 +224,7 @@ def QTile_MmaWaitOp : QTile_Op<"mma.wait", [
 }
 
 def QTile_PromoteOp : QTile_Op<"promote", [Pure,
-    AllTypesMatch<["total", "partial", "result"]>]> {
+    AllTypesMatch<["total", "result"]>]> {
   let summary = "Adds a scaled partial sum to the FP32 total";
   let description = [{
     `result = fma(partial, product of scales, total)`
@@ -223,19 +232,19 @@ def QTile_PromoteOp : QTile_Op<"promote", [Pure,
     Hopper sums FP8 products with less precision than FP32. Restarting `partial`
     every so often limits that error to one interval of K.
   }];
-  let arguments = (ins QTile_Accumulator:$total, QTile_Accumulator:$partial,
+  let arguments = (ins QTile_Reals:$total, QTile_Accumulator:$partial,
                        Variadic<QTile_FragmentType>:$scales);
   let results = (outs QTile_Accumulator:$result);
   let assemblyFormat = [{
     $partial `into` $total (`by` `(` $scales^ `:` type($scales) `)`)? attr-dict
-    `:` type($result)
+    `:` type($result) `` custom<FromType>(type($partial), ref(type($result)))
   }];
   let hasVerifier = 1;
 }
 
 def QTile_ScaleOp : QTile_Op<"scale", [Pure, AllTypesMatch<["value", "result"]>]> {
   let summary = "Multiplies by the product of row and column scales";
-  let arguments = (ins QTile_Accumulator:$value, Variadic<QTile_FragmentType>:$scales);
+  let arguments = (ins QTile_Reals:$value, Variadic<QTile_FragmentType>:$scales);
   let results = (outs QTile_Accumulator:$result);
   let assemblyFormat = "$value `by` `(` $scales `:` type($scales) `)` attr-dict `:` type($result)";
   let hasVerifier = 1;
@@ -247,6 +256,30 @@ def QTile_AddOp : QTile_Op<"add", [Pure, AllTypesMatch<["value", "result"]>]> {
   let results = (outs QTile_Accumulator:$result);
   let assemblyFormat = "$value `,` $addend attr-dict `:` type($value) `,` type($addend)";
   let hasVerifier = 1;
+}
+
+def QTile_AddProductOp : QTile_Op<"add_product", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "Adds the product of a value for each row and one for each column";
+  let description = [{
+    This is what a zero point or an offset that spans K adds to a sum.
+  }];
+  let arguments = (ins QTile_Accumulator:$value, QTile_FragmentType:$lhs,
+                       QTile_FragmentType:$rhs, UnitAttr:$negated);
+  let results = (outs QTile_Accumulator:$result);
+  let assemblyFormat = [{
+    $value `,` (`negated` $negated^)? $lhs `,` $rhs attr-dict
+    `:` type($value) `,` type($lhs) `,` type($rhs)
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_ConvertOp : QTile_Op<"convert", [Pure,
+    TypesMatchWith<"the result is FP32", "value", "result",
+                   "::llvm::cast<FragmentType>($_self).getReal()">]> {
+  let summary = "Rounds integers to FP32";
+  let arguments = (ins QTile_Accumulator:$value);
+  let results = (outs QTile_Reals:$result);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
 }
 
 def QTile_PinOp : QTile_Op<"pin", [AllTypesMatch<["value", "result"]>]> {
@@ -267,7 +300,7 @@ def QTile_StoreOp : QTile_Op<"store"> {
     `(row + j, column + i)`. Unless `transposed`, `column` is a multiple of 8.
     With an `order`, what would go to column `c` goes to `order[c]`.
   }];
-  let arguments = (ins QTile_Accumulator:$value, QTile_GlobalType:$destination,
+  let arguments = (ins QTile_Reals:$value, QTile_GlobalType:$destination,
                        I32:$row, I32:$column, UnitAttr:$transposed,
                        Optional<QTile_GlobalType>:$order);
   let assemblyFormat = [{
@@ -300,7 +333,7 @@ def QTile_StagedStoreOp : QTile_Op<"staged_store"> {
     starts copying that to where `store` would put them. Beforehand it waits
     until at most `pending` of its earlier copies are reading.
   }];
-  let arguments = (ins QTile_Accumulator:$value, QTile_Tile:$buffer,
+  let arguments = (ins QTile_Reals:$value, QTile_Tile:$buffer,
                        QTile_GlobalType:$destination, I32:$row, I32:$column,
                        QTile_Count:$first, QTile_Count:$pending,
                        UnitAttr:$transposed);

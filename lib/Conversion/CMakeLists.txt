@@ -5,7 +5,8 @@ qgemm_add_library(QGemmConversion MLIR
   SOURCES
     ThreadToNvvm/InlinePtx.cpp ThreadToNvvm/Intrinsics.cpp
     ThreadToNvvm/ThreadToNvvm.cpp
-    TileToThread/Decode.cpp TileToThread/Numbers.cpp
+    TileToThread/Decode.cpp TileToThread/DecodeBytes.cpp
+    TileToThread/Numbers.cpp TileToThread/Strip.cpp
     TileToThread/Emitter.cpp TileToThread/Frame.cpp TileToThread/Loads.cpp
     TileToThread/Mail.cpp TileToThread/Math.cpp TileToThread/Rings.cpp
     TileToThread/Stores.cpp TileToThread/TileToThread.cpp

@@ -70,7 +70,7 @@ static Status checkStored(const Problem &problem, Operand operand,
   if (found == weight.end())
     return refuseOperand(operand, "is missing");
   const StoredMatrix &matrix = found->second;
-  auto [type, rows, columns] = problem.getStorage(operand, 1);
+  auto [type, rows, columns, planes] = problem.getStorage(operand, 1);
   if (isColumnMajor(problem, operand))
     std::swap(rows, columns);
   if (matrix.layout.bits != getBitWidth(type))

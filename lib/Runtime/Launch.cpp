@@ -85,6 +85,8 @@ static ParameterValue getValue(const KernelParameter &parameter,
     return static_cast<int64_t>(view.address);
   case KernelParameter::Kind::RowStride:
     return view.rowStride;
+  case KernelParameter::Kind::PlaneStride:
+    return view.planeStride;
   case KernelParameter::Kind::TensorMap:
     break;
   }

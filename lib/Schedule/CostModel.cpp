@@ -47,8 +47,7 @@ private:
   void addFactor(Operand operand);
   /// Whether products stay in flight from one step into the next.
   bool overlapsSteps() const {
-    return schedule.promote == 0 &&
-           (!decodes || fragments * schedule.tileK <= 128);
+    return schedule.promote == 0 && (!decodes || fragments * slabsPerStep <= 2);
   }
 
   double estimateSlabMath() const;
@@ -88,7 +87,15 @@ private:
 
 } // namespace
 
-static double countUnpackingInstructions(ElementType codes) {
+static double countUnpackingInstructions(const Problem &problem,
+                                         const Schedule &schedule) {
+  ElementType codes = problem.b.codes;
+  if (getBitWidth(problem.a.codes) == 8) {
+    if (codes == ElementType::U4 && !problem.b.zero &&
+        !isInteger(problem.b.scale.value_or(Scale()).type))
+      return 6;
+    return isFp8(problem.a.codes) ? 26 : 14;
+  }
   switch (codes) {
   case ElementType::U4:
   case ElementType::S4:
@@ -97,7 +104,7 @@ static double countUnpackingInstructions(ElementType codes) {
   case ElementType::S8:
     return 14;
   case ElementType::E2M1:
-    return 17;
+    return getShrink(problem, schedule) != 0 ? 13 : 17;
   case ElementType::E4M3:
     return 18;
   default:
@@ -123,8 +130,7 @@ Estimator::Estimator(const Problem &problem, int64_t m,
     sharing = 2;
 
   if (decodes)
-    decoding = countUnpackingInstructions(problem.b.codes) -
-               (getShrink(problem, schedule) != 0 ? 4 : 0);
+    decoding = countUnpackingInstructions(problem, schedule);
   if (schedule.promote != 0)
     promotions = slabColumns / std::min(schedule.promote, schedule.tileK);
   for (Operand operand : getFactors(problem))
@@ -148,7 +154,10 @@ void Estimator::addFactor(Operand operand) {
       scaleLoads += std::min<double>(tile.entries, width / 8);
     return;
   }
-  double loads = problem.transposed ? 2 : 32.0 / std::min(tile.columnStep, 64);
+  double loads =
+      problem.transposed
+          ? 2
+          : slabColumns / 2 / std::min<double>(tile.columnStep, slabColumns);
   decoding += loads * (bytes == 1 ? 1.5 : 1);
   // An integer zero replaces a constant; FP32 takes two more conversions.
   if (!isInteger(storage.type))

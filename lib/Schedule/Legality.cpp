@@ -2,7 +2,6 @@
 
 #include "qgemm/Schedule/Legality.h"
 
-#include "qgemm/Layout/FragmentOrder.h"
 #include "qgemm/Schedule/Tiling.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -19,7 +18,8 @@ bool qgemm::canStageStores(const Problem &problem) {
 }
 
 bool qgemm::needsPromotion(const Problem &problem) {
-  return problem.a.codes == ElementType::E4M3 && !problem.fastAccumulation;
+  return (isFp8(problem.a.codes) && !problem.fastAccumulation) ||
+         scalesPartialSums(problem);
 }
 
 SharedFootprint qgemm::getSharedFootprint(const Problem &problem,
@@ -66,7 +66,8 @@ int qgemm::countSpareRegisters(const Problem &problem,
   constexpr int forDecoding = 6;
   if (decodesWeights(problem))
     inLoop += forDecoding + (schedule.promote ? schedule.partials + 1 : 2) *
-                                getDecodeDepth(schedule) / 4;
+                                getDecodeDepth(problem, schedule) *
+                                getByteWidth(problem.a.codes) / 8;
   int inEpilogue = schedule.splitK > 1 ? sum : 0;
   for (Operand operand : getFactors(problem)) {
     FactorTile tile = getFactorTile(problem, schedule, operand);
@@ -113,6 +114,11 @@ static std::string checkSides(const Problem &problem,
       return formatv("the tile has a side of {0}, but M and N must be "
                      "multiples of {1} up to {2}",
                      side, mmaColumnStep, maxTileSide);
+  if (int width = schedule.getWidth();
+      isInteger(problem.a.codes) && width > 32 && width % 16 != 0)
+    return formatv(
+        "the tile's {0} is {1}, but above 32 integers need a multiple of 16",
+        schedule.swap ? "M" : "N", width);
   if (int slab = countColumns(problem, slabBytes); schedule.tileK % slab != 0)
     return formatv("the tile's K is {0}, but must be a multiple of {1}",
                    schedule.tileK, slab);
@@ -151,7 +157,12 @@ static std::string checkHeight(const Problem & /*problem*/,
 static std::string checkPromotion(const Problem &problem,
                                   const Schedule &schedule) {
   if (schedule.promote == 0 && needsPromotion(problem))
-    return "promote is 0, but the product does not allow fast_accumulation";
+    return isFp8(problem.a.codes) ? "promote is 0, but the product does not "
+                                    "allow fast_accumulation"
+                                  : "promote is 0, but a scale changes along K";
+  if (schedule.promote != 0 && sumsIntegers(problem))
+    return formatv("promote is {0}, but must be 0, as the sums are exact",
+                   schedule.promote);
   if (!llvm::is_contained({0, 32, 64, maxPromotionInterval}, schedule.promote))
     return formatv("promote is {0}, but must be 32, 64 or {1}",
                    schedule.promote, maxPromotionInterval);

@@ -70,11 +70,14 @@ bool Search::isLegal() {
 Choices Search::getSides(int64_t extent, int step) const {
   Choices sides;
   for (int side = step; side <= maxTileSide && side < extent + step;
-       side += step)
+       side += step) {
     // Skip a side when a shorter one needs no more tiles, unless it is round.
-    if (side % mmaRows == 0 || side == step ||
-        llvm::divideCeil(extent, side) < llvm::divideCeil(extent, side - step))
+    if (sides.empty() || side % mmaRows == 0 ||
+        llvm::divideCeil(extent, side) < llvm::divideCeil(extent, sides.back()))
       sides.push_back(side);
+    if (side == 32 && isInteger(problem.a.codes))
+      step *= 2;
+  }
   return sides;
 }
 
@@ -111,7 +114,7 @@ void Search::chooseTiles() {
 
 void Search::choosePromotion() {
   Choices intervals{needsPromotion(problem) ? maxPromotionInterval : 0};
-  if (decodesWeights(problem) &&
+  if (decodesWeights(problem) && intervals.front() == 0 &&
       llvm::any_of(getFactors(problem), [&](Operand operand) {
         return isPromotable(problem, candidate, operand);
       }))

@@ -2,8 +2,6 @@
 
 #include "qgemm/Schedule/Tiling.h"
 
-#include "qgemm/Layout/FragmentOrder.h"
-
 #include <numeric>
 
 using namespace qgemm;
@@ -54,7 +52,7 @@ int qgemm::countKSteps(const Problem &problem, int tileK) {
 }
 
 int qgemm::getTileAlignment(const Problem &problem, Operand codes) {
-  if (codes == Operand::B && problem.packed)
+  if (codes == Operand::B && problem.hasNarrowWeights())
     return hopper::tmaAlignment;
   int element = getByteWidth(problem.a.codes);
   if (problem.reordersA())
@@ -64,13 +62,14 @@ int qgemm::getTileAlignment(const Problem &problem, Operand codes) {
 }
 
 // Two such runs are in registers at once, and overlap needs two in a step.
-int qgemm::getDecodeDepth(const Schedule &schedule) {
+int qgemm::getDecodeDepth(const Problem &problem, const Schedule &schedule) {
   if (schedule.promote != 0)
     return std::min(schedule.promote, schedule.tileK);
   int fragments = schedule.countFragments();
   int spare =
       schedule.getRegisters().consumer - fragments * schedule.getWidth() / 2;
-  return spare < 72 || fragments * schedule.tileK <= 64 ? 32 : 64;
+  int slab = countColumns(problem, hopper::slabBytes);
+  return spare < 72 || fragments * schedule.tileK <= slab ? slab / 2 : slab;
 }
 
 namespace {
@@ -96,17 +95,33 @@ static TiledAxis getKAxis(const Problem &problem, const Schedule &schedule) {
   return {problem.k, schedule.tileK, getKShift(problem)};
 }
 
-/// Whether `operand` multiplies the whole of a value, so that it can be taken
-/// out of a sum.
-static bool isMultiplier(const Problem &problem, Operand operand) {
-  return operand != Operand::BZero && operand != Operand::BOffset &&
-         (operand != Operand::BScale || !problem.b.offset);
+/// Whether only decoding can apply `operand`, as it does not multiply the whole
+/// of a value. Bytes have no room for the effect of a float.
+static bool mustBeDecoded(const Problem &problem, Operand operand) {
+  if (!llvm::is_contained({Operand::BZero, Operand::BScale, Operand::BOffset},
+                          operand))
+    return false;
+  if (getBitWidth(problem.a.codes) == 8)
+    return isInteger(problem.getScale(operand)->type);
+  return operand != Operand::BScale || problem.b.offset;
+}
+
+static bool changesAlongK(const Problem &problem, Operand operand) {
+  return getBlocking(problem, operand).columns.countBlocks(problem.k) > 1;
+}
+
+bool qgemm::scalesPartialSums(const Problem &problem) {
+  return getBitWidth(problem.a.codes) == 8 &&
+         llvm::any_of(getFactors(problem), [&](Operand operand) {
+           return changesAlongK(problem, operand) &&
+                  !mustBeDecoded(problem, operand);
+         });
 }
 
 bool qgemm::isPromotable(const Problem &problem, const Schedule &schedule,
                          Operand operand) {
   BlockAxis blocks = getBlocking(problem, operand).columns;
-  return isMultiplier(problem, operand) && blocks.countBlocks(problem.k) > 1 &&
+  return !mustBeDecoded(problem, operand) && changesAlongK(problem, operand) &&
          getKAxis(problem, schedule).getRun(blocks) %
                  countColumns(problem, hopper::mmaBytes) ==
              0;
@@ -120,12 +135,13 @@ FactorTile qgemm::getFactorTile(const Problem &problem,
                                                    getNShift(problem)};
   FactorTile tile{};
   tile.blocking = getBlocking(problem, operand);
-  tile.changesAlongK = tile.blocking.columns.countBlocks(problem.k) > 1;
+  tile.changesAlongK = changesAlongK(problem, operand);
   bool isPromoted =
       schedule.promote != 0 && isPromotable(problem, schedule, operand);
   tile.isDecoded =
-      decodesWeights(problem) &&
-      (!isMultiplier(problem, operand) || (tile.changesAlongK && !isPromoted));
+      mustBeDecoded(problem, operand) ||
+      (decodesWeights(problem) && getBitWidth(problem.a.codes) == 16 &&
+       tile.changesAlongK && !isPromoted);
   if (tile.isDecoded && problem.transposed) {
     tile.blocking = transpose(tile.blocking);
     std::swap(rows, columns);
@@ -154,9 +170,12 @@ FactorTile qgemm::getFactorTile(const Problem &problem,
   return tile;
 }
 
-// Times the codes' bias, e4m3's largest scale is 2^7 too large for either
-// 16-bit type. Its smallest still gives exact weights.
 int qgemm::getShrink(const Problem &problem, const Schedule &schedule) {
+  // The integer 1 becomes e4m3's least value.
+  if (isFp8(problem.a.codes) && problem.hasNarrowWeights())
+    return 9;
+  // Times the codes' bias, e4m3's largest scale is 2^7 too large for either
+  // 16-bit type. Its smallest still gives exact weights.
   if (problem.b.codes != ElementType::E2M1 || !problem.b.scale ||
       problem.b.scale->type != ElementType::E4M3)
     return 0;

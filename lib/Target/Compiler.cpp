@@ -118,6 +118,8 @@ static KernelParameter::Kind getKind(qthread::ParameterKind kind) {
     return KernelParameter::Kind::Address;
   case qthread::ParameterKind::RowStride:
     return KernelParameter::Kind::RowStride;
+  case qthread::ParameterKind::PlaneStride:
+    return KernelParameter::Kind::PlaneStride;
   case qthread::ParameterKind::TensorMap:
     return KernelParameter::Kind::TensorMap;
   }

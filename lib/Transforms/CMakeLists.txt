@@ -6,7 +6,7 @@ qgemm_add_library(QGemmTransforms MLIR
     Integer.cpp Kernel.cpp LookAhead.cpp OutlineReorder.cpp
     OverlapMma.cpp Pipeline.cpp
     PlaceScales.cpp PlanSharedMemory.cpp Product.cpp SelectSchedule.cpp Slice.cpp SplitK.cpp
-    StageStores.cpp Tile.cpp TwoLevelAccumulation.cpp WarpSpecialize.cpp
+    StageStores.cpp Supported.cpp Tile.cpp TwoLevelAccumulation.cpp WarpSpecialize.cpp
   LINK
     QGemmSchedule QThreadDialect QTileDialect
     MLIRArithDialect MLIRFuncDialect MLIRPass MLIRSCFDialect)

@@ -2,6 +2,9 @@
 
 #include "qgemm/Transforms/Product.h"
 
+#include "Supported.h"
+#include "qgemm/Formats/Schemes.h"
+
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -90,53 +93,6 @@ private:
 
 } // namespace
 
-static ArrayRef<ElementType> getSupportedTypes(Operand operand) {
-  using enum ElementType;
-  static constexpr std::array activations{E4M3, F16, BF16};
-  static constexpr std::array weights{E4M3, F16, BF16, E2M1, U4, S4, U8, S8};
-  static constexpr std::array scales{F16, BF16, F32, E4M3, E8M0};
-  static constexpr std::array zeros{F16, BF16, F32, U4, S4, U8, S8};
-  static constexpr std::array indices{I32};
-  static constexpr std::array floats{F16, BF16, F32};
-  switch (operand) {
-  case Operand::A:
-    return activations;
-  case Operand::B:
-    return weights;
-  case Operand::AScale:
-  case Operand::BScale:
-    return scales;
-  case Operand::BZero:
-    return zeros;
-  case Operand::BGroupIndex:
-    return indices;
-  default:
-    return floats;
-  }
-}
-
-/// Why no kernel multiplies these formats; empty if one does.
-static std::string checkFormats(const Problem &problem) {
-  const Format &b = problem.b;
-  if (b.codes != problem.a.codes &&
-      (problem.a.codes == ElementType::E4M3 || !problem.needsPacking()))
-    return llvm::formatv("has {0} activations and {1} weights, but weights "
-                         "must have the activations' "
-                         "type, or be quantized under f16 or bf16 activations",
-                         getName(problem.a.codes), getName(b.codes));
-  if (b.zero && isInteger(b.zero->type) && b.zero->type != b.codes)
-    return llvm::formatv(
-        "has {0} zero points, but they must be floats or {1}, as the codes are",
-        getName(b.zero->type), getName(b.codes));
-  if (problem.a.codes == ElementType::E4M3 &&
-      (b.offset || b.hasGroupIndex || problem.transposed))
-    return "needs f16 or bf16 activations for an offset, a group_index or "
-           "transposed weights";
-  if (problem.a.codes != ElementType::E4M3 && problem.fastAccumulation)
-    return "has fast_accumulation, which only e4m3 activations have";
-  return {};
-}
-
 FailureOr<ElementType> Reader::readBuffer(Value value, Operand operand,
                                           Attribute alignment) {
   auto tensor = cast<RankedTensorType>(value.getType());
@@ -190,6 +146,7 @@ LogicalResult Reader::readScale(Value values, BlockAttr block, Operand operand,
   return type;
 }
 
+/// Codes are followed by their scale, outer scale and zero.
 static Operand offset(Operand codes, int distance) {
   return static_cast<Operand>(static_cast<int>(codes) + distance);
 }
@@ -215,7 +172,7 @@ LogicalResult Reader::readFormat(Value matrix, Operand codes, Format &format) {
   format.hasGroupIndex = bool(source.getGroupIndex());
   return failure(
       failed(readScale(source.getZero(), source.getZeroBlockAttr(),
-                       Operand::BZero, format.zero)) ||
+                       offset(codes, 3), format.zero)) ||
       failed(readScale(source.getOffset(), source.getOffsetBlockAttr(),
                        Operand::BOffset, format.offset)) ||
       (format.hasGroupIndex &&
@@ -230,6 +187,12 @@ LogicalResult Reader::readMatmul(MatmulOp matmul) {
   if (failed(readFormat(matmul.getA(), Operand::A, problem.a)) ||
       failed(readFormat(matmul.getB(), Operand::B, problem.b)))
     return failure();
+  if (Value sums = matmul.getRowSums()) {
+    FailureOr<ElementType> type = readArgument(sums, Operand::ASums);
+    if (failed(type))
+      return failure();
+    problem.a.sums = Scale{*type, perRow};
+  }
   if (std::string reason = checkFormats(problem); !reason.empty())
     return matmul.emitOpError(reason);
   if (Value bias = matmul.getBias()) {
@@ -282,11 +245,13 @@ func::FuncOp qgemm::writeProduct(ImplicitLocOpBuilder &builder, StringRef name,
   MLIRContext *context = builder.getContext();
   auto getTensor = [&](Operand operand) {
     std::array<int64_t, 2> shape = getShape(problem, operand);
+    ArrayRef<int64_t> sides = shape;
+    if (operand == Operand::Bias || operand == Operand::BGroupIndex)
+      sides = sides.drop_front();
+    if (operand == Operand::ASums)
+      sides = sides.drop_back();
     return RankedTensorType::get(
-        ArrayRef(shape).drop_front(
-            operand == Operand::Bias || operand == Operand::BGroupIndex ? 1
-                                                                        : 0),
-        getType(context, problem.getStorage(operand, 1).type));
+        sides, getType(context, problem.getStorage(operand, 1).type));
   };
   auto getAttributes = [&](Operand operand) {
     NamedAttrList attributes;
@@ -323,23 +288,21 @@ func::FuncOp qgemm::writeProduct(ImplicitLocOpBuilder &builder, StringRef name,
     Operand outer = offset(codes, 2);
     if (!getValue(scale))
       return getValue(codes);
-    if (codes == Operand::A)
-      return DequantizeOp::create(
-          builder, getValue(codes), /*zero=*/nullptr, getValue(scale),
-          /*offset=*/nullptr, getValue(outer),
-          /*groupIndex=*/nullptr, /*zeroBlock=*/nullptr, getBlock(scale),
-          /*offsetBlock=*/nullptr, getBlock(outer));
+    Operand zero = offset(codes, 3);
+    bool ofB = codes == Operand::B;
     return DequantizeOp::create(
-        builder, getValue(codes), getValue(Operand::BZero), getValue(scale),
-        getValue(Operand::BOffset), getValue(outer),
-        getValue(Operand::BGroupIndex), getBlock(Operand::BZero),
-        getBlock(scale), getBlock(Operand::BOffset), getBlock(outer));
+        builder, getValue(codes), getValue(zero), getValue(scale),
+        ofB ? getValue(Operand::BOffset) : nullptr, getValue(outer),
+        ofB ? getValue(Operand::BGroupIndex) : nullptr, getBlock(zero),
+        getBlock(scale), ofB ? getBlock(Operand::BOffset) : nullptr,
+        getBlock(outer));
   };
   Value a = dequantize(Operand::A);
   Value b = dequantize(Operand::B);
-  Value result = MatmulOp::create(builder, resultType, a, b,
-                                  getValue(Operand::Bias), problem.transposed,
-                                  problem.fastAccumulation, ScheduleAttr());
+  Value result =
+      MatmulOp::create(builder, resultType, a, b, getValue(Operand::ASums),
+                       getValue(Operand::Bias), problem.transposed,
+                       problem.fastAccumulation, ScheduleAttr());
   func::ReturnOp::create(builder, result);
   return function;
 }

@@ -115,7 +115,7 @@ static void splitSum(func::FuncOp kernel, scf::ForOp loop, int splits,
   auto inboxType = builder.getType<SharedType>(
       ArrayRef{owned * letters, FragmentType::warpHeight,
                fragmentType.getColumns()},
-      builder.getF32Type(), 0);
+      fragmentType.getElementType(), 0);
   Value inbox = AllocOp::create(builder, inboxType, /*offset=*/nullptr);
   Value mailboxes = MailboxCreateOp::create(
       builder, builder.getType<MailboxesType>(owned), /*offset=*/nullptr);

@@ -2,13 +2,13 @@
 //
 // A and B play the same part here, except in `swap`: the one on the tensor
 // cores' 64-row side is "tall" and the other "wide". Every scale is loaded and
-// applied at each step of K; later passes move what they can.
+// applied at each step of K; later passes move what they can. Only exact
+// integer sums, which cannot be scaled, take theirs at the end.
 //
 //===----------------------------------------------------------------------===//
 
 #include "qgemm/Transforms/Passes.h"
 
-#include "qgemm/Layout/FragmentOrder.h"
 #include "qgemm/Schedule/Legality.h"
 #include "qgemm/Schedule/Tiling.h"
 #include "qgemm/Transforms/Integer.h"
@@ -48,6 +48,7 @@ private:
   void locateTile(Integer item, Integer itemsM, int64_t itemsN);
   void emitOutputTile();
   SmallVector<Value> emitStep(Integer step, SmallVector<Value> sums);
+  Value finishSum(Value sum, int fragment);
 
   void copyCodes(Integer step, Integer column);
   Value decode(int fragment, int begin, int depth);
@@ -69,8 +70,9 @@ private:
   Integer read(qthread::Register source) {
     return {builder, qthread::ReadOp::create(builder, source)};
   }
-  FragmentType getFragmentType(int64_t rows, int64_t columns) {
-    return builder.getType<FragmentType>(rows, columns);
+  FragmentType getFragmentType(int64_t rows, int64_t columns,
+                               bool isInteger = false) {
+    return builder.getType<FragmentType>(rows, columns, isInteger);
   }
 
   const Problem &problem;
@@ -78,13 +80,16 @@ private:
   Block &body;
   ImplicitLocOpBuilder builder;
   int shrink = getShrink(problem, schedule);
+  FragmentOrder order = problem.getOrder();
+  bool isExact = sumsIntegers(problem);
 
   Value tileA;
   Value tileB;
-  /// What multiplies sums, and what goes into decoding.
+  /// What multiplies each step's sums, what goes into decoding, and what only
+  /// the whole sums meet.
   SmallVector<Factor> scales;
   SmallVector<Factor> decoded;
-  std::optional<Factor> bias;
+  SmallVector<Factor> finals;
   /// Where each of the warpgroup's fragments begins in the tall tile.
   SmallVector<Value> fragmentRows;
   Value firstM;
@@ -93,10 +98,16 @@ private:
 
 } // namespace
 
-static constexpr int square = FragmentOrder::side;
+static bool isScale(Operand operand) {
+  return llvm::is_contained({Operand::AScale, Operand::AOuterScale,
+                             Operand::BScale, Operand::BOuterScale},
+                            operand);
+}
 
-static int countSquareWords(const Problem &problem) {
-  return FragmentOrder{getBitWidth(problem.b.codes)}.countSquareWords();
+static const Factor *findFactor(ArrayRef<Factor> factors, Operand operand) {
+  const auto *found = llvm::find_if(
+      factors, [&](const Factor &factor) { return factor.operand == operand; });
+  return found == factors.end() ? nullptr : found;
 }
 
 Value Tiler::getMatrix(Operand operand) const {
@@ -118,19 +129,21 @@ void Tiler::allocateTiles() {
       allocate(Operand::A, schedule.tileM, schedule.tileK, hopper::slabBytes);
   int rows = problem.transposed ? schedule.tileK : schedule.tileN;
   int columns = problem.transposed ? schedule.tileN : schedule.tileK;
-  tileB = problem.packed
-              ? allocate(Operand::B, rows / square,
-                         columns / square * countSquareWords(problem), 0)
+  tileB = problem.hasNarrowWeights()
+              ? allocate(Operand::B, rows / FragmentOrder::side,
+                         columns / order.countSquareColumns() *
+                             order.countSquareWords(),
+                         0)
               : allocate(Operand::B, rows, columns, hopper::slabBytes);
 
   for (Operand operand : getFactors(problem)) {
     FactorTile shape = getFactorTile(problem, schedule, operand);
     Factor factor{operand, shape,
                   allocate(operand, shape.segments, shape.entries, 0)};
-    if (operand == Operand::Bias)
-      bias = factor;
+    if (shape.isDecoded)
+      decoded.push_back(factor);
     else
-      (shape.isDecoded ? decoded : scales).push_back(factor);
+      (isScale(operand) && !isExact ? scales : finals).push_back(factor);
   }
 }
 
@@ -142,15 +155,16 @@ void Tiler::copyCodes(Integer step, Integer column) {
                  schedule.multicast == Multicast::A);
 
   Integer row = getFirstRow(Operand::B);
-  if (problem.packed) {
+  if (problem.hasNarrowWeights()) {
     // Count in squares. Their padding takes up the rest of either shift.
-    row = (row + getNShift(problem)) / square;
-    column = step * (schedule.tileK / square) - getKShift(problem) / square;
+    int depth = order.countSquareColumns();
+    row = (row + getNShift(problem)) / FragmentOrder::side;
+    column = step * (schedule.tileK / depth) - getKShift(problem) / depth;
   }
   if (problem.transposed)
     std::swap(row, column);
-  if (problem.packed)
-    column = column * countSquareWords(problem);
+  if (problem.hasNarrowWeights())
+    column = column * order.countSquareWords();
   CopyOp::create(builder, getMatrix(Operand::B), row, column, tileB,
                  getTileAlignment(problem, Operand::B),
                  schedule.multicast == Multicast::B, schedule.stream);
@@ -179,31 +193,31 @@ void Tiler::loadFactor(const Factor &factor, Integer column) {
 }
 
 Value Tiler::decode(int fragment, int begin, int depth) {
-  auto find = [&](Operand operand) {
-    const auto *found = llvm::find_if(decoded, [&](const Factor &factor) {
-      return factor.operand == operand;
-    });
-    return found == decoded.end() ? Value() : found->tile;
+  auto getTile = [&](Operand operand) {
+    const Factor *factor = findFactor(decoded, operand);
+    return factor ? factor->tile : Value();
   };
   MLIRContext *context = builder.getContext();
-  auto type =
-      builder.getType<OperandType>(ArrayRef<int64_t>{hopper::mmaRows, depth},
-                                   getType(context, problem.a.codes));
-  return DecodeOp::create(builder, type, tileB,
-                          getType(context, problem.b.codes),
-                          fragmentRows[fragment], begin, problem.transposed,
-                          shrink, find(Operand::BZero), find(Operand::BScale),
-                          find(Operand::BOffset), find(Operand::BOuterScale));
+  Type element = isFp8(problem.a.codes) ? getType(context, ElementType::E4M3)
+                                        : getTypeOfElements(tileA.getType());
+  auto type = builder.getType<OperandType>(
+      ArrayRef<int64_t>{hopper::mmaRows, depth}, element);
+  return DecodeOp::create(
+      builder, type, tileB, getType(context, problem.b.codes),
+      fragmentRows[fragment], begin, problem.transposed, shrink,
+      getTile(Operand::BZero), getTile(Operand::BScale),
+      getTile(Operand::BOffset), getTile(Operand::BOuterScale));
 }
 
 Value Tiler::spread(const Factor &factor, int fragment, int column) {
   bool tall = isTall(factor.operand);
-  return SpreadOp::create(builder,
-                          tall ? getFragmentType(hopper::mmaRows, 1)
-                               : getFragmentType(1, schedule.getWidth()),
-                          factor.tile, column / factor.shape.columnStep,
-                          tall ? fragmentRows[fragment] : Value(),
-                          factor.shape.rowStep);
+  bool isInteger = getTypeOfElements(factor.tile.getType()).isInteger();
+  return SpreadOp::create(
+      builder,
+      tall ? getFragmentType(hopper::mmaRows, 1, isInteger)
+           : getFragmentType(1, schedule.getWidth(), isInteger),
+      factor.tile, column / factor.shape.columnStep,
+      tall ? fragmentRows[fragment] : Value(), factor.shape.rowStep);
 }
 
 SmallVector<Value> Tiler::emitStep(Integer step, SmallVector<Value> sums) {
@@ -213,7 +227,7 @@ SmallVector<Value> Tiler::emitStep(Integer step, SmallVector<Value> sums) {
     loadFactor(factor, column);
   int run = schedule.tileK;
   if (decodesWeights(problem))
-    run = std::gcd(run, getDecodeDepth(schedule));
+    run = std::gcd(run, getDecodeDepth(problem, schedule));
   for (const Factor &scale : scales) {
     loadFactor(scale, column);
     run = std::gcd(run, scale.shape.columnStep);
@@ -247,15 +261,46 @@ SmallVector<Value> Tiler::emitStep(Integer step, SmallVector<Value> sums) {
   return sums;
 }
 
+Value Tiler::finishSum(Value sum, int fragment) {
+  auto addProduct = [&](Operand lhs, Operand rhs, bool negated) {
+    if (!findFactor(finals, lhs))
+      return;
+    Value first = spread(*findFactor(finals, lhs), fragment, 0);
+    sum = AddProductOp::create(builder, sum, first,
+                               spread(*findFactor(finals, rhs), fragment, 0),
+                               negated);
+  };
+  addProduct(Operand::AZero, Operand::BSums, /*negated=*/true);
+  if (isExact)
+    sum = ConvertOp::create(builder, sum);
+
+  SmallVector<Value> factors;
+  for (const Factor &factor : finals)
+    if (isScale(factor.operand))
+      factors.push_back(spread(factor, fragment, 0));
+  if (shrink != 0)
+    factors.push_back(
+        SplatOp::create(builder, getFragmentType(hopper::mmaRows, 1),
+                        builder.getF32FloatAttr(std::ldexp(1.0F, shrink))));
+  if (!factors.empty())
+    sum = ScaleOp::create(builder, sum, factors);
+
+  addProduct(Operand::ASums, Operand::BOffset, /*negated=*/false);
+  if (const Factor *bias = findFactor(finals, Operand::Bias))
+    sum = AddOp::create(builder, sum, spread(*bias, fragment, 0));
+  return sum;
+}
+
 void Tiler::emitOutputTile() {
   Integer zero(builder, 0);
-  if (bias)
-    loadFactor(*bias, zero);
+  for (const Factor &factor : finals)
+    loadFactor(factor, zero);
 
   SmallVector<Value> empty(fragmentRows.size());
   for (Value &sum : empty)
-    sum = ZeroOp::create(builder,
-                         getFragmentType(hopper::mmaRows, schedule.getWidth()));
+    sum =
+        ZeroOp::create(builder, getFragmentType(hopper::mmaRows,
+                                                schedule.getWidth(), isExact));
   Integer steps(builder, countKSteps(problem, schedule.tileK));
   auto loop =
       scf::ForOp::create(builder, zero, steps, Integer(builder, 1), empty);
@@ -266,17 +311,8 @@ void Tiler::emitOutputTile() {
 
   builder.setInsertionPointAfter(loop);
   SmallVector<Value> sums = loop.getResults();
-  if (shrink != 0) {
-    Value undo =
-        SplatOp::create(builder, getFragmentType(hopper::mmaRows, 1),
-                        builder.getF32FloatAttr(std::ldexp(1.0F, shrink)));
-    for (Value &sum : sums)
-      sum = ScaleOp::create(builder, sum, undo);
-  }
-  if (bias)
-    for (auto [fragment, sum] : llvm::enumerate(sums))
-      sum = AddOp::create(builder, sum,
-                          spread(*bias, static_cast<int>(fragment), 0));
+  for (auto [fragment, sum] : llvm::enumerate(sums))
+    sum = finishSum(sum, static_cast<int>(fragment));
   for (auto [sum, offset] : llvm::zip_equal(sums, fragmentRows)) {
     Integer row = getFirstRow(Operand::A);
     Integer column = getFirstRow(Operand::B);

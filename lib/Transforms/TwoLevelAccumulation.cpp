@@ -21,10 +21,13 @@ static void promoteEvery(uint32_t interval, MmaOp mma) {
   Value total = mma.getAccumulator();
   if (!total)
     total = ZeroOp::create(builder, mma.getType());
+  FragmentType partialType = mma.getRhs().getType().getElementType().isInteger()
+                                 ? mma.getType().getInteger()
+                                 : mma.getType();
   for (uint32_t begin = mma.getBegin(); begin < mma.getEnd();
        begin += interval) {
     Value partial = MmaOp::create(
-        builder, mma.getType(), mma.getLhs(), mma.getRow(), mma.getRhs(), begin,
+        builder, partialType, mma.getLhs(), mma.getRow(), mma.getRhs(), begin,
         std::min(begin + interval, mma.getEnd()), /*accumulator=*/nullptr,
         /*scales=*/{});
     total = PromoteOp::create(builder, total, partial, mma.getScales());
@@ -42,7 +45,8 @@ struct TwoLevelAccumulation
     if (interval == 0)
       return;
     for (MmaOp mma : collect<MmaOp>(getOperation()))
-      if (mma.getAccumulator() || !mma.getScales().empty())
+      if (!mma.getType().getIsInteger() &&
+          (mma.getAccumulator() || !mma.getScales().empty()))
         promoteEvery(interval, mma);
   }
 };

@@ -1,16 +1,17 @@
-//===- Problem.h - A quantized product as plain data ------------*- C++ -*-===//
+//===- Problem.h - What one kernel computes, as plain data ------*- C++ -*-===//
 //
 //   out[m, n] = sum over k of A[m, k] * B[n, k], plus bias[n]
 //
-// where A and B are codes times scales. M is not part of a problem: it is given
-// at launch. Nothing here uses LLVM, so the runtime can share it.
+// where A and B are codes times scales. A gate and a quantiser may follow, or
+// stand without the product. M is not part of a problem: it is given at launch.
+// Nothing here uses LLVM, so the runtime can share it.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef QGEMM_FORMATS_PROBLEM_H
 #define QGEMM_FORMATS_PROBLEM_H
 
-#include "qgemm/Formats/ElementType.h"
+#include "qgemm/Formats/Quantization.h"
 #include "qgemm/Layout/FragmentOrder.h"
 
 #include <array>
@@ -25,42 +26,27 @@ namespace qgemm {
 /// coordinates are 32-bit, which these limits keep safe.
 inline constexpr int64_t maxExtent = int64_t{1} << 24;
 inline constexpr int64_t maxOutputElements = int64_t{1} << 38;
+inline constexpr int64_t maxExperts = 1024;
 
-/// How one axis of a matrix is cut into blocks that share a scale.
-struct BlockAxis {
-  /// The `size` of a block that spans the axis.
-  static constexpr int64_t whole = 0;
-
-  int64_t size = whole;
-  /// How far into its first block the matrix begins, as in a shard that was
-  /// cut from a larger matrix.
-  int64_t origin = 0;
-
-  bool isWhole() const { return size == whole; }
-  int64_t getBlock(int64_t index) const {
-    return isWhole() ? 0 : (origin + index) / size;
-  }
-  int64_t countBlocks(int64_t extent) const {
-    return isWhole() ? 1 : (origin + extent + size - 1) / size;
-  }
-  bool operator==(const BlockAxis &) const = default;
+/// How rows are shared among experts, each with a weight of its own.
+enum class Grouping : uint8_t {
+  None,
+  /// One matrix, in which each expert's rows begin at a multiple of
+  /// `expertRowAlignment`. `Operand::Groups` has each row's expert, or -1 for
+  /// the padding that follows them.
+  Contiguous,
+  /// M rows for each expert. `Operand::Groups` says how many of them are live.
+  Masked,
 };
+inline constexpr int expertRowAlignment = 128;
 
-struct Blocking {
-  BlockAxis rows;
-  BlockAxis columns;
-  /// The scales are stored [column block, row block].
-  bool columnMajor = false;
-
-  bool operator==(const Blocking &) const = default;
-};
-
-/// One value for each block: a scale, a zero point or an offset.
-struct Scale {
-  ElementType type = ElementType::F32;
-  Blocking blocking;
-
-  bool operator==(const Scale &) const = default;
+/// Halves a row: its first half g gates its second half u.
+enum class Gate : uint8_t {
+  None,
+  /// round(silu(g) * u)
+  Silu,
+  /// round(round(silu(g)) * u)
+  RoundedSilu,
 };
 
 /// value = ((code - zero) * scale + offset) * outerScale. docs/formats.md lists
@@ -83,7 +69,7 @@ struct Format {
   bool operator==(const Format &) const = default;
 };
 
-/// The buffers that a product can have, in the order that a launch takes them.
+/// The buffers that a kernel can have, in the order that a launch takes them.
 enum class Operand : uint8_t {
   A,
   AScale,
@@ -100,15 +86,23 @@ enum class Operand : uint8_t {
   /// one came from.
   BGroupIndex,
   Bias,
+  /// One row of `I32`: see `Grouping`.
+  Groups,
+  /// A quantiser's static or global scale.
+  GivenScale,
   /// Scratch space for A with its columns in packed order. Only a packed
   /// forward product with a group index has it, and launches that overlap need
   /// one each.
   Workspace,
-  Out
+  Out,
+  OutScale,
+  OutSums
 };
-inline constexpr size_t operandKinds = static_cast<size_t>(Operand::Out) + 1;
+inline constexpr size_t operandKinds =
+    static_cast<size_t>(Operand::OutSums) + 1;
 
 inline bool belongsToA(Operand operand) { return operand < Operand::B; }
+inline bool isOutput(Operand operand) { return operand >= Operand::Out; }
 
 /// Whether `operand` belongs to the layer, and is the same for any M.
 inline bool isWeight(Operand operand) {
@@ -118,20 +112,23 @@ inline bool isWeight(Operand operand) {
 /// The name that case files and messages use: "a", "a_scale", "out" and so on.
 std::string_view getName(Operand operand);
 
-/// An operand as it lies in memory: a row-major matrix. The bias is one row.
+/// An operand as it lies in memory: a row-major matrix, or one for each expert.
+/// The bias is one row.
 struct Storage {
   ElementType type;
   int64_t rows;
   int64_t columns;
+  int64_t planes = 1;
 };
 
 struct Problem {
-  /// The output's columns, and the length of the sum.
+  /// The product's columns, and the length of the sum.
   int64_t n = 0;
   int64_t k = 0;
   Format a;
   Format b;
   std::optional<ElementType> bias;
+  /// What the product and the gate round to.
   ElementType output = ElementType::BF16;
   /// Leaves the whole sum in the tensor cores' short accumulator.
   bool fastAccumulation = false;
@@ -143,9 +140,26 @@ struct Problem {
   bool transposed = false;
   /// B and what belongs to it lie as `getPacked` says.
   bool packed = false;
+  /// If not, A goes straight to the gate or the quantiser. It is then plain
+  /// values of the `output` type, and N is K.
+  bool multiplies = true;
+  Gate gate = Gate::None;
+  std::optional<Quantization> quantization = std::nullopt;
+  Grouping grouping = Grouping::None;
+  int64_t experts = 1;
   /// By operand, bytes that divide its address and its row stride. Zero takes
   /// the default of `getAlignment`.
   std::array<int, operandKinds> alignments{};
+
+  /// How many of the product's columns make one of the output's.
+  int countParts() const { return gate == Gate::None ? 1 : 2; }
+  int64_t getOutputColumns() const { return n / countParts(); }
+  /// Whether `operand` has a plane for each expert, even if there is only one.
+  bool hasPlanes(Operand operand) const {
+    return isWeight(operand)
+               ? grouping != Grouping::None
+               : grouping == Grouping::Masked && operand != Operand::Groups;
+  }
 
   int64_t getWeightRows() const { return transposed ? k : n; }
   int64_t getWeightColumns() const { return transposed ? n : k; }
@@ -157,7 +171,7 @@ struct Problem {
 
   /// Whether B's codes are narrower than A's, so that kernels decode them.
   bool hasNarrowWeights() const {
-    return getBitWidth(b.codes) < getBitWidth(a.codes);
+    return multiplies && getBitWidth(b.codes) < getBitWidth(a.codes);
   }
   bool needsPacking() const { return hasNarrowWeights() || a.zero; }
   FragmentOrder getOrder() const {
@@ -175,7 +189,8 @@ struct Problem {
 
   /// The operands that this problem has, in launch order.
   std::vector<Operand> getOperands() const;
-  /// Null unless `operand` is a scale, zero, offset or sums of this problem.
+  /// Null unless `operand` is a scale, zero, offset or sums that the product
+  /// reads.
   const Scale *getScale(Operand operand) const;
   Storage getStorage(Operand operand, int64_t m) const;
   /// By default codes and the output have the alignment of their packed rows,

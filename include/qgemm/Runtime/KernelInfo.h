@@ -25,7 +25,10 @@ struct KernelParameter {
     Address,
     /// The operand's row stride in bytes, as an i64.
     RowStride,
-    /// A tiled 2-D tensor map of the operand's storage, passed by value.
+    /// Likewise its plane stride.
+    PlaneStride,
+    /// A tiled tensor map of the operand's storage, passed by value. It is 3-D
+    /// if the operand `hasPlanes`.
     TensorMap,
   };
 
@@ -53,6 +56,8 @@ struct KernelInfo {
   /// A persistent kernel loops over the work items, so any number of clusters
   /// is correct. Otherwise it needs one cluster for each item.
   bool persistent = true;
+  /// How many blocks of a persistent kernel to run on each SM.
+  int blocksPerSm = 1;
 
   /// A kernel of the same module to launch first, with the same operands.
   std::shared_ptr<const KernelInfo> prologue = nullptr;

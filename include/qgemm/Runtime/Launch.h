@@ -23,6 +23,8 @@ struct OperandView {
   uint64_t address = 0;
   /// In bytes. Ignored when there is one row.
   int64_t rowStride = 0;
+  /// In bytes, from one expert to the next. Ignored when there is one plane.
+  int64_t planeStride = 0;
 };
 
 struct LaunchArguments {
@@ -46,7 +48,7 @@ enum class Ordering : uint8_t {
   Dependent,
 };
 
-/// A tiled 2-D tensor map. Loads outside the matrix give zeros, and stores
+/// A tiled tensor map. Loads outside the matrix give zeros, and stores
 /// outside it are dropped.
 struct TensorMap {
   uint64_t address = 0;
@@ -59,6 +61,9 @@ struct TensorMap {
   int boxColumns = 0;
   /// The swizzle width in bytes: 0, 32, 64 or 128.
   int swizzle = 0;
+  /// Zero in a 2-D map. In a 3-D one, a box lies in one plane.
+  int64_t planes = 0;
+  int64_t planeStride = 0;
 
   bool operator==(const TensorMap &) const = default;
 };

@@ -36,7 +36,8 @@ SharedFootprint getSharedFootprint(const Problem &problem,
 /// after its sums and scales.
 int countSpareRegisters(const Problem &problem, const Schedule &schedule);
 
-/// Whether the tensor cores sum in too few bits to be left the whole of K.
+/// Whether the tensor cores cannot be left the whole of K: they sum in too few
+/// bits, or scales change on the way.
 bool needsPromotion(const Problem &problem);
 
 /// Whether TMA can write the output.

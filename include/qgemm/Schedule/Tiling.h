@@ -17,7 +17,15 @@ inline constexpr int epilogueStages = 2;
 
 /// Whether weights reach the tensor cores through registers.
 inline bool decodesWeights(const Problem &problem) {
-  return problem.needsPacking() || problem.transposed;
+  return problem.hasNarrowWeights() || problem.transposed;
+}
+
+/// Whether a scale that multiplies sums, and not codes, changes along K.
+bool scalesPartialSums(const Problem &problem);
+
+/// Whether whole sums are exact integers.
+inline bool sumsIntegers(const Problem &problem) {
+  return isInteger(problem.a.codes) && !scalesPartialSums(problem);
 }
 
 /// The values of K in `bytes` of a row of A.
@@ -36,9 +44,9 @@ int countKSteps(const Problem &problem, int tileK);
 int getTileAlignment(const Problem &problem, Operand codes);
 
 /// The values of K that are decoded at once.
-int getDecodeDepth(const Schedule &schedule);
+int getDecodeDepth(const Problem &problem, const Schedule &schedule);
 
-/// The problem's scales, zeros and offsets, and its bias.
+/// The problem's scales, zeros, offsets and sums, and its bias.
 llvm::SmallVector<Operand> getFactors(const Problem &problem);
 
 /// One tile's worth of a factor: `segments` x `entries` values, each for

@@ -3,6 +3,7 @@
 #include "NvvmEmitter.h"
 #include "QThread/QThread.h"
 
+#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -62,6 +63,16 @@ static std::string listOperands(int64_t first, int64_t count) {
   return "{" + llvm::join(names, ", ") + "}";
 }
 
+static StringRef getPtxName(Type type) {
+  return TypeSwitch<Type, StringRef>(type)
+      .Case([](Float8E4M3FNType) { return "e4m3"; })
+      .Case([](Float8E5M2Type) { return "e5m2"; })
+      .Case([](Float16Type) { return "f16"; })
+      .Case([](BFloat16Type) { return "bf16"; })
+      .Case([](Float32Type) { return "f32"; })
+      .Default(StringRef(type.isInteger(8) ? "s8" : "s32"));
+}
+
 static Value lowerWgmma(NvvmEmitter &emit, WgmmaOp op, WgmmaOp::Adaptor in) {
   int64_t count = op.getType().getNumElements();
   int64_t first = in.getAccumulator() ? 2 * count : count;
@@ -72,17 +83,20 @@ static Value lowerWgmma(NvvmEmitter &emit, WgmmaOp op, WgmmaOp::Adaptor in) {
                                 : formatv("${0}", first).str();
   inputs.push_back(in.getRhs());
 
-  // 16-bit operands in shared memory say whether they are transposed.
-  bool isFp8 = isa<Float8E4M3FNType>(op.getLhsType());
-  StringRef type = op.getLhsType().isF16() ? "f16" : "bf16";
-  StringRef transposes = inRegisters ? ", 0" : ", 0, 0";
+  // Floats have signs, and 16-bit operands in shared memory say whether they
+  // are transposed.
+  unsigned bits = op.getLhsType().getIntOrFloatBitWidth();
+  std::string options = op.getLhsType().isInteger() ? "" : ", 1, 1";
+  if (bits == 16)
+    options += inRegisters ? ", 0" : ", 0, 0";
   bool accumulates = in.getAccumulator() && !op.getOverwrite();
-  std::string text = formatv(
-      "wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {3}, {4}, ${5}, "
-      "{6}, 1, 1{7};",
-      2 * count, isFp8 ? 32 : 16, isFp8 ? "e4m3" : type, listOperands(0, count),
-      lhs, first + inputs.size() - 1, accumulates ? 1 : 0,
-      isFp8 ? "" : transposes);
+  std::string text =
+      formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{4} {5}, {6}, "
+              "${7}, {8}{9};",
+              2 * count, 256 / bits, getPtxName(op.getType().getElementType()),
+              getPtxName(op.getLhsType()), getPtxName(op.getRhsType()),
+              listOperands(0, count), lhs, first + inputs.size() - 1,
+              accumulates ? 1 : 0, options);
   return emitOnRegisters(emit, text, op.getType(), in.getAccumulator(), inputs);
 }
 
@@ -129,7 +143,7 @@ static void lowerArriveRemote(NvvmEmitter &emit, BarrierArriveRemoteOp /*op*/,
                "r,r", {in.getBarrier(), in.getRank()});
 }
 
-static void lowerStoreRemote(NvvmEmitter &emit, StoreRemoteOp /*op*/,
+static void lowerStoreRemote(NvvmEmitter &emit, StoreRemoteOp op,
                              StoreRemoteOp::Adaptor in) {
   SmallVector<Value> operands{in.getAddress(), in.getBarrier(), in.getRank()};
   operands.append(unpack(emit, in.getValues()));
@@ -137,9 +151,11 @@ static void lowerStoreRemote(NvvmEmitter &emit, StoreRemoteOp /*op*/,
       "{ .reg .b32 address, barrier;\n"
       "\tmapa.shared::cluster.u32 address, $0, $2;\n"
       "\tmapa.shared::cluster.u32 barrier, $1, $2;\n"
-      "\tst.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "
+      "\tst.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 "
       "[address], {$3, $4, $5, $6}, [barrier]; }",
-      "r,r,r,f,f,f,f", operands);
+      op.getValues().getType().getElementType().isF32() ? "r,r,r,f,f,f,f"
+                                                        : "r,r,r,r,r,r,r",
+      operands);
 }
 
 static void lowerCopyAsyncWait(NvvmEmitter &emit, CopyAsyncWaitOp /*op*/,

@@ -1,14 +1,13 @@
-//===- Decode.cpp - Codes to the register operand of a wgmma --------------===//
+//===- Decode.cpp - Codes to a 16-bit register operand --------------------===//
 //
-// A warp decodes a strip of squares, four registers to a square. A register
-// holds two neighbours in a row of the operand. In the weight they share a row
-// too, and so their factors; in a transposed weight they share a column, and
-// take the factors of two neighbouring rows.
+// A register holds two neighbours in a row of the operand. In the weight they
+// share a row too, and so their factors; in a transposed weight they share a
+// column, and take the factors of two neighbouring rows.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Numbers.h"
-#include "qgemm/Layout/FragmentOrder.h"
+#include "Strip.h"
 #include "qgemm/Transforms/Product.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -29,11 +28,13 @@ namespace {
 class Decoder {
 public:
   Decoder(Emitter &emit, DecodeOp op, DecodeOp::Adaptor in);
-  Value decode();
+  Value decode() {
+    return strip.decode(
+        [&](const Strip::Register &source) { return decodeRegister(source); });
+  }
 
 private:
-  SmallVector<Value> loadMatrices();
-  Value decodeRegister(Integer word, int shift, int square, int rowHalf);
+  Value decodeRegister(const Strip::Register &source);
 
   /// The pair of a factor's values for one half of a square's rows.
   Value getFactor(Value factor, int square, int rowHalf);
@@ -41,15 +42,10 @@ private:
   Value loadFactor(Value factor, Integer segment, Integer row, int64_t first,
                    int distance);
 
-  /// The first row and column in the weight of a square of the strip.
-  std::pair<Integer, Integer> locateSquare(Integer square);
-
   Emitter &emit;
   DecodeOp op;
-  DecodeOp::Adaptor in;
-  FragmentOrder order;
+  Strip strip;
   FloatType half;
-  int squares;
   /// Factors are applied in `half`, and not in FP32.
   bool staysInHalf = true;
   DenseMap<std::tuple<Value, int64_t, int>, Value> factors;
@@ -63,60 +59,14 @@ static bool holdsCodes(Value factor) {
 }
 
 Decoder::Decoder(Emitter &emit, DecodeOp op, DecodeOp::Adaptor in)
-    : emit(emit), op(op), in(in), order{op.getCodeBits()},
-      half(cast<FloatType>(op.getType().getElementType())),
-      squares(static_cast<int>(op.getType().getColumns() / side)) {
+    : emit(emit), op(op), strip(emit, op, in),
+      half(cast<FloatType>(op.getType().getElementType())) {
   for (auto factor :
        {op.getZero(), op.getScale(), op.getOffset(), op.getOuter()})
     if (factor && !holdsCodes(factor) &&
         !holdsExactly(*findElementType(half),
                       *findElementType(factor.getType().getElementType())))
       staysInHalf = false;
-}
-
-std::pair<Integer, Integer> Decoder::locateSquare(Integer square) {
-  Integer across = emit.getWarpRow() + in.getRow();
-  Integer along = square * side + op.getBegin();
-  return op.getTransposed() ? std::pair(along, across)
-                            : std::pair(across, along);
-}
-
-/// Each thread's word of each matrix of each square, in that order.
-SmallVector<Value> Decoder::loadMatrices() {
-  SharedType tile = op.getCodes().getType();
-  int perSquare = order.countMatrices();
-  int total = squares * perSquare;
-  SmallVector<Value> words;
-  while (std::ssize(words) < total) {
-    auto count = static_cast<int>(
-        std::bit_floor(std::min<size_t>(4, total - words.size())));
-    Integer line = emit.getLane() % quadrantSide;
-    Integer index = emit.getLane() / quadrantSide % count;
-    Integer matrix = index % perSquare;
-    auto [row, column] =
-        locateSquare(index / perSquare + words.size() / perSquare);
-    if (op.isPacked()) {
-      Integer bytes = column / side * order.getSquareBytes() +
-                      matrix * FragmentOrder::matrixBytes +
-                      line * FragmentOrder::lineBytes;
-      row = row / side;
-      column = bytes / tile.getElementBytes();
-    } else {
-      // Load the quadrants in the order of the operand's registers.
-      // Before 13.3, ptxas can hoist a move into a register that a wgmma is
-      // still reading.
-      Integer down = op.getTransposed() ? matrix / 2 : matrix % 2;
-      Integer across = op.getTransposed() ? matrix % 2 : matrix / 2;
-      row = row + down * quadrantSide + line;
-      column = column + across * quadrantSide;
-    }
-    Integer address =
-        emit.getSharedAddress(tile, emit(in.getCodes()), row, column);
-    words.append(emit.unpack(qthread::LoadMatrixOp::create(
-        emit, VectorType::get(count, emit.getI32Type()), address,
-        op.getTransposed())));
-  }
-  return words;
 }
 
 /// The values for row `row + first` and the one `distance` below it, ready to
@@ -126,11 +76,8 @@ Value Decoder::loadFactor(Value factor, Integer segment, Integer row,
   auto tile = cast<SharedType>(factor.getType());
   Type type = tile.getElementType();
   int64_t step = op.getWeightShape()[0] / tile.getColumns();
-  Integer start =
-      emit.getSharedAddress(tile, emit.getLowered(factor), segment, emit(0));
   auto load = [&](int64_t below, int count) {
-    return loadBits(emit, type,
-                    Emitter::getEntryAddress(tile, start, row, below, step),
+    return loadBits(emit, type, strip.locateFactor(factor, segment, row, below),
                     count);
   };
   Value bits = distance == 1 && step == 1
@@ -179,10 +126,10 @@ void Decoder::loadSegments(Value factor, int64_t first, int64_t left,
 }
 
 Value Decoder::getFactor(Value factor, int square, int rowHalf) {
-  auto tile = cast<SharedType>(factor.getType());
-  int64_t columnStep = op.getWeightShape()[1] / tile.getRows();
-  auto [row, column] = locateSquare(emit(square));
+  auto [row, column] = strip.locateSquare(emit(square));
   if (op.getTransposed()) {
+    int64_t columnStep =
+        op.getWeightShape()[1] / cast<SharedType>(factor.getType()).getRows();
     Value &pair = factors[{factor, square, rowHalf}];
     if (!pair)
       pair =
@@ -191,19 +138,20 @@ Value Decoder::getFactor(Value factor, int square, int rowHalf) {
     return pair;
   }
 
-  int64_t segment = (op.getBegin() + square * side) / columnStep;
+  int64_t segment = strip.getSegment(factor, square);
   if (!factors.contains({factor, segment, rowHalf})) {
     int64_t left =
-        (op.getBegin() + squares * side - 1) / columnStep - segment + 1;
+        strip.getSegment(factor, strip.countSquares() - 1) - segment + 1;
     loadSegments(factor, segment, left, row + emit.getLane() / quad);
   }
   return factors.lookup({factor, segment, rowHalf});
 }
 
-Value Decoder::decodeRegister(Integer word, int shift, int square,
-                              int rowHalf) {
-  auto get = [&](Value factor) { return getFactor(factor, square, rowHalf); };
-  CodePair codes{word, shift, op.getCodeType()};
+Value Decoder::decodeRegister(const Strip::Register &source) {
+  auto get = [&](Value factor) {
+    return getFactor(factor, source.square, source.rowHalf);
+  };
+  CodePair codes{source.word, source.shift, op.getCodeType()};
   Value zero = op.getZero();
   Value value;
   if (auto integer = dyn_cast<IntegerType>(codes.type)) {
@@ -239,28 +187,9 @@ Value Decoder::decodeRegister(Integer word, int shift, int square,
   return toWord(emit, value);
 }
 
-Value Decoder::decode() {
-  SmallVector<Value> words = loadMatrices();
-  SmallVector<Value> registers;
-  for (int square = 0; square < squares; ++square) {
-    // The operand's quadrants go down first, then along K.
-    for (int quadrant = 0; quadrant < 4; ++quadrant) {
-      int rowHalf = quadrant % 2;
-      int columnHalf = quadrant / 2;
-      if (op.getTransposed())
-        std::swap(rowHalf, columnHalf);
-      auto [matrix, shift] = order.locateQuadrant(rowHalf, columnHalf);
-      if (!op.isPacked())
-        matrix = quadrant;
-      registers.push_back(
-          decodeRegister(emit(words[square * order.countMatrices() + matrix]),
-                         shift, square, rowHalf));
-    }
-  }
-  return emit.pack(registers);
-}
-
 static Value lowerDecode(Emitter &emit, DecodeOp op, DecodeOp::Adaptor in) {
+  if (op.getOrder().unitBits == 8)
+    return decodeBytes(emit, op, in);
   return Decoder(emit, op, in).decode();
 }
 

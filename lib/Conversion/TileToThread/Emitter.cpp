@@ -12,8 +12,7 @@ using namespace qgemm::qtile;
 VectorType qgemm::getRegisterType(FragmentType fragment) {
   int64_t rows = fragment.getRows() > 1 ? 2 : 1;
   int64_t columns = std::max<int64_t>(fragment.getColumns() / 4, 1);
-  return VectorType::get(rows * columns,
-                         Float32Type::get(fragment.getContext()));
+  return VectorType::get(rows * columns, fragment.getElementType());
 }
 
 Integer Emitter::getWarpRow() {

@@ -48,7 +48,7 @@ static void lowerWait(Emitter &emit, MailboxWaitOp op,
 }
 
 static Value lowerReceive(Emitter &emit, ReceiveOp op, ReceiveOp::Adaptor in) {
-  auto parcel = VectorType::get(parcelRegisters, emit.getF32Type());
+  auto parcel = VectorType::get(parcelRegisters, op.getType().getElementType());
   SmallVector<Value> values;
   for (int64_t index = 0;
        index < getRegisterType(op.getType()).getNumElements();

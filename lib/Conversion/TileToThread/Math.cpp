@@ -23,7 +23,7 @@ static Value lowerWarp(Emitter &emit, WarpOp /*op*/, WarpOp::Adaptor /*in*/) {
 static Value lowerZero(Emitter &emit, ZeroOp op, ZeroOp::Adaptor /*in*/) {
   VectorType type = getRegisterType(op.getType());
   int earlier = emit.frame.zeros++;
-  if (earlier == 0)
+  if (earlier == 0 || op.getType().getIsInteger())
     return arith::ConstantOp::create(emit, emit.getZeroAttr(type));
   Integer bits = emit(emit.frame.getRows()) & (2 * maxExtent * earlier);
   Value zero = arith::BitcastOp::create(emit, emit.getF32Type(), bits);
@@ -42,13 +42,20 @@ static Value lowerSpread(Emitter &emit, SpreadOp op, SpreadOp::Adaptor in) {
   int64_t step = op.getStep();
   Integer segment =
       emit(in.getSource()) + op.getSegment() * entries * tile.getElementBytes();
-  auto load = [&](Integer element, int64_t distance, int count = 1) {
+  auto load = [&](Integer element, int64_t distance, int count = 1) -> Value {
     Integer address =
         entries == 1
             ? segment
             : Emitter::getEntryAddress(tile, segment, element, distance, step);
     Value bits = loadBits(emit, tile.getElementType(), address, count);
-    return widenToF32(emit, bits, tile.getElementType());
+    if (!op.getType().getIsInteger())
+      return widenToF32(emit, bits, tile.getElementType());
+    Type word = emit.getI32Type();
+    return tile.getElementType() == word
+               ? bits
+               : arith::ExtSIOp::create(
+                     emit, count == 1 ? word : VectorType::get(count, word),
+                     bits);
   };
 
   SmallVector<Value> values;
@@ -102,10 +109,22 @@ static Value multiplyScales(Emitter &emit, Op op, typename Op::Adaptor in) {
   return product;
 }
 
+static Value toReal(Emitter &emit, FragmentType type, Value registers) {
+  if (!type.getIsInteger())
+    return registers;
+  return arith::SIToFPOp::create(emit, getRegisterType(type.getReal()),
+                                 registers);
+}
+
+static Value lowerConvert(Emitter &emit, ConvertOp op, ConvertOp::Adaptor in) {
+  return toReal(emit, op.getValue().getType(), in.getValue());
+}
+
 static Value lowerPromote(Emitter &emit, PromoteOp op, PromoteOp::Adaptor in) {
+  Value partial = toReal(emit, op.getPartial().getType(), in.getPartial());
   if (Value scale = multiplyScales(emit, op, in))
-    return math::FmaOp::create(emit, in.getPartial(), scale, in.getTotal());
-  return arith::AddFOp::create(emit, in.getPartial(), in.getTotal());
+    return math::FmaOp::create(emit, partial, scale, in.getTotal());
+  return arith::AddFOp::create(emit, partial, in.getTotal());
 }
 
 static Value lowerScale(Emitter &emit, ScaleOp op, ScaleOp::Adaptor in) {
@@ -115,9 +134,30 @@ static Value lowerScale(Emitter &emit, ScaleOp op, ScaleOp::Adaptor in) {
 }
 
 static Value lowerAdd(Emitter &emit, AddOp op, AddOp::Adaptor in) {
-  return arith::AddFOp::create(
-      emit, in.getValue(),
-      expand(emit, op.getAddend().getType(), in.getAddend(), op.getType()));
+  Value addend =
+      expand(emit, op.getAddend().getType(), in.getAddend(), op.getType());
+  if (op.getType().getIsInteger())
+    return arith::AddIOp::create(emit, in.getValue(), addend);
+  return arith::AddFOp::create(emit, in.getValue(), addend);
+}
+
+static Value lowerAddProduct(Emitter &emit, AddProductOp op,
+                             AddProductOp::Adaptor in) {
+  bool isInteger = op.getType().getIsInteger();
+  Value lhs = in.getLhs();
+  if (op.getNegated())
+    lhs = isInteger ? Value(arith::SubIOp::create(
+                          emit,
+                          arith::ConstantOp::create(
+                              emit, emit.getZeroAttr(lhs.getType())),
+                          lhs))
+                    : arith::NegFOp::create(emit, lhs);
+  lhs = expand(emit, op.getLhs().getType(), lhs, op.getType());
+  Value rhs = expand(emit, op.getRhs().getType(), in.getRhs(), op.getType());
+  if (isInteger)
+    return arith::AddIOp::create(emit, in.getValue(),
+                                 arith::MulIOp::create(emit, lhs, rhs));
+  return math::FmaOp::create(emit, lhs, rhs, in.getValue());
 }
 
 static Value lowerPin(Emitter &emit, PinOp /*op*/, PinOp::Adaptor in) {
@@ -181,8 +221,8 @@ static Value lowerIssue(Emitter &emit, MmaIssueOp op, MmaIssueOp::Adaptor in) {
         emit, getRegisterType(op.getType()), left,
         describe(rhs, start,
                  op.getBegin() + static_cast<int64_t>(index) * depth),
-        sum, op.getOverwrite() && index == 0, rhs.getElementType(),
-        rhs.getElementType());
+        sum, op.getOverwrite() && index == 0,
+        getTypeOfElements(op.getLhs().getType()), rhs.getElementType());
   qthread::WgmmaCommitOp::create(emit);
   return sum;
 }
@@ -197,5 +237,6 @@ static ValueRange lowerWait(Emitter &emit, MmaWaitOp op,
 
 void qgemm::addMathLowerings(TileLowerings &lowerings) {
   lowerings.add(lowerWarp, lowerZero, lowerSplat, lowerSpread, lowerPromote,
-                lowerScale, lowerAdd, lowerPin, lowerIssue, lowerWait);
+                lowerConvert, lowerScale, lowerAdd, lowerAddProduct, lowerPin,
+                lowerIssue, lowerWait);
 }

@@ -39,12 +39,18 @@ static Integer moveBits(Integer word, int from, int to) {
   return from > to ? word / (1 << (from - to)) : word * (1 << (to - from));
 }
 
-/// `(word & mask) ^ flip` in each half.
-static Integer maskAndFlip(Emitter &emit, Integer word, uint32_t mask,
-                           uint32_t flip) {
-  Integer masks = emit(inBothHalves(mask));
-  return emit(qthread::LogicOp::create(
-      emit, word, masks, emit(inBothHalves(flip)), (first & second) ^ third));
+Integer qgemm::maskAndFlip(Emitter &emit, Integer word, int32_t mask,
+                           int32_t flip) {
+  Integer masks = emit(mask);
+  return emit(qthread::LogicOp::create(emit, word, masks, emit(flip),
+                                       (first & second) ^ third));
+}
+
+static Value maskHalves(Emitter &emit, Integer word, uint32_t mask,
+                        uint32_t flip, FloatType half) {
+  return toPair(emit,
+                maskAndFlip(emit, word, inBothHalves(mask), inBothHalves(flip)),
+                half);
 }
 
 Value qgemm::splatPair(Emitter &emit, FloatType type, double value) {
@@ -83,17 +89,14 @@ Value qgemm::widenIntegers(Emitter &emit, CodePair codes, FloatType half) {
   uint32_t top = 1U << (bits - 1);
   Integer word = moveBits(codes.word, codes.shift, 0);
   if (bits <= fraction)
-    return toPair(emit,
-                  maskAndFlip(emit, word, getMask(bits),
-                              counter | (type.isSigned() ? top : 0)),
-                  half);
+    return maskHalves(emit, word, getMask(bits),
+                      counter | (type.isSigned() ? top : 0), half);
 
   // A byte is one bit too long for bf16. That bit lands in the exponent, where
   // it makes 256 of 128: just what a sign bit takes away.
-  Value low = toPair(emit, maskAndFlip(emit, word, top - 1, counter), half);
-  Value sign = toPair(
-      emit, maskAndFlip(emit, word, top, counter | (type.isSigned() ? 0 : top)),
-      half);
+  Value low = maskHalves(emit, word, top - 1, counter, half);
+  Value sign =
+      maskHalves(emit, word, top, counter | (type.isSigned() ? 0 : top), half);
   return arith::SubFOp::create(emit, low, sign);
 }
 

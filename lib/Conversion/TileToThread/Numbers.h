@@ -20,6 +20,9 @@ struct CodePair {
   mlir::Type type;
 };
 
+/// `(word & mask) ^ flip`, as one instruction.
+Integer maskAndFlip(Emitter &emit, Integer word, int32_t mask, int32_t flip);
+
 /// The codes' values plus `getIntegerBias`, exactly, as a pair of `half`.
 mlir::Value widenIntegers(Emitter &emit, CodePair codes, mlir::FloatType half);
 int getIntegerBias(mlir::IntegerType type, mlir::FloatType half);

@@ -112,7 +112,8 @@ static void lowerStagedStore(Emitter &emit, StagedStoreOp op,
   Value map = emit.frame.getTensorMap(op.getDestination(), buffer.getRows(),
                                       buffer.getColumns(), buffer.getSwizzle());
   emit.emitElected([&] {
-    qthread::TmaStoreOp::create(emit, in.getBuffer(), map, row, column);
+    qthread::TmaStoreOp::create(emit, in.getBuffer(), map, row, column,
+                                /*plane=*/nullptr);
     qthread::TmaCommitOp::create(emit);
   });
 }

@@ -90,7 +90,7 @@ struct TileToThread : qgemm::impl::TileToThreadPassBase<TileToThread> {
     converter.addConversion(
         [](FragmentType type) -> Type { return getRegisterType(type); });
     converter.addConversion([=](OperandType type) -> Type {
-      return VectorType::get(type.getColumns() / 4, word);
+      return VectorType::get(type.countRegisters(), word);
     });
     converter.addConversion([=](SharedType) { return word; });
     converter.addConversion([=](RingType) { return word; });

@@ -1,0 +1,85 @@
+//===- Quantization.h - How values become codes and scales ------*- C++ -*-===//
+//
+// With `top` the largest code, and each step one FP32 operation:
+//
+//   m = max(a block's largest magnitude, floor);  scale = m / top
+//
+// and a code is the value times what the recipe says, rounded and saturated.
+// With a global scale g, as in NVFP4, there is no floor, and instead:
+//
+//   scale = round(g * (m * (1 / top)));  value * (1 / (scale * (1 / g)))
+//
+// or 0 if that scale is 0.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QGEMM_FORMATS_QUANTIZATION_H
+#define QGEMM_FORMATS_QUANTIZATION_H
+
+#include "qgemm/Formats/Blocking.h"
+
+#include <optional>
+
+namespace qgemm {
+
+/// These differ in the last bit, which is enough to move a code at a tie.
+enum class Recipe : uint8_t {
+  /// value * (1 / scale)
+  InverseScale,
+  /// value * ((1 / m) * top)
+  InverseAmax,
+  /// value * (top / m)
+  Ratio,
+  /// value / scale
+  Divide,
+};
+
+/// Where the scale of row `r` and block `c` lies.
+enum class ScaleLayout : uint8_t {
+  /// As its `Blocking` says.
+  Plain,
+  /// E8M0: byte `c % 4` of the `I32` at [c / 4, r], for every row of a block.
+  Packed,
+  /// E4M3: at [r / 128, c / 4 * 512 + r % 32 * 16 + r % 128 / 32 * 4 + c % 4].
+  Swizzled,
+};
+
+struct Quantization {
+  /// E4M3, E5M2, S8, or E2M1 with two to a byte and the even column lowest.
+  ElementType codes = ElementType::E4M3;
+  /// The scales that are worked out. They are rounded to their type only when
+  /// stored, unless there is a global scale.
+  std::optional<Scale> scale = std::nullopt;
+  /// One F32 is given, for each expert if rows are masked. Beside `scale` it is
+  /// the global scale; alone, it is every value's scale.
+  bool hasGivenScale = false;
+  /// Also writes the sum of each row's values, taken in FP32.
+  std::optional<ElementType> sums = std::nullopt;
+  Recipe recipe = Recipe::InverseScale;
+  ScaleLayout layout = ScaleLayout::Plain;
+  /// Rounds each scale up to a power of two before it is used.
+  bool powerOfTwo = false;
+  /// Integer codes round ties away from zero, and not to even.
+  bool tiesAway = false;
+  float floor = 1e-10F;
+
+  bool hasGlobalScale() const { return scale && hasGivenScale; }
+  float getLargestCode() const {
+    switch (codes) {
+    case ElementType::E4M3:
+      return 448;
+    case ElementType::E5M2:
+      return 57344;
+    case ElementType::E2M1:
+      return 6;
+    default:
+      return 127;
+    }
+  }
+
+  bool operator==(const Quantization &) const = default;
+};
+
+} // namespace qgemm
+
+#endif // QGEMM_FORMATS_QUANTIZATION_H

@@ -1,0 +1,137 @@
+//===- Supported.cpp - The formats that kernels multiply ------------------===//
+
+#include "Supported.h"
+
+#include "qgemm/Schedule/Tiling.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace qgemm;
+using llvm::formatv;
+using enum ElementType;
+
+llvm::ArrayRef<ElementType> qgemm::getSupportedTypes(Operand operand) {
+  static constexpr std::array activations{E4M3, E5M2, S8, F16, BF16};
+  static constexpr std::array weights{E4M3, E5M2, F16, BF16, E2M1,
+                                      U4,   S4,   U8,  S8};
+  static constexpr std::array scales{F16, BF16, F32, E4M3, E8M0, U8};
+  static constexpr std::array activationZeros{S8, I32};
+  static constexpr std::array zeros{F16, BF16, F32, U4, S4, U8, S8};
+  static constexpr std::array offsets{F16, BF16, F32, S8};
+  static constexpr std::array indices{I32};
+  static constexpr std::array floats{F16, BF16, F32};
+  switch (operand) {
+  case Operand::A:
+    return activations;
+  case Operand::AScale:
+    return llvm::ArrayRef(scales).drop_back();
+  case Operand::AZero:
+    return activationZeros;
+  case Operand::B:
+    return weights;
+  case Operand::BScale:
+    return scales;
+  case Operand::BZero:
+    return zeros;
+  case Operand::BOffset:
+    return offsets;
+  case Operand::BGroupIndex:
+    return indices;
+  default:
+    return floats;
+  }
+}
+
+static bool holdsIntegers(const std::optional<Scale> &factor) {
+  return factor && isInteger(factor->type);
+}
+
+static bool holdsFloats(const std::optional<Scale> &factor) {
+  return factor && !isInteger(factor->type);
+}
+
+static bool spansK(const Problem &problem, const Scale &factor) {
+  return factor.blocking.columns.countBlocks(problem.k) == 1;
+}
+
+static std::string checkCodes(const Problem &problem) {
+  ElementType a = problem.a.codes;
+  ElementType b = problem.b.codes;
+  auto refuse = [&](const char *need) {
+    return formatv("has {0} activations and {1} weights, but they need weights "
+                   "that are {2}",
+                   getName(a), getName(b), need)
+        .str();
+  };
+  if (getBitWidth(a) == 16)
+    return b == a || (problem.hasNarrowWeights() && b != E5M2)
+               ? ""
+               : refuse("of their type, e4m3, e2m1 or integers");
+  if (b == U4 || b == S4)
+    return "";
+  if (isFp8(a))
+    return isFp8(b) ? "" : refuse("e4m3, e5m2, u4 or s4");
+  return b == S8 ? "" : refuse("s8, u4 or s4");
+}
+
+static std::string checkIntegerFactors(const Problem &problem) {
+  const Format &b = problem.b;
+  if (b.zero && isInteger(b.zero->type) && b.zero->type != b.codes)
+    return formatv(
+        "has {0} zero points, but they must be floats or {1}, as the codes are",
+        getName(b.zero->type), getName(b.codes));
+  if (!holdsIntegers(b.scale))
+    return holdsIntegers(b.offset)
+               ? "has an integer offset, which needs an integer scale"
+               : "";
+  if (problem.a.codes != S8 || !problem.hasNarrowWeights())
+    return "has an integer scale, which needs s8 activations and 4-bit weights";
+  if (b.zero || holdsFloats(b.offset))
+    return "has an integer scale, so it can have an integer offset, but no "
+           "zero or float offset";
+  return {};
+}
+
+static std::string checkByteActivations(const Problem &problem) {
+  const Format &b = problem.b;
+  if (problem.fastAccumulation && !isFp8(problem.a.codes))
+    return "has fast_accumulation, which only FP8 activations have";
+  bool isByte = getBitWidth(problem.a.codes) == 8;
+  if (problem.a.sums.has_value() != (isByte && holdsFloats(b.offset)))
+    return "needs row_sums if, and only if, 8-bit activations meet a float "
+           "offset";
+  if (!isByte)
+    return {};
+  if (b.hasGroupIndex || problem.transposed)
+    return "needs f16 or bf16 activations for a group_index or transposed "
+           "weights";
+  if (holdsFloats(b.zero) || (b.zero && !problem.hasNarrowWeights()))
+    return "needs f16 or bf16 activations for float zero points, or for those "
+           "of 8-bit weights";
+  if (b.offset && problem.a.sums &&
+      (!spansK(problem, *b.offset) || b.outerScale))
+    return "has row_sums, so its offset must span K and have no outer_scale";
+  return {};
+}
+
+static std::string checkIntegerSums(const Problem &problem) {
+  const std::optional<Scale> &zero = problem.a.zero;
+  if (zero && (!sumsIntegers(problem) || !spansK(problem, *zero)))
+    return "has a zero point on activations, which must span K, as must every "
+           "float scale";
+  int64_t largestTerm = int64_t{128} * (zero ? 255 : 128);
+  int64_t longest = std::numeric_limits<int32_t>::max() / largestTerm;
+  if (sumsIntegers(problem) && problem.k > longest)
+    return formatv(
+        "has K = {0}, but its sums are sure to fit 32 bits only up to K = {1}",
+        problem.k, longest);
+  return {};
+}
+
+std::string qgemm::checkFormats(const Problem &problem) {
+  for (auto *rule : {checkCodes, checkIntegerFactors, checkByteActivations,
+                     checkIntegerSums})
+    if (std::string reason = rule(problem); !reason.empty())
+      return reason;
+  return {};
+}
