@@ -48,7 +48,7 @@ func.func @a_float_offset_meets_row_sums(%a: !a, %sums: tensor<?xf16>, %b: tenso
 }
 
 // CHECK-LABEL: func @integer_factors_are_decoded
-// CHECK:       qtile.decode {{.*}} scale({{.*}} : <1x64xi8>) offset({{.*}} : <1x64xi8>) :
+// CHECK:       qtile.decode {{.*}} scale({{.*}} : !qtile.shared<1x64xi8>) offset({{.*}} : !qtile.shared<1x64xi8>) :
 // CHECK:       qtile.convert
 // CHECK:       qtile.scale
 func.func @integer_factors_are_decoded(%a: !a, %b: tensor<256x512xui4>, %s: tensor<256x4xui8>,

@@ -5,9 +5,9 @@
 !a = tensor<?x512xf8E4M3FN>
 !out = tensor<?x256xbf16>
 
-// expected-error @below {{b is 'f8E5M2', but kernels are generated only for}}
-func.func @codes(%a: !a, %b: tensor<256x512xf8E5M2>) -> !out {
-  %0 = qgemm.matmul %a, %b : !a, tensor<256x512xf8E5M2> -> !out
+// expected-error @below {{b is 'f32', but kernels are generated only for}}
+func.func @codes(%a: !a, %b: tensor<256x512xf32>) -> !out {
+  %0 = qgemm.matmul %a, %b : !a, tensor<256x512xf32> -> !out
   return %0 : !out
 }
 
@@ -17,10 +17,10 @@ func.func @codes(%a: !a, %b: tensor<256x512xf8E5M2>) -> !out {
 !b = tensor<256x512xf8E4M3FN>
 !out = tensor<?x256xbf16>
 
-// expected-error @below {{b_scale is 'si8', but kernels are generated only for}}
-func.func @scale(%a: !a, %b: !b, %s: tensor<256x1xsi8>) -> !out {
-  %w = qgemm.dequantize %b : !b scale %s : tensor<256x1xsi8> per <1 x all>
-  %0 = qgemm.matmul %a, %w : !a, tensor<256x512xf32> -> !out
+// expected-error @below {{a_scale is 'ui8', but kernels are generated only for}}
+func.func @scale(%a: !a, %b: !b, %s: tensor<?x1xui8>) -> !out {
+  %x = qgemm.dequantize %a : !a scale %s : tensor<?x1xui8> per <1 x all>
+  %0 = qgemm.matmul %x, %b : tensor<?x512xf32>, !b -> !out
   return %0 : !out
 }
 
@@ -98,11 +98,11 @@ func.func @unused(%a: !a, %b: !b, %c: i32) -> !out {
 
 // -----
 
-func.func @mixed(%a: tensor<?x256xf8E4M3FN>, %b: tensor<256x256xsi4>,
+func.func @mixed(%a: tensor<?x256xf8E4M3FN>, %b: tensor<256x256xsi8>,
     %s: tensor<256x2xf32>) -> tensor<?x256xf32> {
-  %w = qgemm.dequantize %b : tensor<256x256xsi4>
+  %w = qgemm.dequantize %b : tensor<256x256xsi8>
          scale %s : tensor<256x2xf32> per <1 x 128>
-  // expected-error @below {{has e4m3 activations and s4 weights}}
+  // expected-error @below {{has e4m3 activations and s8 weights}}
   %0 = qgemm.matmul %a, %w
          : tensor<?x256xf8E4M3FN>, tensor<256x256xf32> -> tensor<?x256xf32>
   return %0 : tensor<?x256xf32>
@@ -126,7 +126,7 @@ func.func @transposed_fp8(%a: tensor<?x256xf8E4M3FN>, %b: tensor<256x256xf8E4M3F
     %s: tensor<256x2xf32>) -> tensor<?x256xf32> {
   %w = qgemm.dequantize %b : tensor<256x256xf8E4M3FN>
          scale %s : tensor<256x2xf32> per <1 x 128>
-  // expected-error @below {{needs f16 or bf16 activations for an offset}}
+  // expected-error @below {{needs f16 or bf16 activations for a group_index or transposed weights}}
   %0 = qgemm.matmul %a, %w transposed
          : tensor<?x256xf8E4M3FN>, tensor<256x256xf32> -> tensor<?x256xf32>
   return %0 : tensor<?x256xf32>
@@ -135,7 +135,7 @@ func.func @transposed_fp8(%a: tensor<?x256xf8E4M3FN>, %b: tensor<256x256xf8E4M3F
 // -----
 
 func.func @fast_halves(%a: tensor<?x64xf16>, %b: tensor<64x64xf16>) -> tensor<?x64xf16> {
-  // expected-error @below {{has fast_accumulation, which only e4m3 activations have}}
+  // expected-error @below {{has fast_accumulation, which only FP8 activations have}}
   %0 = qgemm.matmul %a, %b fast_accumulation : tensor<?x64xf16>, tensor<64x64xf16> -> tensor<?x64xf16>
   return %0 : tensor<?x64xf16>
 }

@@ -127,7 +127,7 @@ func.func @spread_swizzled(%i: i32, %t: !qtile.shared<8x8xf32, swizzle 32>) {
 
 !tile = !qtile.shared<64x128xf8E4M3FN>
 func.func @unswizzled(%i: i32, %t: !tile) {
-  // expected-error @below {{needs swizzled tiles of one type}}
+  // expected-error @below {{needs swizzled tiles of one kind}}
   %0 = qtile.mma %t[%i], %t k 0 to 128 : !tile, !tile -> !qtile.fragment<64x64>
   return
 }

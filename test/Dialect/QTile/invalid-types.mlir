@@ -75,5 +75,5 @@ func.func private @f(!qtile.mailboxes<0>)
 
 // -----
 
-// expected-error @below {{an operand is 64 x k of f16 or bf16}}
+// expected-error @below {{an operand is 64 x k, with k up to 256}}
 func.func private @f(!qtile.operand<64x24xbf16>)
