@@ -75,13 +75,27 @@ Problem Scheme::getProblem(int64_t rows, int64_t columns,
   problem.a.codes = variant.activations.value_or(a.codes);
   if (getBitWidth(problem.a.codes) == 16)
     problem.output = problem.a.codes;
+  problem.b.codes = variant.weights.value_or(b.codes);
+  if (problem.a.scale) {
+    Blocking &blocking = problem.a.scale->blocking;
+    blocking = variant.activationBlocking.value_or(blocking);
+    if (variant.activationZero)
+      problem.a.zero = Scale{I32, blocking};
+  }
   if (!problem.b.scale)
     return problem;
 
   Scale &scale = *problem.b.scale;
-  scale.type = variant.scaleType.value_or(
-      scale.type == a.codes ? problem.a.codes : scale.type);
+  ElementType &floats = isInteger(scale.type) && problem.b.outerScale
+                            ? problem.b.outerScale->type
+                            : scale.type;
+  floats =
+      variant.scaleType.value_or(floats == a.codes ? problem.a.codes : floats);
   scale.blocking = variant.blocking.value_or(scale.blocking);
+  if (variant.zeroPoint != ZeroPoint::None)
+    problem.a.sums = problem.b.offset = std::nullopt;
+  if (std::optional<Scale> &offset = problem.b.offset)
+    offset = {isInteger(offset->type) ? offset->type : floats, scale.blocking};
   addZeroPoint(problem.b, variant.zeroPoint, scale);
   problem.b.hasGroupIndex = variant.actOrder;
   return problem;

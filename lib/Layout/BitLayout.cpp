@@ -63,9 +63,18 @@ void StoredMatrix::copyTo(std::span<uint8_t> target, int64_t rowStride,
   int64_t width = (layout.bits + 7) / 8;
   assert((rows - 1) * rowStride + columns * width <= std::ssize(target));
   std::vector<int64_t> columnBits = layout.columns.tabulate(columns);
+  bool hasPlainRows = layout.columns.digits.size() == 1 &&
+                      layout.columns.digits[0].stride == layout.bits &&
+                      layout.bits >= 8 && !layout.offsetBinary &&
+                      layout.wordBias == 0;
   for (int64_t row = 0; row < rows; ++row) {
     int64_t rowBit = layout.rows.locate(row);
     uint8_t *next = &target[row * rowStride];
+    if (hasPlainRows) {
+      std::memcpy(next, &bytes[(layout.firstBit + rowBit) / 8],
+                  columns * width);
+      continue;
+    }
     for (int64_t columnBit : columnBits) {
       uint32_t element = read(rowBit + columnBit);
       for (int64_t byte = 0; byte < width; ++byte, element >>= 8)

@@ -1,5 +1,5 @@
 find_package(Threads REQUIRED)
 
 qgemm_add_library(QGemmLayout
-  SOURCES BitLayout.cpp Repack.cpp Squares.cpp Upstream.cpp
+  SOURCES BitLayout.cpp IntegerWeight.cpp Repack.cpp Squares.cpp Upstream.cpp
   LINK QGemmFormats Threads::Threads)

@@ -2,9 +2,8 @@
 
 #include "qgemm/Layout/Repack.h"
 
+#include "IntegerWeight.h"
 #include "Squares.h"
-
-#include "qgemm/Layout/FragmentOrder.h"
 
 #include <algorithm>
 #include <cstring>
@@ -54,8 +53,8 @@ StoredMatrix qgemm::viewPlain(const Problem &problem, Operand operand,
   return {bytes, isColumnMajor(problem, operand) ? layout.transpose() : layout};
 }
 
-/// Copies a scale, a zero or an offset to the storage that `problem` gives it.
-static void copyFactor(StoredMatrix source, const Problem &problem,
+/// Copies what is not in squares to the storage that `problem` gives it.
+static void copyMatrix(StoredMatrix source, const Problem &problem,
                        Operand operand, std::span<uint8_t> target) {
   if (isColumnMajor(problem, operand))
     source.layout = source.layout.transpose();
@@ -131,9 +130,14 @@ static Result<ColumnOrder> sortByGroup(const Problem &problem,
 }
 
 static SquareGrid getGrid(const Problem &problem, const ColumnOrder &order) {
-  return {getBitWidth(problem.b.codes), problem.getWeightRows(),
+  return {problem.getOrder(), problem.getWeightRows(),
           problem.getColumnPadding(), order,
           getRowStride(problem.getPacked(), Operand::B)};
+}
+
+static std::string getLayoutName(const Problem &problem) {
+  return std::string(problem.hasNarrowWeights() ? problem.getOrder().getName()
+                                                : "rows-v1");
 }
 
 Result<PackedWeight> qgemm::packWeight(const Problem &problem,
@@ -148,28 +152,33 @@ Result<PackedWeight> qgemm::packWeight(const Problem &problem,
           : getStoredOrder(problem);
   if (order.failed())
     return order.getFailure();
+  if (Status status = checkIntegerRange(problem, weight); status.failed())
+    return status.getFailure();
 
   Problem target = problem.getPacked();
-  PackedWeight packed{std::string(problem.getOrder().getName()), {}};
-  for (Operand operand : getWeightOperands(problem)) {
+  PackedWeight packed{getLayoutName(problem), {}};
+  for (Operand operand : getWeightOperands(target)) {
     std::vector<uint8_t> &buffer = packed.buffers[operand];
     buffer.resize(countBytes(target, operand));
-    if (operand == Operand::B)
+    if (operand == Operand::B && problem.hasNarrowWeights())
       packSquares(getGrid(problem, *order), weight.at(operand), buffer);
+    else if (operand == Operand::BSums)
+      std::memcpy(buffer.data(), sumIntegerRows(problem, weight).data(),
+                  buffer.size());
     else if (operand == Operand::BGroupIndex)
       std::memcpy(buffer.data(), order->data(), buffer.size());
     else
-      copyFactor(weight.at(operand), target, operand, buffer);
+      copyMatrix(weight.at(operand), target, operand, buffer);
   }
   return packed;
 }
 
 static Status checkPacked(const Problem &problem, const PackedWeight &packed) {
-  if (packed.layout != problem.getOrder().getName())
+  if (packed.layout != getLayoutName(problem))
     return refuse("the weight is packed as '" + packed.layout +
-                  "', but only '" + std::string(problem.getOrder().getName()) +
-                  "' is known");
-  for (Operand operand : getWeightOperands(problem)) {
+                  "', but only '" + getLayoutName(problem) +
+                  "' fits this problem");
+  for (Operand operand : getWeightOperands(problem.getPacked())) {
     auto found = packed.buffers.find(operand);
     if (found == packed.buffers.end())
       return refuseOperand(operand, "is missing");
@@ -222,13 +231,13 @@ Result<WeightBuffers> qgemm::unpackWeight(const Problem &problem,
     const std::vector<uint8_t> &source = packed.buffers.at(operand);
     std::vector<uint8_t> &buffer = plain[operand];
     buffer.resize(countBytes(problem, operand));
-    if (operand == Operand::B)
+    if (operand == Operand::B && problem.hasNarrowWeights())
       unpackSquares(getGrid(problem, *order), source, buffer,
                     getRowStride(problem, operand));
     else if (operand == Operand::BGroupIndex)
       writeGroupIndex(problem, *order, buffer);
     else
-      copyFactor(viewPlain(problem.getPacked(), operand, source), problem,
+      copyMatrix(viewPlain(problem.getPacked(), operand, source), problem,
                  operand, buffer);
   }
   return plain;

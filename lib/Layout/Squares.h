@@ -4,13 +4,14 @@
 #define QGEMM_LAYOUT_SQUARES_H
 
 #include "qgemm/Layout/BitLayout.h"
+#include "qgemm/Layout/FragmentOrder.h"
 
 namespace qgemm {
 
 /// Which codes a packed weight holds.
 struct SquareGrid {
-  /// The width of a code: 4 or 8.
-  int bits;
+  /// Its codes are narrower than its units.
+  FragmentOrder order;
   int64_t rows;
   /// The zero columns that come first.
   int padding;

@@ -87,6 +87,16 @@ BitLayout upstream::getMarlinScales(int bits) {
           Axis{{{0}}}};
 }
 
+BitLayout upstream::getQServeCodes(int64_t k) {
+  constexpr int64_t tile = 512 * byte;
+  return {4, Axis{{{64 * byte, 8}, {4 * byte, 2}, {4, 2}, {k / 32 * tile}}},
+          Axis{{{byte, 4}, {16 * byte, 4}, {8 * byte, 2}, {tile}}}};
+}
+
+BitLayout upstream::getQServeGroups(int64_t n) {
+  return {8, Axis{{{4 * byte, 8}, {byte, 4}, {32 * byte}}}, Axis{{{n * byte}}}};
+}
+
 BitLayout upstream::getChannelsLast(int bits, int64_t n) {
   return getPaddedRows(bits, n, byte).transpose();
 }

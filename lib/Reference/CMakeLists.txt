@@ -1,3 +1,4 @@
 qgemm_add_library(QGemmReference
-  SOURCES Check.cpp Operands.cpp RandomOperands.cpp Reference.cpp Scalars.cpp
+  SOURCES Check.cpp Operands.cpp Quantizer.cpp RandomOperands.cpp Reference.cpp
+    Scalars.cpp
   LINK QGemmFormats QGemmSupport)

@@ -31,16 +31,35 @@ static double getWideSumError(const Problem &problem) {
   return 0x1p-22 * (static_cast<double>(problem.k) / 16 + otherSteps);
 }
 
+static bool changesAlongSum(const Problem &problem,
+                            const std::optional<Scale> &scale) {
+  return scale &&
+         !(problem.transposed ? scale->blocking.rows : scale->blocking.columns)
+              .isWhole();
+}
+
+static double getIntegerSumError(const Problem &problem) {
+  // The sum is exact. FP32 rounds its conversion, its products with up to four
+  // scales, the offset's term and their sum, and the bias.
+  constexpr double epilogueSteps = 8;
+  // A float scale that changes along K may promote after each MMA of 32 terms.
+  bool promotes = any_of(std::array{problem.a.scale, problem.a.outerScale,
+                                    problem.b.scale, problem.b.outerScale},
+                         [&](const std::optional<Scale> &scale) {
+                           return changesAlongSum(problem, scale) &&
+                                  !isInteger(scale->type);
+                         });
+  double promotions =
+      promotes ? std::ceil(static_cast<double>(problem.k) / 32) : 0;
+  return 0x1p-24 * (epilogueSteps + promotions);
+}
+
 /// How often decoding may round a weight to the activations' type.
 static int countWeightRoundings(const Problem &problem) {
-  auto changesAlongSum = [&](const std::optional<Scale> &scale) {
-    return scale && !(problem.transposed ? scale->blocking.rows
-                                         : scale->blocking.columns)
-                         .isWhole();
-  };
   const Format &b = problem.b;
   return (b.zero && !isInteger(b.zero->type)) +
-         (b.offset || changesAlongSum(b.scale)) + changesAlongSum(b.outerScale);
+         (b.offset || changesAlongSum(problem, b.scale)) +
+         changesAlongSum(problem, b.outerScale);
 }
 
 static double getDecodingError(const Problem &problem) {
@@ -53,13 +72,18 @@ static double getDecodingError(const Problem &problem) {
          (1 + 2 / std::sqrt(problem.n));
 }
 
+static double getErrorBeforeOutput(const Problem &problem) {
+  if (isFp8(problem.a.codes))
+    return getFp8SumError(problem);
+  if (isInteger(problem.a.codes))
+    return getIntegerSumError(problem);
+  return getWideSumError(problem) + getDecodingError(problem);
+}
+
 double qgemm::getErrorBound(const Problem &problem) {
   constexpr double loosest = 8e-3;
-  double beforeOutput =
-      problem.a.codes == ElementType::E4M3
-          ? getFp8SumError(problem)
-          : getWideSumError(problem) + getDecodingError(problem);
-  return std::min(loosest, getLimits(problem.output).roundoff + beforeOutput);
+  return std::min(loosest, getLimits(problem.output).roundoff +
+                               getErrorBeforeOutput(problem));
 }
 
 namespace {
@@ -104,6 +128,7 @@ static double getDistance(double found, double expected,
 
 static RowSums compareRow(const Reference &reference, size_t index,
                           const Matrix &output, const NumericLimits &limits) {
+  double sumError = getErrorBeforeOutput(reference.problem);
   RowSums sums;
   for (auto [element, column] :
        zip_equal(reference.getRow(index), reference.columns)) {
@@ -111,7 +136,10 @@ static RowSums compareRow(const Reference &reference, size_t index,
     // NaNs are counted apart.
     if (std::isnan(found))
       continue;
+    // Terms that cancel are excused their own roundings only. Dividing by their
+    // size would hide errors as large as the output's rounding of them.
     double distance = getDistance(found, element.value, limits);
+    distance -= std::min(distance, sumError * element.cancelled);
     sums.add({distance * distance, element.value * element.value,
               element.energy, 1});
   }

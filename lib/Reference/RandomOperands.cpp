@@ -2,14 +2,14 @@
 
 #include "qgemm/Reference/RandomOperands.h"
 
-#include "qgemm/Reference/Scalars.h"
+#include "Quantizer.h"
 
 #include "llvm/Support/MathExtras.h"
 #include "llvm/Support/Parallel.h"
 
-#include <atomic>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 using namespace llvm;
 using namespace qgemm;
@@ -36,8 +36,9 @@ namespace {
 /// The random numbers of one operand. Any can be drawn again, in any order.
 class Draws {
 public:
-  Draws(uint64_t seed, Operand operand)
-      : key(scramble(scramble(seed) + static_cast<uint64_t>(operand))) {}
+  Draws(uint64_t seed, Operand operand, float mean = 0)
+      : key(scramble(scramble(seed) + static_cast<uint64_t>(operand))),
+        mean(mean) {}
 
   std::vector<float> getGaussians(int64_t row, int64_t columns) const {
     static const std::vector<float> table = tabulateGaussians();
@@ -47,7 +48,7 @@ public:
     for (size_t first = 0; first < values.size(); first += perDraw) {
       uint64_t bits = scramble(rowKey + first);
       for (size_t part = 0; part < perDraw; ++part, bits >>= 16)
-        values[first + part] = table[bits & 0xFFFF];
+        values[first + part] = mean + table[bits & 0xFFFF];
     }
     values.resize(columns);
     return values;
@@ -69,105 +70,10 @@ public:
 
 private:
   uint64_t key;
+  float mean;
 };
 
-/// The least range that holds zero and a block's values.
-struct Range {
-  void include(ArrayRef<float> values);
-
-  std::atomic<float> below;
-  std::atomic<float> above;
-};
-
-/// code = value / step + zero
-struct Grid {
-  float step;
-  float zero;
-};
-
-/// Quantises one matrix, a block of its scale at a time.
-class Quantizer {
-public:
-  Quantizer(const Format &format, const Scale &scale, const Storage &codes)
-      : blocking(scale.blocking), limits(getLimits(codes.type)),
-        isSymmetric(!format.zero && !format.offset),
-        hasIntegerZero(format.zero && isInteger(format.zero->type)),
-        width(blocking.columns.countBlocks(codes.columns)),
-        ranges(blocking.rows.countBlocks(codes.rows) * width) {}
-
-  /// Every row is observed before any is quantised.
-  void observe(int64_t row, MutableArrayRef<float> values) {
-    forEachPart(row, values, [&](auto part, int64_t rowBlock, int64_t block) {
-      ranges[rowBlock * width + block].include(part);
-    });
-  }
-
-  void quantize(int64_t row, MutableArrayRef<float> values) const {
-    forEachPart(row, values, [&](auto part, int64_t rowBlock, int64_t block) {
-      Grid grid = getGrid(rowBlock, block);
-      float factor = 1 / grid.step;
-      for (float &value : part)
-        value = value * factor + grid.zero;
-    });
-  }
-
-  /// From the middle code to either end.
-  float getReach() const {
-    return static_cast<float>((limits.largest - limits.lowest) / 2);
-  }
-
-  Grid getGrid(int64_t rowBlock, int64_t columnBlock) const {
-    const Range &range = ranges[rowBlock * width + columnBlock];
-    float below = range.below;
-    float above = range.above;
-    if (isSymmetric)
-      return {std::max(below, above) / getReach(),
-              limits.lowest < 0 ? 0 : getReach()};
-    float step = (below + above) / (2 * getReach());
-    float zero = static_cast<float>(limits.lowest) + below / step;
-    return {step, hasIntegerZero ? std::rint(zero) : zero};
-  }
-
-private:
-  template <typename Visit>
-  void forEachPart(int64_t row, MutableArrayRef<float> values,
-                   Visit visit) const {
-    const BlockAxis &axis = blocking.columns;
-    for (int64_t first = 0, end = 0; end < std::ssize(values); first = end) {
-      int64_t block = axis.getBlock(first);
-      end = std::ssize(values);
-      if (!axis.isWhole())
-        end = std::min(end, (block + 1) * axis.size - axis.origin);
-      visit(values.slice(first, end - first), blocking.rows.getBlock(row),
-            block);
-    }
-  }
-
-  Blocking blocking;
-  NumericLimits limits;
-  bool isSymmetric;
-  bool hasIntegerZero;
-  int64_t width;
-  std::vector<Range> ranges;
-};
 } // namespace
-
-static void raise(std::atomic<float> &maximum, float value) {
-  for (float seen = maximum;
-       seen < value && !maximum.compare_exchange_weak(seen, value);) {
-  }
-}
-
-void Range::include(ArrayRef<float> values) {
-  float least = 0;
-  float greatest = 0;
-  for (float value : values) {
-    least = std::min(least, value);
-    greatest = std::max(greatest, value);
-  }
-  raise(below, -least);
-  raise(above, greatest);
-}
 
 /// Fills `matrix` with Gaussian rows that have been through `adjust`.
 static void
@@ -203,13 +109,16 @@ static int64_t findBlock(BlockAxis axis, int64_t block, BlockAxis other) {
   return other.getBlock(std::max<int64_t>(0, block * axis.size - axis.origin));
 }
 
-/// Fills B's zeros or offsets from the scale's block that each begins in.
+/// Fills zeros or offsets from the scale's block that each begins in.
 static void fillBesideScale(const Operands &operands, Operand operand,
                             function_ref<float(int64_t, int64_t)> getValue) {
   const Problem &problem = operands.problem;
   fillBlocks(operands, operand, [&](int64_t row, int64_t column) {
     const Blocking &own = problem.getScale(operand)->blocking;
-    const Blocking &scale = problem.getScale(Operand::BScale)->blocking;
+    const Blocking &scale =
+        problem
+            .getScale(belongsToA(operand) ? Operand::AScale : Operand::BScale)
+            ->blocking;
     return getValue(findBlock(own.rows, row, scale.rows),
                     findBlock(own.columns, column, scale.columns));
   });
@@ -240,7 +149,8 @@ static void drawScaled(const Operands &operands, Operand codes, Operand scale,
   const Format &format =
       codes == Operand::A ? operands.problem.a : operands.problem.b;
   const Matrix &matrix = operands[codes];
-  Draws draws(seed, codes);
+  // Activations have a zero point because they are lopsided.
+  Draws draws(seed, codes, codes == Operand::A && format.zero ? 0.75F : 0);
   if (!format.scale) {
     drawRows(matrix, draws, [&](int64_t, MutableArrayRef<float> values) {
       for (float &value : values)
@@ -275,8 +185,23 @@ static void drawScaled(const Operands &operands, Operand codes, Operand scale,
            gains.getGain(row, column);
   };
   fillBlocks(operands, scale, getScale);
-  if (codes == Operand::A)
+  if (codes == Operand::A) {
+    fillBesideScale(operands, Operand::AZero, [&](int64_t row, int64_t column) {
+      return quantizer.getGrid(row, column).zero;
+    });
+    // As in a model, they are sums of the values before quantisation.
+    fillBlocks(operands, Operand::ASums, [&](int64_t row, int64_t) {
+      std::vector<float> values = draws.getGaussians(row, layout.columns);
+      float sum = 0;
+      forEachPart(format.scale->blocking, row, values,
+                  [&](auto part, int64_t rowBlock, int64_t block) {
+                    sum += std::reduce(part.begin(), part.end()) *
+                           gains.getGain(rowBlock, block);
+                  });
+      return deviation * sum;
+    });
     return;
+  }
 
   // Where there are both, the offset does a part of the zero's work.
   float offsetShare = format.offset ? (format.zero ? 0.25F : 1) : 0;
@@ -286,6 +211,52 @@ static void drawScaled(const Operands &operands, Operand codes, Operand scale,
   fillBesideScale(operands, Operand::BOffset, [&](int64_t row, int64_t column) {
     return -offsetShare * quantizer.getGrid(row, column).zero *
            getScale(row, column);
+  });
+}
+
+/// QServe's two levels: each row is quantised to int8, and each group of that
+/// to codes, under an integer scale.
+static void drawInTwoLevels(const Operands &operands, const Scale &scale,
+                            float deviation, uint64_t seed) {
+  const Format &format = operands.problem.b;
+  const PackedLayout &layout = operands[Operand::B].getLayout();
+  // The second level moves a value by at most 8, which must leave it an int8.
+  // Unsigned codes without an offset have only the upper half of that.
+  float reach = format.offset || getLimits(format.codes).lowest < 0 ? 119 : 59;
+  std::vector<float> steps(layout.rows);
+  auto quantizeRow = [&](int64_t row, MutableArrayRef<float> values) {
+    float largest = 0;
+    for (float value : values)
+      largest = std::max(largest, std::abs(value));
+    steps[row] = largest / reach;
+    for (float &value : values)
+      value = std::rint(value * (reach / largest));
+  };
+
+  Draws draws(seed, Operand::B);
+  Quantizer quantizer(format, scale, layout);
+  parallelFor(0, layout.rows, [&](int64_t row) {
+    std::vector<float> values = draws.getGaussians(row, layout.columns);
+    quantizeRow(row, values);
+    quantizer.observe(row, values);
+  });
+  drawRows(operands[Operand::B], draws,
+           [&](int64_t row, MutableArrayRef<float> values) {
+             quantizeRow(row, values);
+             quantizer.quantize(row, values);
+           });
+
+  fillBlocks(operands, Operand::BScale, [&](int64_t row, int64_t column) {
+    return quantizer.getGrid(row, column).step;
+  });
+  fillBesideScale(operands, Operand::BOffset, [&](int64_t row, int64_t column) {
+    Quantizer::Grid grid = quantizer.getGrid(row, column);
+    return -grid.zero * grid.step;
+  });
+  Draws gains(seed, Operand::BOuterScale);
+  fillBlocks(operands, Operand::BOuterScale, [&](int64_t row, int64_t column) {
+    int64_t first = findBlock(format.outerScale->blocking.rows, row, {1});
+    return deviation * steps[first] * gains.getGain(row, column);
   });
 }
 
@@ -300,8 +271,12 @@ Expected<Operands> qgemm::makeRandomOperands(const Problem &problem, int64_t m,
   if (!operands)
     return operands;
   drawActivations(*operands, seed);
-  drawScaled(*operands, Operand::B, Operand::BScale, Operand::BOuterScale,
-             1 / std::sqrt(static_cast<float>(problem.k)), seed);
+  float deviation = 1 / std::sqrt(static_cast<float>(problem.k));
+  if (problem.b.scale && isInteger(problem.b.scale->type))
+    drawInTwoLevels(*operands, *problem.b.scale, deviation, seed);
+  else
+    drawScaled(*operands, Operand::B, Operand::BScale, Operand::BOuterScale,
+               deviation, seed);
   if (problem.bias)
     drawRows((*operands)[Operand::Bias], Draws(seed, Operand::Bias),
              [](auto...) {});

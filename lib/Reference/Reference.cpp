@@ -9,6 +9,7 @@
 #include "llvm/Support/Parallel.h"
 
 #include <cmath>
+#include <numeric>
 
 using namespace llvm;
 using namespace qgemm;
@@ -73,6 +74,7 @@ static void apply(const Operands &operands, Operand operand, int64_t row,
 static void readActivations(const Operands &operands, int64_t row,
                             int64_t first, MutableArrayRef<double> values) {
   operands[Operand::A].read(row, first, values);
+  apply(operands, Operand::AZero, row, first, values, std::minus());
   for (Operand scale : {Operand::AScale, Operand::AOuterScale})
     apply(operands, scale, row, first, values, std::multiplies());
 }
@@ -141,6 +143,22 @@ static void fillPanel(const Operands &operands, ArrayRef<int64_t> columns,
   }
 }
 
+/// Exchanges the offset's product with the dequantised sums, which `elements`
+/// holds, for that with the given ones.
+static void useGivenSums(const Operands &operands, int64_t row, double rowSum,
+                         ArrayRef<int64_t> columns,
+                         MutableArrayRef<Reference::Element> elements) {
+  double given = 0;
+  apply(operands, Operand::ASums, row, 0, given, std::plus());
+  for (auto [element, column] : zip_equal(elements, columns)) {
+    double offset = 0;
+    apply(operands, Operand::BOffset, column, 0, offset, std::plus());
+    apply(operands, Operand::BOuterScale, column, 0, offset, std::multiplies());
+    element.value += offset * (given - rowSum);
+    element.cancelled = std::abs(offset * given);
+  }
+}
+
 static void computeSquare(const Operands &operands, Reference &reference,
                           size_t firstRow, size_t firstColumn) {
   auto rows = ArrayRef(reference.rows).slice(firstRow).take_front(squareSide);
@@ -152,6 +170,8 @@ static void computeSquare(const Operands &operands, Reference &reference,
                columns.size());
   };
 
+  bool hasSums = operands.problem.a.sums.has_value();
+  std::vector<double> rowSums(rows.size());
   std::vector<double> line;
   std::vector<Lanes> panel(squareSide / lanes * depthStep);
   for (int64_t first = 0; first < operands.problem.k; first += depthStep) {
@@ -159,12 +179,17 @@ static void computeSquare(const Operands &operands, Reference &reference,
     fillPanel(operands, columns, first, line.size(), panel);
     for (auto [index, row] : enumerate(rows)) {
       readActivations(operands, row, first, line);
+      if (hasSums)
+        rowSums[index] += std::reduce(line.begin(), line.end());
       for (size_t column = 0; column < columns.size(); column += lanes)
         addProducts(line, &panel[column / lanes * depthStep],
                     getElements(index).drop_front(column).take_front(lanes));
     }
   }
 
+  if (hasSums)
+    for (auto [index, row] : enumerate(rows))
+      useGivenSums(operands, row, rowSums[index], columns, getElements(index));
   if (!operands.problem.bias)
     return;
   for (size_t row = 0; row < rows.size(); ++row) {

@@ -170,6 +170,8 @@ static auto withCodec(ElementType type, Action action) {
   switch (type) {
   case ElementType::E4M3:
     return action(Codec<uint8_t, APFloat::S_Float8E4M3FN>());
+  case ElementType::E5M2:
+    return action(Codec<uint8_t, APFloat::S_Float8E5M2>());
   case ElementType::F16:
     return action(Codec<uint16_t, APFloat::S_IEEEhalf>());
   case ElementType::BF16:

@@ -14,11 +14,14 @@ using namespace qgemm;
 
 Expected<Operands> qgemm::parseCase(const Safetensors &file, StringRef op) {
   using Describe = Error (*)(CaseReader &);
-  static constexpr std::array<std::pair<StringRef, Describe>, 5> operations{
+  static constexpr std::array<std::pair<StringRef, Describe>, 8> operations{
       {{"fp8_block_gemm", describeBlockGemm},
        {"fp8_gemm", describeRowGemm},
        {"fp8_weight_only", describeFp8WeightOnly},
        {"hqq_int4", describeHqq},
+       {"int8_scaled_mm", describeInt8Gemm},
+       {"qserve_w4a8_per_chn", describeQServeChannels},
+       {"qserve_w4a8_per_group", describeQServeGroups},
        {"tinygemm_int4", describeTinygemm}}};
 
   if (op.empty()) {

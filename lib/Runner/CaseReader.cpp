@@ -2,6 +2,7 @@
 
 #include "CaseReader.h"
 
+#include "qgemm/Formats/Schemes.h"
 #include "qgemm/Support/Error.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -12,9 +13,18 @@ using namespace llvm;
 using namespace qgemm;
 
 std::string qgemm::getDtype(ElementType type) {
-  if (type == ElementType::E4M3)
-    return "F8_E4M3";
-  return type == ElementType::S8 ? "I8" : StringRef(getName(type)).upper();
+  std::string name = StringRef(getName(type)).upper();
+  if (isFp8(type))
+    return "F8_" + name;
+  return type == ElementType::S8 ? "I8" : name;
+}
+
+Expected<int64_t> qgemm::parseGroupSize(StringRef text) {
+  int64_t size = 0;
+  if (text.getAsInteger(10, size) || size < 1 || size > maxExtent)
+    return makeInputError("group_size is {0}, but must be from 1 to {1}",
+                          quote(text), maxExtent);
+  return size;
 }
 
 static std::string formatShape(ArrayRef<int64_t> shape) {
@@ -35,6 +45,39 @@ Error CaseReader::require(Operand operand, ArrayRef<StringRef> names) {
   if (any_of(names, [&](StringRef name) { return find(operand, name); }))
     return Error::success();
   return makeInputError("tensor '{0}' is missing", join(names, "' or '"));
+}
+
+Expected<ElementType> CaseReader::take(Operand operand,
+                                       ArrayRef<StringRef> names,
+                                       ArrayRef<ElementType> types,
+                                       size_t rank) {
+  if (Error error = require(operand, names))
+    return error;
+  if (Error error = expectRank(operand, rank))
+    return error;
+  return getType(operand, types);
+}
+
+Error CaseReader::takeRowValues(Operand operand, StringRef name,
+                                std::optional<Scale> &scale,
+                                ArrayRef<ElementType> types) {
+  if (Error error = require(operand, name))
+    return error;
+  Expected<ElementType> type = getType(operand, types);
+  if (!type)
+    return type.takeError();
+  int64_t rows = belongsToA(operand) ? m : problem.getWeightRows();
+  if (Error error = expectShape(operand, {{rows}, {rows, 1}, {1}, {1, 1}, {}}))
+    return error;
+  const Shape &shape = getShape(operand);
+  scale = {*type, shape.empty() || shape[0] != rows ? perTensor : perRow};
+  return Error::success();
+}
+
+int64_t CaseReader::countCodes(size_t axis, int64_t each) {
+  constexpr int64_t most = std::numeric_limits<int64_t>::max();
+  int64_t extent = getShape(Operand::B)[axis];
+  return extent > most / each ? most : extent * each;
 }
 
 void CaseReader::setLayout(Operand operand, BitLayout layout) {
@@ -106,7 +149,8 @@ Error CaseReader::describeOutput() {
   return expectShape(Operand::Bias, {{problem.n}, {1, problem.n}});
 }
 
-static void copyRows(StringRef bytes, const Matrix &matrix) {
+void CaseReader::copyRows(const Tensor &tensor, const Matrix &matrix) {
+  StringRef bytes = tensor.bytes;
   const PackedLayout &layout = matrix.getLayout();
   for (int64_t row = 0; row < layout.rows; ++row)
     llvm::copy(
@@ -137,7 +181,7 @@ Expected<Operands> CaseReader::copy() {
     const Origin &origin = getOrigin(operand);
     const Matrix &matrix = (*operands)[operand];
     if (!origin.convert)
-      copyRows(origin.tensor->bytes, matrix);
+      copyRows(*origin.tensor, matrix);
     else if (Error error = origin.convert(matrix))
       return error;
     if (Error error = checkFinite(origin, matrix))

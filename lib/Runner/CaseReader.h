@@ -19,6 +19,8 @@ namespace qgemm {
 /// As safetensors spells it.
 std::string getDtype(ElementType type);
 
+llvm::Expected<int64_t> parseGroupSize(llvm::StringRef text);
+
 class CaseReader {
 public:
   using Shape = llvm::SmallVector<int64_t, 4>;
@@ -40,12 +42,25 @@ public:
   bool find(Operand operand, const llvm::Twine &name);
   /// Takes the first of `names` that exists.
   llvm::Error require(Operand operand, llvm::ArrayRef<llvm::StringRef> names);
+  /// The same, if it has that rank and one of `types`, which is returned.
+  llvm::Expected<ElementType> take(Operand operand,
+                                   llvm::ArrayRef<llvm::StringRef> names,
+                                   llvm::ArrayRef<ElementType> types,
+                                   size_t rank = 2);
+  /// Takes a value for each row of the operand's matrix, or one for them all,
+  /// once the sizes are known.
+  llvm::Error takeRowValues(Operand operand, llvm::StringRef name,
+                            std::optional<Scale> &scale,
+                            llvm::ArrayRef<ElementType> types = floatTypes);
   Origin &getOrigin(Operand operand) {
     return origins[static_cast<size_t>(operand)];
   }
   const Shape &getShape(Operand operand) {
     return getOrigin(operand).tensor->shape;
   }
+  /// An extent of B's tensor, times the codes along it in one element. An empty
+  /// tensor can claim any extent, so the result saturates.
+  int64_t countCodes(size_t axis, int64_t each = 1);
   /// Says where in its tensor the operand's elements lie.
   void setLayout(Operand operand, BitLayout layout);
 
@@ -58,6 +73,8 @@ public:
   /// Reads the output's type and the bias, once the sizes are known.
   llvm::Error describeOutput();
 
+  /// Copies a tensor that is stored as its operand is.
+  static void copyRows(const Tensor &tensor, const Matrix &matrix);
   llvm::Expected<Operands> copy();
 
   Problem problem;
@@ -71,6 +88,9 @@ private:
 // Each operation's function sets the problem, M and the operands' origins.
 llvm::Error describeBlockGemm(CaseReader &reader);
 llvm::Error describeRowGemm(CaseReader &reader);
+llvm::Error describeInt8Gemm(CaseReader &reader);
+llvm::Error describeQServeChannels(CaseReader &reader);
+llvm::Error describeQServeGroups(CaseReader &reader);
 llvm::Error describeFp8WeightOnly(CaseReader &reader);
 llvm::Error describeHqq(CaseReader &reader);
 llvm::Error describeTinygemm(CaseReader &reader);

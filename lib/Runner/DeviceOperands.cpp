@@ -69,9 +69,9 @@ Expected<DeviceOperands> DeviceOperands::upload(Device &device,
     if (operand == Operand::Out || operand == Operand::Workspace ||
         address == 0)
       continue;
-    ArrayRef<uint8_t> bytes = operands[operand].getBytes();
-    if (packed.buffers.contains(operand))
-      bytes = packed.buffers[operand];
+    ArrayRef<uint8_t> bytes = packed.buffers.contains(operand)
+                                  ? ArrayRef<uint8_t>(packed.buffers[operand])
+                                  : operands[operand].getBytes();
     if (Error error = device.write(address, bytes))
       return error;
   }

@@ -14,26 +14,6 @@ using enum ElementType;
 
 static constexpr std::array halfTypes{BF16, F16};
 
-/// Takes the first of `names` that exists, and returns its type.
-static Expected<ElementType> takeTensor(CaseReader &reader, Operand operand,
-                                        ArrayRef<StringRef> names,
-                                        ArrayRef<ElementType> types,
-                                        size_t rank = 2) {
-  if (Error error = reader.require(operand, names))
-    return error;
-  if (Error error = reader.expectRank(operand, rank))
-    return error;
-  return reader.getType(operand, types);
-}
-
-/// An extent of B's tensor, times the codes along it in one element. An empty
-/// tensor can claim any extent, so the result saturates.
-static int64_t countCodes(CaseReader &reader, size_t axis, int64_t each = 1) {
-  constexpr int64_t most = std::numeric_limits<int64_t>::max();
-  int64_t extent = reader.getShape(Operand::B)[axis];
-  return extent > most / each ? most : extent * each;
-}
-
 /// Everything but the formats of a weight of `n` x `k` codes.
 static Error describeProduct(CaseReader &reader, ElementType codes, int64_t n,
                              int64_t k) {
@@ -50,8 +30,8 @@ static Error describeProduct(CaseReader &reader, ElementType codes, int64_t n,
   problem.n = problem.transposed ? k : n;
   problem.k = problem.transposed ? n : k;
   problem.b.codes = codes;
-  if (Error error = takeTensor(reader, Operand::A, {"a"}, halfTypes)
-                        .moveInto(problem.a.codes))
+  if (Error error =
+          reader.take(Operand::A, {"a"}, halfTypes).moveInto(problem.a.codes))
     return error;
   problem.output = problem.a.codes;
   reader.m = reader.getShape(Operand::A)[0];
@@ -64,13 +44,8 @@ static Error describeProduct(CaseReader &reader, ElementType codes, int64_t n,
 
 /// From the metadata, or else from the count of groups in the scales' tensor.
 static Expected<int64_t> getGroupSize(CaseReader &reader) {
-  if (std::optional<StringRef> text = reader.getMetadata("group_size")) {
-    int64_t size = 0;
-    if (text->getAsInteger(10, size) || size < 1 || size > maxExtent)
-      return makeInputError("group_size is {0}, but must be from 1 to {1}",
-                            quote(*text), maxExtent);
-    return size;
-  }
+  if (std::optional<StringRef> text = reader.getMetadata("group_size"))
+    return parseGroupSize(*text);
   int64_t k = reader.problem.getWeightColumns();
   int64_t groups = reader.getShape(Operand::BScale)[0];
   if (groups == 0 || k % groups != 0)
@@ -87,9 +62,8 @@ static Expected<Scale> describeGroups(CaseReader &reader, Operand operand,
                                       ArrayRef<ElementType> types,
                                       ArrayRef<int64_t> trailing = {}) {
   Scale scale;
-  if (Error error =
-          takeTensor(reader, operand, name, types, 2 + trailing.size())
-              .moveInto(scale.type))
+  if (Error error = reader.take(operand, name, types, 2 + trailing.size())
+                        .moveInto(scale.type))
     return error;
   Expected<int64_t> size = getGroupSize(reader);
   if (!size)
@@ -105,13 +79,12 @@ static Expected<Scale> describeGroups(CaseReader &reader, Operand operand,
 }
 
 Error qgemm::describeHqq(CaseReader &reader) {
-  Expected<ElementType> pairs =
-      takeTensor(reader, Operand::B, {"w_packed"}, {U8, S8});
+  Expected<ElementType> pairs = reader.take(Operand::B, {"w_packed"}, {U8, S8});
   if (!pairs)
     return pairs.takeError();
-  int64_t n = countCodes(reader, 1);
+  int64_t n = reader.countCodes(1);
   if (Error error = describeProduct(reader, *pairs == U8 ? U4 : S4, n,
-                                    countCodes(reader, 0, 2)))
+                                    reader.countCodes(0, 2)))
     return error;
   reader.setLayout(Operand::B, upstream::getHqqCodes(n));
 
@@ -130,11 +103,10 @@ Error qgemm::describeHqq(CaseReader &reader) {
 }
 
 Error qgemm::describeTinygemm(CaseReader &reader) {
-  if (Error error =
-          takeTensor(reader, Operand::B, {"w_packed"}, U8).takeError())
+  if (Error error = reader.take(Operand::B, {"w_packed"}, U8).takeError())
     return error;
-  int64_t n = countCodes(reader, 0);
-  int64_t k = countCodes(reader, 1, 2);
+  int64_t n = reader.countCodes(0);
+  int64_t k = reader.countCodes(1, 2);
   if (Error error = describeProduct(reader, S4, n, k))
     return error;
   reader.setLayout(Operand::B, upstream::getTinygemmCodes(k));
@@ -156,12 +128,11 @@ static Error describeFp8Codes(CaseReader &reader) {
     return error;
   std::string name = reader.getOrigin(Operand::B).name;
   if (Error error =
-          takeTensor(reader, Operand::B, {name}, name == "w" ? E4M3 : I32)
-              .takeError())
+          reader.take(Operand::B, {name}, name == "w" ? E4M3 : I32).takeError())
     return error;
-  int64_t width = countCodes(reader, 1);
+  int64_t width = reader.countCodes(1);
   if (name != "w_marlin") {
-    int64_t k = countCodes(reader, 0, name == "w" ? 1 : 4);
+    int64_t k = reader.countCodes(0, name == "w" ? 1 : 4);
     if (Error error = describeProduct(reader, E4M3, width, k))
       return error;
     reader.setLayout(Operand::B, name == "w"
@@ -174,7 +145,7 @@ static Error describeFp8Codes(CaseReader &reader) {
                           "tiles need a multiple of 256",
                           width);
   if (Error error =
-          describeProduct(reader, E4M3, width / 4, countCodes(reader, 0, 16)))
+          describeProduct(reader, E4M3, width / 4, reader.countCodes(0, 16)))
     return error;
   reader.setLayout(Operand::B, upstream::getMarlinCodes(width / 4));
   return Error::success();

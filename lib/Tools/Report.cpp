@@ -30,6 +30,8 @@ static std::string describe(const Format &format) {
   if (format.offset && format.outerScale)
     text = "(" + text + ")";
   append('*', format.outerScale);
+  if (format.sums)
+    text += formatv(" with {0} sums", getName(format.sums->type));
   return format.hasGroupIndex ? text + ", act-order" : text;
 }
 

@@ -18,12 +18,15 @@ public:
   llvm::Expected<Variant> resolve(const Scheme &scheme) const;
 
 private:
-  enum class Granularity : uint8_t { Tensor, Channel, Block };
+  enum class Granularity : uint8_t { Tensor, Row, Block };
 
   llvm::Error checkFit(const Scheme &scheme) const;
   llvm::Expected<std::optional<Blocking>> resolveBlocking() const;
 
   Flag<ElementType> actDtype;
+  Flag<ElementType> weightDtype;
+  Flag<Granularity> actGranularity;
+  Flag<bool> actZeroPoint;
   Flag<ElementType> scaleDtype;
   NumberFlag<int64_t> groupSize;
   Flag<Granularity> granularity;

@@ -22,17 +22,23 @@ enum class ZeroPoint : uint8_t {
   Offset,
 };
 
-/// Changes to a weight-only scheme. What is not set stays as it is.
+/// Changes to a scheme. What is not set stays as it is.
 struct Variant {
-  /// The output, and scales that had the activations' type, follow it.
+  /// If it has 16 bits, the output and scales that had its type follow it.
   std::optional<ElementType> activations = std::nullopt;
-  /// Float zeros and offsets follow it.
+  /// Of the weight's float scale. Float zeros and offsets follow it.
   std::optional<ElementType> scaleType = std::nullopt;
   /// The weights that share a scale, and a zero or an offset.
   std::optional<Blocking> blocking = std::nullopt;
+  /// Any but `None` replaces a scheme's own offset, and the sums that it needs.
   ZeroPoint zeroPoint = ZeroPoint::None;
   bool actOrder = false;
   bool transposed = false;
+  std::optional<ElementType> weights = std::nullopt;
+  /// The activations that share a scale, and a zero.
+  std::optional<Blocking> activationBlocking = std::nullopt;
+  /// Integer activations are less an `I32` zero.
+  bool activationZero = false;
 };
 
 struct Scheme {

@@ -50,6 +50,12 @@ BitLayout getMarlinCodes(int64_t n);
 /// Its scales, [1, N].
 BitLayout getMarlinScales(int bits);
 
+/// QServe's `qweight`, I8 [N, K / 2]. N and K are multiples of 32.
+BitLayout getQServeCodes(int64_t k);
+
+/// Its `scale_i8` and `zero_i8`, I8 [groups, N]. The first is unsigned.
+BitLayout getQServeGroups(int64_t n);
+
 /// Any [K, N] or [groups, N] matrix of whole bytes.
 BitLayout getChannelsLast(int bits, int64_t n);
 

@@ -2,7 +2,8 @@
 //
 // Multiplies the exactly dequantised operands. It knows nothing of tiles,
 // schedules or packing, so it cannot share a mistake with the compiler or the
-// repacker.
+// repacker. Where the caller gives the sums of A's rows, B's offset multiplies
+// those, and not the sums of the dequantised rows.
 //
 //===----------------------------------------------------------------------===//
 
@@ -26,6 +27,9 @@ struct Reference {
     /// The sum of the squares of its terms, whose root is the size to expect of
     /// `value` when their signs are random.
     double energy = 0;
+    /// The size of the offset times A's given sum. It cancels most of the
+    /// codes' product, but only after both were rounded.
+    double cancelled = 0;
   };
 
   /// About two seconds of one core.

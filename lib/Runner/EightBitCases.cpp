@@ -1,4 +1,4 @@
-//===- Fp8Cases.cpp - Cases with FP8 activations --------------------------===//
+//===- EightBitCases.cpp - Cases with 8-bit activations and weights -------===//
 
 #include "CaseReader.h"
 
@@ -14,15 +14,17 @@ using namespace llvm;
 using namespace qgemm;
 using Shape = CaseReader::Shape;
 
-static Error describeProduct(CaseReader &reader, StringRef scheme) {
-  for (Operand codes : {Operand::A, Operand::B}) {
-    if (Error error = reader.require(codes, {getName(codes)}))
-      return error;
-    if (Error error = reader.getType(codes, ElementType::E4M3).takeError())
-      return error;
-    if (Error error = reader.expectRank(codes, 2))
-      return error;
-  }
+static constexpr std::array fp8Types{ElementType::E4M3, ElementType::E5M2};
+
+static Error describeProduct(CaseReader &reader, StringRef scheme,
+                             ArrayRef<ElementType> types) {
+  Variant variant;
+  if (Error error =
+          reader.take(Operand::A, {"a"}, types).moveInto(variant.activations))
+    return error;
+  if (Error error =
+          reader.take(Operand::B, {"b"}, types).moveInto(variant.weights))
+    return error;
   const Shape &a = reader.getShape(Operand::A);
   const Shape &b = reader.getShape(Operand::B);
   if (a[1] != b[1])
@@ -31,7 +33,7 @@ static Error describeProduct(CaseReader &reader, StringRef scheme) {
   if (Error error = toError(checkSizes(a[0], b[0], b[1])))
     return error;
   reader.m = a[0];
-  reader.problem = findScheme(scheme)->getProblem(b[0], b[1]);
+  reader.problem = findScheme(scheme)->getProblem(b[0], b[1], variant);
   return reader.describeOutput();
 }
 
@@ -92,7 +94,7 @@ static Error describeBlockScale(CaseReader &reader, Operand operand,
 }
 
 Error qgemm::describeBlockGemm(CaseReader &reader) {
-  if (Error error = describeProduct(reader, "fp8-block"))
+  if (Error error = describeProduct(reader, "fp8-block", fp8Types))
     return error;
   Problem &problem = reader.problem;
   if (Error error = describeBlockScale(reader, Operand::AScale,
@@ -102,27 +104,49 @@ Error qgemm::describeBlockGemm(CaseReader &reader) {
                             problem.n);
 }
 
-static Error describeRowScale(CaseReader &reader, Operand operand, Scale &scale,
-                              int64_t rows) {
-  if (Error error = reader.require(operand, {getName(operand)}))
-    return error;
-  if (Error error =
-          reader.getType(operand, CaseReader::floatTypes).moveInto(scale.type))
-    return error;
-  if (Error error =
-          reader.expectShape(operand, {{rows}, {rows, 1}, {1}, {1, 1}, {}}))
-    return error;
-  const Shape &shape = reader.getShape(operand);
-  scale.blocking = shape.empty() || shape[0] != rows ? perTensor : perRow;
-  return Error::success();
-}
-
 Error qgemm::describeRowGemm(CaseReader &reader) {
-  if (Error error = describeProduct(reader, "fp8"))
+  if (Error error = describeProduct(reader, "fp8", fp8Types))
     return error;
   Problem &problem = reader.problem;
   if (Error error =
-          describeRowScale(reader, Operand::AScale, *problem.a.scale, reader.m))
+          reader.takeRowValues(Operand::AScale, "a_scale", problem.a.scale))
     return error;
-  return describeRowScale(reader, Operand::BScale, *problem.b.scale, problem.n);
+  return reader.takeRowValues(Operand::BScale, "b_scale", problem.b.scale);
+}
+
+/// An I32 zero can be so far from the codes that even a short sum would wrap.
+static Error checkZeros(const Matrix &zeros, int64_t k) {
+  for (int64_t row = 0; row < zeros.getLayout().rows; ++row) {
+    double zero = zeros.get(row, 0);
+    double farthest = std::max(INT8_MAX - zero, zero - INT8_MIN);
+    if (farthest * -INT8_MIN * static_cast<double>(k) > INT32_MAX)
+      return makeInputError("tensor 'zero_a' is {0} in row {1}, with which a "
+                            "sum of K = {2} terms could leave int32",
+                            std::llround(zero), row, k);
+  }
+  return Error::success();
+}
+
+Error qgemm::describeInt8Gemm(CaseReader &reader) {
+  if (Error error = describeProduct(reader, "w8a8", ElementType::S8))
+    return error;
+  Problem &problem = reader.problem;
+  if (Error error =
+          reader.takeRowValues(Operand::AScale, "scale_a", problem.a.scale))
+    return error;
+  if (Error error =
+          reader.takeRowValues(Operand::BScale, "scale_b", problem.b.scale))
+    return error;
+  if (!reader.find(Operand::AZero, "zero_a"))
+    return Error::success();
+  if (Error error =
+          reader.takeRowValues(Operand::AZero, "zero_a", problem.a.zero,
+                               {ElementType::S8, ElementType::I32}))
+    return error;
+  CaseReader::Origin &origin = reader.getOrigin(Operand::AZero);
+  origin.convert = [&origin, k = problem.k](const Matrix &zeros) {
+    CaseReader::copyRows(*origin.tensor, zeros);
+    return checkZeros(zeros, k);
+  };
+  return Error::success();
 }
