@@ -1,2 +1,3 @@
 target_sources(QGemmDeviceTests PRIVATE
-  AccumulationTest.cpp CalibrationTest.cpp MutationTest.cpp PropertyTest.cpp Trial.cpp)
+  AccumulationTest.cpp CalibrationTest.cpp MutationTest.cpp PropertyTest.cpp
+  RandomProblem.cpp Trial.cpp)

@@ -29,7 +29,7 @@ struct Distribution {
 
 } // namespace
 
-static constexpr std::array distributions{
+static constexpr std::array e4m3Distributions{
     Distribution{"finite", 0xFE},
     Distribution{"positive", 0x7B},
     Distribution{"subnormal", 0x87},
@@ -37,6 +37,19 @@ static constexpr std::array distributions{
     Distribution{"largest", 0x06, 0x78},
     Distribution{"mostly zero, a few NaN", 0x80, 0, 8},
     Distribution{"small with outliers", 0x9F, 0, 16}};
+
+static constexpr std::array e5m2Distributions{
+    Distribution{"finite", 0xFB},
+    Distribution{"positive", 0x77},
+    Distribution{"subnormal", 0x83},
+    Distribution{"near one, and so summed exactly", 0x87, 0x38},
+    Distribution{"largest", 0x03, 0x78},
+    Distribution{"mostly zero, a few infinite or NaN", 0x80, 0, 8},
+    Distribution{"small with outliers", 0x8F, 0, 64}};
+
+static llvm::ArrayRef<Distribution> getDistributions(ElementType type) {
+  return type == ElementType::E4M3 ? e4m3Distributions : e5m2Distributions;
+}
 
 static void fill(const Matrix &codes, Distribution distribution,
                  uint64_t seed) {
@@ -48,30 +61,40 @@ static void fill(const Matrix &codes, Distribution distribution,
   }
 }
 
-TEST(Calibration, Fp8SumsMatchBitForBit) {
-  SKIP_WITHOUT_GPU("to compare the simulator with");
-  // Unscaled, unpromoted and unrounded: the tensor cores' own sums.
+/// Unscaled, unpromoted and unrounded: the tensor cores' own sums.
+static void compareFp8Sums(ElementType aCodes, ElementType bCodes) {
   for (int64_t k : {32, 64, 512}) {
     Trial trial{.problem = {},
                 .m = 128,
                 .options = {.schedule = "promote = 0, split_k = 1"}};
     trial.problem.n = 128;
     trial.problem.k = k;
+    trial.problem.a.codes = aCodes;
+    trial.problem.b.codes = bCodes;
     trial.problem.output = ElementType::F32;
     trial.problem.fastAccumulation = true;
     ASSERT_VALUE(kernel, trial.compile());
     ASSERT_VALUE(operands, Operands::create(trial.problem, trial.m));
     uint64_t seed = 0;
-    for (Distribution a : distributions) {
-      for (Distribution b : distributions) {
-        SCOPED_TRACE(
-            llvm::formatv("K = {0}, {1} x {2}", k, a.name, b.name).str());
+    for (Distribution a : getDistributions(aCodes)) {
+      for (Distribution b : getDistributions(bCodes)) {
+        SCOPED_TRACE(llvm::formatv("K = {0}, {1} ({2}) x {3} ({4})", k,
+                                   getName(aCodes), a.name, getName(bCodes),
+                                   b.name)
+                         .str());
         fill(operands[Operand::A], a, ++seed);
         fill(operands[Operand::B], b, ++seed);
         compare(kernel, operands);
       }
     }
   }
+}
+
+TEST(Calibration, Fp8SumsMatchBitForBit) {
+  SKIP_WITHOUT_GPU("to compare the simulator with");
+  for (ElementType a : {ElementType::E4M3, ElementType::E5M2})
+    for (ElementType b : {ElementType::E4M3, ElementType::E5M2})
+      compareFp8Sums(a, b);
 }
 
 TEST(Calibration, FragmentsThatShareRegistersAndAScaleStayApart) {

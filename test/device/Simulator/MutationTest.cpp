@@ -42,6 +42,12 @@ static std::vector<GoodKernel> listGoodKernels() {
   const std::string registerWait = "qthread.wgmma.wait";
   // The second in a row, with no register touched since the first.
   const std::string secondFence = "qthread.wgmma.fence";
+  // Around the reuse of the epilogue's slot by a warp that loads weights too,
+  // and so has waited for a later step to be fenced and released.
+  const std::string epilogueFence = "qthread.fence";
+  const std::string epilogueWait = "qthread.mbarrier.wait";
+  // In a warp that has copied 16-bit scales with plain loads and stores.
+  const std::string emptyWait = "qthread.cp_async.wait";
 
   auto block = [](int64_t n, int64_t k) {
     return findScheme("fp8-block")->getProblem(n, k);
@@ -50,6 +56,10 @@ static std::vector<GoodKernel> listGoodKernels() {
   rowMajor.a.scale->blocking.columnMajor = false;
   Problem biased = findScheme("fp8")->getProblem(32, 384);
   biased.bias = ElementType::F32;
+  Problem asymmetric = findScheme("w8a8")->getProblem(32, 384);
+  asymmetric.a.zero = Scale{ElementType::I32, perRow};
+  const std::string narrow =
+      "tile = [16, 64, 128], multicast = none, store_buffers = 0, ";
   const std::string plain = "tile = [64, 32, 128], swap = false, split_k = 1, "
                             "multicast = none, store_buffers = 0";
   return {
@@ -80,8 +90,33 @@ static std::vector<GoodKernel> listGoodKernels() {
       {"DecodedWeights",
        findScheme("w4a16")->getProblem(64, 384),
        32,
-       "tile = [16, 64, 128], split_k = 1, multicast = none, store_buffers = 0",
+       narrow + "split_k = 1",
        {consumerWait, registerWait}},
+      {"ActivationZeros",
+       asymmetric,
+       320,
+       plain,
+       {consumerWait, codesRelease, codesRelease, epilogueWait}},
+      {"SplitIntegerSums",
+       findScheme("w4a8-channel")->getProblem(128, 768),
+       16,
+       narrow + "split_k = 2, teams = 1",
+       {consumerWait, registerWait, emptyWait, emptyWait,
+        // With one tile, nothing waits for the last slot of codes, or for the
+        // epilogue's, which both of its loading warps find empty.
+        codesRelease, "qthread.mbarrier.arrive", epilogueFence, "qthread.sync",
+        "qthread.mbarrier.arrive", epilogueWait, epilogueWait}},
+      {"IntegerScales",
+       findScheme("w4a8-group")->getProblem(64, 384),
+       48,
+       narrow + "split_k = 1",
+       {consumerWait, registerWait, epilogueFence, epilogueWait, emptyWait,
+        emptyWait}},
+      {"WeightsDecodedToFp8",
+       findScheme("w4a8-fp8")->getProblem(64, 384),
+       48,
+       narrow + "split_k = 1",
+       {consumerWait}},
       {"RowMajorScales", rowMajor, 128, plain, {consumerWait}},
       {"EpilogueScales", biased, 320, plain, {consumerWait, codesRelease}}};
 }
