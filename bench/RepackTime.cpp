@@ -24,8 +24,9 @@ static constexpr int64_t k = 4096;
 static constexpr int64_t groups = k / 128;
 
 static void timePacking(StringRef name, const Variant &variant,
-                        const StoredWeight &weight) {
-  Problem problem = findScheme("w4a16")->getProblem(n, k, variant);
+                        const StoredWeight &weight,
+                        StringRef scheme = "w4a16") {
+  Problem problem = findScheme(scheme)->getProblem(n, k, variant);
   std::array<Milliseconds, 5> times{};
   for (Milliseconds &time : times) {
     Clock::time_point start = Clock::now();
@@ -70,4 +71,14 @@ int main() {
                         BitLayout::getRowMajor(16, 16 * groups), {}));
   timePacking("HQQ", {.zeroPoint = ZeroPoint::Float},
               getWeight(getHqqCodes(n), byGroup, byGroup));
+
+  // These are checked: 15 * 8 + 7 is the most that fits.
+  std::vector<uint8_t> scales(n * groups, 8);
+  std::vector<uint8_t> offsets(n * groups, 7);
+  timePacking("QServe", {},
+              {{Operand::B, {bytes, getQServeCodes(k)}},
+               {Operand::BScale, {scales, getQServeGroups(n)}},
+               {Operand::BOffset, {offsets, getQServeGroups(n)}},
+               {Operand::BOuterScale, {bytes, byGroup}}},
+              "w4a8-group");
 }

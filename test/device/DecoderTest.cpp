@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "WeightOnly.h"
+#include "Flavors.h"
 
 #include "qgemm/Reference/Scalars.h"
 

@@ -1,7 +1,7 @@
 //===- ScheduleTest.cpp - The schedules that the cost model offers --------===//
 
+#include "Flavors.h"
 #include "KernelQueue.h"
-#include "WeightOnly.h"
 
 #include "qgemm/Runner/Assembler.h"
 #include "qgemm/Target/Compiler.h"
@@ -80,6 +80,12 @@ TEST_P(Picks, ForInt4WeightsAreCorrectForEveryMTo256) {
                            isOnGpu() ? 1 : 51);
 }
 
+TEST_P(Picks, ForEightBitActivationsAreCorrectForEveryMTo256) {
+  for (StringRef scheme : {"w8a8", "w4a8-channel", "w4a8-group", "w4a8-fp8"})
+    expectPicksToBeCorrect(getProblem(scheme, 256, GetParam()),
+                           isOnGpu() ? 1 : 85);
+}
+
 INSTANTIATE_TEST_SUITE_P(Schedules, Picks, testing::Values(512, 640, 1024),
                          testing::PrintToStringParamName());
 
@@ -100,7 +106,7 @@ TEST(Schedules, ASampleOfTheWholeRankingIsCorrect) {
     expectASampleToBeCorrect(getProblem(scheme, 1096, 2064), 16);
 }
 
-TEST_P(WeightOnly, ASampleOfTheWholeRankingIsCorrect) {
+TEST_P(EachFlavor, ASampleOfTheWholeRankingIsCorrect) {
   SKIP_WITHOUT_GPU("the simulator has a property test of its own");
   expectASampleToBeCorrect(getProblem(1096, 2064), 3);
 }
@@ -128,7 +134,9 @@ TEST_P(ChosenKernels, NeitherSpillNorSerialise) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Schedules, ChosenKernels,
-                         testing::Values("fp8-block", "fp8", "w4a16", "w4a16-t",
+                         testing::Values("fp8-block", "fp8", "w8a8",
+                                         "w4a8-channel", "w4a8-group",
+                                         "w4a8-fp8", "w4a16", "w4a16-t",
                                          "w8a16", "w8a16-fp8", "nvfp4-a16",
                                          "mxfp4-a16", "bf16"),
                          [](const auto &info) {

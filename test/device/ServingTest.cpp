@@ -1,6 +1,6 @@
 //===- ServingTest.cpp - Kernels among other launches ---------------------===//
 
-#include "WeightOnly.h"
+#include "Flavors.h"
 
 #include "qgemm/Reference/Scalars.h"
 #include "qgemm/Runner/GpuDevice.h"
@@ -40,7 +40,7 @@ TEST(Serving, ResultsRepeatBitForBit) {
   expectToRepeat(getProblem("fp8-block", 512, 8192));
 }
 
-TEST_P(WeightOnly, ResultsRepeatBitForBit) {
+TEST_P(EachFlavor, ResultsRepeatBitForBit) {
   int64_t outputs = isOnGpu() ? 512 : 64;
   int64_t terms = isOnGpu() ? 8192 : 1024;
   expectToRepeat(GetParam().variant.transposed ? getProblem(terms, outputs)
@@ -161,7 +161,7 @@ static void expectToWait(DeviceKernel &kernel, const Operands &operands) {
 
   std::vector<uint8_t> contents;
   std::vector<std::pair<Operand, size_t>> offsets;
-  for (Operand operand : problem.getOperands()) {
+  for (Operand operand : getPassedOperands(problem)) {
     if (isWeight(operand) && problem.constantWeights)
       continue;
     offsets.emplace_back(operand, contents.size());
@@ -207,7 +207,7 @@ TEST(DependentLaunch, WaitsForWhatThePreviousKernelWrites) {
   }
 }
 
-TEST_P(WeightOnly, WaitsForWhatThePreviousKernelWrites) {
+TEST_P(EachFlavor, WaitsForWhatThePreviousKernelWrites) {
   SKIP_WITHOUT_GPU("the simulator checks every launch for early reads");
   Problem problem = getProblem(512, 1024);
   problem.bias = problem.output;
@@ -222,7 +222,8 @@ TEST(Serving, TheBackwardProductTakesTheForwardsPackedWeight) {
   constexpr int64_t rows = 72;
   constexpr int64_t columns = 200;
   for (Flavor flavor : getFlavors()) {
-    if (flavor.variant.transposed)
+    if (flavor.variant.transposed ||
+        getBitWidth(findScheme(flavor.scheme)->a.codes) == 8)
       continue;
     SCOPED_TRACE(flavor.name);
     Operands forward =

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "WeightOnly.h"
+#include "Flavors.h"
 
 #include <cmath>
 
@@ -19,13 +19,13 @@ TEST(Ragged, ShortLastGroups) {
   EXPECT_TRUE(isCorrect(getProblem("fp8-block", 128, 10944), 8));
 }
 
-TEST_P(RaggedWeightOnly, ShortLastGroups) {
+TEST_P(RaggedFlavor, ShortLastGroups) {
   EXPECT_TRUE(isCorrect(getProblem(128, 192), 16));
   EXPECT_TRUE(isCorrect(getProblem(576, 200), 20));
   EXPECT_TRUE(isCorrect(getProblem(isOnGpu() ? 2048 : 16, 10944), 3));
 }
 
-TEST_P(RaggedWeightOnly, OddSizes) {
+TEST_P(RaggedFlavor, OddSizes) {
   for (auto [rows, columns, m] : {std::tuple{71, 204, 7},
                                   {71, 203, 150},
                                   {8, 16, 7},
@@ -45,6 +45,15 @@ TEST(Ragged, EveryGroupSize) {
                                              .zeroPoint = ZeroPoint::Integer,
                                              .transposed = transposed}),
             m));
+}
+
+TEST(Ragged, EveryGroupSizeUnderEightBitActivations) {
+  for (int64_t size : {32, 64, 96, 256})
+    for (StringRef scheme : {"w8a8", "w4a8-group", "w4a8-fp8"})
+      for (int64_t m : {4, 70})
+        EXPECT_TRUE(isCorrect(findScheme(scheme)->getProblem(
+                                  80, 600, {.blocking = perGroup(size)}),
+                              m));
 }
 
 TEST(Ragged, OddSizes) {
@@ -71,7 +80,7 @@ TEST(Ragged, TailOfM) {
   }
 }
 
-TEST_P(RaggedWeightOnly, TailOfM) {
+TEST_P(RaggedFlavor, TailOfM) {
   Operands layer = take(makeRandomOperands(getProblem(128, 256), 1));
   for (int64_t expectedM : {1, 4096}) {
     auto kernel = take(loadKernel(layer.problem, expectedM));
@@ -83,7 +92,7 @@ TEST_P(RaggedWeightOnly, TailOfM) {
   }
 }
 
-TEST_P(RaggedWeightOnly, OutputTypesAndBias) {
+TEST_P(RaggedFlavor, OutputTypesAndBias) {
   Problem problem = getProblem(136, 272);
   problem.bias = problem.output;
   EXPECT_TRUE(isCorrect(problem, 67));
@@ -112,6 +121,20 @@ TEST(Ragged, TensorTokenAndChannelScales) {
         problem.fastAccumulation = fast;
         EXPECT_TRUE(isCorrect(problem, fast ? 133 : 5));
       }
+    }
+  }
+}
+
+TEST(Ragged, TensorTokenAndChannelFactorsOfIntegers) {
+  Problem problem = getProblem("w8a8", 136, 400, ElementType::F32);
+  for (Blocking a : {perTensor, perRow}) {
+    for (Blocking b : {perTensor, perRow}) {
+      problem.a.scale->blocking = a;
+      problem.b.scale->blocking = b;
+      problem.a.zero.reset();
+      EXPECT_TRUE(isCorrect(problem, 5));
+      problem.a.zero = Scale{a == b ? ElementType::S8 : ElementType::I32, a};
+      EXPECT_TRUE(isCorrect(problem, a == b ? 5 : 133));
     }
   }
 }
@@ -156,6 +179,9 @@ static Operands cutShard(const Operands &whole, int64_t firstN, int64_t n,
     }
     copyWindow(whole[operand], row, column, shard[operand]);
   }
+  // The given sums are of whole rows, so only one shard may count them.
+  if (problem.a.sums && firstK != 0)
+    shard[Operand::ASums].fill(0);
   return shard;
 }
 
@@ -187,7 +213,7 @@ TEST(Ragged, ShardsThatCutBlocksAddUpToTheWhole) {
   }
 }
 
-TEST_P(RaggedWeightOnly, ShardsThatCutGroupsAddUpToTheWhole) {
+TEST_P(RaggedFlavor, ShardsThatCutGroupsAddUpToTheWhole) {
   // The second size puts a cut inside a packed square, on both axes.
   for (auto [rows, columns, across, down] :
        {std::tuple{64, 896, 4, 1}, {200, 408, 2, 2}}) {
@@ -212,7 +238,9 @@ TEST(Shapes, NoRowsIsNothingToDo) {
 
 TEST(Shapes, OutputOffsetsPassTwoToThe31) {
   SKIP_WITHOUT_GPU("it takes 3e11 multiply-adds");
-  EXPECT_TRUE(isCorrect(getProblem("fp8-block", 65536, 128), 32769));
+  for (StringRef scheme :
+       {"fp8-block", "w8a8", "w4a8-channel", "w4a8-group", "w4a8-fp8"})
+    EXPECT_TRUE(isCorrect(getProblem(scheme, 65536, 128), 32769));
 }
 
 TEST(Shapes, BlocksTakeManyTiles) {
@@ -231,7 +259,7 @@ TEST(Shapes, OffsetsOfWeightOnlyProductsPassTwoToThe31) {
       32769));
 }
 
-TEST_P(WeightOnly, BlocksTakeManyTiles) {
+TEST_P(EachFlavor, BlocksTakeManyTiles) {
   SKIP_WITHOUT_GPU("it takes 1e10 multiply-adds");
   EXPECT_TRUE(isCorrect(getProblem(3000, 2576), 2051));
   EXPECT_TRUE(isCorrect(getProblem(20001, 1001), 19));

@@ -1,6 +1,6 @@
 //===- StrideTest.cpp - Operands that are slices of wider buffers ---------===//
 
-#include "WeightOnly.h"
+#include "Flavors.h"
 
 #include "qgemm/Reference/Scalars.h"
 
@@ -93,12 +93,12 @@ TEST(Ragged, AMovedSliceIsRefusedUnlessCompiledFor) {
                                             operands, Operand::A, 576, 1)));
 }
 
-TEST_P(RaggedWeightOnly, ASliceGivesTheBitsOfItsPackedCopy) {
+TEST_P(RaggedFlavor, ASliceGivesTheBitsOfItsPackedCopy) {
   Operands operands = take(makeRandomOperands(getProblem(136, 256), 5));
   auto kernel = take(loadKernel(operands.problem, operands.m));
   Matrix packed = take(run(*kernel, operands));
   EXPECT_TRUE(isCorrect(operands, packed));
-  for (Operand operand : operands.problem.getOperands()) {
+  for (Operand operand : getPassedOperands(operands.problem)) {
     PackedLayout layout(operands.problem.getPacked(), operand, operands.m);
     EXPECT_TRUE(
         haveSameBits(packed, take(runSliced(*kernel, operands, operand,
@@ -107,7 +107,7 @@ TEST_P(RaggedWeightOnly, ASliceGivesTheBitsOfItsPackedCopy) {
   }
 }
 
-TEST_P(RaggedWeightOnly, AMovedSliceIsRefusedUnlessCompiledFor) {
+TEST_P(RaggedFlavor, AMovedSliceIsRefusedUnlessCompiledFor) {
   Problem problem = getProblem(128, 256);
   Operands operands = take(makeRandomOperands(problem, 20));
   EXPECT_ERROR(
@@ -150,7 +150,7 @@ TEST(Ragged, NothingIsWrittenBetweenRows) {
 static void expectHugeStridesToWork(const Problem &problem) {
   Operands operands = take(makeRandomOperands(problem, 40));
   auto kernel = take(loadKernel(problem, operands.m));
-  for (Operand operand : problem.getOperands()) {
+  for (Operand operand : getPassedOperands(problem)) {
     int64_t rows = problem.getPacked().getStorage(operand, operands.m).rows;
     if (rows == 1)
       continue;
@@ -165,7 +165,10 @@ TEST(Strides, OffsetsPassTwoToThe32InEveryOperand) {
   SKIP_WITHOUT_GPU("it takes buffers of 8 GiB");
   // The first is copied by TMA, and the second by plain loads and stores.
   for (auto [n, k] : {std::pair{136, 256}, {135, 255}}) {
-    expectHugeStridesToWork(getProblem("fp8-block", n, k));
+    for (StringRef scheme : {"fp8-block", "w4a8-channel", "w4a8-group"})
+      expectHugeStridesToWork(getProblem(scheme, n, k));
+    expectHugeStridesToWork(
+        findScheme("w8a8")->getProblem(n, k, {.activationZero = true}));
     for (bool transposed : {false, true})
       expectHugeStridesToWork(
           findScheme("w4a16")->getProblem(n, k,

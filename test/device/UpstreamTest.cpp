@@ -122,6 +122,10 @@ TEST_F(Golden, CasesGiveTheirExpectedOutput) {
            {"fp8_weight_only", {"w", "w_packed", "scale"}},
            {"hqq_int4", {}},
            {"hqq_int4_transposed", {}},
+           {"int8_scaled_mm", {}},
+           {"int8_scaled_mm_bias", {}},
+           {"qserve_w4a8_per_chn", {}},
+           {"qserve_w4a8_per_group", {}},
            {"tinygemm_int4", {}}}) {
     SCOPED_TRACE(name.str() + " without [" + join(removed, ", ") + "]");
     Safetensors file = open("ops/" + name);

@@ -1,6 +1,6 @@
 //===- ValueTest.cpp - Values that break other libraries ------------------===//
 
-#include "WeightOnly.h"
+#include "Flavors.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -31,6 +31,35 @@ TEST(Values, ScalesMayBeNegative) {
   Matrix output = take(run(operands));
   EXPECT_EQ(output.get(0, 7), 96);
   EXPECT_EQ(output.get(1, 7), 288);
+}
+
+TEST(Values, ScalesOfIntegersMayBeNegative) {
+  for (StringRef scheme : {"w8a8", "w4a8-fp8"}) {
+    Operands operands = makeOnes(
+        findScheme(scheme)->getProblem(8, 256, {.blocking = perGroup(128)}), 2);
+    operands[Operand::B].fill(3);
+    operands[Operand::BScale].set(7, 0, 0.5);
+    operands[Operand::BScale].set(7, 1, -0.25);
+    operands[Operand::AScale].set(1, 0, -1);
+    Matrix output = take(run(operands));
+    EXPECT_EQ(output.get(0, 7), 96) << scheme.str();
+    EXPECT_EQ(output.get(1, 7), -96) << scheme.str();
+  }
+  // A weight is (3 * 1 + 1) * -0.25.
+  Operands groups = makeOnes(getProblem("w4a8-group", 8, 256), 1);
+  groups[Operand::B].fill(3);
+  groups[Operand::BOuterScale].fill(-0.25);
+  EXPECT_EQ(take(run(groups)).get(0, 7), -256);
+}
+
+TEST(Values, AnOffsetMultipliesTheGivenSums) {
+  Operands operands = makeOnes(getProblem("w4a8-channel", 8, 256, f32), 2);
+  operands[Operand::B].fill(3);
+  operands[Operand::BScale].fill(-0.5);
+  operands[Operand::AScale].fill(2);
+  operands[Operand::BOffset].set(7, 0, 5);
+  operands[Operand::ASums].set(1, 0, -9);
+  EXPECT_EQ(take(run(operands)).get(1, 7), 256 * 3 * -0.5 * 2 + 5 * -9);
 }
 
 TEST(Values, ScalesOfDecodedWeightsMayBeNegative) {
@@ -81,19 +110,31 @@ TEST(Values, ARowOfZerosGivesExactlyZero) {
   EXPECT_THAT(row, testing::Each(0));
 }
 
-TEST(Values, EveryCodeIsReadExactly) {
-  std::vector<float> codes = listValues(ElementType::E4M3);
-  auto count = std::ssize(codes);
-  Operands operands = makeOnes(getProblem("fp8-block", count, 16, f32), count);
-  for (Operand operand : {Operand::A, Operand::B}) {
+static void expectEveryPairOfCodes(ElementType aType, ElementType bType) {
+  std::vector<float> as = listValues(aType);
+  std::vector<float> bs = listValues(bType);
+  Problem problem = getProblem("fp8-block", std::ssize(bs), 16, f32);
+  problem.a.codes = aType;
+  problem.b.codes = bType;
+  Operands operands = makeOnes(problem, std::ssize(as));
+  for (auto [operand, codes] : {std::pair{Operand::A, as}, {Operand::B, bs}}) {
     operands[operand].fill(0);
     for (auto [row, code] : enumerate(codes))
       operands[operand].set(row, 5, code);
   }
   Matrix output = take(run(operands));
-  for (auto [row, a] : enumerate(codes))
-    for (auto [column, b] : enumerate(codes))
-      ASSERT_EQ(output.get(row, column), a * b) << a << " * " << b;
+  for (auto [row, a] : enumerate(as))
+    for (auto [column, b] : enumerate(bs))
+      ASSERT_EQ(output.get(row, column), a * b)
+          << getName(aType) << ' ' << a << " * " << getName(bType) << ' ' << b;
+}
+
+TEST(Values, EveryCodeIsReadExactly) {
+  using enum ElementType;
+  for (ElementType a : {E4M3, E5M2})
+    for (ElementType b : {E4M3, E5M2})
+      expectEveryPairOfCodes(a, b);
+  expectEveryPairOfCodes(S8, S8);
 }
 
 namespace {
@@ -114,8 +155,14 @@ static Operands makeSingleProducts(const Problem &problem, int64_t m) {
   return operands;
 }
 
+/// 4-bit codes become multiples of 2^-9 in FP8, and their scaled sum must fit
+/// FP32 at that size. Only the least F32 scales lose bits to this.
+static float getSingleProduct(const Problem &problem, float scale) {
+  return problem.hasNarrowWeights() ? scale * 0x1p-9F * 0x1p9F : scale;
+}
+
 TEST_P(EveryScale, OfATokenArrivesExactly) {
-  for (StringRef scheme : {"fp8-block", "fp8"}) {
+  for (StringRef scheme : {"fp8-block", "fp8", "w8a8", "w4a8-fp8"}) {
     Problem problem = getProblem(scheme, 8, 256, f32);
     problem.a.scale->type = GetParam();
     Operands operands = makeSingleProducts(problem, count);
@@ -125,19 +172,25 @@ TEST_P(EveryScale, OfATokenArrivesExactly) {
                                     scale);
     Matrix output = take(run(operands));
     for (auto [row, scale] : enumerate(scales))
-      ASSERT_EQ(output.get(row, 7), scale) << scheme.str();
+      ASSERT_THAT(output.get(row, 7),
+                  testing::AnyOf(scale, getSingleProduct(problem, scale)))
+          << scheme.str();
   }
 }
 
 TEST_P(EveryScale, OfAChannelArrivesExactly) {
-  Problem problem = getProblem("fp8", count, 16, f32);
-  problem.b.scale->type = GetParam();
-  Operands operands = makeSingleProducts(problem, 1);
-  for (auto [row, scale] : enumerate(scales))
-    operands[Operand::BScale].set(row, 0, scale);
-  Matrix output = take(run(operands));
-  for (auto [column, scale] : enumerate(scales))
-    ASSERT_EQ(output.get(0, column), scale);
+  for (StringRef scheme : {"fp8", "w8a8", "w4a8-fp8"}) {
+    Problem problem = getProblem(scheme, count, 16, f32);
+    problem.b.scale->type = GetParam();
+    Operands operands = makeSingleProducts(problem, 1);
+    for (auto [row, scale] : enumerate(scales))
+      operands[Operand::BScale].set(row, 0, scale);
+    Matrix output = take(run(operands));
+    for (auto [column, scale] : enumerate(scales))
+      ASSERT_THAT(output.get(0, column),
+                  testing::AnyOf(scale, getSingleProduct(problem, scale)))
+          << scheme.str();
+  }
 }
 
 TEST_P(EveryScale, OfAWeightBlockArrivesExactly) {
@@ -180,7 +233,7 @@ static double measureError(StringRef scheme, int64_t k, bool fast,
 }
 
 TEST(Accumulation, ErrorStaysSmallInALongSum) {
-  for (StringRef scheme : {"fp8-block", "fp8"})
+  for (StringRef scheme : {"fp8-block", "fp8", "w4a8-fp8"})
     for (const char *schedule : {"", "split_k = 1"})
       EXPECT_LE(measureError(scheme, 16384, /*fast=*/false, schedule), 2e-4);
 }

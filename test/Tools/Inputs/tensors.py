@@ -16,7 +16,24 @@ def write(path: Path, scale: float) -> None:
         "b": ("F8_E4M3", [3, 128], E4M3_ONE * 384),
         "b_scale": ("F32", [1, 1], struct.pack("<f", scale)),
     }
-    header: dict[str, object] = {"__metadata__": {"op": "fp8_block_gemm", "out_dtype": "f32"}}
+    save(path, "fp8_block_gemm", tensors)
+
+
+def write_overflow(path: Path) -> None:
+    """A QServe case in which channel 8, whose scale is stored second, leaves int8."""
+    tensors = {
+        "a": ("I8", [1, 32], bytes(32)),
+        "a_scale": ("F16", [1], bytes(2)),
+        "qweight": ("I8", [32, 16], b"\xff" * 512),
+        "w_scale": ("F16", [32], bytes(64)),
+        "scale_i8": ("I8", [1, 32], bytes([1, 16] + [1] * 30)),
+        "zero_i8": ("I8", [1, 32], struct.pack("b", -100) * 32),
+    }
+    save(path, "qserve_w4a8_per_group", tensors)
+
+
+def save(path: Path, op: str, tensors: dict[str, tuple[str, list[int], bytes]]) -> None:
+    header: dict[str, object] = {"__metadata__": {"op": op, "out_dtype": "f32"}}
     data = b""
     for name, (dtype, shape, contents) in tensors.items():
         offsets = [len(data), len(data) + len(contents)]
@@ -38,5 +55,7 @@ def show(path: Path) -> None:
 if __name__ == "__main__":
     if sys.argv[1] == "write":
         write(Path(sys.argv[2]), float(sys.argv[3]))
+    elif sys.argv[1] == "write-overflow":
+        write_overflow(Path(sys.argv[2]))
     else:
         show(Path(sys.argv[2]))

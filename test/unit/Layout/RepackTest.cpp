@@ -26,7 +26,7 @@ static std::vector<uint8_t> toBytes(const std::vector<int32_t> &words) {
 static WeightBuffers makeZeros(const Problem &problem) {
   WeightBuffers buffers;
   for (Operand operand : problem.getOperands())
-    if (operand != Operand::A && operand != Operand::Out) {
+    if (isWeight(operand)) {
       Storage storage = problem.getStorage(operand, 1);
       buffers[operand].resize(storage.rows * storage.columns *
                               getByteWidth(storage.type));
@@ -89,6 +89,94 @@ TEST(Repack, TheNamedLayoutKeepsItsPlaces) {
   }
 }
 
+TEST(Repack, TheLayoutForBytesKeepsItsPlaces) {
+  for (auto [row, column, byte, value] : {std::array{0, 1, 1, 0x05},
+                                          {1, 0, 16, 0x05},
+                                          {8, 0, 0, 0x50},
+                                          {0, 16, 128, 0x05},
+                                          {15, 63, 511, 0x50},
+                                          {16, 0, 512, 0x05}}) {
+    Problem problem = getProblem("w4a8-group", 17, 64);
+    WeightBuffers plain = makeZeros(problem);
+    plain[Operand::B][64 * row + column] = 5;
+    PackedWeight packed = *pack(problem, plain);
+    std::vector<uint8_t> expected(1024);
+    expected[byte] = value;
+    EXPECT_EQ(packed.buffers[Operand::B], expected) << row << ", " << column;
+    EXPECT_EQ(packed.layout, "fragment8-v1");
+  }
+}
+
+TEST(Repack, UnpackingUndoesPackingForEightBitActivations) {
+  std::mt19937 random(2);
+  for (int trial = 0; trial < 90; ++trial) {
+    const char *scheme =
+        std::array{"w4a8-fp8", "w4a8-channel", "w8a8"}[trial % 3];
+    Variant variant{.activationZero = trial % 3 != 0};
+    if (trial % 3 == 0) {
+      variant.blocking = perGroup(32 << random() % 3);
+      variant.blocking->columns.origin = random() % 32;
+      variant.zeroPoint = static_cast<ZeroPoint>(random() % 2);
+    }
+    Problem problem =
+        getProblem(scheme, 1 + random() % 300, 1 + random() % 300, variant);
+    WeightBuffers plain = makeRandom(problem, random);
+    ASSERT_TRUE(*unpackWeight(problem, *pack(problem, plain)) == plain)
+        << "trial " << trial;
+  }
+}
+
+TEST(Repack, AddsTheSumsOfWhatTheTensorCoresMultiply) {
+  Problem bytes = getProblem("w8a8", 2, 3, {.activationZero = true});
+  WeightBuffers plain = makeZeros(bytes);
+  plain[Operand::B] = {1, 2, 3, 0x80, 0x80, 127};
+  PackedWeight packed = *pack(bytes, plain);
+  EXPECT_EQ(packed.layout, "rows-v1");
+  EXPECT_EQ(packed.buffers[Operand::B], plain[Operand::B]);
+  EXPECT_EQ(packed.buffers[Operand::BSums], toBytes({6, -129}));
+  packed.buffers.erase(Operand::BSums);
+  EXPECT_THAT(getRefusal(unpackWeight(bytes, packed)),
+              HasSubstr("'b_sums' is missing"));
+
+  Problem groups = getProblem(
+      "w4a8-group", 1, 3, {.blocking = perGroup(2), .activationZero = true});
+  plain = makeZeros(groups);
+  plain[Operand::B] = {1, 15, 4};
+  plain[Operand::BScale] = {2, 10};
+  plain[Operand::BOffset] = {0xFF, 7};
+  EXPECT_EQ(pack(groups, plain)->buffers[Operand::BSums],
+            toBytes({1 + 29 + 47}));
+
+  // Stored with 8 added, the codes are -7, 7 and -4.
+  groups.b.codes = ElementType::S4;
+  StoredWeight weight;
+  for (const auto &[operand, stored] : plain)
+    weight[operand] = viewPlain(groups, operand, stored);
+  weight[Operand::B].layout.offsetBinary = true;
+  EXPECT_EQ(packWeight(groups, weight)->buffers[Operand::BSums],
+            toBytes({-15 + 13 - 33}));
+}
+
+TEST(Repack, RefusesOnlyCodesThatLeaveInt8) {
+  Problem problem = getProblem("w4a8-group", 600, 200);
+  WeightBuffers plain = makeZeros(problem);
+  std::ranges::fill(plain[Operand::BScale], 20);
+  std::ranges::fill(plain[Operand::BOffset], static_cast<uint8_t>(-113));
+  std::ranges::fill(plain[Operand::B], 12);
+  EXPECT_EQ(getRefusal(pack(problem, plain)), "");
+  plain[Operand::B].back() = 15;
+  plain[Operand::B][300 * 200 + 199] = 13;
+  EXPECT_EQ(getRefusal(pack(problem, plain)),
+            "the weight leaves int8 in channel 300, group 1: code 13 in column "
+            "199, with scale 20 and offset -113, gives 147");
+
+  problem.b.codes = ElementType::S4;
+  std::ranges::fill(plain[Operand::B], 0);
+  plain[Operand::B][5] = 0xF;
+  EXPECT_THAT(getRefusal(pack(problem, plain)),
+              HasSubstr("channel 0, group 0: code -1 in column 5"));
+}
+
 TEST(Repack, UnpackingUndoesPacking) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 200; ++trial) {
@@ -125,6 +213,7 @@ TEST(Repack, ModelWeightsGrowByAtMostThreePercent) {
     for (const Problem &problem :
          {getProblem("w4a16", rows, columns),
           getProblem("w4a16", rows, columns, {.zeroPoint = ZeroPoint::Integer}),
+          getProblem("w4a8-group", rows, columns),
           getProblem("w8a16-fp8", rows, columns),
           getProblem("nvfp4-a16", rows, columns),
           getProblem("mxfp4-a16", rows, columns)}) {

@@ -105,6 +105,17 @@ TEST_F(Upstream, TinygemmScalesAndOffsets) {
            });
 }
 
+TEST_F(Upstream, QServe) {
+  expect(getQServeCodes(64), [&](int n, int k) {
+    int byte = (n / 32 * 2 + k / 32) * 512 + n % 8 * 64 + k % 16 / 4 * 16 +
+               k % 32 / 16 * 8 + n % 16 / 8 * 4 + k % 4;
+    return field(bytes[byte], n % 32 / 16, 4);
+  });
+  expect(getQServeGroups(channels), [&](int n, int group) {
+    return bytes[group * channels + n / 32 * 32 + n % 8 * 4 + n % 32 / 8];
+  });
+}
+
 TEST_F(Upstream, Marlin) {
   expect(getMarlinCodes(channels), [&](int n, int k) {
     int word = k / 16 * 4 * channels + n / 64 * 256 + n % 8 * 32 +

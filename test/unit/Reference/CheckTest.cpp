@@ -121,6 +121,64 @@ TEST(Check, TheBoundCountsAWeightsRoundings) {
             8e-3);
 }
 
+TEST(Check, IntegerSumsAreAllowedOnlyTheRoundingsOfTheirScales) {
+  auto getBound = [](StringRef scheme, const Variant &variant = {}) {
+    Problem problem = findScheme(scheme)->getProblem(4096, 4096, variant);
+    problem.output = ElementType::F32;
+    return getErrorBound(problem) * 0x1p24;
+  };
+  for (StringRef scheme : {"w8a8", "w4a8-channel", "w4a8-group"})
+    EXPECT_EQ(getBound(scheme), 9);
+  EXPECT_EQ(getBound("w8a8", {.blocking = perGroup(128)}), 9 + 128);
+}
+
+/// QServe's epilogue in FP32, with the codes' product first rounded to `type`.
+static Check checkCancellingTerms(ElementType type, ElementType output) {
+  Problem problem = findScheme("w4a8-channel")->getProblem(64, 4096);
+  problem.output = output;
+  Operands operands = take(makeRandomOperands(problem, 8));
+  // Positive activations make both terms many times their difference.
+  for (int64_t row = 0; row < operands.m; ++row) {
+    double sum = 0;
+    for (int64_t k = 0; k < problem.k; ++k) {
+      double code = std::abs(operands[Operand::A].get(row, k));
+      operands[Operand::A].set(row, k, code);
+      sum += code * operands[Operand::AScale].get(row, 0);
+    }
+    operands[Operand::ASums].set(row, 0, sum);
+  }
+
+  Matrix found = take(Matrix::create(problem, Operand::Out, operands.m));
+  auto get = [&](Operand operand, int64_t row, int64_t column = 0) {
+    return static_cast<float>(operands[operand].get(row, column));
+  };
+  for (int64_t row = 0; row < operands.m; ++row) {
+    for (int64_t n = 0; n < problem.n; ++n) {
+      double sum = 0;
+      for (int64_t k = 0; k < problem.k; ++k)
+        sum += get(Operand::A, row, k) * get(Operand::B, n, k);
+      std::array<uint8_t, 4> bytes{};
+      encode(type,
+             static_cast<float>(sum) * get(Operand::BScale, n) *
+                 get(Operand::AScale, row),
+             bytes.data());
+      decode(type, bytes.data(), sum);
+      float term = get(Operand::BOffset, n) * get(Operand::ASums, row);
+      found.set(row, n, static_cast<float>(sum) + term);
+    }
+  }
+  return Check::compare(Reference::compute(operands), found);
+}
+
+TEST(Check, TermsThatCancelMayBeRoundedToFp32ButNoMoreCoarsely) {
+  using enum ElementType;
+  for (ElementType output : {F32, F16, BF16}) {
+    Check check = checkCancellingTerms(F32, output);
+    EXPECT_TRUE(check.passed()) << check.describe();
+    EXPECT_FALSE(checkCancellingTerms(F16, output).passed()) << getName(output);
+  }
+}
+
 /// Judges a kernel whose only error is to round each weight to `type`.
 static Check checkRoundedWeights(int64_t n, ElementType type) {
   Problem problem = findScheme("w4a16")->getProblem(

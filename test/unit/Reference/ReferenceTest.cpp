@@ -109,6 +109,22 @@ TEST(Reference, AppliesEveryFactorOfAWeightInOrder) {
   }
 }
 
+TEST(Reference, SubtractsAZeroAndTakesTheGivenSums) {
+  Operands operands = take(Operands::create(
+      findScheme("w4a8-channel")->getProblem(1, 300, {.activationZero = true}),
+      1));
+  for (auto [operand, value] : {std::pair{Operand::A, 5.0F},
+                                {Operand::AZero, -2},
+                                {Operand::AScale, 0.5},
+                                {Operand::ASums, 11},
+                                {Operand::B, 3},
+                                {Operand::BScale, 4},
+                                {Operand::BOffset, -6}})
+    operands[operand].fill(value);
+  EXPECT_EQ(Reference::compute(operands).elements[0].value,
+            300 * 7 * 0.5 * 3 * 4 - 6 * 11);
+}
+
 TEST(Reference, ASampleOfATransposedProductMatchesTheDefinition) {
   Operands operands = take(makeRandomOperands(
       findScheme("w4a16")->getProblem(300, 999, {.transposed = true}), 40));
@@ -176,6 +192,8 @@ TEST(RandomOperands, EveryWeightFormatQuantisesTheSameValues) {
                               {"w4a16", Integer},
                               {"w4a16", Float},
                               {"w4a16", Offset},
+                              {"w4a8-channel", None},
+                              {"w4a8-group", None},
                               {"w8a16", Integer},
                               {"w8a16-fp8", None},
                               {"nvfp4-a16", None},
@@ -185,6 +203,44 @@ TEST(RandomOperands, EveryWeightFormatQuantisesTheSameValues) {
               0.99)
         << scheme;
     EXPECT_NEAR(std::sqrt(dot(row, row)), 1.25, 1) << scheme;
+  }
+}
+
+TEST(RandomOperands, TwoLevelsKeepEveryWeightInInt8) {
+  for (ElementType codes : {ElementType::U4, ElementType::S4}) {
+    for (bool hasOffset : {false, true}) {
+      Problem problem =
+          findScheme("w4a8-group")
+              ->getProblem(2000, 65,
+                           {.blocking = perGroup(32), .weights = codes});
+      if (!hasOffset)
+        problem.b.offset.reset();
+      Operands operands = take(makeRandomOperands(problem, 1));
+      operands[Operand::BOuterScale].fill(1);
+      std::vector<double> weights(problem.n * problem.k);
+      for (int64_t row = 0; row < problem.n; ++row)
+        readWeights(operands, row, 0,
+                    MutableArrayRef(weights).slice(row * problem.k, problem.k));
+      auto [least, greatest] = std::ranges::minmax(weights);
+      EXPECT_GE(least, -128);
+      EXPECT_NEAR(greatest, 117, 10);
+    }
+  }
+}
+
+TEST(RandomOperands, ActivationsAgreeWithTheirSumsAndZeros) {
+  constexpr int64_t k = 1024;
+  Operands operands = take(makeRandomOperands(
+      findScheme("w4a8-channel")->getProblem(1, k, {.activationZero = true}),
+      8));
+  std::vector<double> codes(k);
+  for (int64_t row = 0; row < operands.m; ++row) {
+    operands[Operand::A].read(row, 0, codes);
+    double zero = operands[Operand::AZero].get(row, 0);
+    EXPECT_LT(zero, 0);
+    double sum = operands[Operand::AScale].get(row, 0) *
+                 (std::reduce(codes.begin(), codes.end()) - k * zero);
+    EXPECT_NEAR(operands[Operand::ASums].get(row, 0) / sum, 1, 3e-3);
   }
 }
 

@@ -31,6 +31,13 @@ TEST(Scalars, KnowsTheEndsOfE4M3) {
   EXPECT_EQ(encodeOne(ElementType::E4M3, -0x1p-10), 0x80U);
 }
 
+TEST(Scalars, KnowsTheEndsOfE5M2) {
+  EXPECT_EQ(decodeOne(ElementType::E5M2, 0x7B), 57344);
+  EXPECT_EQ(decodeOne(ElementType::E5M2, 0xFC), -INFINITY);
+  EXPECT_EQ(decodeOne(ElementType::E5M2, 0x01), 0x1p-16);
+  EXPECT_EQ(encodeOne(ElementType::E5M2, 1e9), 0x7BU);
+}
+
 TEST(Scalars, KnowsEveryE2M1Code) {
   for (auto [code, value] :
        enumerate(std::array{0., .5, 1., 1.5, 2., 3., 4., 6.})) {
@@ -72,6 +79,7 @@ TEST(Scalars, IntegersSaturateInTwosComplement) {
 TEST(Scalars, RoundsEveryTieAndItsNeighbours) {
   for (auto [type, semantics] :
        {std::pair{ElementType::E4M3, &APFloat::Float8E4M3FN()},
+        {ElementType::E5M2, &APFloat::Float8E5M2()},
         {ElementType::F16, &APFloat::IEEEhalf()},
         {ElementType::BF16, &APFloat::BFloat()}}) {
     for (uint32_t code = 0; std::isfinite(decodeOne(type, code + 1)); ++code) {

@@ -88,6 +88,34 @@ TEST_F(CaseFile, TellsTensorScalesFromTokenScales) {
   EXPECT_EQ(getLastOutput(), 200 * 3 * 0.5);
 }
 
+TEST_F(CaseFile, TakesEitherFp8TypeForEachSide) {
+  // As e5m2, the codes are 0.5.
+  file.tensors["b"].dtype = "F8_E5M2";
+  EXPECT_EQ(getLastOutput(), (128 * 5 * 3 + 72 * 6 * 4) * 0.5);
+  file.tensors["a"].dtype = "F8_E5M2";
+  EXPECT_EQ(getLastOutput(), (128 * 5 * 3 + 72 * 6 * 4) * 0.25);
+}
+
+TEST_F(CaseFile, ReadsInt8WithOrWithoutAZeroPoint) {
+  file.metadata["op"] = "int8_scaled_mm";
+  EXPECT_ERROR(parseCase(file), "tensor 'a' is 'F8_E4M3', but must be I8");
+  file.tensors["a"].dtype = file.tensors["b"].dtype = "I8";
+  EXPECT_ERROR(parseCase(file), "tensor 'scale_a' is missing");
+  setFloats("scale_a", {3}, {1, 2, 3});
+  setFloats("scale_b", {}, {0.5});
+  EXPECT_EQ(getLastOutput(), 200 * 56 * 56 * 1.5);
+  setBytes("zero_a", "I8", {3}, "\1\2\xFC");
+  EXPECT_EQ(getLastOutput(), 200 * 60 * 56 * 1.5);
+  setBytes("zero_a", "I32", {1}, {"\0\1\0\0", 4});
+  EXPECT_EQ(getLastOutput(), 200 * -200 * 56 * 1.5);
+
+  setBytes("zero_a", "I32", {1}, {"\0\0\2\0", 4});
+  EXPECT_ERROR(parseCase(file),
+               "'zero_a' is 131072 in row 0, with which a sum");
+  setFloats("zero_a", {1}, {1});
+  EXPECT_ERROR(parseCase(file), "'zero_a' is 'F32', but must be I8 or I32");
+}
+
 TEST_F(CaseFile, TakesNoRows) {
   setBytes("a", "F8_E4M3", {0, 200}, "");
   setFloats("a_scale", {0, 2}, {});
@@ -135,7 +163,11 @@ TEST(GoldenCases, EveryLayoutGivesTheExpectedProduct) {
            {"fp8_block_gemm", {}},
            {"fp8_block_gemm", {"a_scale"}},
            {"fp8_block_gemm_ue8m0", {}},
-           {"fp8_block_gemm_ue8m0", {"a_scale", "a_scale_tma", "b_scale"}}}) {
+           {"fp8_block_gemm_ue8m0", {"a_scale", "a_scale_tma", "b_scale"}},
+           {"int8_scaled_mm", {}},
+           {"int8_scaled_mm_bias", {}},
+           {"qserve_w4a8_per_chn", {}},
+           {"qserve_w4a8_per_group", {}}}) {
     auto buffer =
         take(readFile((folder + "/ops/" + name + ".safetensors").str()));
     Safetensors file = take(parseSafetensors(buffer->getBuffer()));
@@ -241,4 +273,44 @@ TEST_F(WeightOnlyCase, NamesWhatIsWrong) {
   file.metadata["transposed"] = "yes";
   EXPECT_ERROR(parseCase(file),
                "transposed is 'yes', but must be true or false");
+}
+
+namespace {
+/// M = 2, N = 32 and K = 160. Activations are 2, and the last channel's
+/// codes 9.
+class QServeCase : public CaseFile {
+protected:
+  QServeCase() {
+    file = {};
+    setBytes("a", "I8", {2, 160}, std::string(320, 2));
+    setBytes("qweight", "I8", {32, 80}, std::string(2560, '\x91'));
+    setFloats("a_scale", {2}, {1, 0.5});
+    setFloats("w_scale", {32}, std::vector<float>(32, 3));
+  }
+};
+} // namespace
+
+TEST_F(QServeCase, SubtractsTheScaledZeroTimesTheGivenSum) {
+  file.metadata["op"] = "qserve_w4a8_per_chn";
+  setFloats("w_szero", {32}, std::vector<float>(32, 5));
+  setFloats("a_sum", {2}, {0, 7});
+  EXPECT_EQ(getLastOutput(), 160 * 9 * 3 - 5 * 7);
+  EXPECT_EQ(take(parseCase(file)).problem.output, ElementType::F16);
+
+  setFloats("a_sum", {1}, {7});
+  EXPECT_ERROR(parseCase(file), "'a_sum' has shape [1]");
+  file.tensors["qweight"].shape = {16, 160};
+  EXPECT_ERROR(parseCase(file), "N = 16 and K = 320, but QServe's tiles need");
+  file.tensors["qweight"].shape = {160, 16};
+  EXPECT_ERROR(parseCase(file), "'a' has shape [2, 160], but");
+}
+
+TEST_F(QServeCase, ReadsAShortLastGroupWithAnUnsignedScale) {
+  file.metadata["op"] = "qserve_w4a8_per_group";
+  setBytes("scale_i8", "I8", {2, 32},
+           std::string(32, 2) + std::string(32, '\x80'));
+  setBytes("zero_i8", "I8", {2, 32}, std::string(64, '\xFF'));
+  EXPECT_EQ(getLastOutput(), 3 * (128 * 17 + 32 * (9 * 128 - 1)));
+  file.metadata["group_size"] = "32";
+  EXPECT_ERROR(parseCase(file), "'scale_i8' has shape [2, 32], but");
 }

@@ -1,7 +1,7 @@
-//===- WeightOnly.h - The weight-only formats that tests take ---*- C++ -*-===//
+//===- Flavors.h - The formats that tests take ------------------*- C++ -*-===//
 
-#ifndef QGEMM_TEST_DEVICE_WEIGHTONLY_H
-#define QGEMM_TEST_DEVICE_WEIGHTONLY_H
+#ifndef QGEMM_TEST_DEVICE_FLAVORS_H
+#define QGEMM_TEST_DEVICE_FLAVORS_H
 
 #include "Harness.h"
 
@@ -25,7 +25,7 @@ inline std::ostream &operator<<(std::ostream &stream, const Flavor &flavor) {
 std::vector<Flavor> getFlavors();
 
 /// Tests of this suite run for each flavor.
-class WeightOnly : public testing::TestWithParam<Flavor> {
+class EachFlavor : public testing::TestWithParam<Flavor> {
 protected:
   static Problem getProblem(int64_t rows, int64_t columns) {
     return GetParam().getProblem(rows, columns);
@@ -33,11 +33,14 @@ protected:
 };
 
 /// The same, for tests that are worth running under compute-sanitizer.
-class RaggedWeightOnly : public WeightOnly {};
+class RaggedFlavor : public EachFlavor {};
+
+/// The operands that a caller passes to the kernel, but for scratch space.
+std::vector<Operand> getPassedOperands(const Problem &problem);
 
 /// Makes A the identity, or as much of it as fits.
 void setIdentity(const Operands &operands);
 
 } // namespace qgemm::test
 
-#endif // QGEMM_TEST_DEVICE_WEIGHTONLY_H
+#endif // QGEMM_TEST_DEVICE_FLAVORS_H

@@ -1,6 +1,6 @@
-//===- WeightOnly.cpp - The weight-only formats that tests take -----------===//
+//===- Flavors.cpp - The formats that tests take --------------------------===//
 
-#include "WeightOnly.h"
+#include "Flavors.h"
 
 using namespace qgemm;
 using namespace qgemm::test;
@@ -43,14 +43,34 @@ std::vector<Flavor> test::getFlavors() {
     flavor.variant.transposed = true;
     flavors.push_back(flavor);
   }
+  flavors.insert(
+      flavors.end(),
+      {{"fp8_e5m2", "fp8", {.activations = E5M2}},
+       {"w8a8", "w8a8", {}},
+       {"w8a8_zero", "w8a8", {.activationZero = true}},
+       {"w8a8_groups", "w8a8", {.blocking = perGroup(128)}},
+       {"qserve_channel", "w4a8-channel", {}},
+       {"qserve_group", "w4a8-group", {}},
+       {"w4a8_zeros",
+        "w4a8-channel",
+        {.blocking = perGroup(64), .zeroPoint = Integer}},
+       {"w4a8_fp8", "w4a8-fp8", {}},
+       {"w4a8_fp8_zeros",
+        "w4a8-fp8",
+        {.activations = E5M2, .scaleType = F16, .zeroPoint = Integer}}});
   return flavors;
 }
 
-INSTANTIATE_TEST_SUITE_P(Formats, WeightOnly, testing::ValuesIn(getFlavors()),
+INSTANTIATE_TEST_SUITE_P(Formats, EachFlavor, testing::ValuesIn(getFlavors()),
                          testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(Formats, RaggedWeightOnly,
-                         testing::ValuesIn(getFlavors()),
+INSTANTIATE_TEST_SUITE_P(Formats, RaggedFlavor, testing::ValuesIn(getFlavors()),
                          testing::PrintToStringParamName());
+
+std::vector<Operand> test::getPassedOperands(const Problem &problem) {
+  std::vector<Operand> operands = problem.getPacked().getOperands();
+  std::erase(operands, Operand::Workspace);
+  return operands;
+}
 
 void test::setIdentity(const Operands &operands) {
   operands[Operand::A].fill(0);
