@@ -92,12 +92,14 @@ struct RowSums {
   double difference = 0;
   double reference = 0;
   double energy = 0;
+  double cancelled = 0;
   int64_t count = 0;
 
   void add(const RowSums &other) {
     difference += other.difference;
     reference += other.reference;
     energy += other.energy;
+    cancelled += other.cancelled;
     count += other.count;
   }
 
@@ -108,7 +110,8 @@ struct RowSums {
     // half of that is a floor that it never meets. A row of very few elements
     // has no average to rely on, and gets up to the whole.
     double floor = std::sqrt(energy) * (0.5 + 0.5 / static_cast<double>(count));
-    return std::sqrt(difference) / std::max(std::sqrt(reference), floor);
+    return std::sqrt(difference) /
+           (std::max(std::sqrt(reference), floor) + std::sqrt(cancelled));
   }
 };
 } // namespace
@@ -128,7 +131,10 @@ static double getDistance(double found, double expected,
 
 static RowSums compareRow(const Reference &reference, size_t index,
                           const Matrix &output, const NumericLimits &limits) {
-  double sumError = getErrorBeforeOutput(reference.problem);
+  // Terms that cancel do so before the output is rounded, so they count only
+  // with the share of the bound that comes before that.
+  double share = getErrorBeforeOutput(reference.problem) /
+                 getErrorBound(reference.problem);
   RowSums sums;
   for (auto [element, column] :
        zip_equal(reference.getRow(index), reference.columns)) {
@@ -136,12 +142,10 @@ static RowSums compareRow(const Reference &reference, size_t index,
     // NaNs are counted apart.
     if (std::isnan(found))
       continue;
-    // Terms that cancel are excused their own roundings only. Dividing by their
-    // size would hide errors as large as the output's rounding of them.
     double distance = getDistance(found, element.value, limits);
-    distance -= std::min(distance, sumError * element.cancelled);
+    double cancelled = share * element.cancelled;
     sums.add({distance * distance, element.value * element.value,
-              element.energy, 1});
+              element.energy, cancelled * cancelled, 1});
   }
   return sums;
 }

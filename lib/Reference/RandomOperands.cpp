@@ -214,6 +214,26 @@ static void drawScaled(const Operands &operands, Operand codes, Operand scale,
   });
 }
 
+/// An offset that was made for another group can take a code out of int8. Code
+/// 0 gives the offset itself, which always fits.
+static void clearOverflowingCodes(const Operands &operands) {
+  auto getFactor = [&](Operand operand, int64_t row, int64_t column) {
+    const Blocking &blocking = operands.problem.getScale(operand)->blocking;
+    int64_t down = blocking.rows.getBlock(row);
+    int64_t across = blocking.columns.getBlock(column);
+    return blocking.columnMajor ? operands[operand].get(across, down)
+                                : operands[operand].get(down, across);
+  };
+  const Matrix &codes = operands[Operand::B];
+  parallelFor(0, codes.getLayout().rows, [&](int64_t row) {
+    for (int64_t column = 0; column < codes.getLayout().columns; ++column)
+      if (!isInt<8>(std::llround(codes.get(row, column) *
+                                     getFactor(Operand::BScale, row, column) +
+                                 getFactor(Operand::BOffset, row, column))))
+        codes.set(row, column, 0);
+  });
+}
+
 /// QServe's two levels: each row is quantised to int8, and each group of that
 /// to codes, under an integer scale.
 static void drawInTwoLevels(const Operands &operands, const Scale &scale,
@@ -253,6 +273,8 @@ static void drawInTwoLevels(const Operands &operands, const Scale &scale,
     Quantizer::Grid grid = quantizer.getGrid(row, column);
     return -grid.zero * grid.step;
   });
+  if (format.offset && format.offset->blocking != scale.blocking)
+    clearOverflowingCodes(operands);
   Draws gains(seed, Operand::BOuterScale);
   fillBlocks(operands, Operand::BOuterScale, [&](int64_t row, int64_t column) {
     int64_t first = findBlock(format.outerScale->blocking.rows, row, {1});

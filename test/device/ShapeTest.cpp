@@ -56,6 +56,14 @@ TEST(Ragged, EveryGroupSizeUnderEightBitActivations) {
                               m));
 }
 
+TEST(Ragged, AnIntegerOffsetMayHaveBlocksOfItsOwn) {
+  Problem problem = getProblem("w4a8-group", 80, 600);
+  for (Blocking blocking : {perTensor, perRow, perGroup(32)}) {
+    problem.b.offset->blocking = blocking;
+    EXPECT_TRUE(isCorrect(problem, 4));
+  }
+}
+
 TEST(Ragged, OddSizes) {
   for (StringRef scheme : {"fp8-block", "fp8"})
     for (auto [n, k] :
