@@ -125,15 +125,18 @@ static Status encode(const TensorMap &map, cuda::EncodedTensorMap &encoded) {
   constexpr int promoteTo256Bytes = 3;
   constexpr int fillWithZeros = 0;
   std::array extents{static_cast<uint64_t>(map.columns),
-                     static_cast<uint64_t>(map.rows)};
-  auto rowStride = static_cast<uint64_t>(map.rowStride);
+                     static_cast<uint64_t>(map.rows),
+                     static_cast<uint64_t>(map.planes)};
+  std::array strides{static_cast<uint64_t>(map.rowStride),
+                     static_cast<uint64_t>(map.planeStride)};
   std::array box{static_cast<uint32_t>(map.boxColumns),
-                 static_cast<uint32_t>(map.boxRows)};
-  std::array<uint32_t, 2> steps{1, 1};
-  return getDriver().encodeTensorMap(&encoded, dataType, extents.size(),
-                                     map.address, extents.data(), &rowStride,
-                                     box.data(), steps.data(), noInterleave,
-                                     swizzle, promoteTo256Bytes, fillWithZeros);
+                 static_cast<uint32_t>(map.boxRows), uint32_t{1}};
+  std::array<uint32_t, 3> steps{1, 1, 1};
+  unsigned rank = map.planes > 0 ? 3 : 2;
+  return getDriver().encodeTensorMap(&encoded, dataType, rank, map.address,
+                                     extents.data(), strides.data(), box.data(),
+                                     steps.data(), noInterleave, swizzle,
+                                     promoteTo256Bytes, fillWithZeros);
 }
 
 Status GpuKernel::Entry::launch(const LaunchArguments &arguments,

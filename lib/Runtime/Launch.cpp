@@ -2,6 +2,7 @@
 
 #include "qgemm/Runtime/Launch.h"
 
+#include <algorithm>
 #include <limits>
 #include <string>
 
@@ -35,7 +36,28 @@ Status qgemm::checkSizes(int64_t m, int64_t n, int64_t k) {
   return {};
 }
 
-/// Returns `view`, with a stride that suits any kernel if there is one row.
+Status qgemm::checkSizes(const Problem &problem, int64_t m) {
+  if (Status status = checkSizes(m, problem.n, problem.k); status.failed())
+    return status;
+  if (problem.experts < 1 || problem.experts > maxExperts)
+    return refuse("there are " + to_string(problem.experts) +
+                  " experts, but there must be from 1 to " +
+                  to_string(maxExperts));
+  if (problem.grouping != Grouping::Masked)
+    return {};
+  if (Status status = checkExtent("M x experts", m * problem.experts, 0);
+      status.failed())
+    return status;
+  if (int64_t elements = m * problem.experts * problem.n;
+      elements > maxOutputElements)
+    return refuse("M x N x experts is " + to_string(elements) +
+                  ", but the output may have at most " +
+                  to_string(maxOutputElements) + " elements");
+  return {};
+}
+
+/// Returns `view`, with strides that suit any kernel where there is only one
+/// row or plane.
 static Result<OperandView> checkView(const Problem &problem, Operand operand,
                                      int64_t m, OperandView view) {
   auto refuseOperand = [&](const std::string &reason) {
@@ -53,25 +75,53 @@ static Result<OperandView> checkView(const Problem &problem, Operand operand,
     return refuseAlignment("has an address that is " + to_string(excess) +
                            " past a multiple of " + to_string(alignment));
 
-  Storage storage = problem.getStorage(operand, m);
-  int64_t rowBytes = storage.columns * getByteWidth(storage.type);
-  if (storage.rows == 1)
-    return OperandView{view.address,
-                       divideUp(rowBytes, tmaAlignment) * tmaAlignment};
-
-  auto describeStride = [&] {
-    return "has a row stride of " + to_string(view.rowStride) + " bytes";
+  // Steps `span` from the bytes of one row or plane to those of all `count`.
+  auto checkStride = [&](const char *part, int64_t count, int64_t &stride,
+                         int64_t &span) -> Status {
+    if (count == 1) {
+      stride = std::min(divideUp(span, tmaAlignment) * tmaAlignment,
+                        tmaStrideLimit - tmaAlignment);
+      return {};
+    }
+    auto describe = [&] {
+      return std::string("has a ") + part + " stride of " + to_string(stride) +
+             " bytes";
+    };
+    if (stride < span)
+      return refuseOperand(describe() + ", but a " + part + " takes " +
+                           to_string(span));
+    if (stride >= tmaStrideLimit ||
+        stride > std::numeric_limits<int64_t>::max() / count)
+      return refuseOperand(describe() +
+                           ", but strides end at 2^40 and operands at 2^63");
+    if (stride % alignment != 0)
+      return refuseAlignment(describe());
+    span += (count - 1) * stride;
+    return {};
   };
-  if (view.rowStride < rowBytes)
-    return refuseOperand(describeStride() + ", but a row takes " +
-                         to_string(rowBytes));
-  if (view.rowStride >= tmaStrideLimit ||
-      view.rowStride > std::numeric_limits<int64_t>::max() / storage.rows)
-    return refuseOperand(describeStride() +
-                         ", but strides end at 2^40 and operands at 2^63");
-  if (view.rowStride % alignment != 0)
-    return refuseAlignment(describeStride());
+  Storage storage = problem.getStorage(operand, m);
+  int64_t span = storage.columns * getByteWidth(storage.type);
+  if (Status status = checkStride("row", storage.rows, view.rowStride, span);
+      status.failed())
+    return status.getFailure();
+  if (Status status =
+          checkStride("plane", storage.planes, view.planeStride, span);
+      status.failed())
+    return status.getFailure();
   return view;
+}
+
+static int64_t countClusters(const KernelInfo &kernel, int64_t items,
+                             int residentClusters) {
+  if (!kernel.persistent)
+    return items;
+  // Only the device knows how many of a grouped problem's items are live, and
+  // where blocks share an SM, fewer of them would leave none idle.
+  if (kernel.problem.grouping != Grouping::None || kernel.blocksPerSm > 1)
+    return std::min(items, int64_t{residentClusters} * kernel.blocksPerSm);
+  // The fewest clusters that need no extra wave: idle SMs leave power and L2
+  // bandwidth to the rest.
+  return divideUp(items, divideUp(items, residentClusters));
 }
 
 static ParameterValue getValue(const KernelParameter &parameter,
@@ -91,6 +141,7 @@ static ParameterValue getValue(const KernelParameter &parameter,
     break;
   }
   Storage storage = problem.getStorage(parameter.operand, arguments.m);
+  bool hasPlanes = problem.hasPlanes(parameter.operand);
   return TensorMap{.address = view.address,
                    .elementBytes = getByteWidth(storage.type),
                    .rows = storage.rows,
@@ -98,7 +149,9 @@ static ParameterValue getValue(const KernelParameter &parameter,
                    .rowStride = view.rowStride,
                    .boxRows = parameter.boxRows,
                    .boxColumns = parameter.boxColumns,
-                   .swizzle = parameter.swizzle};
+                   .swizzle = parameter.swizzle,
+                   .planes = hasPlanes ? storage.planes : 0,
+                   .planeStride = hasPlanes ? view.planeStride : 0};
 }
 
 Result<Launch> qgemm::describeLaunch(const KernelInfo &kernel,
@@ -107,7 +160,7 @@ Result<Launch> qgemm::describeLaunch(const KernelInfo &kernel,
   assert(residentClusters > 0 && "the kernel does not fit the device");
   const Problem &problem = kernel.problem;
   int64_t m = arguments.m;
-  if (Status status = checkSizes(m, problem.n, problem.k); status.failed())
+  if (Status status = checkSizes(problem, m); status.failed())
     return status.getFailure();
   if (m == 0)
     return Launch{};
@@ -121,18 +174,16 @@ Result<Launch> qgemm::describeLaunch(const KernelInfo &kernel,
     checked[operand] = *view;
   }
 
-  int64_t items =
-      divideUp(m, kernel.workRows) * divideUp(problem.n, kernel.workColumns);
+  int64_t items = divideUp(m, kernel.workRows) *
+                  divideUp(problem.getOutputColumns(), kernel.workColumns) *
+                  (problem.grouping == Grouping::Masked ? problem.experts : 1);
   if (items * kernel.clusterSize > std::numeric_limits<int32_t>::max())
     return refuse("the schedule cuts the output into " + to_string(items) +
                   " work items, more than a grid can index");
-  // The fewest clusters that need no extra wave: idle SMs leave power and L2
-  // bandwidth to the rest.
-  int64_t waves = kernel.persistent ? divideUp(items, residentClusters) : 1;
 
   Launch launch;
-  launch.blocks =
-      static_cast<int32_t>(divideUp(items, waves) * kernel.clusterSize);
+  launch.blocks = static_cast<int32_t>(
+      countClusters(kernel, items, residentClusters) * kernel.clusterSize);
   launch.parameters.reserve(kernel.parameters.size());
   for (const KernelParameter &parameter : kernel.parameters)
     launch.parameters.push_back(getValue(parameter, problem, checked));

@@ -156,8 +156,43 @@ struct FusedMultiplyAdd {
 } // namespace
 
 /// Prefers a number to a NaN, and takes -0 to be less than +0.
-static double getMinimum(double a, double b) {
+template <typename Float>
+static Float getMinimum(Float a, Float b) {
   return std::isnan(b) || a < b || (a == b && std::signbit(a)) ? a : b;
+}
+
+static Relation relate(double a, double b) {
+  if (std::isunordered(a, b))
+    return Unordered;
+  if (a == b)
+    return Same;
+  return a < b ? Less : Greater;
+}
+
+/// Truncates and saturates, as `cvt.rzi` does.
+static int64_t toSigned(double value, int bits) {
+  if (std::isnan(value))
+    return 0;
+  double limit = powerOfTwo(bits - 1);
+  return value >= limit ? llvm::maxIntN(bits)
+                        : static_cast<int64_t>(std::max(value, -limit));
+}
+
+static uint64_t toFp8(float value, bool e5m2) {
+  if (std::isnan(value))
+    return 0x7F;
+  if (e5m2)
+    return FloatFormat{5, 2}.encode(std::clamp(value, -57344.0F, 57344.0F));
+  // e4m3 has numbers where IEEE would have its infinity and NaNs.
+  constexpr FloatFormat e4m3{4, 3};
+  float magnitude = std::min(std::abs(value), 448.0F);
+  uint64_t code =
+      magnitude < 128 ? e4m3.encode(magnitude) : e4m3.encode(magnitude / 2) + 8;
+  return code | (std::signbit(value) ? e4m3.getSignBit() : 0);
+}
+
+static double flushSubnormal(double value) {
+  return std::abs(value) < 0x1p-126 ? std::copysign(0.0, value) : value;
 }
 
 Lanes qgemm::sim::evaluate(const Instruction &instruction,
@@ -171,6 +206,8 @@ Lanes qgemm::sim::evaluate(const Instruction &instruction,
       return holds(a, b) != negates;
     };
   };
+
+  FloatFormat format = getFormat(instruction.operandType);
 
   switch (instruction.opcode) {
   case Opcode::Constant:
@@ -252,13 +289,39 @@ Lanes qgemm::sim::evaluate(const Instruction &instruction,
     return each.onDoubles<1>(identity);
   case Opcode::IntegerToFloat:
     return each.convertInteger();
+  case Opcode::FloatToSigned:
+    return each.onBits<1>([&](uint64_t a) {
+      return toSigned(format.decode(a), instruction.resultType.bits);
+    });
+  case Opcode::CompareF:
+    return each.onBits<2>([&](uint64_t a, uint64_t b) {
+      return (instruction.value & relate(format.decode(a), format.decode(b))) !=
+             0;
+    });
+  case Opcode::ToFp8:
+    return each.onBits<2>([&](uint64_t low, uint64_t high) {
+      return toFp8(toFloat(low), instruction.flag) |
+             toFp8(toFloat(high), instruction.flag) << 8;
+    });
+  // These two are rounded correctly, which the hardware's are not.
+  case Opcode::Exp2:
+    return each.onDoubles<1>(
+        [](double a) { return flushSubnormal(std::exp2(a)); });
+  case Opcode::Reciprocal:
+    return each.onDoubles<1>(
+        [](double a) { return flushSubnormal(1 / flushSubnormal(a)); });
+  case Opcode::AbsF:
+    return each.onBits<1>([&](uint64_t a) { return a & ~format.getSignBit(); });
+  case Opcode::CopySign:
+    return each.onBits<2>([sign = format.getSignBit()](uint64_t a, uint64_t b) {
+      return (a & ~sign) | (b & sign);
+    });
   case Opcode::NegF:
     return each.onFloats<1>(std::negate());
   case Opcode::MinNumF:
-    return each.onDoubles<2>(getMinimum);
+    return each.onFloats<2>([](auto a, auto b) { return getMinimum(a, b); });
   case Opcode::MaxNumF:
-    return each.onDoubles<2>(
-        [](double a, double b) { return -getMinimum(-a, -b); });
+    return each.onFloats<2>([](auto a, auto b) { return -getMinimum(-a, -b); });
   case Opcode::SubF:
     return each.onFloats<2>(std::minus());
   case Opcode::DivF:

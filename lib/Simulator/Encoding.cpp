@@ -96,6 +96,45 @@ static Encoding getComparison(arith::CmpIPredicate predicate) {
   llvm_unreachable("unknown predicate");
 }
 
+static unsigned getRelations(arith::CmpFPredicate predicate) {
+  using enum arith::CmpFPredicate;
+  switch (predicate) {
+  case AlwaysFalse:
+    return 0;
+  case OEQ:
+    return Same;
+  case OGT:
+    return Greater;
+  case OGE:
+    return Greater | Same;
+  case OLT:
+    return Less;
+  case OLE:
+    return Less | Same;
+  case ONE:
+    return Less | Greater;
+  case ORD:
+    return Less | Same | Greater;
+  case UEQ:
+    return Unordered | Same;
+  case UGT:
+    return Unordered | Greater;
+  case UGE:
+    return Unordered | Greater | Same;
+  case ULT:
+    return Unordered | Less;
+  case ULE:
+    return Unordered | Less | Same;
+  case UNE:
+    return Unordered | Less | Greater;
+  case UNO:
+    return Unordered;
+  case AlwaysTrue:
+    return Unordered | Less | Same | Greater;
+  }
+  llvm_unreachable("unknown predicate");
+}
+
 std::optional<Encoding> qgemm::sim::encodeElementwise(Operation *op) {
   auto holdsCodes = [](Type type) {
     return isa<Float8E4M3FNType, Float8E5M2Type>(getElementTypeOrSelf(type));
@@ -133,6 +172,21 @@ std::optional<Encoding> qgemm::sim::encodeElementwise(Operation *op) {
       })
       .Case([](arith::SelectOp) { return Opcode::Select; })
       .Case([](arith::ExtSIOp) { return Opcode::ExtSI; })
+      .Case([](arith::CmpFOp compare) {
+        return Encoding(Opcode::CompareF, getRelations(compare.getPredicate()));
+      })
+      .Case([](arith::FPToSIOp) { return Opcode::FloatToSigned; })
+      .Case([](qthread::ToFp8Op convert) {
+        return Encoding(Opcode::ToFp8, 0,
+                        isa<Float8E5M2Type>(convert.getCodeType()));
+      })
+      .Case([](qthread::ApproximateOp approximate) {
+        return approximate.getFunction() == qthread::Function::Exp2
+                   ? Opcode::Exp2
+                   : Opcode::Reciprocal;
+      })
+      .Case([](math::AbsFOp) { return Opcode::AbsF; })
+      .Case([](math::CopySignOp) { return Opcode::CopySign; })
       .Case([](arith::NegFOp) { return Opcode::NegF; })
       .Case([](arith::AddFOp) { return Opcode::AddF; })
       .Case([](arith::MulFOp) { return Opcode::MulF; })
@@ -164,6 +218,12 @@ std::optional<Encoding> qgemm::sim::encodeWhole(Operation *operation) {
       .Case([](SharedBaseOp) { return Opcode::SharedBase; })
       .Case([](UniformOp) { return Opcode::Uniform; })
       .Case([](ShuffleOp) { return Opcode::Shuffle; })
+      .Case([](qthread::ReduceOp op) {
+        return Encoding(Opcode::Reduce, 0, op.getKind() == Reduction::Max);
+      })
+      .Case([](SyncFirstOp op) {
+        return Encoding(Opcode::SyncFirst, op.getWarps());
+      })
       .Case([](ElectOp) { return Opcode::Elect; })
       .Case([](SyncOp op) { return getOpcode(op.getScope()); })
       .Case([](FenceOp op) { return getOpcode(op.getKind()); })
@@ -203,9 +263,12 @@ std::optional<Encoding> qgemm::sim::encodeWhole(Operation *operation) {
       })
       .Case([](BarrierTestOp) { return Opcode::BarrierTest; })
       .Case([](TmaLoadOp op) {
-        return Encoding(Opcode::TmaLoad, op.getMulticast());
+        return Encoding(Opcode::TmaLoad, op.getMulticast(),
+                        op.getPlane() != nullptr);
       })
-      .Case([](TmaStoreOp) { return Opcode::TmaStore; })
+      .Case([](TmaStoreOp op) {
+        return Encoding(Opcode::TmaStore, 0, op.getPlane() != nullptr);
+      })
       .Case([](TmaCommitOp) { return Opcode::TmaCommit; })
       .Case([](TmaWaitOp op) {
         return Encoding(Opcode::TmaWait, op.getPending());

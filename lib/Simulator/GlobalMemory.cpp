@@ -39,8 +39,13 @@ llvm::Expected<uint8_t *> GlobalMemory::locate(const Accessor &accessor,
                  "which has " + llvm::Twine(buffer.getSpan()));
   if (writes && buffer.role != Buffer::Role::Output)
     return fault(FaultKind::OutOfBounds, "which is not an output");
+  int64_t inPlane = buffer.planes > 1 ? offset % buffer.planeStride : offset;
+  if (writes && inPlane + size > buffer.getPlaneSpan())
+    return fault(FaultKind::OutOfBounds,
+                 "past the end of a plane of " +
+                     llvm::Twine(buffer.getPlaneSpan()));
   if (writes && buffer.rows > 1 && buffer.rowStride != buffer.rowBytes &&
-      offset % buffer.rowStride + size > buffer.rowBytes)
+      inPlane % buffer.rowStride + size > buffer.rowBytes)
     return fault(FaultKind::OutOfBounds,
                  "past the end of a row of " + llvm::Twine(buffer.rowBytes));
   if (buffer.role != Buffer::Role::Constant &&

@@ -64,7 +64,7 @@ static Error checkLaunch(const Program &program, const Launch &launch) {
 
 Error Kernel::run(const Launch &launch, llvm::ArrayRef<Buffer> buffers,
                   uint64_t seed,
-                  llvm::function_ref<void(uint64_t)> onProgress) const {
+                  llvm::function_ref<void(Work)> onProgress) const {
   if (launch.blocks == 0)
     return Error::success();
   if (Error error = checkLaunch(*program, launch))
@@ -97,6 +97,6 @@ Error Kernel::run(const Launch &launch, llvm::ArrayRef<Buffer> buffers,
     while (worker.wait_for(std::chrono::milliseconds(100)) !=
            std::future_status::ready)
       if (onProgress)
-        onProgress(grid.multiplyAdds);
+        onProgress({grid.multiplyAdds, grid.loadedBytes});
   return firstFault;
 }

@@ -25,6 +25,7 @@ struct Grid {
   /// Clusters from this one on may stop, because an earlier one has a fault.
   std::atomic<int> firstAbandoned;
   std::atomic<uint64_t> multiplyAdds = 0;
+  std::atomic<uint64_t> loadedBytes = 0;
 };
 
 /// Asynchronous accesses that are committed and waited for in groups.
@@ -143,6 +144,8 @@ struct Block {
   SharedMemory memory;
   std::map<uint32_t, MBarrier> barriers;
   Rendezvous rendezvous;
+  /// That of `sync_first`, which does wait for warps that have exited.
+  Rendezvous firstWarps;
   /// In registers per thread, summed over warps.
   int spareRegisters = 0;
   /// What the warps knew when they exited.

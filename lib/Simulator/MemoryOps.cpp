@@ -72,6 +72,9 @@ Error qgemm::sim::executeLoad(Warp &warp) {
       return error;
     unpack(warp, bytes, lane);
   }
+  if (global)
+    warp.block.cluster.grid.loadedBytes +=
+        bytes.size() * llvm::popcount(warp.active);
   return Error::success();
 }
 

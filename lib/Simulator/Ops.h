@@ -15,6 +15,7 @@ namespace qgemm::sim {
 // SyncOps.cpp
 llvm::Error executeSyncWarp(Warp &warp);
 llvm::Error executeSyncBlock(Warp &warp);
+llvm::Error executeSyncFirst(Warp &warp);
 llvm::Error executeSyncCluster(Warp &warp);
 llvm::Error executeSetRegisters(Warp &warp);
 void executeGridWait(Warp &warp);

@@ -40,6 +40,9 @@ struct ScalarType {
   uint8_t bits = 0;
 };
 
+/// How two floats can stand to each other, as bits of a set.
+enum Relation : uint8_t { Less = 1, Same = 2, Greater = 4, Unordered = 8 };
+
 /// Operands and results are those of the op, in order, unless noted.
 enum class Opcode : uint8_t {
   // Arithmetic. Each has one result, which it computes in every lane.
@@ -76,6 +79,13 @@ enum class Opcode : uint8_t {
   ExtSI,
   ConvertF,
   IntegerToFloat, // flag: signed
+  FloatToSigned,
+  CompareF, // value: the `Relation`s in which it holds
+  ToFp8,    // flag: e5m2
+  Exp2,
+  Reciprocal,
+  AbsF,
+  CopySign,
   NegF,
   AddF,
   SubF,
@@ -105,9 +115,11 @@ enum class Opcode : uint8_t {
   SharedBase,
   Uniform,
   Shuffle,
+  Reduce, // flag: the maximum
   Elect,
   SyncWarp,
   SyncBlock,
+  SyncFirst, // value: the warps
   SyncCluster,
   FenceAsyncProxy,
   FenceBarrierInit,
@@ -126,7 +138,8 @@ enum class Opcode : uint8_t {
   BarrierArriveRemote,
   BarrierWait, // flag: cluster scope
   BarrierTest,
-  TmaLoad, // value: the multicast mask. A map's register holds its index.
+  // A map's register holds its index. flag: there is a plane
+  TmaLoad, // value: the multicast mask
   TmaStore,
   TmaCommit,
   TmaWait, // value: the groups that may stay pending

@@ -8,6 +8,7 @@
 #include "qgemm/Support/HostMemory.h"
 #include "qgemm/Target/Compiler.h"
 
+#include "llvm/Support/Endian.h"
 #include "llvm/Support/MathExtras.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -121,8 +122,7 @@ Error Simulator::access(uint64_t address, size_t size,
 static Buffer::Role getRole(const KernelInfo &info, Operand operand) {
   const Problem &problem = info.problem;
   // The prologue is the one that writes the workspace.
-  if (operand == Operand::Out ||
-      (operand == Operand::Workspace && !info.prologue))
+  if (isOutput(operand) || (operand == Operand::Workspace && !info.prologue))
     return Buffer::Role::Output;
   return isWeight(operand) && problem.constantWeights ? Buffer::Role::Constant
                                                       : Buffer::Role::Input;
@@ -140,7 +140,9 @@ Simulator::findBuffers(const KernelInfo &info,
                   .address = arguments[operand].address,
                   .rows = storage.rows,
                   .rowBytes = storage.columns * getByteWidth(storage.type),
-                  .rowStride = arguments[operand].rowStride};
+                  .rowStride = arguments[operand].rowStride,
+                  .planes = storage.planes,
+                  .planeStride = arguments[operand].planeStride};
     if (Error error = access(buffer.address, buffer.getSpan(),
                              [&](uint8_t *bytes) { buffer.data = bytes; }))
       return makeRunFailure("operand '{0}': {1}", buffer.name,
@@ -156,6 +158,31 @@ static int countResidentClusters(int clusterSize) {
   return counts[std::clamp<size_t>(clusterSize, 1, counts.size()) - 1];
 }
 
+/// The multiply-adds of a product, or else the bytes of its input.
+static double estimateWork(const KernelInfo &info, int64_t m,
+                           llvm::ArrayRef<Buffer> buffers) {
+  const Problem &problem = info.problem;
+  // The tensor cores multiply whole tiles, padding included.
+  int tileRows = problem.multiplies ? info.workRows : 1;
+  uint64_t rows = llvm::alignTo(m, tileRows);
+  if (problem.grouping == Grouping::Masked) {
+    const uint8_t *counts = llvm::find_if(buffers, [](const Buffer &buffer) {
+                              return buffer.name == getName(Operand::Groups);
+                            })->data;
+    rows = 0;
+    for (int64_t expert = 0; expert < problem.experts; ++expert)
+      rows += llvm::alignTo(
+          llvm::support::endian::read32le(counts + 4 * expert), tileRows);
+  }
+  uint64_t perRow =
+      problem.multiplies
+          ? llvm::alignTo(problem.getOutputColumns(), info.workColumns) *
+                problem.countParts() * llvm::alignTo(problem.k, 128)
+          : problem.k * getByteWidth(problem.a.codes);
+  return static_cast<double>(std::max<uint64_t>(rows, 1)) *
+         static_cast<double>(perRow);
+}
+
 Error Simulator::launch(const Kernel &kernel, const KernelInfo &info,
                         const LaunchArguments &arguments) {
   int residentClusters = options.residentClusters > 0
@@ -169,15 +196,14 @@ Error Simulator::launch(const Kernel &kernel, const KernelInfo &info,
   if (!buffers)
     return buffers.takeError();
 
-  // The tensor cores multiply whole tiles, padding included.
-  double multiplyAdds =
-      static_cast<double>(llvm::alignTo(arguments.m, info.workRows)) *
-      static_cast<double>(llvm::alignTo(info.problem.n, info.workColumns)) *
-      static_cast<double>(llvm::alignTo(info.problem.k, 128));
+  double work = estimateWork(info, arguments.m, *buffers);
   ProgressReport report(options.progress ? *options.progress : llvm::nulls());
   auto start = std::chrono::steady_clock::now();
-  return kernel.run(*launch, *buffers, options.seed, [&](uint64_t done) {
-    report.update(static_cast<double>(done) / multiplyAdds,
+  return kernel.run(*launch, *buffers, options.seed, [&](Work done) {
+    report.update(static_cast<double>(info.problem.multiplies
+                                          ? done.multiplyAdds
+                                          : done.loadedBytes) /
+                      work,
                   std::chrono::steady_clock::now() - start);
   });
 }

@@ -43,10 +43,31 @@ static Error meet(Warp &warp, Rendezvous &rendezvous,
   return Error::success();
 }
 
-Error qgemm::sim::executeSyncBlock(Warp &warp) {
-  Rendezvous &rendezvous = warp.block.rendezvous;
+static Error meetAndOrder(Warp &warp, Rendezvous &rendezvous) {
   return meet(warp, rendezvous,
               [&] { warp.knowledge.release(allLanes, rendezvous.pending); });
+}
+
+Error qgemm::sim::executeSyncBlock(Warp &warp) {
+  return meetAndOrder(warp, warp.block.rendezvous);
+}
+
+Error qgemm::sim::executeSyncFirst(Warp &warp) {
+  Rendezvous &rendezvous = warp.block.firstWarps;
+  if (!warp.awaitedGeneration) {
+    int warps = static_cast<int>(warp.getInstruction().value);
+    if (warp.index >= warps)
+      return warp.getSite().fault(
+          FaultKind::Undefined,
+          llvm::formatv("this sync is for the first {0} warps", warps));
+    if (rendezvous.arrived > 0 && rendezvous.expected != warps)
+      return warp.getSite().fault(
+          FaultKind::Undefined,
+          llvm::formatv("other warps wait at a sync of {0} warps, not {1}",
+                        rendezvous.expected, warps));
+    rendezvous.expected = warps;
+  }
+  return meetAndOrder(warp, rendezvous);
 }
 
 Error qgemm::sim::executeSyncCluster(Warp &warp) {

@@ -17,13 +17,18 @@ namespace {
 
 /// One box of a matrix, and the place where it lies in shared memory.
 struct Box {
-  /// The operands from `mapOperand` on are the map, the row and the column.
+  /// The operands from `mapOperand` on are the map, the row, the column and any
+  /// plane.
   Box(const Warp &warp, int lane, size_t mapOperand, size_t addressOperand)
       : map(std::get<TensorMap>(
             warp.block.cluster.grid.launch
                 .parameters[warp.getOperand(mapOperand, lane)])),
         row(static_cast<int32_t>(warp.getOperand(mapOperand + 1, lane))),
         column(static_cast<int32_t>(warp.getOperand(mapOperand + 2, lane))),
+        hasPlane(warp.getInstruction().flag),
+        plane(hasPlane
+                  ? static_cast<int32_t>(warp.getOperand(mapOperand + 3, lane))
+                  : 0),
         offset(warp.block.toOffset(warp.getOperand(addressOperand, lane))) {}
 
   int getRowBytes() const { return map.boxColumns * map.elementBytes; }
@@ -34,16 +39,19 @@ struct Box {
   template <typename Visitor>
   Error forEachChunk(Visitor visit) const {
     uint32_t unswizzled = offset;
+    bool strayPlane = hasPlane && (plane < 0 || plane >= map.planes);
+    uint64_t origin =
+        map.address + plane * static_cast<uint64_t>(map.planeStride);
     for (int64_t y = row; y < row + map.boxRows; ++y) {
       for (int step = 0; step < getRowBytes(); step += chunkBytes) {
         int64_t x = column * map.elementBytes + step;
-        bool outside = y < 0 || y >= map.rows || x < 0;
+        bool outside = strayPlane || y < 0 || y >= map.rows || x < 0;
         int64_t inside =
             outside ? 0
                     : std::clamp<int64_t>(map.columns * map.elementBytes - x, 0,
                                           chunkBytes);
         if (Error error = visit(swizzle(unswizzled, map.swizzle),
-                                map.address + y * map.rowStride + x, inside))
+                                origin + y * map.rowStride + x, inside))
           return error;
         unswizzled += chunkBytes;
       }
@@ -54,6 +62,8 @@ struct Box {
   const TensorMap &map;
   int64_t row;
   int64_t column;
+  bool hasPlane;
+  int64_t plane;
   uint32_t offset;
 };
 
@@ -67,6 +77,15 @@ Error Box::check(const Site &site) const {
         formatv("a tensor map's address ({0:x}), row stride ({1}) and box "
                 "width ({2} bytes) must be multiples of 16",
                 map.address, map.rowStride, getRowBytes()));
+  if (hasPlane != (map.planes > 0))
+    return site.fault(FaultKind::Undefined,
+                      hasPlane ? "a 2-D tensor map is given a plane"
+                               : "a 3-D tensor map is given no plane");
+  if (map.planeStride % chunkBytes != 0)
+    return site.fault(
+        FaultKind::Misaligned,
+        formatv("a tensor map's plane stride ({0}) must be a multiple of 16",
+                map.planeStride));
   if (map.swizzle != 0 && map.swizzle != getRowBytes())
     return site.fault(FaultKind::Unmodelled,
                       formatv("a box {0} bytes wide with a swizzle of {1}",
@@ -105,7 +124,8 @@ static Error loadBox(Warp &warp, int lane, const Box &box, uint64_t rank) {
           }))
     return error;
   return sendSignal(
-             warp, accessor, *target, warp.getOperand(4, lane),
+             warp, accessor, *target,
+             warp.registers[warp.getInstruction().operands.back()][lane],
              {.deliveredBytes = int64_t{box.map.boxRows} * box.getRowBytes()})
       .takeError();
 }
@@ -113,7 +133,8 @@ static Error loadBox(Warp &warp, int lane, const Box &box, uint64_t rank) {
 Error qgemm::sim::executeTmaLoad(Warp &warp) {
   auto multicast = static_cast<Lanes>(warp.getInstruction().value);
   for (int lane : listLanes(warp.active)) {
-    Box box(warp, lane, /*mapOperand=*/0, /*addressOperand=*/3);
+    Box box(warp, lane, /*mapOperand=*/0,
+            /*addressOperand=*/warp.getInstruction().operands.size() - 2);
     for (int rank :
          listLanes(multicast != 0 ? multicast : 1U << warp.block.rank))
       if (Error error = loadBox(warp, lane, box, rank))
@@ -129,7 +150,7 @@ static Error storeBox(Warp &warp, int lane) {
   Box box(warp, lane, /*mapOperand=*/1, /*addressOperand=*/0);
   if (Error error = box.check(access->site))
     return error;
-  if (box.row < 0 || box.column < 0)
+  if (box.row < 0 || box.column < 0 || box.plane < 0)
     return access->site.fault(FaultKind::OutOfBounds,
                               "a stored box cannot start before the matrix");
 

@@ -221,6 +221,13 @@ static Error execute(Warp &warp, const Instruction &instruction) {
     setLanes([&](int lane) { return taken[lane]; });
     return warp.converge();
   }
+  case Opcode::Reduce: {
+    uint32_t total = 0;
+    for (uint32_t value : warp.registers[instruction.operands.front()])
+      total = instruction.flag ? std::max(total, value) : total + value;
+    setAll(total);
+    return warp.converge();
+  }
   case Opcode::Elect:
     setLanes([](int lane) { return lane == 0; });
     return warp.converge();
@@ -230,6 +237,8 @@ static Error execute(Warp &warp, const Instruction &instruction) {
     return executeSyncWarp(warp);
   case Opcode::SyncBlock:
     return executeSyncBlock(warp);
+  case Opcode::SyncFirst:
+    return executeSyncFirst(warp);
   case Opcode::SyncCluster:
     return executeSyncCluster(warp);
   case Opcode::FenceAsyncProxy:

@@ -79,6 +79,8 @@ struct Launch {
 
 /// Refuses sizes past `maxExtent` or `maxOutputElements`.
 Status checkSizes(int64_t m, int64_t n, int64_t k);
+/// Likewise, counting the rows of every expert.
+Status checkSizes(const Problem &problem, int64_t m);
 
 /// `residentClusters` is how many of the kernel's clusters the device runs at
 /// once, with one block on each SM.

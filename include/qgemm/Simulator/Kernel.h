@@ -18,7 +18,7 @@ class Operation;
 
 namespace qgemm::sim {
 
-/// A matrix in global memory. A kernel may touch nothing outside its buffers.
+/// Matrices in global memory. A kernel may touch nothing outside its buffers.
 struct Buffer {
   enum class Role : uint8_t {
     /// May be read before `grid.wait`.
@@ -36,9 +36,22 @@ struct Buffer {
   int64_t rows = 0;
   int64_t rowBytes = 0;
   int64_t rowStride = 0;
+  int64_t planes = 1;
+  int64_t planeStride = 0;
 
   /// The bytes from the first element to the end of the last.
-  int64_t getSpan() const { return (rows - 1) * rowStride + rowBytes; }
+  int64_t getPlaneSpan() const { return (rows - 1) * rowStride + rowBytes; }
+  int64_t getSpan() const {
+    return (planes - 1) * planeStride + getPlaneSpan();
+  }
+};
+
+/// How much a launch has done.
+struct Work {
+  /// By the tensor cores.
+  uint64_t multiplyAdds = 0;
+  /// From global memory, by `qthread.load`.
+  uint64_t loadedBytes = 0;
 };
 
 struct Program;
@@ -51,10 +64,10 @@ public:
 
   /// Fails with the `Fault` of the lowest-numbered cluster that has one.
   /// `seed` is that of `SimulatorOptions`. A few times a second, `onProgress`
-  /// is told how many multiply-adds the tensor cores have done.
+  /// is called.
   llvm::Error run(const Launch &launch, llvm::ArrayRef<Buffer> buffers,
                   uint64_t seed,
-                  llvm::function_ref<void(uint64_t)> onProgress = {}) const;
+                  llvm::function_ref<void(Work)> onProgress = {}) const;
 
 private:
   explicit Kernel(std::shared_ptr<const Program> program)

@@ -45,6 +45,58 @@ TEST(Launch, FillsParametersInOrder) {
           int64_t{1024}}));
 }
 
+static KernelInfo getMaskedKernel(int64_t experts) {
+  KernelInfo kernel = getSampleKernel();
+  kernel.problem.grouping = Grouping::Masked;
+  kernel.problem.experts = experts;
+  return kernel;
+}
+
+TEST(Launch, FillsTheDeviceWhenOnlyItKnowsTheLiveRows) {
+  KernelInfo kernel = getMaskedKernel(7);
+  auto count = [&](int64_t m) {
+    return describeLaunch(kernel, getSampleArguments(m, kernel.problem), 132)
+        ->blocks;
+  };
+  EXPECT_EQ(count(129), 14);
+  EXPECT_EQ(count(2432), 132);
+  kernel.blocksPerSm = 4;
+  EXPECT_EQ(count(2432), 133);
+  EXPECT_EQ(count(65536), 528);
+}
+
+TEST(Launch, MapsAndChecksPlanes) {
+  auto launch = [](int64_t experts, int64_t planeStride) {
+    KernelInfo kernel = getMaskedKernel(experts);
+    LaunchArguments arguments = getSampleArguments(2, kernel.problem);
+    arguments[Operand::A].planeStride = planeStride;
+    return describeLaunch(kernel, arguments, 132);
+  };
+  auto getMap = [&](int64_t experts, int64_t planeStride) {
+    return std::get<TensorMap>(launch(experts, planeStride)->parameters[1]);
+  };
+  EXPECT_EQ(getMap(3, 1040).planes, 3);
+  EXPECT_EQ(getMap(3, 1040).planeStride, 1040);
+  EXPECT_EQ(getMap(1, -1).planes, 1);
+  EXPECT_EQ(getMap(1, -1).planeStride, 1024);
+  EXPECT_THAT(launch(3, 1008).getFailure().message,
+              HasSubstr("but a plane takes 1024"));
+  EXPECT_THAT(launch(3, 1032).getFailure().message,
+              HasSubstr("16-byte alignment"));
+  EXPECT_THAT(launch(3, int64_t{1} << 40).getFailure().message,
+              HasSubstr("end at 2^40"));
+}
+
+TEST(Launch, CountsEveryExpertTowardsItsLimits) {
+  Problem problem = getMaskedKernel(1024).problem;
+  EXPECT_FALSE(checkSizes(problem, 1 << 14).failed());
+  EXPECT_THAT(checkSizes(problem, (1 << 14) + 1).getFailure().message,
+              HasSubstr("M x experts"));
+  problem.n = 1 << 15;
+  EXPECT_THAT(checkSizes(problem, 1 << 14).getFailure().message,
+              HasSubstr("M x N x experts"));
+}
+
 TEST(Launch, NoRowsNeedNoBuffers) {
   EXPECT_EQ(describeLaunch(getSampleKernel(), {}, 132)->blocks, 0);
 }

@@ -24,14 +24,15 @@ inline KernelInfo getSampleKernel(int clusterSize = 1) {
 }
 
 /// Packed buffers at made-up addresses.
-inline LaunchArguments getSampleArguments(int64_t m) {
-  Problem problem = getSampleKernel().problem;
+inline LaunchArguments
+getSampleArguments(int64_t m,
+                   const Problem &problem = getSampleKernel().problem) {
   LaunchArguments arguments{.m = m};
   for (Operand operand : problem.getOperands())
-    arguments[operand] = {
-        (static_cast<uint64_t>(operand) + 1) << 40,
-        problem.getPackedStride(operand, m) *
-            getByteWidth(problem.getStorage(operand, m).type)};
+    arguments[operand] = {(static_cast<uint64_t>(operand) + 1) << 40,
+                          problem.getPackedStride(operand, m) *
+                              getByteWidth(problem.getStorage(operand, m).type),
+                          int64_t{1} << 30};
   return arguments;
 }
 

@@ -8,6 +8,7 @@
 
 #include <gmock/gmock.h>
 
+#include <numbers>
 #include <random>
 
 using namespace qgemm::sim;
@@ -68,6 +69,19 @@ TEST(Arithmetic, FloatOpsMatchTheConstantFolder) {
                         reals, type);
 }
 
+TEST(Arithmetic, ComparisonsAndSignsMatchTheConstantFolder) {
+  constexpr std::array values{"0.0", "-0.0", "-0.3", "0x7F800000",
+                              "0x7FC00000"};
+  for (const char *name : {"oeq", "ogt", "oge", "olt", "ole", "one", "ord",
+                           "ueq", "ugt", "uge", "ult", "ule", "une", "uno"})
+    compareWithFolder(formatv("arith.cmpf {0}, %a, %b : f32", name), "f32",
+                      values, "i1");
+  for (std::string type : {"f16", "f32"}) {
+    compareWithFolder("math.absf %a : " + type, type, reals, type);
+    compareWithFolder("math.copysign %a, %b : " + type, type, reals, type);
+  }
+}
+
 TEST(Arithmetic, CastsMatchTheConstantFolder) {
   auto compare = [](const char *name, const char *from, const char *to) {
     compareWithFolder(formatv("arith.{0} %a : {1} to {2}", name, from, to),
@@ -82,6 +96,7 @@ TEST(Arithmetic, CastsMatchTheConstantFolder) {
   compare("sitofp", "i8", "f16");
   compare("sitofp", "i64", "f32");
   compare("uitofp", "i32", "f32");
+  compare("fptosi", "f32", "i32");
   compare("extf", "f16", "f32");
   compare("extf", "bf16", "f32");
   compare("bitcast", "f32", "i32");
@@ -210,6 +225,59 @@ TEST(Arithmetic, SixteenBitFloatsMatchAPFloat) {
                          return w;
                        });
   }
+}
+
+TEST(Arithmetic, Fp8IsRoundedAsByAPFloatAndSaturated) {
+  for (const auto &[type, semantics] :
+       {std::pair("f8E4M3FN", &APFloat::Float8E4M3FN()),
+        std::pair("f8E5M2", &APFloat::Float8E5M2())}) {
+    Snippet snippet{.body = formatv(R"(
+      %high = qthread.load %myIn : i64 -> f32
+      %low = arith.constant 0x7FC00000 : f32
+      %r = qthread.to_fp8 %low, %high as {0}
+      qthread.store %r, %myOut : i16, i64)",
+                                    type),
+                    .threads = 512};
+    // Every exponent and sign, with every tie.
+    for (uint32_t first = 0; first < 1 << 14; first += 512) {
+      auto getValue = [&](size_t thread) {
+        return std::bit_cast<float>(static_cast<uint32_t>(first + thread)
+                                    << 18);
+      };
+      for (size_t thread = 0; thread < 512; ++thread) {
+        float value = getValue(thread);
+        std::memcpy(&snippet.in[16 * thread], &value, sizeof(value));
+      }
+      ASSERT_EQ(snippet.run(), "");
+      float largest = APFloat::getLargest(*semantics).convertToFloat();
+      for (size_t thread = 0; thread < 512; ++thread) {
+        APFloat code(std::clamp(getValue(thread), -largest, largest));
+        bool inexact = false;
+        code.convert(*semantics, APFloat::rmNearestTiesToEven, &inexact);
+        ASSERT_EQ(snippet.getOutput<uint16_t>(16 * thread),
+                  (code.isNaN() ? 0x7F : code.bitcastToAPInt().getZExtValue())
+                          << 8 |
+                      0x7F)
+            << type << ": " << getValue(thread);
+      }
+    }
+  }
+}
+
+TEST(Arithmetic, ApproximationsFlushSubnormals) {
+  auto approximate = [](const char *function, const char *value) {
+    return evaluate<float>(
+        formatv("%a = arith.constant {1} : f32 %r = qthread.approximate {0} %a",
+                function, value),
+        "f32");
+  };
+  EXPECT_FLOAT_EQ(approximate("exp2", "0.5"), std::numbers::sqrt2_v<float>);
+  EXPECT_EQ(approximate("exp2", "-126.0"), 0x1p-126F);
+  EXPECT_EQ(approximate("exp2", "-126.5"), 0);
+  EXPECT_EQ(approximate("exp2", "128.0"), HUGE_VALF);
+  EXPECT_EQ(approximate("reciprocal", "-4.0"), -0.25F);
+  EXPECT_EQ(approximate("reciprocal", "1.0e38"), 0);
+  EXPECT_EQ(approximate("reciprocal", "-1.0e-38"), -HUGE_VALF);
 }
 
 TEST(Arithmetic, Lop3ReturnsItsTableForTheManualsOperands) {

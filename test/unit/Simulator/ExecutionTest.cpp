@@ -5,10 +5,11 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 using namespace qgemm::sim;
 using llvm::formatv;
+using testing::HasSubstr;
 
 namespace {
 /// Runs each test with copies that land at random, early and late.
@@ -34,15 +35,16 @@ static const std::string copyOut = R"(
   qthread.store %chunk, %myOut : vector<4xi32>, i64 )";
 
 /// Loads the box at `corner` to shared byte 0, and copies that out as it lies.
-static std::string loadBox(const char *corner, int bytes) {
+static std::string loadBox(const char *corner, int bytes,
+                           const char *plane = "") {
   return initBarrier +
          formatv(R"(
     scf.if %first {{
       qthread.mbarrier.arrive %s16384 expect {1}
-      qthread.tma.load %inMap[{0}] to %s0 signal %s16384 : !map
+      qthread.tma.load %inMap[{0}] {2} to %s0 signal %s16384 : !map
     }
     qthread.mbarrier.wait %s16384, %c0)",
-                 corner, bytes)
+                 corner, bytes, plane)
              .str() +
          copyOut;
 }
@@ -103,6 +105,48 @@ TEST_P(Execution, WarpOpsAgreeOnOneLane) {
   EXPECT_EQ(elected, 2);
 }
 
+TEST_P(Execution, ReductionsAreUnsignedAndStayInTheWarp) {
+  Snippet snippet{.body = R"(
+    %less = arith.subi %tid, %c2 : i32
+    %sum = qthread.reduce add %tid
+    %most = qthread.reduce max %less
+    %r = vector.from_elements %sum, %most : vector<2xi32>
+    qthread.store %r, %myOut : vector<2xi32>, i64)",
+                  .threads = 64};
+  run(snippet);
+  for (size_t thread = 0; thread < 64; ++thread) {
+    EXPECT_EQ(snippet.getOutput<int>(16 * thread), thread < 32 ? 496 : 1520);
+    EXPECT_EQ(snippet.getOutput<int>(16 * thread + 4), thread < 32 ? -1 : 61);
+  }
+}
+
+TEST_P(Execution, TheFirstWarpsSyncWithoutTheRest) {
+  auto exchange = [](const char *sync) {
+    return Snippet{.body = formatv(R"(
+      %early = arith.cmpi ult, %tid, %c64 : i32
+      scf.if %early {{
+        qthread.store %tid, %mine : i32, i32
+        {0}
+        %theirs = arith.xori %mine, %c512 : i32
+        %r = qthread.load %theirs : i32 -> i32
+        qthread.store %r, %myOut : i32, i64
+      }
+      qthread.sync block)",
+                                   sync),
+                   .threads = 96};
+  };
+  Snippet snippet = exchange("qthread.sync_first 2");
+  run(snippet);
+  for (size_t thread = 0; thread < 64; ++thread)
+    EXPECT_EQ(snippet.getOutput<uint32_t>(16 * thread), thread ^ 32);
+  EXPECT_NE(exchange("").run(GetParam()), "");
+  EXPECT_THAT(
+      exchange("qthread.sync_first 1 qthread.sync block").run(GetParam()),
+      HasSubstr("for the first 1 warps"));
+  EXPECT_THAT(exchange("qthread.sync_first 3").run(GetParam()),
+              HasSubstr("deadlock"));
+}
+
 TEST_P(Execution, ATestTellsWhetherAWaitWouldPass) {
   Snippet snippet{initBarrier + R"(
     %parity = arith.andi %tid, %c1 : i32
@@ -149,6 +193,35 @@ TEST_P(Execution, TmaFillsWithZerosOutsideTheMatrix) {
                 row < 2 && column < 16
                     ? snippet.in[(70 + row) * Snippet::columns + 112 + column]
                     : 0);
+}
+
+TEST_P(Execution, TmaLoadsStayInTheirPlane) {
+  Snippet snippet{
+      .body = loadBox("%c22, %c0", 512, "of %c1"), .boxRows = 32, .planes = 3};
+  run(snippet);
+  for (size_t row = 0; row < 32; ++row)
+    EXPECT_EQ(snippet.out[16 * row],
+              row < 2 ? snippet.in[(46 + row) * Snippet::columns] : 0);
+  snippet.planes = 0;
+  EXPECT_THAT(snippet.run(), HasSubstr("2-D tensor map is given a plane"));
+}
+
+TEST_P(Execution, TmaStoresStayInTheirPlane) {
+  Snippet snippet{.body = R"(
+    %chunk = qthread.load %myIn : i64 -> vector<4xi32>
+    qthread.store %chunk, %mine : vector<4xi32>, i32
+    qthread.fence async_proxy
+    qthread.sync warp
+    scf.if %first {
+      qthread.tma.store %s0 to %outMap[%c22, %c0] of %c1 : !map
+      qthread.tma.commit
+      qthread.tma.wait 0
+    })",
+                  .boxRows = 32,
+                  .planes = 3};
+  run(snippet);
+  EXPECT_EQ(llvm::count_if(snippet.out, std::identity()), 2 * 16);
+  EXPECT_EQ(snippet.out[size_t{47} * Snippet::columns], snippet.in[16]);
 }
 
 TEST_P(Execution, TmaStoresAreClipped) {

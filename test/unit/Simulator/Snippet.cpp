@@ -82,15 +82,19 @@ std::string Snippet::run(uint64_t seed) {
     uint64_t address = (buffers.size() + 1) << 40;
     buffers.push_back({name, role, address, data, rows, columns, columns});
     launch.parameters.emplace_back(static_cast<int64_t>(address));
-    return TensorMap{address, 1,       rows,       columns,
-                     columns, boxRows, boxColumns, swizzle};
+    int64_t planeRows = rows / std::max(planes, 1);
+    return TensorMap{address,    1,
+                     planeRows,  columns,
+                     columns,    boxRows,
+                     boxColumns, swizzle,
+                     planes,     planes > 0 ? planeRows * columns : 0};
   };
   TensorMap inMap = add("in", Buffer::Role::Input, in.data());
   add("weights", Buffer::Role::Constant, in.data());
   TensorMap outMap = add("out", Buffer::Role::Output, out.data());
   launch.parameters.insert(launch.parameters.end(), {inMap, outMap});
   return llvm::toString(
-      kernel->run(launch, buffers, seed, [&](uint64_t) { ++reports; }));
+      kernel->run(launch, buffers, seed, [&](Work) { ++reports; }));
 }
 
 std::optional<uint64_t> qgemm::sim::fold(const std::string &ops) {

@@ -41,6 +41,8 @@ struct Snippet {
   int boxRows = 8;
   int boxColumns = 16;
   int swizzle = 0;
+  /// If not zero, the maps are 3-D, and share the rows among so many planes.
+  int planes = 0;
   /// Executes `grid.wait` before the body.
   bool waitsForGrid = true;
   /// How often the run has reported its progress.
