@@ -10,11 +10,14 @@ include "mlir/IR/OpBase.td"
 def QGemm_Dialect : Dialect {
   let name = "qgemm";
   let cppNamespace = "::qgemm";
-  let summary = "Quantized products of whole tensors";
+  let summary = "Quantized products of whole tensors, and what lies between them";
   let description = [{
     A function says which real matrices its codes stand for, and multiplies
     them. The compiler derives where each scale is applied; no dequantised
-    matrix is ever stored.
+    matrix is ever stored. A function of several ops becomes several kernels, fused where
+    that changes no rounding.
+
+    A tensor with a third, leading side is a stack of matrices, one for each expert.
 
     ```mlir
     func.func @linear(%a: tensor<?x512xf8E4M3FN>, %a_scale: tensor<?x4xf32>,
@@ -32,8 +35,8 @@ def QGemm_Dialect : Dialect {
 
     Two attributes describe an argument's memory:
 
-    - `qgemm.alignment = 16`, also on the result: this many bytes divide its
-      address and its row stride. By default, codes and the result are as
+    - `qgemm.alignment = 16`, also on a result: this many bytes divide its
+      address and its strides. By default, codes and the result are as
       aligned as their packed rows, up to 16 bytes; column-major scales of
       single activation rows are aligned to 16 bytes; the rest to one element.
     - `qgemm.constant`: no kernel that may still be running writes it. When the
@@ -73,6 +76,14 @@ def QGemm_Multicast : I32Enum<"Multicast", "the operand that a pair shares", [
     I32EnumCase<"None", 0, "none">,
     I32EnumCase<"A", 1, "a">,
     I32EnumCase<"B", 2, "b">]> {
+  let cppNamespace = "::qgemm";
+}
+
+def QGemm_RecipeAttr : I32EnumAttr<"RecipeName", "how a value is scaled", [
+    I32EnumAttrCase<"InverseScale", 0, "inverse_scale">,
+    I32EnumAttrCase<"InverseAmax", 1, "inverse_amax">,
+    I32EnumAttrCase<"Ratio", 2, "ratio">,
+    I32EnumAttrCase<"Divide", 3, "divide">]> {
   let cppNamespace = "::qgemm";
 }
 

@@ -10,22 +10,52 @@ using namespace qgemm;
 #define GET_OP_CLASSES
 #include "QGemm/Ops.cpp.inc"
 
-Type qgemm::getDequantizedType(Type codes) {
-  auto tensor = dyn_cast<RankedTensorType>(codes);
-  return tensor ? tensor.clone(Float32Type::get(codes.getContext())) : codes;
-}
-
 static std::string formatExtent(int64_t extent) {
   return ShapedType::isDynamic(extent) ? "?" : std::to_string(extent);
 }
 
-static int64_t getExtent(Value tensor, unsigned axis) {
-  return cast<ShapedType>(tensor.getType()).getDimSize(axis);
+static int64_t getExtent(Value matrix, unsigned axis) {
+  return axis == 0 ? getRows(matrix) : getColumns(matrix);
+}
+
+/// The side of a vector, or of each of a stack of them.
+static int64_t getLength(Value vector) { return getColumns(vector); }
+
+/// Checks that `values`, if present, has `rank` sides and another for any
+/// `experts`.
+static LogicalResult verifyStack(Operation *op, StringRef name, Value values,
+                                 int64_t rank, std::optional<int64_t> experts) {
+  auto type = values ? cast<ShapedType>(values.getType()) : nullptr;
+  if (!type ||
+      (experts ? type.getRank() == rank + 1 && type.getDimSize(0) == *experts
+               : type.getRank() == rank))
+    return success();
+  InFlightDiagnostic error = op->emitOpError()
+                             << name << " is " << type << ", but must ";
+  return experts
+             ? error << "be a stack of " << *experts << ", one for each expert"
+             : error << "not be a stack";
+}
+
+static LogicalResult verifyLiveRows(Operation *op, Value matrix, Value counts) {
+  std::optional<int64_t> experts = countExperts(matrix);
+  if (experts.has_value() != bool(counts))
+    return op->emitOpError(
+        "needs live_rows if, and only if, its rows are a stack");
+  if (experts && getLength(counts) != *experts)
+    return op->emitOpError() << "has " << formatExtent(getLength(counts))
+                             << " live_rows, but " << *experts << " experts";
+  return success();
 }
 
 static LogicalResult verifyExtents(Operation *op, Value matrix) {
-  int64_t rows = getExtent(matrix, 0);
-  int64_t columns = getExtent(matrix, 1);
+  if (int64_t experts = countExperts(matrix).value_or(1);
+      experts < 1 || experts > maxExperts)
+    return op->emitOpError()
+           << "has " << formatExtent(experts)
+           << " experts, but needs a fixed number from 1 to " << maxExperts;
+  int64_t rows = getRows(matrix);
+  int64_t columns = getColumns(matrix);
   if (columns < 1 || columns > maxExtent)
     return op->emitOpError() << "has K = " << formatExtent(columns)
                              << ", but needs a fixed K of 1 to " << maxExtent;
@@ -46,6 +76,8 @@ static LogicalResult verifyPerBlock(DequantizeOp op, StringRef name,
     return op.emitOpError() << "needs " << name << " and its block together";
   if (!values)
     return success();
+  if (failed(verifyStack(op, name, values, 2, countExperts(op.getCodes()))))
+    return failure();
 
   Blocking blocking = block.getBlocking();
   for (auto [index, axis] :
@@ -85,9 +117,9 @@ LogicalResult DequantizeOp::verify() {
                          << ", not integers";
 
   if (Value index = getGroupIndex()) {
-    if (getExtent(index, 0) != getExtent(getCodes(), 1))
+    if (getLength(index) != getExtent(getCodes(), 1))
       return emitOpError() << "has a group_index of "
-                           << formatExtent(getExtent(index, 0))
+                           << formatExtent(getLength(index))
                            << " values, but K = " << getExtent(getCodes(), 1);
     BlockAxis groups = getScaleBlock().getBlocking().columns;
     for (BlockAttr block : {getScaleBlock(), getZeroBlockAttr(),
@@ -114,9 +146,29 @@ LogicalResult DequantizeOp::verify() {
 // MatmulOp
 //===----------------------------------------------------------------------===//
 
+static LogicalResult verifyGrouping(MatmulOp op) {
+  std::optional<int64_t> experts = countExperts(op.getB());
+  if (experts.has_value() != (op.getLiveRows() || op.getRowExperts()) ||
+      (op.getLiveRows() && op.getRowExperts()))
+    return op.emitOpError(
+        "needs one of live_rows and row_experts if, and only if, b is a stack");
+  if (Value index = op.getRowExperts();
+      index && getLength(index) != getRows(op.getA()))
+    return op.emitOpError()
+           << "has " << formatExtent(getLength(index))
+           << " row_experts, but M = " << formatExtent(getRows(op.getA()));
+  std::optional<int64_t> masked = op.getLiveRows() ? experts : std::nullopt;
+  return failure(
+      failed(verifyStack(op, "a", op.getA(), 2, masked)) ||
+      failed(verifyStack(op, "the result", op.getResult(), 2, masked)) ||
+      failed(verifyStack(op, "row_sums", op.getRowSums(), 1, masked)) ||
+      failed(verifyStack(op, "bias", op.getBias(), 1, experts)) ||
+      failed(verifyLiveRows(op, op.getA(), op.getLiveRows())));
+}
+
 LogicalResult MatmulOp::verify() {
   if (failed(verifyExtents(*this, getA())) ||
-      failed(verifyExtents(*this, getB())))
+      failed(verifyExtents(*this, getB())) || failed(verifyGrouping(*this)))
     return failure();
 
   int64_t m = getExtent(getA(), 0);
@@ -131,12 +183,12 @@ LogicalResult MatmulOp::verify() {
   if (getExtent(getResult(), 0) != m || getExtent(getResult(), 1) != n)
     return emitOpError() << "returns " << getType() << ", but the product is "
                          << formatExtent(m) << " x " << n;
-  if (getRowSums() && getExtent(getRowSums(), 0) != m)
-    return emitOpError() << "has " << formatExtent(getExtent(getRowSums(), 0))
+  if (getRowSums() && getLength(getRowSums()) != m)
+    return emitOpError() << "has " << formatExtent(getLength(getRowSums()))
                          << " row_sums, but M = " << formatExtent(m);
-  if (getBias() && getExtent(getBias(), 0) != n)
+  if (getBias() && getLength(getBias()) != n)
     return emitOpError() << "has a bias of "
-                         << formatExtent(getExtent(getBias(), 0))
+                         << formatExtent(getLength(getBias()))
                          << " values, but N = " << n;
 
   if (!getFastAccumulation())
@@ -153,5 +205,117 @@ LogicalResult MatmulOp::verify() {
     error.attachNote(source.getLoc()) << "scaled per " << block << " here";
     return error;
   }
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// SiluMulOp
+//===----------------------------------------------------------------------===//
+
+LogicalResult SiluMulOp::verify() {
+  if (failed(verifyExtents(*this, getInput())) ||
+      failed(verifyLiveRows(*this, getInput(), getLiveRows())))
+    return failure();
+  SmallVector<int64_t> shape(getInput().getType().getShape());
+  if (shape.back() % 2 != 0)
+    return emitOpError() << "needs two halves, but a row has " << shape.back()
+                         << " values";
+  shape.back() /= 2;
+  if (Type needed = getInput().getType().clone(shape); getType() != needed)
+    return emitOpError() << "returns " << getType() << ", but needs " << needed;
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// QuantizeOp
+//===----------------------------------------------------------------------===//
+
+static ElementType getElementType(Value tensor) {
+  return findElementType(getElementTypeOrSelf(tensor))
+      .value_or(ElementType::F32);
+}
+
+Quantization QuantizeOp::getQuantization() {
+  Quantization result{
+      .codes = getElementType(getCodes()),
+      .hasGivenScale = bool(getGivenScale()),
+      .recipe =
+          static_cast<Recipe>(getRecipe().value_or(RecipeName::InverseScale)),
+      .layout = getSwizzled() ? ScaleLayout::Swizzled : ScaleLayout::Plain,
+      .powerOfTwo = getPowerOfTwo(),
+      .tiesAway = getTiesAway()};
+  if (FloatAttr floor = getFloorAttr())
+    result.floor = floor.getValue().convertToFloat();
+  if (getRowSums())
+    result.sums = getElementType(getRowSums());
+  if (!getScale())
+    return result;
+  Scale scale{getElementType(getScale()), getBlockAttr().getBlocking()};
+  if (scale.type == ElementType::I32 && !getSwizzled()) {
+    scale.type = ElementType::E8M0;
+    result.layout = ScaleLayout::Packed;
+  }
+  result.scale = scale;
+  return result;
+}
+
+/// Why `how` is not a way to quantise; empty if it is.
+static StringRef checkQuantization(const Quantization &how, bool hasFloor) {
+  bool needsAmax =
+      how.recipe == Recipe::InverseAmax || how.recipe == Recipe::Ratio;
+  bool isDynamic = how.scale && !how.hasGivenScale;
+  if (!how.scale && !how.hasGivenScale)
+    return "needs a scale result, a given_scale or both";
+  if (how.hasGlobalScale() !=
+      (how.scale && how.scale->type == ElementType::E4M3))
+    return "has f8E4M3FN scales if, and only if, they are under a given_scale";
+  if (how.layout == ScaleLayout::Swizzled && !how.hasGlobalScale())
+    return "can swizzle only f8E4M3FN scales";
+  if (how.hasGlobalScale() && how.recipe != Recipe::InverseScale)
+    return "has a global scale, which leaves no choice of recipe";
+  if (!isDynamic && (needsAmax || how.powerOfTwo || hasFloor))
+    return "has a given_scale, so it takes no floor or power_of_two, and no "
+           "recipe that needs the largest magnitude";
+  if (how.powerOfTwo && needsAmax)
+    return "has power_of_two, which needs the recipe inverse_scale or divide";
+  if (how.layout == ScaleLayout::Packed && !how.powerOfTwo)
+    return "packs its scales, which needs power_of_two";
+  if (how.tiesAway && how.codes != ElementType::S8)
+    return "has ties_away, which only integer codes have";
+  // Outside these, a scale or its inverse could leave the normal floats.
+  if (bool isUsable = how.floor >= 1e-30F && how.floor <= 1e30F; !isUsable)
+    return "needs a floor from 1e-30 to 1e30";
+  return {};
+}
+
+LogicalResult QuantizeOp::verify() {
+  if (failed(verifyExtents(*this, getInput())) ||
+      failed(verifyLiveRows(*this, getInput(), getLiveRows())))
+    return failure();
+  if (!getScale() != !getBlockAttr())
+    return emitOpError("needs scale and its block together");
+  Quantization how = getQuantization();
+  if (StringRef reason = checkQuantization(how, bool(getFloorAttr()));
+      !reason.empty())
+    return emitOpError(reason);
+
+  Problem problem;
+  problem.n = problem.k = getColumns(getInput());
+  problem.quantization = how;
+  problem.grouping = getLiveRows() ? Grouping::Masked : Grouping::None;
+  problem.experts = countExperts(getInput()).value_or(1);
+  if (how.codes == ElementType::E2M1 && problem.n % 2 != 0)
+    return emitOpError() << "packs codes in pairs, but a row has " << problem.n
+                         << " values";
+  using Entry = std::pair<Operand, Value>;
+  for (auto [operand, value] :
+       {Entry{Operand::GivenScale, getGivenScale()},
+        Entry{Operand::Out, getCodes()}, Entry{Operand::OutScale, getScale()},
+        Entry{Operand::OutSums, getRowSums()}})
+    if (Type needed =
+            getTensorType(getContext(), problem, operand, getRows(getInput()));
+        value && value.getType() != needed)
+      return emitOpError() << "has " << value.getType() << " for "
+                           << getName(operand) << ", but needs " << needed;
   return success();
 }

@@ -10,6 +10,10 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 class QGemm_Op<string mnemonic, list<Trait> traits = []>
     : Op<QGemm_Dialect, mnemonic, !listconcat([Pure], traits)>;
 
+class QGemm_MatrixOf<list<Type> types> : TensorRankOf<types, [2, 3]>;
+class QGemm_VectorOf<list<Type> types> : TensorRankOf<types, [1, 2]>;
+def QGemm_LiveRows : Arg<Optional<1DTensorOf<[I32]>>, "[E]: each expert's count of live rows">;
+
 defvar QGemm_Floats = [F16, BF16, F32];
 defvar QGemm_Integers = [SI<4>, UI<4>, SI8, UI8];
 defvar QGemm_Codes = !listconcat([F8E4M3FN, F8E5M2, F4E2M1FN], QGemm_Integers);
@@ -39,21 +43,21 @@ def QGemm_DequantizeOp : QGemm_Op<"dequantize", [
     verify, and are refused by name.
   }];
   let arguments = (ins
-    Arg<2DTensorOf<QGemm_Codes>, "[rows, K]">:$codes,
-    Arg<Optional<2DTensorOf<!listconcat(QGemm_Integers, QGemm_Floats, [I32])>>,
+    Arg<QGemm_MatrixOf<QGemm_Codes>, "[rows, K]">:$codes,
+    Arg<Optional<QGemm_MatrixOf<!listconcat(QGemm_Integers, QGemm_Floats, [I32])>>,
         "zero points, for integer codes">:$zero,
-    Arg<2DTensorOf<!listconcat(QGemm_Floats, [F8E4M3FN, F8E8M0FNU, UI8])>,
+    Arg<QGemm_MatrixOf<!listconcat(QGemm_Floats, [F8E4M3FN, F8E8M0FNU, UI8])>,
         "scales">:$scale,
-    Arg<Optional<2DTensorOf<!listconcat(QGemm_Floats, [SI8])>>,
+    Arg<Optional<QGemm_MatrixOf<!listconcat(QGemm_Floats, [SI8])>>,
         "added after the first scale">:$offset,
-    Arg<Optional<2DTensorOf<QGemm_Floats>>,
+    Arg<Optional<QGemm_MatrixOf<QGemm_Floats>>,
         "second-level scales, each over whole blocks of the first">:$outerScale,
     Arg<Optional<1DTensorOf<[I32]>>, "[K]">:$groupIndex,
     OptionalAttr<QGemm_BlockAttr>:$zeroBlock,
     QGemm_BlockAttr:$scaleBlock,
     OptionalAttr<QGemm_BlockAttr>:$offsetBlock,
     OptionalAttr<QGemm_BlockAttr>:$outerBlock);
-  let results = (outs 2DTensorOf<[F32]>:$result);
+  let results = (outs QGemm_MatrixOf<[F32]>:$result);
   let assemblyFormat = [{
     $codes `:` type($codes)
     (`zero` $zero^ `:` type($zero) `per` $zeroBlock)?
@@ -86,6 +90,15 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
     `offset[n] * row_sums[m]`. The caller gives those sums of `a`'s rows, as in QServe,
     and may take them before quantising.
 
+    A stack `b` needs one of two operands, which are read on the device:
+
+    - `live_rows`: `a` and the result are stacks too, and only each expert's first
+      `live_rows[e]` rows count. A count is clamped to the rows that there are.
+    - `row_experts`: each row's expert, or -1 for padding. An expert's rows begin at a
+      multiple of 128, and padding follows them.
+
+    Dead rows of `a` may hold anything, and those of the result are unspecified.
+
     ```mlir
     %y = qgemm.matmul %x, %w bias %bias : tensor<256xbf16>
            schedule <tile = [128, 128, 128]>
@@ -93,19 +106,111 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
     ```
   }];
   let arguments = (ins
-    Arg<2DTensorOf<!listconcat(QGemm_Floats, QGemm_Codes)>, "[M, K]">:$a,
-    Arg<2DTensorOf<!listconcat(QGemm_Floats, QGemm_Codes)>, "[N, K]">:$b,
-    Arg<Optional<1DTensorOf<QGemm_Floats>>, "[M]">:$rowSums,
-    Arg<Optional<1DTensorOf<QGemm_Floats>>, "[N]">:$bias,
+    Arg<QGemm_MatrixOf<!listconcat(QGemm_Floats, QGemm_Codes)>, "[M, K]">:$a,
+    Arg<QGemm_MatrixOf<!listconcat(QGemm_Floats, QGemm_Codes)>, "[N, K]">:$b,
+    Arg<Optional<QGemm_VectorOf<QGemm_Floats>>, "[M]">:$rowSums,
+    Arg<Optional<QGemm_VectorOf<QGemm_Floats>>, "[N]">:$bias,
+    QGemm_LiveRows:$liveRows,
+    Arg<Optional<1DTensorOf<[I32]>>, "[M]">:$rowExperts,
     UnitAttr:$transposed,
     UnitAttr:$fast_accumulation,
     OptionalAttr<QGemm_ScheduleAttr>:$schedule);
-  let results = (outs Res<2DTensorOf<QGemm_Floats>, "[M, N]">:$result);
+  let results = (outs Res<QGemm_MatrixOf<QGemm_Floats>, "[M, N]">:$result);
   let assemblyFormat = [{
     $a `,` $b (`transposed` $transposed^)?
     (`row_sums` $rowSums^ `:` type($rowSums))? (`bias` $bias^ `:` type($bias))?
+    (`live_rows` $liveRows^ `:` type($liveRows))?
+    (`row_experts` $rowExperts^ `:` type($rowExperts))?
     (`fast_accumulation` $fast_accumulation^)? (`schedule` $schedule^)?
     attr-dict `:` type($a) `,` type($b) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def QGemm_SiluMulOp : QGemm_Op<"silu_mul"> {
+  let summary = "Gates the second half of each row by the first";
+  let description = [{
+    `result = silu(g) * u` for a row `[g, u]`, where `silu(g) = g / (1 + exp(-g))`.
+
+    It is worked out in FP32 and rounded once. With `round_silu`, `silu(g)` is rounded
+    to the result's type too. A stack needs `live_rows`, and its dead rows are not read.
+
+    ```mlir
+    %h = qgemm.silu_mul %y round_silu : tensor<?x512xbf16> -> tensor<?x256xbf16>
+    ```
+  }];
+  let arguments = (ins QGemm_MatrixOf<[F16, BF16]>:$input, QGemm_LiveRows:$liveRows,
+                       UnitAttr:$round_silu);
+  let results = (outs QGemm_MatrixOf<[F16, BF16]>:$result);
+  let assemblyFormat = [{
+    $input (`round_silu` $round_silu^)? (`live_rows` $liveRows^ `:` type($liveRows))?
+    attr-dict `:` type($input) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def QGemm_QuantizeOp : QGemm_Op<"quantize", [AttrSizedOperandSegments,
+                                             AttrSizedResultSegments]> {
+  let summary = "Turns values into codes, and scales for their blocks";
+  let description = [{
+    Each step below is one FP32 operation, and `top` is the largest code. A block has
+    `m = max(largest magnitude, floor)` and `scale = m / top`, which `power_of_two` rounds
+    up. A value `x` becomes the nearest code, with ties to even unless `ties_away`, to:
+
+    | `recipe` | |
+    | --- | --- |
+    | `inverse_scale`, the default | `x * (1 / scale)` |
+    | `inverse_amax` | `x * ((1 / m) * top)` |
+    | `ratio` | `x * (top / m)` |
+    | `divide` | `x / scale` |
+
+    `floor` is 1e-10 by default. A `given_scale` without a `scale` result is the scale of
+    every value. With one it is a global scale `g`, as in NVFP4: there is no floor,
+    `scale = round(g * (m * (1 / top)))`, and `x` is multiplied by `1 / (scale * (1 / g))`,
+    or by 0 if the scale is 0.
+
+    A block is a whole row, 128 x 128, or 1 x a power of two from 16 to 512.
+    Scales lie as their block says, except:
+
+    - `i32` scales are powers of two, packed: the exponent of row `r`'s block `c` is byte
+      `c % 4` of `[c / 4, r]`.
+    - `swizzled` scales, which are `f8E4M3FN`, lie at
+      `[r / 128, c / 4 * 512 + r % 32 * 16 + r % 128 / 32 * 4 + c % 4]`.
+
+    `f4E2M1FN` codes lie two to a byte, the even column lowest. `row_sums` are of the values,
+    in FP32. A stack needs `live_rows`; its dead rows are neither read nor written.
+
+    ```mlir
+    %q, %s = qgemm.quantize %x recipe divide floor 1.0e-4
+               : tensor<?x512xbf16> -> tensor<?x512xf8E4M3FN>
+               scale tensor<4x?xf32> per <1 x 128, column_major>
+    ```
+  }];
+  let arguments = (ins
+    QGemm_MatrixOf<[F16, BF16]>:$input,
+    Arg<Optional<QGemm_MatrixOf<[F32]>>, "[1, 1], for each expert">:$givenScale,
+    QGemm_LiveRows:$liveRows,
+    OptionalAttr<QGemm_BlockAttr>:$block,
+    OptionalAttr<QGemm_RecipeAttr>:$recipe,
+    OptionalAttr<F32Attr>:$floor,
+    UnitAttr:$power_of_two,
+    UnitAttr:$ties_away,
+    UnitAttr:$swizzled);
+  let results = (outs
+    QGemm_MatrixOf<[F8E4M3FN, F8E5M2, F4E2M1FN, SI8]>:$codes,
+    Optional<QGemm_MatrixOf<!listconcat(QGemm_Floats, [F8E4M3FN, I32])>>:$scale,
+    Optional<QGemm_VectorOf<QGemm_Floats>>:$rowSums);
+  let assemblyFormat = [{
+    $input
+    oilist(`recipe` $recipe | `floor` $floor | `power_of_two` $power_of_two |
+           `ties_away` $ties_away | `swizzled` $swizzled)
+    (`given_scale` $givenScale^ `:` type($givenScale))?
+    (`live_rows` $liveRows^ `:` type($liveRows))?
+    attr-dict `:` type($input) `->` type($codes)
+    (`scale` type($scale)^ `per` $block)? (`row_sums` type($rowSums)^)?
+  }];
+  let extraClassDeclaration = [{
+    ::qgemm::Quantization getQuantization();
   }];
   let hasVerifier = 1;
 }

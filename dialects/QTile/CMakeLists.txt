@@ -1,3 +1,3 @@
 qgemm_add_dialect(QTile
-  SOURCES QTile.cpp QTileOps.cpp
+  SOURCES QTile.cpp QTileOps.cpp QTileRuns.cpp
   LINK QGemmDialect)

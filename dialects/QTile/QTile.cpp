@@ -78,8 +78,9 @@ static LogicalResult verifyElement(EmitError emitError, Type element) {
 LogicalResult GlobalType::verify(EmitError emitError, ArrayRef<int64_t> shape,
                                  Type element, int alignment,
                                  bool /*constant*/) {
-  if (shape.size() != 2)
-    return emitError() << "a matrix has 2 sides, not " << shape.size();
+  if (shape.size() != 2 && shape.size() != 3)
+    return emitError() << "a matrix has 2 sides, or 3 in a stack, not "
+                       << shape.size();
   if (failed(verifyElement(emitError, element)))
     return failure();
   if (alignment < getBytes(element) || !llvm::isPowerOf2_32(alignment))
@@ -87,6 +88,11 @@ LogicalResult GlobalType::verify(EmitError emitError, ArrayRef<int64_t> shape,
                        << ", but must be a power of two of at least "
                        << getBytes(element);
   return success();
+}
+
+GlobalType GlobalType::getMatrix() const {
+  return get(getContext(), getShape().take_back(2), getElementType(),
+             getAlignment(), getConstant());
 }
 
 int GlobalType::getElementBytes() const { return getBytes(getElementType()); }

@@ -33,9 +33,9 @@ class QTile_Type<string name, string typeMnemonic> : TypeDef<QTile_Dialect, name
 }
 
 def QTile_GlobalType : QTile_Type<"Global", "global"> {
-  let summary = "A row-major matrix in global memory";
+  let summary = "A row-major matrix in global memory, or a stack of them";
   let description = [{
-    `alignment` bytes divide its address and its row stride. A `?` side follows
+    `alignment` bytes divide its address and its strides. A `?` side follows
     M. A `constant` matrix may be read before the previous kernel ends.
   }];
   let parameters = (ins ArrayRefParameter<"int64_t">:$shape,
@@ -46,6 +46,8 @@ def QTile_GlobalType : QTile_Type<"Global", "global"> {
     `` custom<Constant>($constant) `>`
   }];
   let extraClassDeclaration = [{
+    bool isStack() const { return getShape().size() == 3; }
+    GlobalType getMatrix() const;
     int getElementBytes() const;
   }];
 }
@@ -113,6 +115,17 @@ def QTile_OperandType : QTile_Type<"Operand", "operand"> {
   }];
 }
 
+def QTile_RunType : TypeDef<QTile_Dialect, "Run"> {
+  let mnemonic = "run";
+  let summary = "16 neighbours in a row, as FP32 in one thread's registers";
+  let description = [{
+    Each thread has a run of its own, whose first column is a multiple of 16.
+  }];
+  let extraClassDeclaration = [{
+    static constexpr int length = 16;
+  }];
+}
+
 def QTile_RingType : QTile_Type<"Ring", "ring"> {
   let summary = "The full and empty barriers of `depth` slots";
   let description = [{
@@ -128,6 +141,11 @@ def QTile_MailboxesType : QTile_Type<"Mailboxes", "mailboxes"> {
   let parameters = (ins "int":$count);
   let assemblyFormat = "`<` $count `>`";
 }
+
+def QTile_Matrix : Type<
+    And<[QTile_GlobalType.predicate,
+         CPred<"!::llvm::cast<::qgemm::qtile::GlobalType>($_self).isStack()">]>,
+    "one matrix in global memory", "::qgemm::qtile::GlobalType">;
 
 def QTile_Tile : Type<
     And<[QTile_SharedType.predicate,
@@ -145,6 +163,8 @@ def QTile_Reals : Type<
     And<[QTile_Accumulator.predicate,
          CPred<"!::llvm::cast<::qgemm::qtile::FragmentType>($_self).getIsInteger()">]>,
     "a 64 x n fragment of FP32", "::qgemm::qtile::FragmentType">;
+
+def QTile_Values : AnyTypeOf<[QTile_Reals, QTile_RunType]>;
 
 // Defined by the qgemm dialect, whose ODS would be generated twice if included.
 def QTile_BlockAttr : Attr<CPred<"::llvm::isa<::qgemm::BlockAttr>($_self)">,

@@ -56,6 +56,38 @@ bool qgemm::qtile::isTmaCopy(Operation *op) {
 }
 
 //===----------------------------------------------------------------------===//
+// Experts
+//===----------------------------------------------------------------------===//
+
+LogicalResult SelectOp::verify() {
+  if (!getStack().getType().isStack())
+    return emitOpError("needs a stack of matrices");
+  return success();
+}
+
+static LogicalResult verifyCounts(Operation *op, GlobalType counts) {
+  if (!counts.getElementType().isSignlessInteger(32) ||
+      counts.getShape()[0] != 1 || counts.getShape()[1] < 1)
+    return op->emitOpError(
+        "needs one row of i32, for a fixed number of experts");
+  return success();
+}
+
+LogicalResult CountTilesOp::verify() {
+  return verifyCounts(*this, getCounts().getType());
+}
+
+LogicalResult FindTileOp::verify() {
+  return verifyCounts(*this, getCounts().getType());
+}
+
+LogicalResult FetchOp::verify() {
+  if (getType() != getSource().getType().getElementType())
+    return emitOpError("must return the type of its matrix's elements");
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
 // Shared memory
 //===----------------------------------------------------------------------===//
 
@@ -319,6 +351,17 @@ LogicalResult StoreOp::verify() {
     return emitOpError() << "writes " << matrix.getElementType()
                          << ", but needs f16, bf16 or f32";
   return verifyOrder(*this, getOrder(), matrix);
+}
+
+LogicalResult DepositOp::verify() {
+  SharedType tile = getTile().getType();
+  int64_t tall = getTransposed() ? tile.getColumns() : tile.getRows();
+  int64_t wide = getTransposed() ? tile.getRows() : tile.getColumns();
+  if (!isa<Float16Type, BFloat16Type>(tile.getElementType()) ||
+      tall < FragmentType::height || wide != getValue().getType().getColumns())
+    return emitOpError()
+           << "needs a 16-bit tile that holds the fragment, but has " << tile;
+  return success();
 }
 
 LogicalResult ReorderOp::verify() {

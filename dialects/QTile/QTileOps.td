@@ -24,6 +24,46 @@ def QTile_WarpOp : QTile_Op<"warp", [Pure]> {
 }
 
 //===----------------------------------------------------------------------===//
+// Experts
+//===----------------------------------------------------------------------===//
+
+def QTile_SelectOp : QTile_Op<"select", [Pure,
+    TypesMatchWith<"the result is a matrix of the stack", "stack", "result",
+                   "::llvm::cast<GlobalType>($_self).getMatrix()">]> {
+  let summary = "One matrix of a stack";
+  let arguments = (ins QTile_GlobalType:$stack, I32:$index);
+  let results = (outs QTile_GlobalType:$result);
+  let assemblyFormat = "$stack `[` $index `]` attr-dict `:` type($stack)";
+  let hasVerifier = 1;
+}
+
+def QTile_CountTilesOp : QTile_Op<"count_tiles", [MemoryEffects<[MemRead]>]> {
+  let summary = "How many tiles of `height` rows cover all experts' live rows";
+  let description = [{ Each count is clamped to between 0 and M. }];
+  let arguments = (ins QTile_Matrix:$counts, QTile_Size:$height);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$counts `per` $height attr-dict `:` type($counts)";
+  let hasVerifier = 1;
+}
+
+def QTile_FindTileOp : QTile_Op<"find_tile", [MemoryEffects<[MemRead]>]> {
+  let summary = "The expert that has one of the tiles which `count_tiles` counts";
+  let description = [{ It also gives that expert's `first` tile, and its live `rows`. }];
+  let arguments = (ins QTile_Matrix:$counts, I32:$index, QTile_Size:$height);
+  let results = (outs I32:$expert, I32:$first, I32:$rows);
+  let assemblyFormat = "$counts `[` $index `]` `per` $height attr-dict `:` type($counts)";
+  let hasVerifier = 1;
+}
+
+def QTile_FetchOp : QTile_Op<"fetch", [MemoryEffects<[MemRead]>]> {
+  let summary = "Every thread reads one and the same element of a matrix's first row";
+  let arguments = (ins QTile_Matrix:$source, I32:$column);
+  let results = (outs AnyTypeOf<[I32, F32]>:$result);
+  let assemblyFormat = "$source `[` $column `]` attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
 // Shared memory
 //===----------------------------------------------------------------------===//
 
@@ -51,7 +91,7 @@ def QTile_CopyOp : QTile_Op<"copy"> {
     copy the same box, so each fetches half for both. `stream` says that the
     data will not be read again.
   }];
-  let arguments = (ins QTile_GlobalType:$source, I32:$row, I32:$column,
+  let arguments = (ins QTile_Matrix:$source, I32:$row, I32:$column,
                        QTile_Tile:$destination, QTile_Size:$alignment,
                        UnitAttr:$multicast, UnitAttr:$stream);
   let assemblyFormat = [{
@@ -74,10 +114,10 @@ def QTile_GatherOp : QTile_Op<"gather"> {
     wherever it falls among the blocks. With an `order`, for column-major values of
     single rows, row `r` stands for row `order[r]`.
   }];
-  let arguments = (ins QTile_GlobalType:$source, I32:$row, I32:$column,
+  let arguments = (ins QTile_Matrix:$source, I32:$row, I32:$column,
                        QTile_Tile:$destination, QTile_BlockAttr:$block,
                        QTile_Size:$rowStep, QTile_Size:$columnStep,
-                       Optional<QTile_GlobalType>:$order);
+                       Optional<QTile_Matrix>:$order);
   let assemblyFormat = [{
     $source `[` $row `,` $column `]` `to` $destination `per` $block
     `step` `[` $rowStep `,` $columnStep `]`
@@ -300,13 +340,26 @@ def QTile_StoreOp : QTile_Op<"store"> {
     `(row + j, column + i)`. Unless `transposed`, `column` is a multiple of 8.
     With an `order`, what would go to column `c` goes to `order[c]`.
   }];
-  let arguments = (ins QTile_Reals:$value, QTile_GlobalType:$destination,
+  let arguments = (ins QTile_Reals:$value, QTile_Matrix:$destination,
                        I32:$row, I32:$column, UnitAttr:$transposed,
-                       Optional<QTile_GlobalType>:$order);
+                       Optional<QTile_Matrix>:$order);
   let assemblyFormat = [{
     (`transposed` $transposed^)? $value `to` $destination `[` $row `,` $column `]`
     (`order` `(` $order^ `:` type($order) `)`)?
     attr-dict `:` type($value) `,` type($destination)
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_DepositOp : QTile_Op<"deposit"> {
+  let summary = "Rounds a fragment to 16 bits, and writes it to a tile";
+  let description = [{
+    Element `(i, j)` goes to `(first + i, j)`, or when `transposed` to `(j, first + i)`.
+  }];
+  let arguments = (ins QTile_Reals:$value, QTile_Tile:$tile, I32:$first, UnitAttr:$transposed);
+  let assemblyFormat = [{
+    (`transposed` $transposed^)? $value `to` $tile `[` $first `]` attr-dict
+    `:` type($value) `,` type($tile)
   }];
   let hasVerifier = 1;
 }
@@ -317,8 +370,8 @@ def QTile_ReorderOp : QTile_Op<"reorder"> {
     `destination[r, c] = source[r, order[c]]`, or zero if there is no such column.
     The destination's rows are whole, aligned pieces of 16 bytes.
   }];
-  let arguments = (ins QTile_GlobalType:$source, QTile_GlobalType:$order,
-                       QTile_GlobalType:$destination);
+  let arguments = (ins QTile_Matrix:$source, QTile_Matrix:$order,
+                       QTile_Matrix:$destination);
   let assemblyFormat = [{
     $source `by` $order `to` $destination attr-dict
     `:` type($source) `,` type($order) `,` type($destination)
@@ -334,7 +387,7 @@ def QTile_StagedStoreOp : QTile_Op<"staged_store"> {
     until at most `pending` of its earlier copies are reading.
   }];
   let arguments = (ins QTile_Reals:$value, QTile_Tile:$buffer,
-                       QTile_GlobalType:$destination, I32:$row, I32:$column,
+                       QTile_Matrix:$destination, I32:$row, I32:$column,
                        QTile_Count:$first, QTile_Count:$pending,
                        UnitAttr:$transposed);
   let assemblyFormat = [{
@@ -451,5 +504,7 @@ def QTile_ReceiveOp : QTile_Op<"receive", [MemoryEffects<[MemRead]>]> {
   let assemblyFormat = "$buffer attr-dict `:` type($buffer) `->` type($result)";
   let hasVerifier = 1;
 }
+
+include "QTileRuns.td"
 
 #endif // QTILE_OPS_TD

@@ -6,6 +6,8 @@ qgemm_add_library(QGemmConversion MLIR
     ThreadToNvvm/InlinePtx.cpp ThreadToNvvm/Intrinsics.cpp
     ThreadToNvvm/ThreadToNvvm.cpp
     TileToThread/Decode.cpp TileToThread/DecodeBytes.cpp
+    TileToThread/Elementwise.cpp TileToThread/Encode.cpp
+    TileToThread/Experts.cpp TileToThread/Runs.cpp
     TileToThread/Numbers.cpp TileToThread/Strip.cpp
     TileToThread/Emitter.cpp TileToThread/Frame.cpp TileToThread/Loads.cpp
     TileToThread/Mail.cpp TileToThread/Math.cpp TileToThread/Rings.cpp

@@ -50,6 +50,11 @@ private:
     return schedule.promote == 0 && (!decodes || fragments * slabsPerStep <= 2);
   }
 
+  double getOutputRowBytes() const {
+    Storage output = problem.getStorage(Operand::Out, 1);
+    return static_cast<double>(output.columns * getByteWidth(output.type));
+  }
+
   double estimateSlabMath() const;
   double estimateSlab(double math) const;
   double estimateEpilogue() const;
@@ -57,11 +62,15 @@ private:
 
   const Problem &problem;
   const Schedule &schedule;
-  double m;
-  double height = schedule.getHeight();
+  /// The rows of all experts, and how many weights they read.
+  double rows;
+  double weights;
+  double parts = problem.countParts();
+  double tileN = schedule.tileN * parts;
+  double height = schedule.getHeight() * parts;
   double width = schedule.getWidth();
   double teams = schedule.teams;
-  double fragments = schedule.countFragments();
+  double fragments = countSums(problem, schedule);
   double slabColumns = countColumns(problem, slabBytes);
   double slabsPerStep = schedule.tileK / slabColumns;
   bool decodes = decodesWeights(problem);
@@ -114,10 +123,17 @@ static double countUnpackingInstructions(const Problem &problem,
 
 Estimator::Estimator(const Problem &problem, int64_t m,
                      const Schedule &schedule)
-    : problem(problem), schedule(schedule), m(static_cast<double>(m)) {
-  auto items =
-      static_cast<double>(divideCeil(m, schedule.getWorkRows()) *
-                          divideCeil(problem.n, schedule.getWorkColumns()));
+    : problem(problem), schedule(schedule), rows(static_cast<double>(m)) {
+  auto items = static_cast<double>(
+      divideCeil(m, schedule.getWorkRows()) *
+      divideCeil(problem.getOutputColumns(), schedule.getWorkColumns()));
+  weights = static_cast<double>(problem.experts);
+  if (problem.grouping == Grouping::Contiguous)
+    weights = std::min(weights, std::ceil(rows / expertRowAlignment));
+  if (problem.grouping == Grouping::Masked) {
+    rows *= weights;
+    items *= weights;
+  }
   int resident = residentClusters[schedule.getClusterSize()];
   // A persistent grid leaves an SM's second place to the next launch.
   waves = std::ceil(
@@ -189,9 +205,8 @@ double Estimator::estimateSlabMath() const {
   }
   double warpgroup = fragments * (elapsed + promotion) + step / slabsPerStep;
   // Each product reads both operands from shared memory, while TMA writes it.
-  double sharedMemory =
-      0.748 * products * (mmaRows * weightShare + width) +
-      0.893 * teams * (schedule.tileM + schedule.tileN * weightShare);
+  double sharedMemory = 0.748 * products * (mmaRows * weightShare + width) +
+                        0.893 * teams * (schedule.tileM + tileN * weightShare);
 
   // Busy tensor cores meet the power limit, which lowers the clock.
   double load = products * tensor /
@@ -206,8 +221,7 @@ double Estimator::estimateSlab(double math) const {
   double bytes =
       slabBytes * teams *
       (schedule.tileM / (schedule.multicast == Multicast::A ? 2.0 : 1) +
-       weightShare * schedule.tileN /
-           (schedule.multicast == Multicast::B ? 2.0 : 1));
+       weightShare * tileN / (schedule.multicast == Multicast::B ? 2.0 : 1));
   double cache = bytes * blocks / 2.15e7;
   double port = bytes * sharing / 4.02e5;
   double slotsLoading = schedule.stages - (overlapsSteps() ? 1.9 : 1);
@@ -219,7 +233,9 @@ double Estimator::estimateSlab(double math) const {
 
 double Estimator::estimateEpilogue() const {
   double cyclesPerColumn = 22.1;
-  if (schedule.storeBuffers > 0) {
+  if (problem.quantization) {
+    cyclesPerColumn = 8;
+  } else if (schedule.storeBuffers > 0) {
     double pieces = fragments * width / getStoreWidth(schedule.getWidth());
     cyclesPerColumn =
         4.49 + 0.361 * std::max(0.0, 1 - schedule.storeBuffers / pieces);
@@ -243,8 +259,8 @@ double Estimator::estimateDram() const {
       static_cast<double>(problem.k * getByteWidth(problem.a.codes));
   // Weights that stream through L2 leave more of the rest in it.
   double missRate = schedule.stream ? 0.255 : 0.98;
-  double bytes = n * rowBytes * weightShare + factorBytes +
-                 missRate * m * (rowBytes + n * getByteWidth(problem.output));
+  double bytes = weights * (n * rowBytes * weightShare + factorBytes) +
+                 missRate * rows * (rowBytes + getOutputRowBytes());
   double shortRows =
       0.009 / slabsPerStep + 0.0088 * schedule.tileN / maxTileSide;
   double crowding = schedule.occupancy > 1 && !isDoubledUp ? 0.124 : 0;
@@ -259,9 +275,7 @@ double Estimator::estimateLaunch() const {
   double math = estimateSlabMath();
   double epilogue = estimateEpilogue();
   double loops = waves * slabs * estimateSlab(math) + (waves - 1) * epilogue;
-  double output =
-      m * static_cast<double>(problem.n * getByteWidth(problem.output)) /
-      3.55e6;
+  double output = rows * getOutputRowBytes() / 3.55e6;
 
   double start = (schedule.occupancy > 1 ? 0.353 : 1.04) +
                  (schedule.getClusterSize() > 1 ? 0.113 : 0) +

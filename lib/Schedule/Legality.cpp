@@ -2,6 +2,7 @@
 
 #include "qgemm/Schedule/Legality.h"
 
+#include "qgemm/Schedule/RowTiling.h"
 #include "qgemm/Schedule/Tiling.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -12,7 +13,7 @@ using llvm::alignTo;
 using llvm::formatv;
 
 bool qgemm::canStageStores(const Problem &problem) {
-  return getByteWidth(problem.output) == 2 &&
+  return getByteWidth(problem.output) == 2 && !problem.quantization &&
          problem.getAlignment(Operand::Out) >= tmaAlignment &&
          getNShift(problem) == 0 && !problem.reordersOutput();
 }
@@ -27,13 +28,15 @@ SharedFootprint qgemm::getSharedFootprint(const Problem &problem,
   constexpr int64_t warpRows = mmaRows / warpgroupWarps;
   constexpr int64_t ringBytesPerSlot = 2 * int64_t{barrierBytes};
   SharedFootprint bytes;
-  bytes.perStage = int64_t{schedule.tileK} / 8 *
-                   (schedule.tileM * getBitWidth(problem.a.codes) +
-                    schedule.tileN * getBitWidth(problem.b.codes));
+  bytes.perStage =
+      int64_t{schedule.tileK} / 8 *
+      (schedule.tileM * getBitWidth(problem.a.codes) +
+       problem.countParts() * schedule.tileN * getBitWidth(problem.b.codes));
   bytes.fixed = epilogueStages * ringBytesPerSlot;
   for (Operand operand : getFactors(problem)) {
     FactorTile tile = getFactorTile(problem, schedule, operand);
     int64_t size =
+        countTiles(problem, operand) *
         alignTo(int64_t{tile.entries} * tile.segments *
                     getByteWidth(problem.getStorage(operand, 1).type),
                 128);
@@ -49,10 +52,14 @@ SharedFootprint qgemm::getSharedFootprint(const Problem &problem,
   bytes.fixed += warpRows * schedule.countWarps() * schedule.teams *
                  schedule.storeBuffers * getStoreWidth(width) *
                  getByteWidth(problem.output);
+  if (problem.quantization)
+    bytes.fixed +=
+        int64_t{schedule.tileM} * schedule.tileN * getByteWidth(problem.output);
   if (schedule.splitK > 1) {
-    int64_t owned = llvm::divideCeil(schedule.countWarps(), schedule.splitK);
+    int64_t owned = llvm::divideCeil(
+        schedule.countWarps(), problem.quantization ? 1 : schedule.splitK);
     int64_t letters =
-        int64_t{schedule.countShares() - 1} * schedule.countFragments();
+        int64_t{schedule.countShares() - 1} * countSums(problem, schedule);
     bytes.fixed += owned * (letters * warpRows * width * 4 + barrierBytes);
   }
   return bytes;
@@ -73,9 +80,10 @@ int qgemm::countSpareRegisters(const Problem &problem,
     FactorTile tile = getFactorTile(problem, schedule, operand);
     bool alongWidth = belongsToA(operand) == schedule.swap;
     (tile.isLoadedEachStep() ? inLoop : inEpilogue) +=
+        (tile.isLoadedEachStep() ? 1 : countTiles(problem, operand)) *
         std::min(tile.entries, alongWidth ? width / 4 : 2);
   }
-  return schedule.getRegisters().consumer - schedule.countFragments() * sum -
+  return schedule.getRegisters().consumer - countSums(problem, schedule) * sum -
          std::max(inLoop, inEpilogue);
 }
 
@@ -212,6 +220,32 @@ static std::string checkCluster(const Problem &problem,
   return {};
 }
 
+static std::string checkExperts(const Problem &problem,
+                                const Schedule &schedule) {
+  if (problem.grouping != Grouping::None && schedule.splitK > 1)
+    return "experts cannot split K";
+  if (problem.grouping == Grouping::Contiguous &&
+      expertRowAlignment % schedule.getWorkRows() != 0)
+    return formatv(
+        "{0} rows share a weight, but must divide the {1} that share an expert",
+        schedule.getWorkRows(), expertRowAlignment);
+  return {};
+}
+
+static std::string checkQuantization(const Problem &problem,
+                                     const Schedule &schedule) {
+  if (!problem.quantization)
+    return {};
+  int64_t least = problem.quantization->scale
+                      ? problem.quantization->scale->blocking.columns.size
+                      : runLength;
+  if (!llvm::isPowerOf2_32(schedule.tileN) || schedule.tileN < least)
+    return formatv(
+        "the tile's N is {0}, but quantising needs a power of two from {1}",
+        schedule.tileN, least);
+  return schedule.teams > 1 ? "teams cannot quantise" : "";
+}
+
 static std::string checkStores(const Problem &problem,
                                const Schedule &schedule) {
   if (schedule.storeBuffers > 0 && !canStageStores(problem))
@@ -254,9 +288,10 @@ static std::string checkSharedMemory(const Problem &problem,
 std::optional<Refusal> qgemm::checkSchedule(const Problem &problem,
                                             const Schedule &schedule) {
   int rulesMet = 0;
-  for (auto *rule : {checkRanges, checkSides, checkHeight, checkDecoding,
-                     checkPromotion, checkScales, checkCluster, checkStores,
-                     checkRegisters, checkSharedMemory}) {
+  for (auto *rule :
+       {checkRanges, checkSides, checkHeight, checkDecoding, checkPromotion,
+        checkScales, checkCluster, checkExperts, checkQuantization, checkStores,
+        checkRegisters, checkSharedMemory}) {
     if (std::string reason = rule(problem, schedule); !reason.empty())
       return Refusal{rulesMet, std::move(reason)};
     ++rulesMet;

@@ -87,7 +87,13 @@ void Search::chooseTiles() {
                                             ? SmallVector<bool>{true}
                                             : SmallVector<bool>{false, true})) {
     Choices ms = getSides(m, swap ? mmaColumnStep : mmaRows);
-    Choices ns = getSides(problem.n, swap ? mmaRows : mmaColumnStep);
+    Choices ns =
+        getSides(problem.getOutputColumns(), swap ? mmaRows : mmaColumnStep);
+    // These need round sides, whatever the extent.
+    if (problem.grouping == Grouping::Contiguous)
+      ms = {64, expertRowAlignment};
+    if (problem.quantization)
+      ns = {64, 128, 256};
     Choices ks{128, 256};
     if (countColumns(problem, slabBytes) < ks.front())
       ks.push_back(countColumns(problem, slabBytes));
@@ -134,7 +140,7 @@ void Search::chooseCluster() {
   // Splitting K gains nothing once the blocks are several times the SMs.
   constexpr int64_t mostBlocks = 600;
   int64_t tiles = llvm::divideCeil(m, start.tileM) *
-                  llvm::divideCeil(problem.n, start.tileN);
+                  llvm::divideCeil(problem.getOutputColumns(), start.tileN);
   Choices splits{start.splitK};
   for (int count : {2, 3, 4, 6, 8})
     if (count > start.splitK && count * tiles <= mostBlocks)
@@ -170,7 +176,7 @@ void Search::chooseBuffers() {
       if (count < 2 * stores)
         buffers.push_back(std::min(count, stores));
   Choices partials{1};
-  if (start.promote && start.countFragments() * start.tileK > start.promote)
+  if (start.promote && countSums(problem, start) * start.tileK > start.promote)
     partials.push_back(2);
 
   for (int occupancy :
@@ -198,7 +204,9 @@ void Search::chooseStagesAndOrder() {
   int64_t tilesM = llvm::divideCeil(m, candidate.getWorkRows());
   candidate.band = given.getBand().value_or(
       std::min<int64_t>(tilesM, 2048 / candidate.getWorkRows()));
-  candidate.stream = getFlag(given.getStream()).value_or(tilesM == 1);
+  int64_t sharers =
+      problem.grouping == Grouping::Contiguous ? problem.experts : 1;
+  candidate.stream = getFlag(given.getStream()).value_or(tilesM <= sharers);
 
   // A kernel that is this short of registers may spill, so it is a last resort.
   constexpr int comfortable = 24;

@@ -65,7 +65,7 @@ int qgemm::getTileAlignment(const Problem &problem, Operand codes) {
 int qgemm::getDecodeDepth(const Problem &problem, const Schedule &schedule) {
   if (schedule.promote != 0)
     return std::min(schedule.promote, schedule.tileK);
-  int fragments = schedule.countFragments();
+  int fragments = countSums(problem, schedule);
   int spare =
       schedule.getRegisters().consumer - fragments * schedule.getWidth() / 2;
   int slab = countColumns(problem, hopper::slabBytes);
@@ -79,13 +79,18 @@ struct TiledAxis {
   int64_t extent;
   int side;
   int shift;
+  /// Each tile has a twin this far on, in a gate's second half.
+  int64_t twin = 0;
+
+  /// What divides the first index of any tile, counted from `-shift`.
+  int64_t getPeriod() const { return std::gcd(side, twin); }
 
   /// The longest run that no boundary of `blocks` cuts, in any tile.
   int getRun(BlockAxis blocks) const {
     if (blocks.countBlocks(extent) == 1)
       return side;
     return static_cast<int>(
-        std::gcd(std::gcd(blocks.size, side), blocks.origin - shift));
+        std::gcd(std::gcd(blocks.size, getPeriod()), blocks.origin - shift));
   }
 };
 
@@ -130,9 +135,11 @@ bool qgemm::isPromotable(const Problem &problem, const Schedule &schedule,
 FactorTile qgemm::getFactorTile(const Problem &problem,
                                 const Schedule &schedule, Operand operand) {
   TiledAxis columns = getKAxis(problem, schedule);
-  TiledAxis rows = belongsToA(operand) ? TiledAxis{maxExtent, schedule.tileM, 0}
-                                       : TiledAxis{problem.n, schedule.tileN,
-                                                   getNShift(problem)};
+  TiledAxis rows =
+      belongsToA(operand)
+          ? TiledAxis{maxExtent, schedule.tileM, 0}
+          : TiledAxis{problem.n, schedule.tileN, getNShift(problem),
+                      problem.n - problem.getOutputColumns()};
   FactorTile tile{};
   tile.blocking = getBlocking(problem, operand);
   tile.changesAlongK = changesAlongK(problem, operand);
@@ -161,8 +168,9 @@ FactorTile qgemm::getFactorTile(const Problem &problem,
       (blocks.origin >= columns.shift &&
        (tile.segments == 1 || tile.columnStep == blocks.size));
   int bytes = getByteWidth(problem.getStorage(operand, 1).type);
-  int alignment = std::gcd(problem.getAlignment(operand),
-                           std::gcd(rows.side, rows.shift) * bytes);
+  int alignment = std::gcd(
+      problem.getAlignment(operand),
+      std::gcd(static_cast<int>(rows.getPeriod()), rows.shift) * bytes);
   bool isOutOfOrder = operand == Operand::Bias && problem.reordersOutput();
   tile.isBox = !isOutOfOrder && tile.blocking.columnMajor &&
                tile.blocking.rows.size == 1 && tile.rowStep == 1 &&

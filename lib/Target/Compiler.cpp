@@ -8,9 +8,9 @@
 #include "qgemm/Schedule/Search.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Target/Pipeline.h"
+#include "qgemm/Transforms/Chain.h"
 #include "qgemm/Transforms/Kernel.h"
 #include "qgemm/Transforms/Passes.h"
-#include "qgemm/Transforms/Product.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -18,12 +18,6 @@ using namespace mlir;
 using namespace qgemm;
 using llvm::Error;
 using llvm::Expected;
-
-static std::string print(Operation *op) {
-  std::string text;
-  llvm::raw_string_ostream(text) << *op << '\n';
-  return text;
-}
 
 Expected<Source> qgemm::writeSource(const Problem &problem) {
   Session session;
@@ -33,29 +27,28 @@ Expected<Source> qgemm::writeSource(const Problem &problem) {
   ScopedDiagnosticHandler firstError(
       &session.context,
       [&](Diagnostic &diagnostic) { message = diagnostic.str(); });
-  OwningOpRef<func::FuncOp> function =
-      writeProduct(builder, "product", problem);
-  if (failed(verify(*function)) || failed(readProduct(*function)))
+  OwningOpRef<func::FuncOp> function = writeChain(builder, "product", problem);
+  if (failed(verify(*function)) || failed(readChain(*function)))
     return makeInputError("{0}", message);
   return Source{"product.mlir", print(*function)};
 }
 
-static Expected<Product> parseProduct(Session &session, const Source &source) {
+static Expected<Chain> parseChain(Session &session, const Source &source) {
   Expected<func::FuncOp> function = session.parse(source);
   if (!function)
     return function.takeError();
-  FailureOr<Product> product = readProduct(*function);
-  if (failed(product))
+  FailureOr<Chain> chain = readChain(*function);
+  if (failed(chain))
     return session.takeError();
-  return *product;
+  return *chain;
 }
 
 Expected<SourceSummary> qgemm::summarize(const Source &source) {
   Session session;
-  Expected<Product> product = parseProduct(session, source);
-  if (!product)
-    return product.takeError();
-  return SourceSummary{product->problem, product->m};
+  Expected<Chain> chain = parseChain(session, source);
+  if (!chain)
+    return chain.takeError();
+  return SourceSummary{chain->problem, chain->m};
 }
 
 static Error checkOptions(const CompileOptions &options) {
@@ -73,6 +66,8 @@ Expected<std::vector<std::string>>
 qgemm::rankSchedules(const Problem &problem, const CompileOptions &options) {
   if (Error error = checkOptions(options))
     return error;
+  if (!problem.multiplies)
+    return makeInputError("only a product has schedules");
   Session session;
   Expected<ScheduleAttr> given = session.parseSchedule(options.schedule);
   if (!given)
@@ -92,6 +87,9 @@ qgemm::rankSchedules(const Problem &problem, const CompileOptions &options) {
 //===----------------------------------------------------------------------===//
 
 struct Compilation::State {
+  /// Completes the schedule of each kernel in the session's module.
+  Error choose(const CompileOptions &options);
+  Error lower(const CompileOptions &options);
   Expected<std::string> emit(BackendOutput output);
 
   Session session;
@@ -105,7 +103,8 @@ struct Compilation::State {
 /// A PTX identifier that recalls the user's name for the function.
 static std::string getKernelName(StringRef function) {
   std::string name = "qgemm_";
-  for (char character : function.take_front(100))
+  // The end tells the kernels of a function apart.
+  for (char character : function.take_back(100))
     name += llvm::isAlnum(character) ? character : '_';
   return name;
 }
@@ -137,6 +136,8 @@ static KernelInfo describeKernel(func::FuncOp kernel, const Problem &problem) {
   info.workRows = launch.workRows;
   info.workColumns = launch.workColumns;
   info.persistent = launch.persistent;
+  // A product leaves an SM's second place to the next launch.
+  info.blocksPerSm = problem.multiplies ? 1 : launch.occupancy;
   for (auto [index, type] : llvm::enumerate(kernel.getArgumentTypes())) {
     auto meaning = kernel.getArgAttrOfType<qthread::ParameterAttr>(
         index, qthread::QThreadDialect::ParameterAttrHelper::getNameStr());
@@ -152,42 +153,77 @@ static KernelInfo describeKernel(func::FuncOp kernel, const Problem &problem) {
   return info;
 }
 
-Expected<Compilation> Compilation::create(const Source &source,
-                                          const CompileOptions &options) {
+Error Compilation::State::choose(const CompileOptions &options) {
   if (Error error = checkOptions(options))
     return error;
-  auto state = std::make_unique<State>();
-  Session &session = state->session;
-  Expected<Product> product = parseProduct(session, source);
-  if (!product)
-    return product.takeError();
-  MatmulOp matmul = product->matmul;
-  auto kernel = matmul->getParentOfType<func::FuncOp>();
+  SmallVector<MatmulOp> products = collect<MatmulOp>(*session.module);
   if (!options.schedule.empty()) {
-    Expected<ScheduleAttr> schedule = session.parseSchedule(options.schedule);
-    if (!schedule)
-      return schedule.takeError();
-    matmul.setScheduleAttr(*schedule);
+    if (products.size() != 1)
+      return makeInputError("a schedule is for one product, but there are {0}",
+                            products.size());
+    Expected<ScheduleAttr> given = session.parseSchedule(options.schedule);
+    if (!given)
+      return given.takeError();
+    products.front().setScheduleAttr(*given);
   }
-
-  auto choose = PassManager::on<func::FuncOp>(&session.context);
-  choose.addPass(createSelectSchedulePass({options.expectedM}));
-  if (failed(choose.run(kernel)))
+  PassManager passes(&session.context);
+  passes.addNestedPass<func::FuncOp>(
+      createSelectSchedulePass({options.expectedM}));
+  if (failed(passes.run(*session.module)))
     return session.takeError();
-  state->schedule = printSchedule(matmul.getScheduleAttr());
-  state->scheduledSource = print(kernel);
+  if (!products.empty())
+    schedule = printSchedule(products.front().getScheduleAttr());
+  for (Operation &function : session.module->getOps())
+    scheduledSource += print(&function);
+  return Error::success();
+}
 
-  // Attributes of other dialects could change how the kernel is launched.
-  kernel->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+Error Compilation::State::lower(const CompileOptions &options) {
+  // Attributes of other dialects could change how a kernel is launched.
   (*session.module)->setDiscardableAttrs(ArrayRef<NamedAttribute>());
-  kernel.setName(getKernelName(kernel.getName()));
-  PassManager lower(&session.context);
-  addKernelPasses(lower, options.twoLevelAccumulation);
-  if (failed(lower.run(*session.module)))
-    return session.takeError();
-  state->arch = options.arch;
+  for (func::FuncOp function : collect<func::FuncOp>(*session.module)) {
+    function->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+    if (holdsChain(function))
+      function.setName(getKernelName(function.getName()));
+    else
+      function.erase();
+  }
+  PassManager passes(&session.context);
+  addKernelPasses(passes, options.twoLevelAccumulation);
+  arch = options.arch;
+  return failed(passes.run(*session.module)) ? session.takeError()
+                                             : Error::success();
+}
+
+Expected<std::string> Compilation::emitProgram(const Source &source,
+                                               const CompileOptions &options,
+                                               Output output, bool fuse) {
+  State state;
+  if (Error error = state.session.parseAndCut(source, fuse).takeError())
+    return error;
+  if (Error error = state.choose(options))
+    return error;
+  if (Error error = state.lower(options))
+    return error;
+  if (output == Output::Mlir)
+    return state.scheduledSource;
+  return state.emit(output == Output::Llvm ? BackendOutput::Llvm
+                                           : BackendOutput::Ptx);
+}
+
+Expected<Compilation> Compilation::create(const Source &source,
+                                          const CompileOptions &options) {
+  auto state = std::make_unique<State>();
+  Expected<Chain> chain = parseChain(state->session, source);
+  if (!chain)
+    return chain.takeError();
+  auto kernel = cast<func::FuncOp>(state->session.module->getBody()->front());
+  if (Error error = state->choose(options))
+    return error;
+  if (Error error = state->lower(options))
+    return error;
   state->kernel = kernel;
-  state->info = describeKernel(kernel, product->problem.getPacked());
+  state->info = describeKernel(kernel, chain->problem.getPacked());
   if (Operation *prologue = kernel->getPrevNode())
     state->info.prologue = std::make_shared<KernelInfo>(
         describeKernel(cast<func::FuncOp>(prologue), state->info.problem));

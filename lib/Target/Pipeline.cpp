@@ -19,6 +19,7 @@ void qgemm::registerDialects(DialectRegistry &registry) {
 }
 
 void qgemm::addKernelPasses(OpPassManager &module, bool twoLevelAccumulation) {
+  module.addPass(createDropCallersPass());
   module.addNestedPass<func::FuncOp>(createTilePass());
   module.addPass(createOutlineReorderPass());
   OpPassManager &functions = module.nest<func::FuncOp>();
@@ -54,8 +55,9 @@ void qgemm::registerPasses() {
   qgemm::registerTransformsPasses();
   qgemm::registerConversionPasses();
   PassPipelineRegistration<ToNvvmOptions>(
-      "qgemm-to-nvvm", "Compiles each product to a kernel in NVVM",
+      "qgemm-to-nvvm", "Compiles each function to kernels in NVVM",
       [](OpPassManager &module, const ToNvvmOptions &options) {
+        module.addPass(createFusePass());
         module.addNestedPass<func::FuncOp>(
             createSelectSchedulePass({options.m}));
         addKernelPasses(module, /*twoLevelAccumulation=*/true);

@@ -5,6 +5,8 @@
 #include "Backend.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Target/Pipeline.h"
+#include "qgemm/Transforms/Chain.h"
+#include "qgemm/Transforms/Passes.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -62,6 +64,22 @@ llvm::Expected<func::FuncOp> Session::parse(const Source &source) {
   return cast<func::FuncOp>(body.front());
 }
 
+llvm::Expected<func::FuncOp> Session::parseAndCut(const Source &source,
+                                                  bool fuse) {
+  llvm::Expected<func::FuncOp> function = parse(source);
+  if (!function)
+    return function;
+  if (!holdsChain(*function)) {
+    function->emitOpError("has no matmul, silu_mul or quantize");
+    return takeError();
+  }
+  PassManager passes(&context);
+  passes.addPass(createFusePass({!fuse}));
+  if (failed(passes.run(*module)))
+    return takeError();
+  return function;
+}
+
 llvm::Expected<ScheduleAttr> Session::parseSchedule(StringRef text) {
   if (llvm::Error error = checkNesting("the schedule", text))
     return error;
@@ -79,6 +97,12 @@ llvm::Expected<ScheduleAttr> Session::parseSchedule(StringRef text) {
   if (!schedule)
     return makeInputError("cannot read the schedule '{0}': {1}", text, cause);
   return cast<ScheduleAttr>(schedule);
+}
+
+std::string qgemm::print(Operation *op) {
+  std::string text;
+  llvm::raw_string_ostream(text) << *op << '\n';
+  return text;
 }
 
 std::string qgemm::printSchedule(ScheduleAttr schedule) {

@@ -18,6 +18,10 @@ public:
 
   /// Parses and verifies a module that holds one function, and returns that.
   llvm::Expected<mlir::func::FuncOp> parse(const Source &source);
+  /// Then cuts that function into kernels, which stand before it if there are
+  /// several.
+  llvm::Expected<mlir::func::FuncOp> parseAndCut(const Source &source,
+                                                 bool fuse);
   /// `text` is the body of the attribute.
   llvm::Expected<ScheduleAttr> parseSchedule(llvm::StringRef text);
 
@@ -33,6 +37,8 @@ private:
   llvm::raw_string_ostream logStream{log};
   mlir::SourceMgrDiagnosticHandler handler{sources, &context, logStream};
 };
+
+std::string print(mlir::Operation *op);
 
 /// The body of `schedule`, as `parseSchedule` takes it.
 std::string printSchedule(ScheduleAttr schedule);

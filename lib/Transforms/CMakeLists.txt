@@ -3,10 +3,11 @@ add_subdirectory(${PROJECT_SOURCE_DIR}/include/qgemm/Transforms
 
 qgemm_add_library(QGemmTransforms MLIR
   SOURCES
-    Integer.cpp Kernel.cpp LookAhead.cpp OutlineReorder.cpp
-    OverlapMma.cpp Pipeline.cpp
-    PlaceScales.cpp PlanSharedMemory.cpp Product.cpp SelectSchedule.cpp Slice.cpp SplitK.cpp
-    StageStores.cpp Supported.cpp Tile.cpp TwoLevelAccumulation.cpp WarpSpecialize.cpp
+    Ending.cpp Fuse.cpp Integer.cpp Kernel.cpp KernelBuilder.cpp LookAhead.cpp
+    OutlineReorder.cpp OverlapMma.cpp Pipeline.cpp PlaceScales.cpp
+    PlanSharedMemory.cpp ReadChain.cpp SelectSchedule.cpp Slice.cpp SplitK.cpp
+    StageStores.cpp Supported.cpp Tile.cpp TileRows.cpp Tiles.cpp
+    TwoLevelAccumulation.cpp WarpSpecialize.cpp WriteChain.cpp
   LINK
     QGemmSchedule QThreadDialect QTileDialect
     MLIRArithDialect MLIRFuncDialect MLIRPass MLIRSCFDialect)

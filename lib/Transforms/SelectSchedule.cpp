@@ -3,7 +3,7 @@
 #include "qgemm/Transforms/Passes.h"
 
 #include "qgemm/Schedule/Search.h"
-#include "qgemm/Transforms/Product.h"
+#include "qgemm/Transforms/Chain.h"
 
 namespace qgemm {
 #define GEN_PASS_DEF_SELECTSCHEDULEPASS
@@ -19,20 +19,26 @@ struct SelectSchedule : qgemm::impl::SelectSchedulePassBase<SelectSchedule> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (!holdsProduct(getOperation()))
+    if (!holdsChain(getOperation()))
       return;
     if (expectedM < 0 || expectedM > maxExtent) {
       emitError(getOperation().getLoc())
           << "m is " << expectedM << ", but must be 0 to " << maxExtent;
       return signalPassFailure();
     }
-    FailureOr<Product> product = readProduct(getOperation());
-    if (failed(product))
+    FailureOr<Chain> chain = readChain(getOperation());
+    if (failed(chain))
       return signalPassFailure();
 
-    MatmulOp matmul = product->matmul;
+    MatmulOp matmul = chain->matmul;
+    if (!matmul)
+      return;
+    // A stack's type gives only its capacity.
+    int64_t m = chain->m.value_or(expectedM);
+    if (chain->problem.grouping == Grouping::Masked)
+      m = std::min<int64_t>(m, expectedM);
     llvm::Expected<std::vector<Schedule>> ranked = searchSchedules(
-        product->problem, product->m.value_or(expectedM),
+        chain->problem, m,
         matmul.getSchedule().value_or(getOpenSchedule(&getContext())));
     if (!ranked) {
       matmul.emitOpError("cannot be scheduled: ")

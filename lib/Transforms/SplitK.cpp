@@ -2,6 +2,7 @@
 //
 // Warp w of every team of every block sums the same rows. Their owner is in
 // block w % splits, so that all blocks share the reduction and the epilogue.
+// Warps that must finish together are all in the first.
 //
 //===----------------------------------------------------------------------===//
 
@@ -28,15 +29,20 @@ static void keepFirstTrip(scf::ForOp loop) {
   rewriter.eraseOp(loop);
 }
 
-/// The ops after `loop` that depend on its results, in order.
+/// The ops after `loop` that depend on its results, in order. After a barrier,
+/// any may.
 static SmallVector<Operation *> getEpilogue(scf::ForOp loop) {
   llvm::SetVector<Operation *> ops;
   ops.insert(loop);
-  for (Operation *op = loop->getNextNode(); op; op = op->getNextNode())
-    if (llvm::any_of(op->getOperands(), [&](Value operand) {
+  bool isPastBarrier = false;
+  for (Operation *op = loop->getNextNode(); op->getNextNode();
+       op = op->getNextNode()) {
+    isPastBarrier |= isa<qthread::SyncFirstOp>(op);
+    if (isPastBarrier || llvm::any_of(op->getOperands(), [&](Value operand) {
           return ops.contains(operand.getDefiningOp());
         }))
       ops.insert(op);
+  }
   return SmallVector<Operation *>(llvm::drop_begin(ops));
 }
 
@@ -105,7 +111,8 @@ static void splitSum(func::FuncOp kernel, scf::ForOp loop, int splits,
     dealSteps(loop, teams, team);
   }
 
-  int64_t owned = llvm::divideCeilSigned(warps, splits);
+  int owners = kernel.getOps<qthread::SyncFirstOp>().empty() ? splits : 1;
+  int64_t owned = llvm::divideCeilSigned(warps, owners);
   int64_t fragments = loop.getNumResults();
   int64_t letters = (splits * teams - 1) * fragments;
   auto fragmentType = cast<FragmentType>(loop.getResultTypes().front());
@@ -132,8 +139,8 @@ static void splitSum(func::FuncOp kernel, scf::ForOp loop, int splits,
   Integer warp(builder, WarpOp::create(builder));
   if (team)
     warp = warp % warps;
-  Integer ownerRank = warp % splits;
-  Integer mailbox = warp / splits;
+  Integer ownerRank = warp % owners;
+  Integer mailbox = warp / owners;
   Integer firstLetter = mailbox * letters;
   Integer self = team ? rank * teams + team : rank;
   Integer owner = team ? ownerRank * teams + mailbox % teams : ownerRank;

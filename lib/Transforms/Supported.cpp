@@ -2,6 +2,7 @@
 
 #include "Supported.h"
 
+#include "qgemm/Schedule/RowTiling.h"
 #include "qgemm/Schedule/Tiling.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -18,7 +19,7 @@ llvm::ArrayRef<ElementType> qgemm::getSupportedTypes(Operand operand) {
   static constexpr std::array activationZeros{S8, I32};
   static constexpr std::array zeros{F16, BF16, F32, U4, S4, U8, S8};
   static constexpr std::array offsets{F16, BF16, F32, S8};
-  static constexpr std::array indices{I32};
+
   static constexpr std::array floats{F16, BF16, F32};
   switch (operand) {
   case Operand::A:
@@ -35,8 +36,7 @@ llvm::ArrayRef<ElementType> qgemm::getSupportedTypes(Operand operand) {
     return zeros;
   case Operand::BOffset:
     return offsets;
-  case Operand::BGroupIndex:
-    return indices;
+
   default:
     return floats;
   }
@@ -129,9 +129,57 @@ static std::string checkIntegerSums(const Problem &problem) {
 }
 
 std::string qgemm::checkFormats(const Problem &problem) {
+  if (!problem.multiplies)
+    return {};
+  if (problem.b.hasGroupIndex && problem.grouping != Grouping::None)
+    return "cannot have both experts and a group_index";
   for (auto *rule : {checkCodes, checkIntegerFactors, checkByteActivations,
                      checkIntegerSums})
     if (std::string reason = rule(problem); !reason.empty())
       return reason;
+  return {};
+}
+
+static std::string checkBlocks(const Problem &problem,
+                               const Quantization &how) {
+  if (takesWholeRows(problem) && problem.getOutputColumns() > maxWholeRow)
+    return formatv(
+        "has rows of {0} values, but a scale or a sum can span at most {1}",
+        problem.getOutputColumns(), maxWholeRow);
+  if (!how.scale)
+    return {};
+  auto [rows, columns, columnMajor] = how.scale->blocking;
+  bool isSquare = rows.size == 128 && columns.size == 128 && !how.sums &&
+                  !how.hasGivenScale;
+  bool isInRow =
+      rows.size == 1 &&
+      (columns.isWhole() ||
+       (llvm::isPowerOf2_64(columns.size) && columns.size >= runLength &&
+        columns.size <= runLength * hopper::warpThreads));
+  if (rows.origin != 0 || columns.origin != 0 || !(isSquare || isInRow))
+    return "needs blocks with no origin that are whole rows or 1 x a power of "
+           "two from 16 to 512; or, with no row_sums or given_scale, 128 x 128";
+  return {};
+}
+
+std::string qgemm::checkEnding(const Problem &problem) {
+  const std::optional<Quantization> &how = problem.quantization;
+  if (std::string reason = how ? checkBlocks(problem, *how) : "";
+      !reason.empty())
+    return reason;
+  if (!problem.multiplies || (problem.gate == Gate::None && !how))
+    return {};
+  if (problem.transposed)
+    return "cannot share a kernel with a transposed product";
+  if (problem.gate != Gate::None && problem.hasNarrowWeights() &&
+      problem.getOutputColumns() % FragmentOrder::side != 0)
+    return formatv("can share a kernel with packed weights only if its halves "
+                   "are a multiple of {0}",
+                   FragmentOrder::side);
+  if (how && (takesWholeRows(problem) ||
+              (how->scale && (how->scale->blocking.rows.size != 1 ||
+                              how->scale->blocking.columns.size > 128))))
+    return "can share a kernel with a product only if it has no row_sums, and "
+           "blocks of at most 1 x 128";
   return {};
 }

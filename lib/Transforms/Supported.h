@@ -18,6 +18,10 @@ llvm::ArrayRef<ElementType> getSupportedTypes(Operand operand);
 /// one does.
 std::string checkFormats(const Problem &problem);
 
+/// Likewise for the gate and the quantiser, and their sharing a kernel with the
+/// product.
+std::string checkEnding(const Problem &problem);
+
 } // namespace qgemm
 
 #endif // QGEMM_LIB_TRANSFORMS_SUPPORTED_H

@@ -75,12 +75,16 @@ static LogicalResult emitProducer(ImplicitLocOpBuilder &builder,
   Slice slice(consumer);
   for (Operation *op : moved)
     slice.add(op);
-  for (Operation *op : slice.getOps())
-    if (!isa<scf::ForOp>(op) && !isMemoryEffectFree(op) &&
-        !llvm::is_contained(moved, op))
+  bool readsResults = !role.isConstant;
+  for (Operation *op : slice.getOps()) {
+    if (isa<CountTilesOp, FindTileOp, FetchOp>(op))
+      readsResults = true;
+    else if (!isa<scf::ForOp>(op) && !isMemoryEffectFree(op) &&
+             !llvm::is_contained(moved, op))
       return op->emitOpError("is needed by a load, but cannot be repeated in "
                              "the warp that loads");
-  if (!role.isConstant)
+  }
+  if (readsResults)
     for (Operation *wait : consumer.getOps<qthread::GridWaitOp>())
       slice.add(wait);
 

@@ -55,7 +55,7 @@ func.func @alignment(%a: !a, %b: !b) -> (!out {qgemm.alignment = 1}) {
 !out = tensor<?x256xbf16>
 
 func.func @computed_scale(%a: !a, %b: !b, %c: tensor<1x1xf8E4M3FN>, %s: tensor<1x1xf32>) -> !out {
-  // expected-error @below {{is not part of the product that is returned}}
+  // expected-error @below {{is not part of the kernel whose results are returned}}
   %t = qgemm.dequantize %c : tensor<1x1xf8E4M3FN> scale %s : tensor<1x1xf32> per <all x all>
   %w = qgemm.dequantize %b : !b scale %t : tensor<1x1xf32> per <all x all>
   %0 = qgemm.matmul %a, %w : !a, tensor<256x512xf32> -> !out
@@ -78,7 +78,7 @@ func.func @operand_as_scale(%c: tensor<8x32xf8E4M3FN>, %s: tensor<1x1xf32>) -> t
 !b = tensor<256x512xf8E4M3FN>
 !out = tensor<?x256xbf16>
 
-// expected-error @below {{must return the result of one qgemm.matmul}}
+// expected-error @below {{must return the results of one matmul, silu_mul or quantize}}
 func.func @no_result(%a: !a, %b: !b) {
   %0 = qgemm.matmul %a, %b : !a, !b -> !out
   return

@@ -34,7 +34,7 @@ struct Schedule {
   int getHeight() const { return swap ? tileN : tileM; }
   /// The side of the tile that one `wgmma` spans.
   int getWidth() const { return swap ? tileM : tileN; }
-  /// The accumulators of one warpgroup.
+  /// The fragments of output that one warpgroup has.
   int countFragments() const {
     return getHeight() / (hopper::mmaRows * warpgroups);
   }

@@ -33,6 +33,16 @@ inline int countColumns(const Problem &problem, int bytes) {
   return bytes / getByteWidth(problem.a.codes);
 }
 
+/// The accumulators of one warpgroup. A gate's two halves each have their own.
+inline int countSums(const Problem &problem, const Schedule &schedule) {
+  return schedule.countFragments() * problem.countParts();
+}
+
+/// How many tiles of `operand` a step needs.
+inline int countTiles(const Problem &problem, Operand operand) {
+  return belongsToA(operand) ? 1 : problem.countParts();
+}
+
 /// How far before zero the first tile of K, or of N, begins. When a shard cuts
 /// a block of scales, this lines the tiles up with the blocks.
 int getKShift(const Problem &problem);

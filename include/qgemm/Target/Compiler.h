@@ -40,12 +40,14 @@ struct SourceSummary {
   std::optional<int64_t> m;
 };
 
-/// Parses and verifies `source`, and says which product it computes.
+/// Parses and verifies `source`, which is one kernel, and says what it
+/// computes.
 llvm::Expected<SourceSummary> summarize(const Source &source);
 
 struct CompileOptions {
   std::string arch = "sm_90a";
   /// The M that the schedule is chosen for. The kernel is correct for any M.
+  /// With masked rows, it is the live rows of each expert.
   int64_t expectedM = 4096;
   /// The body of a `#qgemm.schedule`, such as "tile = [128, 128, 128]". It
   /// replaces the source's; when both are empty the cost model chooses.
@@ -59,9 +61,17 @@ struct CompileOptions {
 llvm::Expected<std::vector<std::string>>
 rankSchedules(const Problem &problem, const CompileOptions &options);
 
-/// One product, lowered to the thread level.
+/// One kernel, lowered to the thread level.
 class Compilation {
 public:
+  enum class Output : uint8_t { Mlir, Llvm, Ptx };
+
+  /// All the kernels of a function of any number of ops, as one module.
+  static llvm::Expected<std::string> emitProgram(const Source &source,
+                                                 const CompileOptions &options,
+                                                 Output output,
+                                                 bool fuse = true);
+
   static llvm::Expected<Compilation> create(const Source &source,
                                             const CompileOptions &options);
   Compilation(Compilation &&) noexcept;
@@ -69,7 +79,8 @@ public:
   ~Compilation();
 
   const KernelInfo &getKernelInfo() const;
-  /// The complete schedule, as text for `CompileOptions`.
+  /// The complete schedule, as text for `CompileOptions`; empty without a
+  /// product.
   const std::string &getSchedule() const;
   /// The source with its schedule filled in.
   const std::string &getScheduledSource() const;

@@ -12,6 +12,21 @@ class QGemm_Pass<string flag, string root = "::mlir::func::FuncOp">
     "::qgemm::qthread::QThreadDialect", "::qgemm::qtile::QTileDialect"];
 }
 
+def FusePass : QGemm_Pass<"fuse", "::mlir::ModuleOp"> {
+  let summary = "Cuts a function into kernels, and calls them";
+  let description = [{
+    A `matmul`, a `silu_mul` and a `quantize` share a kernel where each feeds only the
+    next, and one block can hold what they need. Every rounding stays where it was.
+    A function that is one kernel already is left as it is.
+  }];
+  let options = [
+    Option<"separate", "separate", "bool", "false", "Give each op a kernel of its own">];
+}
+
+def DropCallersPass : QGemm_Pass<"drop-callers", "::mlir::ModuleOp"> {
+  let summary = "Removes functions that only call kernels, since the host does that";
+}
+
 def SelectSchedulePass : QGemm_Pass<"select-schedule"> {
   let summary = "Completes a product's schedule by the cost model";
   let description = [{
@@ -20,16 +35,19 @@ def SelectSchedulePass : QGemm_Pass<"select-schedule"> {
   }];
   let options = [
     Option<"expectedM", "m", "int64_t", "4096",
-           "The M to choose for, unless the types fix it">];
+           "The M to choose for, unless the types fix it; with live_rows, each expert's rows">];
 }
 
 def TilePass : QGemm_Pass<"tile"> {
-  let summary = "Turns a product into a plain loop over tiles";
+  let summary = "Turns a kernel's ops into a plain loop over tiles";
   let description = [{
     The function becomes a kernel that takes M and its buffers. Each cluster
     takes output tiles in turn, in bands of M that keep L2 warm. For each tile of
     K it copies codes and scales to shared memory and multiplies them, cutting K
     wherever a scale can change.
+
+    With experts, only tiles that have live rows are numbered, or multiplied. Without a
+    `matmul`, each thread takes runs of 16 values straight from memory.
 
     Knobs that the schedule leaves out take their plainest value.
   }];

@@ -100,12 +100,34 @@ static Value lowerWgmma(NvvmEmitter &emit, WgmmaOp op, WgmmaOp::Adaptor in) {
   return emitOnRegisters(emit, text, op.getType(), in.getAccumulator(), inputs);
 }
 
-static Value lowerLogic(NvvmEmitter &emit, LogicOp op, LogicOp::Adaptor in) {
-  Value result = emit.emitPtx(
-      formatv("lop3.b32 $0, $1, $2, $3, {0};", op.getTable()).str(), "=r,r,r,r",
-      in.getOperands(), op.getType());
+/// PTX that only computes `op`'s result from its operands.
+static Value emitPure(NvvmEmitter &emit, Operation *op, const std::string &text,
+                      StringRef constraints, ValueRange operands) {
+  Value result =
+      emit.emitPtx(text, constraints, operands, op->getResult(0).getType());
   result.getDefiningOp<LLVM::InlineAsmOp>().setHasSideEffects(false);
   return result;
+}
+
+static Value lowerLogic(NvvmEmitter &emit, LogicOp op, LogicOp::Adaptor in) {
+  return emitPure(emit, op,
+                  formatv("lop3.b32 $0, $1, $2, $3, {0};", op.getTable()),
+                  "=r,r,r,r", in.getOperands());
+}
+
+static Value lowerApproximate(NvvmEmitter &emit, ApproximateOp op,
+                              ApproximateOp::Adaptor in) {
+  return emitPure(emit, op,
+                  formatv("{0}.approx.ftz.f32 $0, $1;",
+                          op.getFunction() == Function::Exp2 ? "ex2" : "rcp"),
+                  "=f,f", in.getOperands());
+}
+
+static Value lowerToFp8(NvvmEmitter &emit, ToFp8Op op, ToFp8Op::Adaptor in) {
+  return emitPure(emit, op,
+                  formatv("cvt.rn.satfinite.{0}x2.f32 $0, $2, $1;",
+                          getPtxName(op.getCodeType())),
+                  "=h,f,f", in.getOperands());
 }
 
 static SmallVector<Value> lowerWgmmaWait(NvvmEmitter &emit, WgmmaWaitOp op,
@@ -164,7 +186,7 @@ static void lowerCopyAsyncWait(NvvmEmitter &emit, CopyAsyncWaitOp /*op*/,
 }
 
 void qgemm::addInlinePtxLowerings(NvvmLowerings &lowerings) {
-  lowerings.add(lowerPin, lowerLogic, lowerWgmma, lowerWgmmaWait,
-                lowerBarrierWait, lowerBarrierTest, lowerArriveRemote,
-                lowerStoreRemote, lowerCopyAsyncWait);
+  lowerings.add(lowerPin, lowerLogic, lowerApproximate, lowerToFp8, lowerWgmma,
+                lowerWgmmaWait, lowerBarrierWait, lowerBarrierTest,
+                lowerArriveRemote, lowerStoreRemote, lowerCopyAsyncWait);
 }

@@ -78,6 +78,14 @@ static Value lowerShuffle(NvvmEmitter &emit, ShuffleOp /*op*/,
   return shuffle(emit, in.getValue(), in.getLane());
 }
 
+static Value lowerReduce(NvvmEmitter &emit, ReduceOp op, ReduceOp::Adaptor in) {
+  return NVVM::ReduxOp::create(emit, op.getType(), in.getValue(),
+                               op.getKind() == Reduction::Add
+                                   ? NVVM::ReduxKind::ADD
+                                   : NVVM::ReduxKind::UMAX,
+                               emit.getConstant(allLanes));
+}
+
 static Value lowerElect(NvvmEmitter &emit, ElectOp op,
                         ElectOp::Adaptor /*in*/) {
   return NVVM::ElectSyncOp::create(emit, op.getType(), /*membermask=*/Value());
@@ -96,6 +104,15 @@ static void lowerSync(NvvmEmitter &emit, SyncOp op, SyncOp::Adaptor /*in*/) {
     NVVM::ClusterWaitOp::create(emit, /*aligned=*/emit.getUnitAttr());
     return;
   }
+}
+
+static void lowerSyncFirst(NvvmEmitter &emit, SyncFirstOp op,
+                           SyncFirstOp::Adaptor /*in*/) {
+  Value barrier = emit.getConstant(1);
+  NVVM::BarrierOp::create(emit, /*res=*/Type(), barrier,
+                          emit.getConstant(int64_t{32} * op.getWarps()),
+                          /*reductionOp=*/nullptr,
+                          /*reductionPredicate=*/nullptr);
 }
 
 static void lowerFence(NvvmEmitter &emit, FenceOp op, FenceOp::Adaptor /*in*/) {
@@ -207,6 +224,14 @@ static void lowerPrefetchMap(NvvmEmitter &emit, TmaPrefetchMapOp /*op*/,
                            /*predicate=*/Value(), /*tensormap=*/true);
 }
 
+template <typename Adaptor>
+static SmallVector<Value> getCoordinates(Adaptor in) {
+  SmallVector<Value> coordinates{in.getColumn(), in.getRow()};
+  if (in.getPlane())
+    coordinates.push_back(in.getPlane());
+  return coordinates;
+}
+
 static void lowerTmaLoad(NvvmEmitter &emit, TmaLoadOp op,
                          TmaLoadOp::Adaptor in) {
   // What `createpolicy.fractional.L2::evict_first` gives for all accesses.
@@ -218,8 +243,7 @@ static void lowerTmaLoad(NvvmEmitter &emit, TmaLoadOp op,
                                       : Value();
   Value hint = op.getEvictFirst() ? emit.getConstant(evictFirst, 64) : Value();
   NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-      emit, destination, in.getMap(), ValueRange{in.getColumn(), in.getRow()},
-      barrier,
+      emit, destination, in.getMap(), getCoordinates(in), barrier,
       /*im2colOffsets=*/ValueRange(), mask, hint, NVVM::TMALoadMode::TILE,
       /*isCTAOnly=*/false,
       /*group=*/nullptr, /*predicate=*/Value());
@@ -228,8 +252,7 @@ static void lowerTmaLoad(NvvmEmitter &emit, TmaLoadOp op,
 static void lowerTmaStore(NvvmEmitter &emit, TmaStoreOp /*op*/,
                           TmaStoreOp::Adaptor in) {
   NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
-      emit, in.getMap(), toPointer(emit, in.getSource()),
-      ValueRange{in.getColumn(), in.getRow()},
+      emit, in.getMap(), toPointer(emit, in.getSource()), getCoordinates(in),
       /*l2CacheHint=*/Value(), NVVM::TMAStoreMode::TILE, /*predicate=*/Value());
 }
 
@@ -242,8 +265,8 @@ static void lowerTmaWait(NvvmEmitter &emit, TmaWaitOp op,
 void qgemm::addIntrinsicLowerings(NvvmLowerings &lowerings) {
   using NVVM::GridDepActionKind;
   lowerings.add(
-      lowerRead, lowerSharedBase, lowerUniform, lowerShuffle, lowerElect,
-      lowerSync, lowerFence, lowerSetRegisters,
+      lowerRead, lowerSharedBase, lowerUniform, lowerShuffle, lowerReduce,
+      lowerElect, lowerSync, lowerSyncFirst, lowerFence, lowerSetRegisters,
       lowerGridControl<GridWaitOp, GridDepActionKind::wait>,
       lowerGridControl<GridLaunchNextOp, GridDepActionKind::launch_dependents>,
       lowerLoad, lowerStore, lowerLoadMatrix, lowerStoreMatrix, lowerCopyAsync,

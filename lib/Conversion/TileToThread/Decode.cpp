@@ -8,7 +8,7 @@
 
 #include "Numbers.h"
 #include "Strip.h"
-#include "qgemm/Transforms/Product.h"
+#include "qgemm/Transforms/Chain.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"

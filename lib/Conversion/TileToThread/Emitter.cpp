@@ -51,9 +51,17 @@ Integer Emitter::getEntryAddress(SharedType tile, Integer segment,
          distance / step * bytes;
 }
 
+Value Emitter::getPlane(Value matrix) {
+  auto select = matrix.getDefiningOp<SelectOp>();
+  return select ? Value(getLowered(select.getIndex())) : nullptr;
+}
+
 Integer Emitter::getGlobalAddress(Value matrix, Integer row, Integer column) {
-  Integer start =
-      row.widen() * frame.getRowStride(matrix) + frame.getAddress(matrix);
+  Integer start = row.widen() * frame.getRowStride(matrix);
+  Integer base(*this, frame.getAddress(matrix));
+  if (Value plane = getPlane(matrix))
+    base = base + Integer(*this, plane).widen() * frame.getPlaneStride(matrix);
+  start = start + base;
   return start + column.widenSigned() *
                      cast<GlobalType>(matrix.getType()).getElementBytes();
 }
@@ -88,6 +96,18 @@ std::pair<Integer, Integer> Emitter::findColumn(Value matrix, Value order,
                   frame.getAddress(order);
   Integer found(*this, qthread::LoadOp::create(*this, getI32Type(), entry));
   return {found, isInside & (found < columns)};
+}
+
+Value Emitter::getReal(float value) {
+  return arith::ConstantOp::create(*this, getF32FloatAttr(value));
+}
+
+Integer Emitter::toBits(Value real) {
+  return {*this, arith::BitcastOp::create(*this, getI32Type(), real)};
+}
+
+Value Emitter::fromBits(Value bits) {
+  return arith::BitcastOp::create(*this, getF32Type(), bits);
 }
 
 SmallVector<Value> Emitter::unpack(Value vector) {

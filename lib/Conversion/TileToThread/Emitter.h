@@ -59,6 +59,8 @@ public:
   static Integer getEntryAddress(qtile::SharedType tile, Integer segment,
                                  Integer element, int64_t distance,
                                  int64_t step);
+  /// Which of its stack `matrix` is; null if it is not in one.
+  mlir::Value getPlane(mlir::Value matrix);
   /// The address of an element of `matrix`. `column` may be negative.
   Integer getGlobalAddress(mlir::Value matrix, Integer row, Integer column);
   /// A side of `matrix`, which is M if it is dynamic.
@@ -71,6 +73,12 @@ public:
   /// whether that is inside the matrix.
   std::pair<Integer, Integer> findColumn(mlir::Value matrix, mlir::Value order,
                                          Integer column);
+
+  /// An FP32 constant.
+  mlir::Value getReal(float value);
+  /// The bits of an FP32 value, and the reverse.
+  Integer toBits(mlir::Value real);
+  mlir::Value fromBits(mlir::Value bits);
 
   llvm::SmallVector<mlir::Value> unpack(mlir::Value vector);
   mlir::Value pack(mlir::ValueRange elements);
@@ -94,6 +102,9 @@ using TileLowerings = Lowerings<Emitter, Frame>;
 
 void addMathLowerings(TileLowerings &lowerings);
 void addDecodeLowerings(TileLowerings &lowerings);
+void addExpertLowerings(TileLowerings &lowerings);
+void addRunLowerings(TileLowerings &lowerings);
+void addElementwiseLowerings(TileLowerings &lowerings);
 void addRingLowerings(TileLowerings &lowerings);
 void addStoreLowerings(TileLowerings &lowerings);
 void addMailLowerings(TileLowerings &lowerings);

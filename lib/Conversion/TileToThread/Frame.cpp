@@ -2,6 +2,7 @@
 
 #include "Frame.h"
 
+#include "QTile/QTile.h"
 #include "qgemm/Schedule/Hopper.h"
 #include "qgemm/Transforms/Integer.h"
 #include "qgemm/Transforms/Kernel.h"
@@ -24,6 +25,8 @@ Frame::Frame(func::FuncOp kernel)
 int Frame::countThreads() const { return LaunchShape::get(kernel).threads; }
 
 Value Frame::getParameter(ParameterKind kind, Value matrix, Type type) {
+  if (auto select = matrix.getDefiningOp<qtile::SelectOp>())
+    matrix = select.getStack();
   auto wanted =
       ParameterAttr::get(kernel.getContext(), kind,
                          cast<BlockArgument>(matrix).getArgNumber() - 1);
@@ -42,6 +45,11 @@ Value Frame::getAddress(Value matrix) {
 
 Value Frame::getRowStride(Value matrix) {
   return getParameter(ParameterKind::RowStride, matrix,
+                      Builder(kernel).getI64Type());
+}
+
+Value Frame::getPlaneStride(Value stack) {
+  return getParameter(ParameterKind::PlaneStride, stack,
                       Builder(kernel).getI64Type());
 }
 

@@ -18,8 +18,10 @@ public:
 
   int countThreads() const;
   mlir::Value getRows() { return kernel.getArgument(0); }
+  /// For a matrix that was selected, each of these is that of its stack.
   mlir::Value getAddress(mlir::Value matrix);
   mlir::Value getRowStride(mlir::Value matrix);
+  mlir::Value getPlaneStride(mlir::Value stack);
   mlir::Value getTensorMap(mlir::Value matrix, int64_t rows, int64_t columns,
                            int swizzle);
 

@@ -28,7 +28,7 @@ static void emitBox(Emitter &emit, CopyOp copy, Integer barrier) {
   for (int64_t index = 0; index < tile.getColumns() / slab; ++index) {
     Integer column = emit.getLowered(copy.getColumn()) + index * slab;
     qthread::TmaLoadOp::create(
-        emit, map, row, column, /*plane=*/nullptr,
+        emit, map, row, column, emit.getPlane(copy.getSource()),
         destination + index * tile.getRows() * slabRowBytes, barrier,
         copy.getMulticast() ? bothOfPair : 0, copy.getStream());
   }

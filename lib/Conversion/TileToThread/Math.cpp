@@ -26,7 +26,7 @@ static Value lowerZero(Emitter &emit, ZeroOp op, ZeroOp::Adaptor /*in*/) {
   if (earlier == 0 || op.getType().getIsInteger())
     return arith::ConstantOp::create(emit, emit.getZeroAttr(type));
   Integer bits = emit(emit.frame.getRows()) & (2 * maxExtent * earlier);
-  Value zero = arith::BitcastOp::create(emit, emit.getF32Type(), bits);
+  Value zero = emit.fromBits(bits);
   return emit.pack(SmallVector<Value>(type.getNumElements(), zero));
 }
 

@@ -68,37 +68,43 @@ static void lowerStore(Emitter &emit, StoreOp op, StoreOp::Adaptor in) {
   }
 }
 
-/// Writes the warp's part of `op`'s columns to its buffer, 16 columns at once.
-static void fillBuffer(Emitter &emit, StagedStoreOp op,
-                       StagedStoreOp::Adaptor in) {
-  SharedType buffer = op.getBuffer().getType();
-  SmallVector<Value> values = emit.unpack(in.getValue());
+/// Writes the warp's part of `values`, which are whole groups of 8 columns, to
+/// the tile at `base`. Its first row is `top`.
+static void writeTile(Emitter &emit, ArrayRef<Value> values, SharedType tile,
+                      Integer base, Integer top, bool transposed) {
   // The 8 x 8 matrices go down the warp's 16 rows, then on by 8 columns. Each
   // lane addresses one line of one of them.
   Integer lane = emit.getLane();
   Integer line = lane % 8;
-  Integer matrixRow = lane / 8 % 2 * 8;
-  for (int64_t first = 0; first < op.getWidth(); first += 16) {
-    int64_t width = std::min<int64_t>(16, op.getWidth() - first);
+  Integer matrixRow = lane / 8 % 2 * 8 + top;
+  int64_t columns = 2 * std::ssize(values);
+  for (int64_t first = 0; first < columns; first += 16) {
+    int64_t width = std::min<int64_t>(16, columns - first);
     Integer matrixColumn = width == 16 ? lane / 16 * 8 + first : emit(first);
-    Integer base = emit(in.getBuffer());
-    Integer address = op.getTransposed()
-                          ? emit.getSharedAddress(
-                                buffer, base, matrixColumn + line, matrixRow)
-                          : emit.getSharedAddress(
-                                buffer, base, matrixRow + line, matrixColumn);
-    Value rounded = round(
-        emit, ArrayRef(values).slice((op.getFirst() + first) / 2, width / 2),
-        buffer.getElementType());
-    qthread::StoreMatrixOp::create(emit, rounded, address, op.getTransposed());
+    Integer address =
+        transposed
+            ? emit.getSharedAddress(tile, base, matrixColumn + line, matrixRow)
+            : emit.getSharedAddress(tile, base, matrixRow + line, matrixColumn);
+    Value rounded =
+        round(emit, values.slice(first / 2, width / 2), tile.getElementType());
+    qthread::StoreMatrixOp::create(emit, rounded, address, transposed);
   }
+}
+
+static void lowerDeposit(Emitter &emit, DepositOp op, DepositOp::Adaptor in) {
+  Integer top = emit.getWarpRow() + in.getFirst();
+  writeTile(emit, emit.unpack(in.getValue()), op.getTile().getType(),
+            emit(in.getTile()), top, op.getTransposed());
 }
 
 static void lowerStagedStore(Emitter &emit, StagedStoreOp op,
                              StagedStoreOp::Adaptor in) {
   qthread::TmaWaitOp::create(emit, op.getPending());
   qthread::SyncOp::create(emit, qthread::Scope::Warp);
-  fillBuffer(emit, op, in);
+  SmallVector<Value> values = emit.unpack(in.getValue());
+  writeTile(emit, ArrayRef(values).slice(op.getFirst() / 2, op.getWidth() / 2),
+            op.getBuffer().getType(), emit(in.getBuffer()), emit(0),
+            op.getTransposed());
   qthread::FenceOp::create(emit, qthread::FenceKind::AsyncProxy);
   qthread::SyncOp::create(emit, qthread::Scope::Warp);
 
@@ -113,7 +119,7 @@ static void lowerStagedStore(Emitter &emit, StagedStoreOp op,
                                       buffer.getColumns(), buffer.getSwizzle());
   emit.emitElected([&] {
     qthread::TmaStoreOp::create(emit, in.getBuffer(), map, row, column,
-                                /*plane=*/nullptr);
+                                emit.getPlane(op.getDestination()));
     qthread::TmaCommitOp::create(emit);
   });
 }
@@ -153,5 +159,5 @@ static void lowerReorder(Emitter &emit, ReorderOp op,
 }
 
 void qgemm::addStoreLowerings(TileLowerings &lowerings) {
-  lowerings.add(lowerStore, lowerStagedStore, lowerReorder);
+  lowerings.add(lowerStore, lowerStagedStore, lowerDeposit, lowerReorder);
 }

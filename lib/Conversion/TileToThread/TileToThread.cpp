@@ -46,7 +46,8 @@ static LogicalResult checkReady(Operation *op, func::FuncOp kernel) {
     return op->emitOpError("makes a ring that nothing fills");
   for (Value operand : op->getOperands()) {
     if (isMatrix(operand) &&
-        (!llvm::is_contained(kernel.getArguments(), operand) ||
+        (!(llvm::is_contained(kernel.getArguments(), operand) ||
+           operand.getDefiningOp<SelectOp>()) ||
          !isa<QTileDialect>(op->getDialect())))
       return op->emitOpError("must not pass a matrix on: only the kernel's "
                              "arguments can be loaded and stored");
@@ -92,6 +93,10 @@ struct TileToThread : qgemm::impl::TileToThreadPassBase<TileToThread> {
     converter.addConversion([=](OperandType type) -> Type {
       return VectorType::get(type.countRegisters(), word);
     });
+    converter.addConversion([](RunType type) -> Type {
+      return VectorType::get(RunType::length,
+                             Float32Type::get(type.getContext()));
+    });
     converter.addConversion([=](SharedType) { return word; });
     converter.addConversion([=](RingType) { return word; });
     converter.addConversion([=](MailboxesType) { return word; });
@@ -100,6 +105,9 @@ struct TileToThread : qgemm::impl::TileToThreadPassBase<TileToThread> {
     TileLowerings lowerings(patterns, converter, frame);
     addMathLowerings(lowerings);
     addDecodeLowerings(lowerings);
+    addExpertLowerings(lowerings);
+    addRunLowerings(lowerings);
+    addElementwiseLowerings(lowerings);
     addRingLowerings(lowerings);
     addStoreLowerings(lowerings);
     addMailLowerings(lowerings);

@@ -19,7 +19,7 @@ func.func @too_many_rows(%c: tensor<16777217x8xsi8>, %s: tensor<1x1xf32>) {
 // -----
 
 func.func @wide_codes(%c: tensor<8x8xi32>, %s: tensor<1x1xf32>) {
-  // expected-error @below {{'codes' must be 2D tensor of}}
+  // expected-error @below {{'codes' must be 2D/3D tensor of}}
   %0 = qgemm.dequantize %c : tensor<8x8xi32>
          scale %s : tensor<1x1xf32> per <all x all>
   return

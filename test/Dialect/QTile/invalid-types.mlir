@@ -1,6 +1,6 @@
 // RUN: qgemm-opt %s --split-input-file --verify-diagnostics
 
-// expected-error @below {{a matrix has 2 sides, not 1}}
+// expected-error @below {{a matrix has 2 sides, or 3 in a stack, not 1}}
 func.func private @f(!qtile.global<8xf32, align 4>)
 
 // -----

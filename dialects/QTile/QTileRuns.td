@@ -1,0 +1,109 @@
+//===- QTileRuns.td - Ops of gates and quantisers ----------*- tablegen -*-===//
+//
+// Part of QTileOps.td.
+//
+//===----------------------------------------------------------------------===//
+
+def QTile_RunLoadOp : QTile_Op<"run.load", [MemoryEffects<[MemRead]>]> {
+  let summary = "Loads a run from `width` columns of a matrix, from `first`";
+  let description = [{
+    `column` counts from `first`. What lies past `width` is some other value of those
+    columns. The row must exist.
+  }];
+  let arguments = (ins QTile_Matrix:$source, I32:$row, I32:$column, QTile_Count:$first,
+                       QTile_Size:$width);
+  let results = (outs QTile_RunType:$result);
+  let assemblyFormat = [{
+    $source `[` $row `,` $column `]` `from` $first `width` $width attr-dict `:` type($source)
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_RunReadOp : QTile_Op<"run.read", [MemoryEffects<[MemRead]>]> {
+  let summary = "Reads a run from a tile";
+  let arguments = (ins QTile_Tile:$source, I32:$row, I32:$column);
+  let results = (outs QTile_RunType:$result);
+  let assemblyFormat = "$source `[` $row `,` $column `]` attr-dict `:` type($source)";
+  let hasVerifier = 1;
+}
+
+def QTile_RunClipOp : QTile_Op<"run.clip", [Pure]> {
+  let summary = "Zeroes what lies past `width`, in a run that begins at `column`";
+  let arguments = (ins QTile_RunType:$value, I32:$column, QTile_Size:$width);
+  let results = (outs QTile_RunType:$result);
+  let assemblyFormat = "$value `at` $column `width` $width attr-dict";
+}
+
+def QTile_RunReduceOp : QTile_Op<"run.reduce", [AttrSizedOperandSegments]> {
+  let summary = "The largest magnitude, or the `sum`, of the runs of `span` threads";
+  let description = [{
+    Neighbouring threads share the result: a power of two up to a warp, or the whole
+    block, which needs a `scratch` value for each warp.
+  }];
+  let arguments = (ins Variadic<QTile_RunType>:$values, QTile_Size:$span, UnitAttr:$sum,
+                       Optional<QTile_Tile>:$scratch);
+  let results = (outs F32:$result);
+  let assemblyFormat = [{
+    (`sum` $sum^)? $values `over` $span (`via` $scratch^ `:` type($scratch))? attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_RunDivideOp : QTile_Op<"run.divide", [Pure]> {
+  let summary = "Divides by one value";
+  let description = [{
+    It is cheaper if the quotients, and the divisor's inverse, are known to be `finite`.
+  }];
+  let arguments = (ins QTile_RunType:$value, F32:$divisor, UnitAttr:$finite);
+  let results = (outs QTile_RunType:$result);
+  let assemblyFormat = "$value `by` $divisor (`finite` $finite^)? attr-dict";
+}
+
+def QTile_RunStoreOp : QTile_Op<"run.store"> {
+  let summary = "Rounds a run, and writes the part that is inside the matrix's columns";
+  let description = [{
+    Codes saturate. Those of 4 bits are written in pairs, to bytes. The row must exist.
+  }];
+  let arguments = (ins QTile_RunType:$value, QTile_Matrix:$destination, I32:$row, I32:$column,
+      TypeAttrOf<AnyTypeOf<[F16, BF16, F8E4M3FN, F8E5M2, F4E2M1FN, SI8]>>:$codeType,
+      UnitAttr:$ties_away);
+  let assemblyFormat = [{
+    $value `to` $destination `[` $row `,` $column `]` `as` $codeType
+    (`ties_away` $ties_away^)? attr-dict `:` type($destination)
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_PutOp : QTile_Op<"put"> {
+  let summary = "The thread rounds a value, and writes it to an element that exists";
+  let arguments = (ins F32:$value, QTile_Matrix:$destination, I32:$row, I32:$column);
+  let assemblyFormat = [{
+    $value `to` $destination `[` $row `,` $column `]` attr-dict `:` type($destination)
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_SiluOp : QTile_Op<"silu", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "`x / (1 + exp(-x))` of each value, by the hardware's approximations";
+  let arguments = (ins QTile_Values:$value);
+  let results = (outs QTile_Values:$result);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
+def QTile_MultiplyOp : QTile_Op<"multiply", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "Multiplies value by value, or each by one";
+  let arguments = (ins QTile_Values:$value, AnyTypeOf<[QTile_Values, F32]>:$factor);
+  let results = (outs QTile_Values:$result);
+  let assemblyFormat = "$value `,` $factor attr-dict `:` type($value) `,` type($factor)";
+  let hasVerifier = 1;
+}
+
+def QTile_RoundOp : QTile_Op<"round", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "Rounds to the nearest values that a narrower type has";
+  let description = [{ One value goes to `f8E4M3FN`, saturating; several go to 16 bits. }];
+  let arguments = (ins AnyTypeOf<[QTile_Values, F32]>:$value,
+                       TypeAttrOf<AnyTypeOf<[F16, BF16, F8E4M3FN]>>:$narrow);
+  let results = (outs AnyTypeOf<[QTile_Values, F32]>:$result);
+  let assemblyFormat = "$value `to` $narrow attr-dict `:` type($value)";
+  let hasVerifier = 1;
+}

@@ -1,0 +1,115 @@
+//===- Experts.cpp - Finding a tile's expert ------------------------------===//
+//
+// Each warp reads the counts for itself, a batch of 32 at once. That takes no
+// shared memory, no barrier, and no registers between tiles.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emitter.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+using hopper::warpThreads;
+using qthread::Reduction;
+
+// Its users take the stack and the index from the op itself.
+static void lowerSelect(Emitter & /*emit*/, SelectOp /*op*/,
+                        SelectOp::Adaptor /*in*/) {}
+
+static Value lowerFetch(Emitter &emit, FetchOp op, FetchOp::Adaptor in) {
+  Value value = qthread::LoadOp::create(
+      emit, op.getType(),
+      emit.getGlobalAddress(op.getSource(), emit(0), emit(in.getColumn())));
+  return op.getType().isInteger() ? qthread::UniformOp::create(emit, value)
+                                  : value;
+}
+
+static int64_t getExperts(TypedValue<GlobalType> counts) {
+  return counts.getType().getShape()[1];
+}
+
+static Integer reduce(Emitter &emit, Reduction kind, Value value) {
+  return emit(qthread::ReduceOp::create(emit, kind, value));
+}
+
+/// The live rows of the lane's expert in the batch from `first`.
+static Integer loadCount(Emitter &emit, TypedValue<GlobalType> counts,
+                         Integer first) {
+  Integer expert = first + emit.getLane();
+  Integer address = emit.getGlobalAddress(counts, emit(0),
+                                          expert.min(getExperts(counts) - 1));
+  Integer count =
+      emit(qthread::LoadOp::create(emit, emit.getI32Type(), address))
+          .max(0)
+          .min(emit.frame.getRows());
+  return (expert < getExperts(counts)).select(count, 0);
+}
+
+/// Carries `state` through the batches that begin below `end`. `step` also
+/// takes the batch's first expert, and its tiles.
+template <typename Op>
+static ValueRange foldBatches(
+    Emitter &emit, Op op, int64_t end, ValueRange state,
+    function_ref<SmallVector<Value>(Integer, Integer, ValueRange)> step) {
+  Value first = emit(0);
+  Value limit = emit(end);
+  auto loop = scf::ForOp::create(emit, first, limit, emit(warpThreads), state);
+  OpBuilder::InsertionGuard guard(emit);
+  emit.setInsertionPointToStart(loop.getBody());
+  Integer batch = emit(loop.getInductionVar());
+  Integer tiles =
+      reduce(emit, Reduction::Add,
+             loadCount(emit, op.getCounts(), batch).divideCeil(op.getHeight()));
+  scf::YieldOp::create(emit, step(batch, tiles, loop.getRegionIterArgs()));
+  return loop.getResults();
+}
+
+static Value lowerCountTiles(Emitter &emit, CountTilesOp op,
+                             CountTilesOp::Adaptor /*in*/) {
+  return foldBatches(emit, op, getExperts(op.getCounts()), Value(emit(0)),
+                     [](Integer /*batch*/, Integer tiles, ValueRange total) {
+                       return SmallVector<Value>{tiles + total[0]};
+                     })[0];
+}
+
+static SmallVector<Value> lowerFindTile(Emitter &emit, FindTileOp op,
+                                        FindTileOp::Adaptor in) {
+  Integer index = emit(in.getIndex());
+  int64_t experts = getExperts(op.getCounts());
+  Value zero = emit(0);
+  // The tiles so far; the first batch that is not passed, and the tiles before
+  // that.
+  ValueRange found =
+      foldBatches(emit, op, experts - warpThreads, {zero, zero, zero},
+                  [&](Integer batch, Integer tiles, ValueRange state) {
+                    Integer total = tiles + state[0];
+                    Integer isPassed = index >= total;
+                    return SmallVector<Value>{
+                        total, isPassed.select(batch + warpThreads, state[1]),
+                        isPassed.select(total, state[2])};
+                  });
+
+  Integer lane = emit.getLane();
+  Integer count = loadCount(emit, op.getCounts(), emit(found[1]));
+  Integer end = count.divideCeil(op.getHeight());
+  for (int distance = 1; distance < std::min<int64_t>(experts, warpThreads);
+       distance *= 2) {
+    Integer earlier = emit(
+        qthread::ShuffleOp::create(emit, end, (lane - distance) % warpThreads));
+    end = end + (lane >= distance).select(earlier, 0);
+  }
+  end = end + found[2];
+  Integer isPassed = index >= end;
+  isPassed = isPassed & (lane < experts);
+  Integer passed = reduce(emit, Reduction::Add, isPassed.widen());
+  return {passed + found[1],
+          reduce(emit, Reduction::Max, isPassed.select(end, found[2])),
+          reduce(emit, Reduction::Max, lane.equals(passed).select(count, 0))};
+}
+
+void qgemm::addExpertLowerings(TileLowerings &lowerings) {
+  lowerings.add(lowerSelect, lowerFetch, lowerCountTiles, lowerFindTile);
+}

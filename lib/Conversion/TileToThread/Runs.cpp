@@ -1,0 +1,184 @@
+//===- Runs.cpp - Loading, reducing and storing runs ----------------------===//
+
+#include "Encode.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+using hopper::warpThreads;
+
+static constexpr int64_t halfBytes = 2;
+static constexpr int64_t widestAccess = 16;
+
+/// The type in which `bytes` are moved.
+static Type getPieceType(Emitter &emit, int64_t bytes) {
+  if (bytes <= 4)
+    return emit.getIntegerType(8 * bytes);
+  return VectorType::get(bytes / 4, emit.getI32Type());
+}
+
+/// The same bits, as integers of `bits` each.
+static SmallVector<Value> regroup(Emitter &emit, ArrayRef<Value> integers,
+                                  unsigned bits) {
+  unsigned width = integers.front().getType().getIntOrFloatBitWidth();
+  if (width == bits)
+    return SmallVector<Value>(integers);
+  auto type = VectorType::get(std::ssize(integers) * width / bits,
+                              emit.getIntegerType(bits));
+  return emit.unpack(
+      vector::BitCastOp::create(emit, type, emit.pack(integers)));
+}
+
+/// Loads a run in pieces of `bytes`. `locate` takes a piece's place in the run.
+static Value loadRun(Emitter &emit, Type half, int64_t bytes,
+                     function_ref<Integer(int64_t)> locate) {
+  SmallVector<Value> pieces;
+  for (int64_t offset = 0; offset < RunType::length;
+       offset += bytes / halfBytes) {
+    Value piece = qthread::LoadOp::create(emit, getPieceType(emit, bytes),
+                                          locate(offset));
+    pieces.append(bytes > 4 ? emit.unpack(piece) : SmallVector<Value>{piece});
+  }
+  return emit.pack(widenWords(emit, regroup(emit, pieces, 32), half));
+}
+
+static Value lowerLoad(Emitter &emit, RunLoadOp op, RunLoadOp::Adaptor in) {
+  GlobalType matrix = op.getSource().getType();
+  int64_t width = op.getWidth();
+  int64_t bytes = std::gcd(std::gcd(widestAccess, matrix.getAlignment()),
+                           std::gcd(width, op.getFirst()) * halfBytes);
+  auto locate = [&](int64_t offset, int64_t length) {
+    Integer column = (emit(in.getColumn()) + offset).min(width - length);
+    return emit.getGlobalAddress(op.getSource(), emit(in.getRow()), column) +
+           op.getFirst() * halfBytes;
+  };
+  return loadRun(emit, matrix.getElementType(), bytes, [&](int64_t offset) {
+    return width % RunType::length == 0
+               ? locate(0, RunType::length) + offset * halfBytes
+               : locate(offset, bytes / halfBytes);
+  });
+}
+
+static Value lowerRead(Emitter &emit, RunReadOp op, RunReadOp::Adaptor in) {
+  SharedType tile = op.getSource().getType();
+  return loadRun(emit, tile.getElementType(), widestAccess,
+                 [&](int64_t offset) {
+                   return emit.getSharedAddress(tile, emit(in.getSource()),
+                                                emit(in.getRow()),
+                                                emit(in.getColumn()) + offset);
+                 });
+}
+
+static Value lowerClip(Emitter &emit, RunClipOp op, RunClipOp::Adaptor in) {
+  size_t together = std::gcd(op.getWidth(), RunType::length);
+  SmallVector<Value> values = emit.unpack(in.getValue());
+  for (auto [index, value] : llvm::enumerate(values)) {
+    Value isInside =
+        emit(in.getColumn()) + index / together * together < op.getWidth();
+    value = arith::SelectOp::create(emit, isInside, value, emit.getReal(0));
+  }
+  return emit.pack(values);
+}
+
+static Value combine(Emitter &emit, RunReduceOp op, Value left, Value right) {
+  if (op.getSum())
+    return arith::AddFOp::create(emit, left, right);
+  return arith::MaxNumFOp::create(emit, left, right);
+}
+
+static Value reduceLanes(Emitter &emit, RunReduceOp op, Value value,
+                         uint32_t lanes) {
+  // Magnitudes are in the order of their bits.
+  if (lanes == warpThreads && !op.getSum())
+    return emit.fromBits(qthread::ReduceOp::create(
+        emit, qthread::Reduction::Max, emit.toBits(value)));
+  for (uint32_t distance = 1; distance < lanes; distance *= 2) {
+    Integer bits = emit.toBits(value);
+    value = combine(emit, op, value,
+                    emit.fromBits(qthread::ShuffleOp::create(
+                        emit, bits, emit.getLane() ^ distance)));
+  }
+  return value;
+}
+
+static Value lowerReduce(Emitter &emit, RunReduceOp op,
+                         RunReduceOp::Adaptor in) {
+  SmallVector<Value> values;
+  for (Value run : in.getValues())
+    values.append(
+        emit.unpack(op.getSum() ? run : math::AbsFOp::create(emit, run)));
+  // A tree, in a fixed order.
+  for (size_t next = 0; next + 1 < values.size(); next += 2)
+    values.push_back(combine(emit, op, values[next], values[next + 1]));
+  Value value = reduceLanes(emit, op, values.back(),
+                            std::min<uint32_t>(op.getSpan(), warpThreads));
+  if (op.getSpan() <= warpThreads)
+    return value;
+
+  Integer scratch = emit(in.getScratch());
+  Integer lane = emit.getLane();
+  qthread::SyncOp::create(emit, qthread::Scope::Block);
+  emitIf(emit, lane.equals(0), [&] {
+    qthread::StoreOp::create(emit, value,
+                             scratch + emit(emit.frame.warp) * sizeof(float));
+  });
+  qthread::SyncOp::create(emit, qthread::Scope::Block);
+  Integer address = scratch + lane * sizeof(float);
+  return reduceLanes(emit, op,
+                     emit.loadOrZero(emit.getF32Type(), address,
+                                     lane < op.getSpan() / warpThreads),
+                     warpThreads);
+}
+
+static void lowerStore(Emitter &emit, RunStoreOp op, RunStoreOp::Adaptor in) {
+  GlobalType matrix = op.getDestination().getType();
+  int64_t bits = op.getCodeType().getIntOrFloatBitWidth();
+  int64_t rowBytes = matrix.getShape()[1] * matrix.getElementBytes();
+  int64_t runBytes = RunType::length * bits / 8;
+  int64_t bytes = std::gcd(std::gcd(widestAccess, matrix.getAlignment()),
+                           std::gcd(rowBytes, runBytes));
+  SmallVector<Value> integers =
+      regroup(emit,
+              encodeWords(emit, emit.unpack(in.getValue()), op.getCodeType(),
+                          op.getTiesAway()),
+              std::min<int64_t>(32, 8 * bytes));
+
+  Integer first = emit(in.getColumn()) / RunType::length * runBytes;
+  Integer start = emit.getGlobalAddress(op.getDestination(), emit(in.getRow()),
+                                        first / matrix.getElementBytes());
+  ArrayRef<Value> rest = integers;
+  for (int64_t offset = 0; offset < runBytes; offset += bytes) {
+    ArrayRef<Value> piece = rest.take_front(std::max<int64_t>(1, bytes / 4));
+    rest = rest.drop_front(piece.size());
+    emitIf(emit, first + offset < rowBytes, [&] {
+      Value value = piece.size() == 1 ? piece.front() : emit.pack(piece);
+      qthread::StoreOp::create(emit, value, start + offset);
+    });
+  }
+}
+
+static void lowerPut(Emitter &emit, PutOp op, PutOp::Adaptor in) {
+  Type element = op.getDestination().getType().getElementType();
+  Value value = in.getValue();
+  if (isa<Float8E4M3FNType>(element))
+    value = encodeE4M3(emit, value);
+  else if (isa<Float8E8M0FNUType>(element))
+    value = arith::TruncIOp::create(emit, emit.getI8Type(),
+                                    emit.toBits(value) / (1 << 23));
+  else if (!element.isF32())
+    value = arith::TruncFOp::create(emit, element, value);
+  qthread::StoreOp::create(emit, value,
+                           emit.getGlobalAddress(op.getDestination(),
+                                                 emit(in.getRow()),
+                                                 emit(in.getColumn())));
+}
+
+void qgemm::addRunLowerings(TileLowerings &lowerings) {
+  lowerings.add(lowerLoad, lowerRead, lowerClip, lowerReduce, lowerStore,
+                lowerPut);
+}

@@ -1,0 +1,197 @@
+//===- Ending.cpp - The gate and the quantiser, in qtile ------------------===//
+
+#include "Ending.h"
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+
+Value qgemm::roundToOutput(KernelBuilder &builder, Value values) {
+  return RoundOp::create(builder, values,
+                         getType(builder.getContext(), builder.problem.output));
+}
+
+Value qgemm::emitGate(KernelBuilder &builder, Value gate, Value up) {
+  Value silu = SiluOp::create(builder, gate);
+  if (builder.problem.gate == Gate::RoundedSilu)
+    silu = roundToOutput(builder, silu);
+  return MultiplyOp::create(builder, silu, up);
+}
+
+namespace {
+
+class RunQuantizer {
+public:
+  RunQuantizer(KernelBuilder &builder, const Quantization &how)
+      : builder(builder), how(how) {
+    if (how.hasGivenScale)
+      given = FetchOp::create(builder, builder.getF32Type(),
+                              builder.getMatrix(Operand::GivenScale),
+                              Integer(builder, 0));
+  }
+
+  /// Scales `runs`, which have one scale among `sharers`, and writes that.
+  void scaleBlock(MutableArrayRef<Run> runs, Sharers sharers);
+  void putSums(ArrayRef<Run> runs, Sharers sharers);
+
+private:
+  Value reduce(ArrayRef<Run> runs, Sharers sharers, bool sum);
+  Value roundUpToPowerOfTwo(Value scale);
+  /// The scale of a block, and what to multiply by; null to divide by the
+  /// scale.
+  std::pair<Value, Value> findScale(Value amax);
+  std::pair<Value, Value> findScaleUnderGlobal(Value amax);
+  void putScale(Value scale, const Run &run, const Blocking &block);
+
+  Value times(Value left, Value right) {
+    return arith::MulFOp::create(builder, left, right);
+  }
+  Value over(Value left, Value right) {
+    return arith::DivFOp::create(builder, left, right);
+  }
+  Value invert(Value value) { return over(builder.getReal(1), value); }
+
+  KernelBuilder &builder;
+  const Quantization &how;
+  Value given;
+};
+
+} // namespace
+
+Value RunQuantizer::reduce(ArrayRef<Run> runs, Sharers sharers, bool sum) {
+  auto values =
+      llvm::map_to_vector(runs, [](const Run &run) { return run.values; });
+  return RunReduceOp::create(builder, values, sharers.threads, sum,
+                             sharers.scratch);
+}
+
+Value RunQuantizer::roundUpToPowerOfTwo(Value scale) {
+  constexpr int32_t fraction = (1 << 23) - 1;
+  Integer bits(builder,
+               arith::BitcastOp::create(builder, builder.getI32Type(), scale));
+  return arith::BitcastOp::create(builder, builder.getF32Type(),
+                                  (bits + fraction) & ~fraction);
+}
+
+std::pair<Value, Value> RunQuantizer::findScaleUnderGlobal(Value amax) {
+  Value wanted =
+      times(given, times(amax, builder.getReal(1 / how.getLargestCode())));
+  Value scale =
+      RoundOp::create(builder, wanted, builder.getType<Float8E4M3FNType>());
+  Value zero = builder.getReal(0);
+  Value isZero =
+      arith::CmpFOp::create(builder, arith::CmpFPredicate::OEQ, scale, zero);
+  return {scale, arith::SelectOp::create(builder, isZero, zero,
+                                         invert(times(scale, invert(given))))};
+}
+
+std::pair<Value, Value> RunQuantizer::findScale(Value amax) {
+  if (how.hasGlobalScale())
+    return findScaleUnderGlobal(amax);
+  Value scale = given;
+  if (amax) {
+    amax = arith::MaxNumFOp::create(builder, amax, builder.getReal(how.floor));
+    scale = over(amax, builder.getReal(how.getLargestCode()));
+  }
+  if (how.powerOfTwo)
+    scale = roundUpToPowerOfTwo(scale);
+  switch (how.recipe) {
+  case Recipe::InverseScale:
+    return {scale, invert(scale)};
+  case Recipe::InverseAmax: {
+    Value inverse = invert(amax);
+    return {scale, times(inverse, builder.getReal(how.getLargestCode()))};
+  }
+  case Recipe::Ratio:
+    return {scale, over(builder.getReal(how.getLargestCode()), amax)};
+  case Recipe::Divide:
+    return {scale, how.powerOfTwo ? invert(scale) : nullptr};
+  }
+  llvm_unreachable("unknown recipe");
+}
+
+void RunQuantizer::putScale(Value scale, const Run &run,
+                            const Blocking &block) {
+  int64_t width = block.columns.isWhole() ? maxExtent : block.columns.size;
+  int64_t height = how.layout == ScaleLayout::Plain ? block.rows.size : 1;
+  Integer isFirst = run.isLive & (run.column % width).equals(0);
+  isFirst = isFirst & (run.row % height).equals(0);
+  emitIf(builder, isFirst & (run.column < builder.problem.getOutputColumns()),
+         [&] {
+           Integer row = run.row / height;
+           Integer column = run.column / width;
+           if (how.layout == ScaleLayout::Packed) {
+             Integer word = row * 4;
+             row = column / 4;
+             column = word + column % 4;
+           } else if (how.layout == ScaleLayout::Swizzled) {
+             Integer offset = column % 4;
+             offset = offset + row % 128 / 32 * 4;
+             offset = offset + row % 32 * 16;
+             column = offset + column / 4 * 512;
+             row = row / 128;
+           } else if (block.columnMajor) {
+             std::swap(row, column);
+           }
+           PutOp::create(builder, scale, builder.getMatrix(Operand::OutScale),
+                         row, column);
+         });
+}
+
+void RunQuantizer::scaleBlock(MutableArrayRef<Run> runs, Sharers sharers) {
+  auto [scale, factor] =
+      findScale(how.scale ? reduce(runs, sharers, /*sum=*/false) : nullptr);
+  for (Run &run : runs) {
+    if (how.scale &&
+        (&run == runs.begin() || how.scale->blocking.rows.size > 1))
+      putScale(scale, run, how.scale->blocking);
+    run.values =
+        factor ? MultiplyOp::create(builder, run.values, factor).getResult()
+               : Value(RunDivideOp::create(builder, run.values, scale,
+                                           /*finite=*/!how.hasGivenScale));
+  }
+}
+
+void RunQuantizer::putSums(ArrayRef<Run> runs, Sharers sharers) {
+  Value sum = reduce(runs, sharers, /*sum=*/true);
+  const Run &first = runs.front();
+  emitIf(builder, first.isLive & first.column.equals(0), [&] {
+    PutOp::create(builder, sum, builder.getMatrix(Operand::OutSums), first.row,
+                  first.column);
+  });
+}
+
+static void quantize(KernelBuilder &builder, const Quantization &how,
+                     MutableArrayRef<Run> runs, Sharers sharers) {
+  RunQuantizer quantizer(builder, how);
+  if (how.sums)
+    quantizer.putSums(runs, sharers);
+  Blocking block = how.scale.value_or(Scale()).blocking;
+  if (block.columns.isWhole() || block.rows.size > 1) {
+    quantizer.scaleBlock(runs, sharers);
+    return;
+  }
+  for (Run &run : runs)
+    quantizer.scaleBlock(
+        run, {static_cast<int>(block.columns.size / RunType::length), nullptr});
+}
+
+void qgemm::emitRuns(KernelBuilder &builder, MutableArrayRef<Run> runs,
+                     Sharers sharers, bool isRagged) {
+  const Problem &problem = builder.problem;
+  const std::optional<Quantization> &how = problem.quantization;
+  if (how && isRagged)
+    for (Run &run : runs)
+      run.values = RunClipOp::create(builder, run.values, run.column,
+                                     problem.getOutputColumns());
+  if (how)
+    quantize(builder, *how, runs, sharers);
+  for (const Run &run : runs)
+    emitIf(builder, run.isLive, [&] {
+      RunStoreOp::create(
+          builder, run.values, builder.getMatrix(Operand::Out), run.row,
+          run.column,
+          getType(builder.getContext(), how ? how->codes : problem.output),
+          how && how->tiesAway);
+    });
+}

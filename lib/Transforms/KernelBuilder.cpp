@@ -1,0 +1,111 @@
+//===- KernelBuilder.cpp - A kernel's matrices and its work items ---------===//
+
+#include "KernelBuilder.h"
+
+#include "qgemm/Transforms/Chain.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+
+static GlobalType getMatrixType(Builder &builder, const Problem &problem,
+                                Operand operand) {
+  ElementType stored = problem.getStorage(operand, 1).type;
+  // Packed scales are written a byte at a time.
+  if (operand == Operand::OutScale && stored == ElementType::I32)
+    stored = ElementType::E8M0;
+  Type element = isInteger(stored)
+                     ? builder.getIntegerType(8 * getByteWidth(stored))
+                     : getType(builder.getContext(), stored);
+  SmallVector<int64_t> shape = llvm::to_vector(getShape(problem, operand));
+  if (problem.hasPlanes(operand))
+    shape.insert(shape.begin(), problem.experts);
+  return builder.getType<GlobalType>(shape, element,
+                                     problem.getAlignment(operand),
+                                     isConstant(problem, operand));
+}
+
+KernelBuilder::KernelBuilder(func::FuncOp function, const Problem &problem,
+                             Location location)
+    : ImplicitLocOpBuilder(location, function.getContext()), problem(problem) {
+  std::vector<Operand> operands = problem.getOperands();
+  SmallVector<Type> types{getI32Type()};
+  for (Operand operand : operands)
+    types.push_back(getMatrixType(*this, problem, operand));
+  function.eraseBody();
+  function.removeArgAttrsAttr();
+  function.removeResAttrsAttr();
+  function.setFunctionType(getFunctionType(types, {}));
+  setInsertionPointToStart(function.addEntryBlock());
+  setInsertionPoint(func::ReturnOp::create(*this));
+
+  liveRows = function.getArgument(0);
+  for (auto [operand, matrix] :
+       llvm::zip_equal(operands, function.getArguments().drop_front()))
+    matrices[operand] = matrix;
+}
+
+Value KernelBuilder::getMatrix(Operand operand) { return matrices.at(operand); }
+
+Value KernelBuilder::getReal(float value) {
+  return arith::ConstantOp::create(*this, getF32FloatAttr(value));
+}
+
+void KernelBuilder::joinGrid() {
+  qthread::GridWaitOp::create(*this);
+  qthread::GridLaunchNextOp::create(*this);
+}
+
+Integer KernelBuilder::enterLoop(Integer first, Integer end, Integer step) {
+  auto loop = scf::ForOp::create(*this, first, end, step);
+  setInsertionPointToStart(loop.getBody());
+  return {*this, loop.getInductionVar()};
+}
+
+void KernelBuilder::selectExpert(Value expert) {
+  for (auto &[operand, matrix] : matrices)
+    if (problem.hasPlanes(operand))
+      matrix = SelectOp::create(*this, matrix, expert);
+}
+
+void KernelBuilder::emitItems(int height, int64_t across, int band,
+                              function_ref<void(Integer, Integer)> emitItem) {
+  bool isMasked = problem.grouping == Grouping::Masked;
+  Integer down =
+      isMasked ? Integer(*this, CountTilesOp::create(
+                                    *this, getMatrix(Operand::Groups), height))
+               : getLiveRows().divideCeil(height);
+  Integer items = down * across;
+  Integer first = read(qthread::Register::ClusterId);
+  Integer item = enterLoop(first, items, read(qthread::Register::ClusterCount));
+  if (isMasked) {
+    auto found = FindTileOp::create(*this, getMatrix(Operand::Groups),
+                                    item / across, height);
+    selectExpert(found.getExpert());
+    liveRows = found.getRows();
+    down = getLiveRows().divideCeil(height);
+    item = item - Integer(*this, found.getFirst()) * across;
+  }
+
+  Integer indexM = item / (band * across) * band;
+  Integer indexN = item % (band * across);
+  if (band > 1) {
+    Integer inBand = (down - indexM).min(band);
+    indexM = indexM + indexN % inBand;
+    indexN = indexN / inBand;
+  }
+  if (problem.grouping == Grouping::Contiguous) {
+    Integer expert(*this, FetchOp::create(*this, getI32Type(),
+                                          getMatrix(Operand::Groups),
+                                          indexM * height));
+    // A loop, which padding skips, because rings are carried only through
+    // loops.
+    Integer trips = (expert < problem.experts).widen();
+    Integer zero(*this, 0);
+    enterLoop(zero, trips, Integer(*this, 1));
+    selectExpert(expert);
+  }
+  emitItem(indexM, indexN);
+}

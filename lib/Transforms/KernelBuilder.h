@@ -1,0 +1,59 @@
+//===- KernelBuilder.h - A kernel's matrices and its work items -*- C++ -*-===//
+
+#ifndef QGEMM_LIB_TRANSFORMS_KERNELBUILDER_H
+#define QGEMM_LIB_TRANSFORMS_KERNELBUILDER_H
+
+#include "QThread/QThread.h"
+#include "QTile/QTile.h"
+#include "qgemm/Transforms/Integer.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+#include <map>
+
+namespace qgemm {
+
+class KernelBuilder : public mlir::ImplicitLocOpBuilder {
+public:
+  /// Empties `function`, and gives it M and a matrix for each operand.
+  KernelBuilder(mlir::func::FuncOp function, const Problem &problem,
+                mlir::Location location);
+
+  /// Inside a work item, the matrix is that of the item's expert.
+  mlir::Value getMatrix(Operand operand);
+  /// How many rows are live: M, or those of the item's expert.
+  Integer getLiveRows() { return {*this, liveRows}; }
+
+  Integer read(qthread::Register source) {
+    return {*this, qthread::ReadOp::create(*this, source)};
+  }
+  mlir::Value getReal(float value);
+
+  /// Waits for the previous kernel, and lets the next one start.
+  void joinGrid();
+
+  /// Ends the kernel with a loop over its cluster's items, of `height` rows
+  /// each, and `across` to a row. They go down a `band` of M, then along N,
+  /// then to the next band.
+  void
+  emitItems(int height, int64_t across, int band,
+            llvm::function_ref<void(Integer indexM, Integer indexN)> emitItem);
+
+  const Problem &problem;
+
+private:
+  /// Makes a loop, moves into it, and returns its index.
+  Integer enterLoop(Integer first, Integer end, Integer step);
+  void selectExpert(mlir::Value expert);
+
+  std::map<Operand, mlir::Value> matrices;
+  mlir::Value liveRows;
+};
+
+/// The loops of a problem with no product.
+void tileRows(mlir::func::FuncOp function, const Problem &problem,
+              mlir::Location location);
+
+} // namespace qgemm
+
+#endif // QGEMM_LIB_TRANSFORMS_KERNELBUILDER_H
