@@ -18,6 +18,19 @@ static constexpr Format scaled(ElementType codes, ElementType scale,
   return {codes, Scale{scale, blocking}, std::nullopt};
 }
 
+/// SGLang's, after its masked gate.
+static constexpr Quantization gatedFp8{.scale = Scale{F32, perGroup(128)},
+                                       .recipe = Recipe::Divide};
+static constexpr Quantization nvfp4{.codes = E2M1,
+                                    .scale = Scale{E4M3, perGroup(16)},
+                                    .hasGivenScale = true,
+                                    .layout = ScaleLayout::Swizzled};
+
+static constexpr Scheme alone(std::string_view name, Gate gate,
+                              std::optional<Quantization> quantization) {
+  return {name, plain(BF16), std::nullopt, gate, quantization};
+}
+
 static constexpr std::array schemes{
     Scheme{
         "fp8-block",
@@ -30,27 +43,38 @@ static constexpr std::array schemes{
             .scale = Scale{F16, perRow},
             .outerScale = {},
             .sums = Scale{F16, perRow}},
-           {.codes = U4,
-            .scale = Scale{F16, perRow},
-            .outerScale = {},
-            .offset = Scale{F16, perRow}}},
-    Scheme{"w4a8-group",
-           scaled(S8, F16, perRow),
-           {.codes = U4,
-            .scale = Scale{U8, perGroup(128)},
-            .outerScale = Scale{F16, perRow},
-            .offset = Scale{S8, perGroup(128)}}},
+           Format{.codes = U4,
+                  .scale = Scale{F16, perRow},
+                  .outerScale = {},
+                  .offset = Scale{F16, perRow}}},
+    Scheme{"w4a8-group", scaled(S8, F16, perRow),
+           Format{.codes = U4,
+                  .scale = Scale{U8, perGroup(128)},
+                  .outerScale = Scale{F16, perRow},
+                  .offset = Scale{S8, perGroup(128)}}},
     Scheme{"w4a8-fp8", scaled(E4M3, F32, perRow),
            scaled(S4, BF16, perGroup(128))},
     Scheme{"w4a16", plain(BF16), scaled(S4, BF16, perGroup(128))},
     Scheme{"w8a16", plain(BF16), scaled(S8, BF16, perGroup(128))},
     Scheme{"w8a16-fp8", plain(BF16), scaled(E4M3, BF16, perRow)},
-    Scheme{"nvfp4-a16",
-           plain(BF16),
-           {E2M1, Scale{E4M3, perGroup(16)}, Scale{F32, perTensor}}},
+    Scheme{"nvfp4-a16", plain(BF16),
+           Format{E2M1, Scale{E4M3, perGroup(16)}, Scale{F32, perTensor}}},
     Scheme{"mxfp4-a16", plain(BF16), scaled(E2M1, E8M0, perGroup(32))},
     Scheme{"f16", plain(F16), plain(F16)},
     Scheme{"bf16", plain(BF16), plain(BF16)},
+    alone("quant-fp8", Gate::None,
+          Quantization{.scale = Scale{F32, perGroup(128)},
+                       .recipe = Recipe::InverseAmax,
+                       .floor = 1e-4F}),
+    alone("quant-int8", Gate::None,
+          Quantization{.codes = S8,
+                       .scale = Scale{F32, perRow},
+                       .recipe = Recipe::Ratio,
+                       .tiesAway = true}),
+    alone("quant-nvfp4", Gate::None, nvfp4),
+    alone("silu-mul", Gate::Silu, std::nullopt),
+    alone("silu-mul-fp8", Gate::RoundedSilu, gatedFp8),
+    alone("silu-mul-nvfp4", Gate::Silu, nvfp4),
 };
 
 static void addZeroPoint(Format &format, ZeroPoint kind, Scale floats) {
@@ -64,18 +88,65 @@ static void addZeroPoint(Format &format, ZeroPoint kind, Scale floats) {
       kind == ZeroPoint::Float ? floats : Scale{format.codes, floats.blocking};
 }
 
+static Quantization vary(Quantization how, const QuantizerVariant &variant) {
+  how.codes = variant.codes.value_or(how.codes);
+  how.sums = variant.sums;
+  how.tiesAway = variant.tiesAway.value_or(how.tiesAway && how.codes == S8);
+  if (variant.isStatic) {
+    how.scale = std::nullopt;
+    how.hasGivenScale = true;
+    how.layout = ScaleLayout::Plain;
+    how.floor = Quantization().floor;
+  }
+  how.floor = variant.floor.value_or(how.floor);
+  how.layout = variant.layout.value_or(how.layout);
+  bool packs = how.layout == ScaleLayout::Packed;
+  how.powerOfTwo = variant.powerOfTwo || packs;
+  if (how.scale)
+    how.scale = {packs ? E8M0 : variant.scaleType.value_or(how.scale->type),
+                 variant.blocking.value_or(how.scale->blocking)};
+  if ((variant.isStatic || how.powerOfTwo) && how.recipe != Recipe::Divide)
+    how.recipe = Recipe::InverseScale;
+  how.recipe = variant.recipe.value_or(how.recipe);
+  return how;
+}
+
+static void addEnding(Problem &problem, const Scheme &scheme,
+                      const Variant &variant) {
+  Gate gate = scheme.gate;
+  std::optional<Quantization> how = scheme.quantization;
+  if (variant.ending == Ending::Gate)
+    gate = Gate::Silu;
+  if (variant.ending == Ending::GateToFp8) {
+    gate = Gate::RoundedSilu;
+    how = gatedFp8;
+  }
+  problem.gate = variant.gate.value_or(gate);
+  if (how)
+    problem.quantization = vary(*how, variant.quantizer);
+}
+
 Problem Scheme::getProblem(int64_t rows, int64_t columns,
                            const Variant &variant) const {
   Problem problem;
-  problem.transposed = variant.transposed;
-  problem.n = variant.transposed ? columns : rows;
-  problem.k = variant.transposed ? rows : columns;
+  problem.grouping = variant.grouping;
+  problem.experts = variant.experts;
+  addEnding(problem, *this, variant);
   problem.a = a;
-  problem.b = b;
   problem.a.codes = variant.activations.value_or(a.codes);
   if (getBitWidth(problem.a.codes) == 16)
     problem.output = problem.a.codes;
-  problem.b.codes = variant.weights.value_or(b.codes);
+  if (!b) {
+    problem.multiplies = false;
+    problem.n = problem.k = columns;
+    return problem;
+  }
+
+  problem.transposed = variant.transposed;
+  problem.n = variant.transposed ? columns : rows;
+  problem.k = variant.transposed ? rows : columns;
+  problem.b = *b;
+  problem.b.codes = variant.weights.value_or(b->codes);
   if (problem.a.scale) {
     Blocking &blocking = problem.a.scale->blocking;
     blocking = variant.activationBlocking.value_or(blocking);

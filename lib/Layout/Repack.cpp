@@ -173,6 +173,32 @@ Result<PackedWeight> qgemm::packWeight(const Problem &problem,
   return packed;
 }
 
+Result<PackedWeight> qgemm::packExperts(const Problem &problem,
+                                        std::span<const StoredWeight> experts) {
+  if (std::ssize(experts) != problem.experts)
+    return refuse("there are " + to_string(experts.size()) + " weights for " +
+                  to_string(problem.experts) + " experts");
+  if (problem.grouping == Grouping::None)
+    return packWeight(problem, experts.front());
+
+  Problem target = problem.getPacked();
+  PackedWeight stack{getLayoutName(problem), {}};
+  for (size_t expert = 0; expert < experts.size(); ++expert) {
+    Result<PackedWeight> packed = packWeight(problem, experts[expert]);
+    if (packed.failed())
+      return refuse("expert " + to_string(expert) + ": " +
+                    packed.getFailure().message);
+    for (const auto &[operand, plane] : packed->buffers) {
+      size_t stride =
+          target.getStorage(operand, 1).rows * getRowStride(target, operand);
+      std::vector<uint8_t> &buffer = stack.buffers[operand];
+      buffer.resize((experts.size() - 1) * stride + plane.size());
+      std::ranges::copy(plane, &buffer[expert * stride]);
+    }
+  }
+  return stack;
+}
+
 static Status checkPacked(const Problem &problem, const PackedWeight &packed) {
   if (packed.layout != getLayoutName(problem))
     return refuse("the weight is packed as '" + packed.layout +

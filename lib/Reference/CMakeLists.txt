@@ -1,4 +1,5 @@
 qgemm_add_library(QGemmReference
-  SOURCES Check.cpp Operands.cpp Quantizer.cpp RandomOperands.cpp Reference.cpp
-    Scalars.cpp
+  SOURCES Bound.cpp Check.cpp Drawing.cpp ElementCheck.cpp Intervals.cpp
+    LiveRows.cpp Operands.cpp Quantized.cpp Quantizer.cpp RandomOperands.cpp
+    Reference.cpp Sample.cpp Scalars.cpp
   LINK QGemmFormats QGemmSupport)

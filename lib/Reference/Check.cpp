@@ -2,6 +2,8 @@
 
 #include "qgemm/Reference/Check.h"
 
+#include "Bound.h"
+#include "ElementCheck.h"
 #include "qgemm/Reference/Scalars.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -11,80 +13,6 @@
 
 using namespace llvm;
 using namespace qgemm;
-
-static double getFp8SumError(const Problem &problem) {
-  // The tensor cores truncate each FP8 product at 2^-13 of the running sum. In
-  // one promotion interval, 128 such steps wander by sqrt(128) * 2^-13, which
-  // is under 2^-9. Without promotion the walk is as long as K.
-  constexpr double promotionInterval = 128;
-  double intervals =
-      problem.fastAccumulation
-          ? std::max(1.0, static_cast<double>(problem.k) / promotionInterval)
-          : 1;
-  return 0x1p-9 * std::sqrt(intervals);
-}
-
-static double getWideSumError(const Problem &problem) {
-  // An MMA adds 16 products, and truncates both them and the FP32 sum. Such
-  // errors can all lean one way. The steps of the epilogue count as a few more.
-  constexpr double otherSteps = 8;
-  return 0x1p-22 * (static_cast<double>(problem.k) / 16 + otherSteps);
-}
-
-static bool changesAlongSum(const Problem &problem,
-                            const std::optional<Scale> &scale) {
-  return scale &&
-         !(problem.transposed ? scale->blocking.rows : scale->blocking.columns)
-              .isWhole();
-}
-
-static double getIntegerSumError(const Problem &problem) {
-  // The sum is exact. FP32 rounds its conversion, its products with up to four
-  // scales, the offset's term and their sum, and the bias.
-  constexpr double epilogueSteps = 8;
-  // A float scale that changes along K may promote after each MMA of 32 terms.
-  bool promotes = any_of(std::array{problem.a.scale, problem.a.outerScale,
-                                    problem.b.scale, problem.b.outerScale},
-                         [&](const std::optional<Scale> &scale) {
-                           return changesAlongSum(problem, scale) &&
-                                  !isInteger(scale->type);
-                         });
-  double promotions =
-      promotes ? std::ceil(static_cast<double>(problem.k) / 32) : 0;
-  return 0x1p-24 * (epilogueSteps + promotions);
-}
-
-/// How often decoding may round a weight to the activations' type.
-static int countWeightRoundings(const Problem &problem) {
-  const Format &b = problem.b;
-  return (b.zero && !isInteger(b.zero->type)) +
-         (b.offset || changesAlongSum(problem, b.scale)) +
-         changesAlongSum(problem, b.outerScale);
-}
-
-static double getDecodingError(const Problem &problem) {
-  // The roundings are independent, so they add in squares. Each averages under
-  // half a roundoff, and a row is never divided by less than half its expected
-  // norm. A row of N errors strays from that average by 1 / sqrt(2N); this
-  // allows nearly three times as much.
-  return getLimits(problem.a.codes).roundoff *
-         std::sqrt(countWeightRoundings(problem)) *
-         (1 + 2 / std::sqrt(problem.n));
-}
-
-static double getErrorBeforeOutput(const Problem &problem) {
-  if (isFp8(problem.a.codes))
-    return getFp8SumError(problem);
-  if (isInteger(problem.a.codes))
-    return getIntegerSumError(problem);
-  return getWideSumError(problem) + getDecodingError(problem);
-}
-
-double qgemm::getErrorBound(const Problem &problem) {
-  constexpr double loosest = 8e-3;
-  return std::min(loosest, getLimits(problem.output).roundoff +
-                               getErrorBeforeOutput(problem));
-}
 
 namespace {
 /// Sums of squares over the compared elements of a row.
@@ -133,8 +61,8 @@ static RowSums compareRow(const Reference &reference, size_t index,
                           const Matrix &output, const NumericLimits &limits) {
   // Terms that cancel do so before the output is rounded, so they count only
   // with the share of the bound that comes before that.
-  double share = getErrorBeforeOutput(reference.problem) /
-                 getErrorBound(reference.problem);
+  double share = getErrorBeforeOutput(reference.operands.problem) /
+                 getErrorBound(reference.operands.problem);
   RowSums sums;
   for (auto [element, column] :
        zip_equal(reference.getRow(index), reference.columns)) {
@@ -150,28 +78,10 @@ static RowSums compareRow(const Reference &reference, size_t index,
   return sums;
 }
 
-Check Check::compare(const Reference &reference, const Matrix &output,
-                     Scope scope) {
-  const PackedLayout &layout = output.getLayout();
-  assert(layout.rows == reference.m && layout.columns == reference.problem.n);
-  Check check;
-  check.bound = getErrorBound(reference.problem);
-  check.sampled = reference.isSampled();
-  check.rows = std::ssize(reference.rows);
-  check.columns = std::ssize(reference.columns);
-
-  std::vector<int64_t> nans(layout.rows);
-  parallelFor(0, layout.rows, [&](int64_t row) {
-    if (scope == Scope::AllRows || binary_search(reference.rows, row))
-      nans[row] = countNaNs(layout.type, output.getRow(row));
-  });
-  for (int64_t row = 0; row < layout.rows; ++row) {
-    if (check.nanCount == 0 && nans[row] != 0)
-      check.firstNanRow = row;
-    check.nanCount += nans[row];
-  }
-
-  NumericLimits limits = getLimits(layout.type);
+static void compareRows(const Reference &reference, const Matrix &output,
+                        Check &check) {
+  check.bound = getErrorBound(reference.operands.problem);
+  NumericLimits limits = getLimits(output.getLayout().type);
   std::vector<RowSums> rows(reference.rows.size());
   parallelFor(0, rows.size(), [&](size_t index) {
     rows[index] = compareRow(reference, index, output, limits);
@@ -187,7 +97,65 @@ Check Check::compare(const Reference &reference, const Matrix &output,
     }
   }
   check.error = total.getError();
+}
+
+static void findNaNs(const Reference &reference, const Matrix &output,
+                     Check::Scope scope, Check &check) {
+  const PackedLayout &layout = output.getLayout();
+  std::vector<int64_t> nans(layout.countAllRows());
+  parallelFor(0, nans.size(), [&](int64_t row) {
+    if (!reference.live.find(row) || (scope == Check::Scope::SampledRows &&
+                                      !binary_search(reference.rows, row)))
+      return;
+    int64_t count = countNaNs(layout.type, output.getRow(row));
+    if (count != 0 && !isOutsideContract(reference, row))
+      nans[row] = count;
+  });
+  for (int64_t row = 0; row < std::ssize(nans); ++row) {
+    if (check.nanCount == 0 && nans[row] != 0)
+      check.firstNanRow = row;
+    check.nanCount += nans[row];
+  }
+}
+
+Check Check::compare(const Reference &reference, const Outputs &outputs,
+                     Scope scope) {
+  const Problem &problem = reference.operands.problem;
+  const Matrix &output = outputs.at(Operand::Out);
+  assert(output.getLayout().rows == reference.operands.m);
+  Check check;
+  check.sampled = reference.isSampled();
+  check.rows = std::ssize(reference.rows);
+  check.columns = std::ssize(reference.columns) / problem.countParts();
+  check.byElement = problem.gate != Gate::None || problem.quantization;
+
+  findNaNs(reference, output, scope, check);
+  if (check.byElement)
+    compareElements(reference, outputs, check);
+  else
+    compareRows(reference, output, check);
+  if (!problem.multiplies && scope == Scope::AllRows)
+    check.strayBytes = countStrayBytes(reference, outputs);
   return check;
+}
+
+static std::string describeElements(const Check &check) {
+  if (check.wrongCount != 0)
+    return formatv("FAILED: {0} of {1} elements are wrong; {2}",
+                   check.wrongCount, check.judgedCount, check.firstWrong);
+  std::string text =
+      check.openCount == 0
+          ? formatv("passed: all {0} elements are exact", check.judgedCount)
+                .str()
+          : formatv("passed: {0} elements are exact, and {1} as near as "
+                    "rounding explains",
+                    check.judgedCount - check.openCount, check.openCount)
+                .str();
+  text += formatv(", error {0:e2}", check.error);
+  if (check.skippedRows != 0)
+    text += formatv(", leaving out {0} rows that are not finite",
+                    check.skippedRows);
+  return text;
 }
 
 std::string Check::describe() const {
@@ -195,11 +163,19 @@ std::string Check::describe() const {
     return formatv(
         "FAILED: {0} elements are unwritten or NaN, first in row {1}", nanCount,
         firstNanRow);
+  if (strayBytes != 0)
+    return formatv("FAILED: {0} bytes of dead rows or padding were written",
+                   strayBytes);
   if (rows == 0)
     return "passed: the output is empty";
-  std::string text = formatv(
-      "{0}: error {1:e2}, worst row {2:e2} (row {3}), bound {4:e2}",
-      passed() ? "passed" : "FAILED", error, worstRowError, worstRow, bound);
+  std::string text =
+      byElement
+          ? describeElements(*this)
+          : formatv(
+                "{0}: error {1:e2}, worst row {2:e2} (row {3}), bound {4:e2}",
+                passed() ? "passed" : "FAILED", error, worstRowError, worstRow,
+                bound)
+                .str();
   if (sampled)
     text += formatv(", on a sample of {0} rows by {1} columns", rows, columns);
   return text;

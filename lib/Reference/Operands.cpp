@@ -1,4 +1,4 @@
-//===- Operands.cpp - A product's operands in host memory -----------------===//
+//===- Operands.cpp - A kernel's operands in host memory ------------------===//
 
 #include "qgemm/Reference/Operands.h"
 
@@ -30,8 +30,19 @@ Expected<Matrix> Matrix::create(const Problem &problem, Operand operand,
 }
 
 MutableArrayRef<uint8_t> Matrix::getBytes() const {
-  return {reinterpret_cast<uint8_t *>(buffer->getBufferStart()),
-          buffer->getBufferSize()};
+  return {reinterpret_cast<uint8_t *>(buffer->getBufferStart()) + offset,
+          static_cast<size_t>(layout.getBytes())};
+}
+
+Matrix Matrix::getCorner(int64_t plane, int64_t rows, int64_t columns) const {
+  assert(plane < layout.planes && rows <= layout.rows &&
+         columns <= layout.columns);
+  Matrix corner = *this;
+  corner.offset += plane * layout.getPlaneStride();
+  corner.layout.planes = 1;
+  corner.layout.rows = rows;
+  corner.layout.columns = columns;
+  return corner;
 }
 
 uint8_t *Matrix::locate(int64_t row, int64_t column) const {
@@ -50,7 +61,7 @@ void Matrix::set(int64_t row, int64_t column, float value) const {
 
 void Matrix::fill(float value) const {
   std::vector<float> values(layout.columns, value);
-  for (int64_t row = 0; row < layout.rows; ++row)
+  for (int64_t row = 0; row < layout.countAllRows(); ++row)
     encode(layout.type, values, getRow(row).data());
 }
 
@@ -63,7 +74,13 @@ void Matrix::read(int64_t row, int64_t column,
 
 std::vector<Operand> qgemm::getInputs(const Problem &problem) {
   std::vector<Operand> operands = problem.getOperands();
-  std::erase(operands, Operand::Out);
+  std::erase_if(operands, isOutput);
+  return operands;
+}
+
+std::vector<Operand> qgemm::getOutputs(const Problem &problem) {
+  std::vector<Operand> operands = problem.getOperands();
+  std::erase_if(operands, std::not_fn(isOutput));
   return operands;
 }
 
@@ -80,4 +97,16 @@ Expected<Operands> Operands::create(const Problem &problem, int64_t m) {
             Matrix::create(problem, operand, m).moveInto(operands[operand]))
       return error;
   return operands;
+}
+
+Operands Operands::getExpert(int64_t expert, int64_t rows) const {
+  Operands view{problem, rows, {}};
+  view.problem.grouping = Grouping::None;
+  view.problem.experts = 1;
+  for (Operand operand : getInputs(view.problem)) {
+    Storage storage = view.problem.getStorage(operand, rows);
+    view[operand] = (*this)[operand].getCorner(
+        problem.hasPlanes(operand) ? expert : 0, storage.rows, storage.columns);
+  }
+  return view;
 }

@@ -2,317 +2,181 @@
 
 #include "qgemm/Reference/RandomOperands.h"
 
-#include "Quantizer.h"
+#include "Drawing.h"
+#include "qgemm/Reference/LiveRows.h"
+#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Support/Error.h"
 
+#include "llvm/ADT/Sequence.h"
 #include "llvm/Support/MathExtras.h"
-#include "llvm/Support/Parallel.h"
-
-#include <cmath>
-#include <numbers>
-#include <numeric>
 
 using namespace llvm;
 using namespace qgemm;
 
-/// Strictly between 0 and 1.
-static double drawUniform(uint64_t key) {
-  return (static_cast<double>(scramble(key) >> 12) + 0.5) * 0x1p-52;
-}
+std::vector<int64_t> qgemm::drawCounts(const Problem &problem, int64_t m,
+                                       uint64_t seed) {
+  std::vector<int64_t> counts(problem.experts);
+  if (m == 0)
+    return counts;
+  uint64_t key = scramble(~seed);
+  auto drawBelow = [&](int64_t end) {
+    return static_cast<int64_t>(scramble(key++) % end);
+  };
+  constexpr int64_t idlePeriod = 6;
+  int64_t idle = problem.experts == 1 ? -1 : drawBelow(idlePeriod);
+  std::vector<int64_t> busy;
+  for (int64_t expert : seq(problem.experts))
+    if (expert % idlePeriod != idle)
+      busy.push_back(expert);
 
-/// One standard normal value for each 16-bit number, by Box and Muller's
-/// method.
-static std::vector<float> tabulateGaussians() {
-  std::vector<float> table;
-  for (uint64_t key = 0; key < 1 << 16; key += 2) {
-    auto value = static_cast<float>(
-        std::sqrt(-2 * std::log(drawUniform(key))) *
-        std::cos(2 * std::numbers::pi * drawUniform(key + 1)));
-    table.insert(table.end(), {value, -value});
+  if (problem.grouping == Grouping::Masked) {
+    constexpr int64_t most = 4095;
+    for (int64_t expert : busy)
+      counts[expert] = 1 + drawBelow(std::min(m, most));
+    return counts;
   }
-  return table;
-}
-
-namespace {
-/// The random numbers of one operand. Any can be drawn again, in any order.
-class Draws {
-public:
-  Draws(uint64_t seed, Operand operand, float mean = 0)
-      : key(scramble(scramble(seed) + static_cast<uint64_t>(operand))),
-        mean(mean) {}
-
-  std::vector<float> getGaussians(int64_t row, int64_t columns) const {
-    static const std::vector<float> table = tabulateGaussians();
-    constexpr size_t perDraw = 4;
-    std::vector<float> values(alignTo(columns, perDraw));
-    uint64_t rowKey = scramble(key + row);
-    for (size_t first = 0; first < values.size(); first += perDraw) {
-      uint64_t bits = scramble(rowKey + first);
-      for (size_t part = 0; part < perDraw; ++part, bits >>= 16)
-        values[first + part] = mean + table[bits & 0xFFFF];
-    }
-    values.resize(columns);
-    return values;
+  for (int64_t row = 0; row < m; row += expertRowAlignment)
+    counts[busy[drawBelow(std::ssize(busy))]] += expertRowAlignment;
+  int64_t end = 0;
+  for (int64_t &count : counts) {
+    if (count == 0)
+      continue;
+    end += count;
+    int64_t pastM = std::max<int64_t>(0, end - m);
+    count -= pastM + drawBelow(expertRowAlignment - pastM);
   }
-
-  /// Between 0.5 and 1.5.
-  float getGain(int64_t row, int64_t column) const {
-    return static_cast<float>(0.5 + drawUniform(scramble(key + row) + column));
-  }
-
-  std::vector<int64_t> getPermutation(int64_t size) const {
-    std::vector<int64_t> order(size);
-    for (int64_t index = 0; index < size; ++index) {
-      order[index] = index;
-      std::swap(order[index], order[scramble(key + index) % (index + 1)]);
-    }
-    return order;
-  }
-
-private:
-  uint64_t key;
-  float mean;
-};
-
-} // namespace
-
-/// Fills `matrix` with Gaussian rows that have been through `adjust`.
-static void
-drawRows(const Matrix &matrix, const Draws &draws,
-         function_ref<void(int64_t, MutableArrayRef<float>)> adjust) {
-  const PackedLayout &layout = matrix.getLayout();
-  parallelFor(0, layout.rows, [&](int64_t row) {
-    std::vector<float> values = draws.getGaussians(row, layout.columns);
-    adjust(row, values);
-    encode(layout.type, values, matrix.getRow(row).data());
-  });
+  return counts;
 }
 
-/// Gives each block of `operand`, if the problem has it, its value.
-static void fillBlocks(const Operands &operands, Operand operand,
-                       function_ref<float(int64_t, int64_t)> getValue) {
-  const Scale *scale = operands.problem.getScale(operand);
-  if (!scale)
-    return;
-  const Matrix &matrix = operands[operand];
-  const PackedLayout &layout = matrix.getLayout();
-  parallelFor(0, layout.rows, [&](int64_t row) {
-    std::vector<float> values(layout.columns);
-    for (int64_t column = 0; column < layout.columns; ++column)
-      values[column] = scale->blocking.columnMajor ? getValue(column, row)
-                                                   : getValue(row, column);
-    encode(layout.type, values, matrix.getRow(row).data());
-  });
-}
-
-/// The block of `other` in which `axis`'s `block` begins.
-static int64_t findBlock(BlockAxis axis, int64_t block, BlockAxis other) {
-  return other.getBlock(std::max<int64_t>(0, block * axis.size - axis.origin));
-}
-
-/// Fills zeros or offsets from the scale's block that each begins in.
-static void fillBesideScale(const Operands &operands, Operand operand,
-                            function_ref<float(int64_t, int64_t)> getValue) {
+Error qgemm::setCounts(const Operands &operands, ArrayRef<int64_t> counts) {
   const Problem &problem = operands.problem;
-  fillBlocks(operands, operand, [&](int64_t row, int64_t column) {
-    const Blocking &own = problem.getScale(operand)->blocking;
-    const Blocking &scale =
-        problem
-            .getScale(belongsToA(operand) ? Operand::AScale : Operand::BScale)
-            ->blocking;
-    return getValue(findBlock(own.rows, row, scale.rows),
-                    findBlock(own.columns, column, scale.columns));
-  });
+  assert(problem.grouping != Grouping::None);
+  if (std::ssize(counts) != problem.experts)
+    return makeInputError("there are {0} counts of rows for {1} experts",
+                          counts.size(), problem.experts);
+  const Matrix &groups = operands[Operand::Groups];
+  groups.fill(-1);
+  int64_t first = 0;
+  for (int64_t expert : seq(problem.experts)) {
+    int64_t count = counts[expert];
+    int64_t room = std::max<int64_t>(0, operands.m - first);
+    if (count < 0 || count > room)
+      return makeInputError(
+          "expert {0} has {1} rows, but M = {2} leaves room for 0 to {3}",
+          expert, count, operands.m, room);
+    if (problem.grouping == Grouping::Masked) {
+      groups.set(0, expert, static_cast<float>(count));
+      continue;
+    }
+    for (int64_t row : seq(first, first + count))
+      groups.set(0, row, static_cast<float>(expert));
+    first += divideCeilSigned(count, expertRowAlignment) * expertRowAlignment;
+  }
+  return Error::success();
 }
 
-/// Moves B's columns to random places, and records the group of each.
-static void shuffleColumns(const Operands &operands, const BlockAxis &groups,
-                           uint64_t seed) {
-  const Matrix &codes = operands[Operand::B];
-  const PackedLayout &layout = codes.getLayout();
-  std::vector<int64_t> order =
-      Draws(seed, Operand::BGroupIndex).getPermutation(layout.columns);
-  for (int64_t column = 0; column < layout.columns; ++column)
-    operands[Operand::BGroupIndex].set(
-        0, column, static_cast<float>(groups.getBlock(order[column])));
-  int width = getByteWidth(layout.type);
-  parallelFor(0, layout.rows, [&](int64_t row) {
-    std::vector<uint8_t> sorted = codes.getRow(row).vec();
-    uint8_t *next = codes.getRow(row).data();
-    for (int64_t column : order)
-      next = std::copy_n(&sorted[column * width], width, next);
-  });
+static uint64_t getExpertSeed(uint64_t seed, int64_t expert) {
+  return expert == 0 ? seed : scramble(seed) + expert;
 }
 
-/// Draws a matrix whose dequantised values have about the given `deviation`.
-static void drawScaled(const Operands &operands, Operand codes, Operand scale,
-                       Operand outerScale, float deviation, uint64_t seed) {
-  const Format &format =
-      codes == Operand::A ? operands.problem.a : operands.problem.b;
-  const Matrix &matrix = operands[codes];
-  // Activations have a zero point because they are lopsided.
-  Draws draws(seed, codes, codes == Operand::A && format.zero ? 0.75F : 0);
-  if (!format.scale) {
-    drawRows(matrix, draws, [&](int64_t, MutableArrayRef<float> values) {
-      for (float &value : values)
-        value *= deviation;
-    });
+/// Poisons one row of A, and the values that belong to it alone.
+static void poisonRow(const Operands &operands, int64_t row) {
+  for (Operand operand : getInputs(operands.problem)) {
+    if (!belongsToA(operand))
+      break;
+    const Matrix &matrix = operands[operand];
+    const Scale *scale = operands.problem.getScale(operand);
+    if (scale && scale->blocking.rows.size != 1)
+      continue;
+    if (!scale || !scale->blocking.columnMajor) {
+      llvm::fill(matrix.getRow(row), poisonByte);
+      continue;
+    }
+    int width = getByteWidth(scale->type);
+    for (int64_t block : seq(matrix.getLayout().rows))
+      llvm::fill(matrix.getRow(block).slice(row * width, width), poisonByte);
+  }
+}
+
+static void drawRows(const Operands &operands, const LiveRows &live,
+                     uint64_t seed) {
+  const Problem &problem = operands.problem;
+  if (problem.grouping != Grouping::Masked) {
+    drawActivations(operands.getExpert(0, operands.m), seed);
+    for (int64_t row : seq(operands.m))
+      if (!live.find(row))
+        poisonRow(operands, row);
     return;
   }
+  for (Operand operand : getInputs(problem))
+    if (belongsToA(operand))
+      for (auto [first, size] : live.getHeldBytes(operand))
+        llvm::fill(operands[operand].getBytes().slice(first, size), poisonByte);
+  for (int64_t expert : seq(problem.experts))
+    drawActivations(operands.getExpert(expert, live.countInPlane(expert)),
+                    getExpertSeed(seed, expert));
+}
 
-  const PackedLayout &layout = matrix.getLayout();
-  Quantizer quantizer(format, *format.scale, layout);
-  parallelFor(0, layout.rows, [&](int64_t row) {
-    std::vector<float> values = draws.getGaussians(row, layout.columns);
-    quantizer.observe(row, values);
-  });
-  drawRows(matrix, draws, [&](int64_t row, MutableArrayRef<float> values) {
-    quantizer.quantize(row, values);
-  });
-  if (format.hasGroupIndex)
-    shuffleColumns(operands, format.scale->blocking.columns, seed);
-
-  // E4M3 scales must lie in its narrow range. An outer scale makes up for that.
-  float size = deviation;
-  if (format.scale->type == ElementType::E4M3)
-    size = quantizer.getReach() * (format.outerScale ? 64 : 1 / 32.0F);
-  Draws outerGains(seed, outerScale);
-  fillBlocks(operands, outerScale, [&](int64_t row, int64_t column) {
-    return deviation / size * outerGains.getGain(row, column);
-  });
-  Draws gains(seed, scale);
-  auto getScale = [&](int64_t row, int64_t column) {
-    return size * quantizer.getGrid(row, column).step *
-           gains.getGain(row, column);
-  };
-  fillBlocks(operands, scale, getScale);
-  if (codes == Operand::A) {
-    fillBesideScale(operands, Operand::AZero, [&](int64_t row, int64_t column) {
-      return quantizer.getGrid(row, column).zero;
-    });
-    // As in a model, they are sums of the values before quantisation.
-    fillBlocks(operands, Operand::ASums, [&](int64_t row, int64_t) {
-      std::vector<float> values = draws.getGaussians(row, layout.columns);
-      float sum = 0;
-      forEachPart(format.scale->blocking, row, values,
-                  [&](auto part, int64_t rowBlock, int64_t block) {
-                    sum += std::reduce(part.begin(), part.end()) *
-                           gains.getGain(rowBlock, block);
-                  });
-      return deviation * sum;
-    });
+static void drawExperts(const Operands &operands, const LiveRows &live,
+                        uint64_t seed) {
+  const Problem &problem = operands.problem;
+  if (!problem.multiplies)
     return;
+  for (int64_t expert : seq(problem.experts)) {
+    Operands view = operands.getExpert(expert, 0);
+    if (problem.grouping == Grouping::None || live.usesExpert(expert)) {
+      drawWeights(view, getExpertSeed(seed, expert));
+      continue;
+    }
+    // Integers have no NaN, and packing refuses some of them.
+    for (Operand operand : getInputs(view.problem))
+      if (const Matrix &matrix = view[operand]; isWeight(operand))
+        llvm::fill(matrix.getBytes(),
+                   isInteger(matrix.getLayout().type) ? 0 : poisonByte);
   }
-
-  // Where there are both, the offset does a part of the zero's work.
-  float offsetShare = format.offset ? (format.zero ? 0.25F : 1) : 0;
-  fillBesideScale(operands, Operand::BZero, [&](int64_t row, int64_t column) {
-    return (1 - offsetShare) * quantizer.getGrid(row, column).zero;
-  });
-  fillBesideScale(operands, Operand::BOffset, [&](int64_t row, int64_t column) {
-    return -offsetShare * quantizer.getGrid(row, column).zero *
-           getScale(row, column);
-  });
 }
 
-/// An offset that was made for another group can take a code out of int8. Code
-/// 0 gives the offset itself, which always fits.
-static void clearOverflowingCodes(const Operands &operands) {
-  auto getFactor = [&](Operand operand, int64_t row, int64_t column) {
-    const Blocking &blocking = operands.problem.getScale(operand)->blocking;
-    int64_t down = blocking.rows.getBlock(row);
-    int64_t across = blocking.columns.getBlock(column);
-    return blocking.columnMajor ? operands[operand].get(across, down)
-                                : operands[operand].get(down, across);
-  };
-  const Matrix &codes = operands[Operand::B];
-  parallelFor(0, codes.getLayout().rows, [&](int64_t row) {
-    for (int64_t column = 0; column < codes.getLayout().columns; ++column)
-      if (!isInt<8>(std::llround(codes.get(row, column) *
-                                     getFactor(Operand::BScale, row, column) +
-                                 getFactor(Operand::BOffset, row, column))))
-        codes.set(row, column, 0);
-  });
-}
-
-/// QServe's two levels: each row is quantised to int8, and each group of that
-/// to codes, under an integer scale.
-static void drawInTwoLevels(const Operands &operands, const Scale &scale,
-                            float deviation, uint64_t seed) {
-  const Format &format = operands.problem.b;
-  const PackedLayout &layout = operands[Operand::B].getLayout();
-  // The second level moves a value by at most 8, which must leave it an int8.
-  // Unsigned codes without an offset have only the upper half of that.
-  float reach = format.offset || getLimits(format.codes).lowest < 0 ? 119 : 59;
-  std::vector<float> steps(layout.rows);
-  auto quantizeRow = [&](int64_t row, MutableArrayRef<float> values) {
-    float largest = 0;
-    for (float value : values)
-      largest = std::max(largest, std::abs(value));
-    steps[row] = largest / reach;
-    for (float &value : values)
-      value = std::rint(value * (reach / largest));
-  };
-
-  Draws draws(seed, Operand::B);
-  Quantizer quantizer(format, scale, layout);
-  parallelFor(0, layout.rows, [&](int64_t row) {
-    std::vector<float> values = draws.getGaussians(row, layout.columns);
-    quantizeRow(row, values);
-    quantizer.observe(row, values);
-  });
-  drawRows(operands[Operand::B], draws,
-           [&](int64_t row, MutableArrayRef<float> values) {
-             quantizeRow(row, values);
-             quantizer.quantize(row, values);
-           });
-
-  fillBlocks(operands, Operand::BScale, [&](int64_t row, int64_t column) {
-    return quantizer.getGrid(row, column).step;
-  });
-  fillBesideScale(operands, Operand::BOffset, [&](int64_t row, int64_t column) {
-    Quantizer::Grid grid = quantizer.getGrid(row, column);
-    return -grid.zero * grid.step;
-  });
-  if (format.offset && format.offset->blocking != scale.blocking)
-    clearOverflowingCodes(operands);
-  Draws gains(seed, Operand::BOuterScale);
-  fillBlocks(operands, Operand::BOuterScale, [&](int64_t row, int64_t column) {
-    int64_t first = findBlock(format.outerScale->blocking.rows, row, {1});
-    return deviation * steps[first] * gains.getGain(row, column);
-  });
-}
-
-static void drawActivations(const Operands &operands, uint64_t seed) {
-  drawScaled(operands, Operand::A, Operand::AScale, Operand::AOuterScale, 1,
-             seed);
-}
-
-Expected<Operands> qgemm::makeRandomOperands(const Problem &problem, int64_t m,
-                                             uint64_t seed) {
+/// Draws everything but the weights.
+static Expected<Operands> drawBatch(const Problem &problem, int64_t m,
+                                    uint64_t seed, ArrayRef<int64_t> counts) {
   Expected<Operands> operands = Operands::create(problem, m);
   if (!operands)
     return operands;
-  drawActivations(*operands, seed);
-  float deviation = 1 / std::sqrt(static_cast<float>(problem.k));
-  if (problem.b.scale && isInteger(problem.b.scale->type))
-    drawInTwoLevels(*operands, *problem.b.scale, deviation, seed);
-  else
-    drawScaled(*operands, Operand::B, Operand::BScale, Operand::BOuterScale,
-               deviation, seed);
-  if (problem.bias)
-    drawRows((*operands)[Operand::Bias], Draws(seed, Operand::Bias),
-             [](auto...) {});
+  if (problem.grouping != Grouping::None)
+    if (Error error =
+            setCounts(*operands, counts.empty() ? drawCounts(problem, m, seed)
+                                                : counts.vec()))
+      return error;
+  drawRows(*operands, LiveRows(*operands), seed);
+  return operands;
+}
+
+Expected<Operands> qgemm::makeRandomOperands(const Problem &problem, int64_t m,
+                                             uint64_t seed,
+                                             ArrayRef<int64_t> counts) {
+  Expected<Operands> operands = drawBatch(problem, m, seed, counts);
+  if (operands)
+    drawExperts(*operands, LiveRows(*operands), seed);
   return operands;
 }
 
 Expected<Operands> qgemm::redrawActivations(const Operands &layer, int64_t m,
-                                            uint64_t seed) {
-  Expected<Operands> operands = Operands::create(layer.problem, m);
+                                            uint64_t seed,
+                                            ArrayRef<int64_t> counts) {
+  Expected<Operands> operands = drawBatch(layer.problem, m, seed, counts);
   if (!operands)
     return operands;
+  LiveRows before(layer);
+  LiveRows after(*operands);
+  if (layer.problem.grouping != Grouping::None &&
+      !all_of(after.getSpans(), [&](const LiveRows::Span &span) {
+        return before.usesExpert(span.expert);
+      })) {
+    drawExperts(*operands, after, seed);
+    return operands;
+  }
   for (Operand operand : getInputs(layer.problem))
     if (isWeight(operand))
       (*operands)[operand] = layer[operand];
-  drawActivations(*operands, seed);
   return operands;
 }

@@ -2,9 +2,8 @@
 
 #include "qgemm/Reference/Reference.h"
 
-#include "qgemm/Reference/RandomOperands.h"
+#include "Sample.h"
 
-#include "llvm/ADT/Sequence.h"
 #include "llvm/Support/MathExtras.h"
 #include "llvm/Support/Parallel.h"
 
@@ -13,31 +12,6 @@
 
 using namespace llvm;
 using namespace qgemm;
-
-/// The indices that are always taken from each end of an axis.
-static constexpr int64_t edge = 8;
-
-/// About `count` of the indices below `extent`.
-static std::vector<int64_t> sample(int64_t extent, int64_t count) {
-  count = std::max(count, 4 * edge);
-  std::vector<int64_t> indices;
-  if (count >= extent) {
-    append_range(indices, seq(extent));
-    return indices;
-  }
-  append_range(indices, seq(edge));
-  // A fixed step could miss the same place in every tile.
-  int64_t intervals = count - 2 * edge;
-  int64_t inner = extent - 2 * edge;
-  for (int64_t interval : seq(intervals)) {
-    int64_t first = interval * inner / intervals;
-    int64_t length = (interval + 1) * inner / intervals - first;
-    indices.push_back(edge + first +
-                      static_cast<int64_t>(scramble(interval) % length));
-  }
-  append_range(indices, seq(extent - edge, extent));
-  return indices;
-}
 
 /// Combines part of a row, from column `first` on, with the scale, zero or
 /// offset of each element's block.
@@ -159,14 +133,38 @@ static void useGivenSums(const Operands &operands, int64_t row, double rowSum,
   }
 }
 
-static void computeSquare(const Operands &operands, Reference &reference,
-                          size_t firstRow, size_t firstColumn) {
-  auto rows = ArrayRef(reference.rows).slice(firstRow).take_front(squareSide);
+namespace {
+/// Up to `squareSide` of a reference's rows, all of one expert.
+struct Band {
+  int64_t expert;
+  size_t firstIndex;
+  /// Numbered within their plane.
+  std::vector<int64_t> rows;
+};
+} // namespace
+
+static std::vector<Band> getBands(const Reference &reference) {
+  std::vector<Band> bands;
+  for (auto [index, row] : enumerate(reference.rows)) {
+    int64_t expert = reference.live.find(row)->expert;
+    if (bands.empty() || bands.back().expert != expert ||
+        bands.back().rows.size() == squareSide)
+      bands.push_back({expert, index, {}});
+    bands.back().rows.push_back(row % reference.operands.m);
+  }
+  return bands;
+}
+
+static void computeSquare(Reference &reference, const Band &band,
+                          size_t firstColumn) {
+  Operands operands =
+      reference.operands.getExpert(band.expert, reference.operands.m);
+  ArrayRef<int64_t> rows = band.rows;
   auto columns =
       ArrayRef(reference.columns).slice(firstColumn).take_front(squareSide);
   auto getElements = [&](size_t row) {
     return MutableArrayRef(reference.elements)
-        .slice((firstRow + row) * reference.columns.size() + firstColumn,
+        .slice((band.firstIndex + row) * reference.columns.size() + firstColumn,
                columns.size());
   };
 
@@ -202,29 +200,16 @@ static void computeSquare(const Operands &operands, Reference &reference,
 }
 
 Reference Reference::compute(const Operands &operands, int64_t budget) {
-  const Problem &problem = operands.problem;
-  // Counting a short K as a longer one bounds the memory of the result.
-  int64_t affordable = budget / std::max<int64_t>(problem.k, 512);
-  constexpr int64_t leastRows = 256;
-
-  Reference reference;
-  reference.problem = problem;
-  reference.m = operands.m;
-  if (operands.m == 0) {
-    reference.columns = sample(problem.n, problem.n);
+  Reference reference{operands, LiveRows(operands), {}, {}, {}};
+  chooseSample(reference, budget);
+  if (!operands.problem.multiplies)
     return reference;
-  }
-  auto side = static_cast<int64_t>(std::sqrt(affordable));
-  reference.rows = sample(
-      operands.m, std::max(std::min(leastRows, side), affordable / problem.n));
-  reference.columns =
-      sample(problem.n, affordable / std::ssize(reference.rows));
   reference.elements.resize(reference.rows.size() * reference.columns.size());
 
-  size_t down = divideCeil(reference.rows.size(), squareSide);
+  std::vector<Band> bands = getBands(reference);
   size_t across = divideCeil(reference.columns.size(), squareSide);
-  parallelFor(0, down * across, [&](size_t square) {
-    computeSquare(operands, reference, square / across * squareSide,
+  parallelFor(0, bands.size() * across, [&](size_t square) {
+    computeSquare(reference, bands[square / across],
                   square % across * squareSide);
   });
   return reference;

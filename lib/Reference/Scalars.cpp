@@ -211,6 +211,39 @@ void qgemm::encode(ElementType type, ArrayRef<float> values, uint8_t *bytes) {
   withCodec(type, [&](auto codec) { codec.encode(values, bytes); });
 }
 
+void qgemm::roundTo(ElementType type, MutableArrayRef<float> values) {
+  if (type == ElementType::F32)
+    return;
+  withCodec(type, [&](auto codec) {
+    static const NumericLimits limits = codec.getLimits();
+    // Half a step past the largest value.
+    static const double overflow =
+        limits.largest +
+        std::ldexp(limits.roundoff, std::ilogb(limits.largest));
+    bool overflows = getBitWidth(type) == 16;
+    SmallVector<uint8_t> codes(values.size() * getByteWidth(type));
+    SmallVector<double> rounded(values.size());
+    codec.encode(values, codes.data());
+    codec.decode(codes.data(), rounded);
+    for (size_t index = 0; index < values.size(); ++index) {
+      float &value = values[index];
+      if (overflows && std::abs(value) >= overflow)
+        value *= std::numeric_limits<float>::infinity();
+      else if (!std::isnan(value))
+        value = static_cast<float>(rounded[index]);
+    }
+  });
+}
+
+uint8_t qgemm::getExponentAbove(float value) {
+  constexpr int bias = 127;
+  int exponent = 0;
+  float fraction = std::frexp(std::abs(value), &exponent);
+  if (fraction == 0)
+    return 1;
+  return std::clamp(exponent - (fraction == 0.5F) + bias, 1, 2 * bias);
+}
+
 int64_t qgemm::countNaNs(ElementType type, ArrayRef<uint8_t> bytes) {
   return withCodec(type, [&](auto codec) { return codec.countNaNs(bytes); });
 }

@@ -1,4 +1,4 @@
-//===- DeviceOperands.cpp - A product's operands on a device --------------===//
+//===- DeviceOperands.cpp - A kernel's operands on a device ---------------===//
 
 #include "qgemm/Runner/DeviceOperands.h"
 
@@ -33,16 +33,20 @@ Expected<PackedWeight> qgemm::packWeight(const Operands &operands) {
           PackedLayout(problem.getPacked(), Operand::B, 1).getBytes(),
           "the packed weight"))
     return error;
-  StoredWeight weight;
-  for (Operand operand : problem.getOperands())
-    if (isWeight(operand))
-      weight[operand] =
-          viewPlain(problem, operand, operands[operand].getBytes());
-  return toExpected(packWeight(problem, weight));
+  std::vector<StoredWeight> weights;
+  for (int64_t expert = 0; expert < problem.experts; ++expert) {
+    Operands view = operands.getExpert(expert, 0);
+    StoredWeight &weight = weights.emplace_back();
+    for (Operand operand : problem.getOperands())
+      if (isWeight(operand))
+        weight[operand] = viewPlain(problem, operand, view[operand].getBytes());
+  }
+  return toExpected(packExperts(problem, weights));
 }
 
 Expected<DeviceOperands> DeviceOperands::upload(Device &device,
-                                                const Operands &operands) {
+                                                const Operands &operands,
+                                                const Borrowed &borrowed) {
   PackedWeight packed;
   if (operands.problem.needsPacking())
     if (Error error = packWeight(operands).moveInto(packed))
@@ -52,68 +56,78 @@ Expected<DeviceOperands> DeviceOperands::upload(Device &device,
   DeviceOperands placed;
   placed.device = &device;
   placed.problem = problem;
+  placed.live = LiveRows(operands);
   placed.arguments.m = operands.m;
-  if (Error error = Matrix::create(problem, Operand::Out, operands.m)
-                        .moveInto(placed.output))
-    return error;
+  for (Operand operand : qgemm::getOutputs(problem))
+    if (Error error = Matrix::create(problem, operand, operands.m)
+                          .moveInto(placed.outputs[operand]))
+      return error;
 
   for (Operand operand : problem.getOperands()) {
+    if (auto view = borrowed.find(operand); view != borrowed.end()) {
+      placed.arguments[operand] = view->second;
+      continue;
+    }
     PackedLayout layout(problem, operand, operands.m);
-    Expected<DeviceBuffer> buffer = DeviceBuffer::create(
-        device, layout.getBytes(), problem.getAlignment(operand));
-    if (!buffer)
-      return buffer.takeError();
-    uint64_t address = buffer->getAddress();
-    placed.arguments[operand] = {address, layout.rowStride};
-    placed.buffers.push_back(std::move(*buffer));
-    if (operand == Operand::Out || operand == Operand::Workspace ||
-        address == 0)
+    DeviceBuffer &buffer = placed.buffers[operand];
+    if (Error error = DeviceBuffer::create(device, layout.getBytes(),
+                                           problem.getAlignment(operand))
+                          .moveInto(buffer))
+      return error;
+    uint64_t address = buffer.getAddress();
+    placed.arguments[operand] = {address, layout.rowStride,
+                                 layout.getPlaneStride()};
+    if (isOutput(operand) || operand == Operand::Workspace)
       continue;
     ArrayRef<uint8_t> bytes = packed.buffers.contains(operand)
                                   ? ArrayRef<uint8_t>(packed.buffers[operand])
                                   : operands[operand].getBytes();
-    if (Error error = device.write(address, bytes))
-      return error;
+    for (auto [first, size] : placed.live.getHeldBytes(operand))
+      if (Error error = device.write(address + first, bytes.slice(first, size)))
+        return error;
   }
   return placed;
 }
 
 Error DeviceOperands::poisonOutput() const {
-  if (arguments.m == 0)
-    return Error::success();
-  return device->fill(arguments[Operand::Out].address, output.getBytes().size(),
-                      poisonByte);
+  for (Operand operand : make_first_range(outputs))
+    for (auto [first, size] : live.getHeldBytes(operand))
+      if (Error error = device->fill(arguments[operand].address + first, size,
+                                     poisonByte))
+        return error;
+  return Error::success();
+}
+
+Error DeviceOperands::read(Operand operand, ArrayRef<ByteRange> ranges) const {
+  for (auto [first, size] : ranges)
+    if (Error error =
+            device->read(arguments[operand].address + first,
+                         outputs.at(operand).getBytes().slice(first, size)))
+      return error;
+  return Error::success();
 }
 
 Error DeviceOperands::readOutput() const {
-  if (arguments.m == 0)
-    return Error::success();
-  return device->read(arguments[Operand::Out].address, output.getBytes());
-}
-
-Error DeviceOperands::readOutputRows(ArrayRef<int64_t> rows) const {
-  const PackedLayout &layout = output.getLayout();
-  // A copy's fixed cost is that of about this many bytes.
-  constexpr int64_t cheapGap = int64_t{128} << 10;
-  while (!rows.empty()) {
-    int64_t first = rows.front() * layout.rowStride;
-    int64_t end = first;
-    while (!rows.empty() && rows.front() * layout.rowStride <= end + cheapGap)
-      end = rows.consume_front() * layout.rowStride + layout.getRowBytes();
-    if (Error error = device->read(arguments[Operand::Out].address + first,
-                                   output.getBytes().slice(first, end - first)))
+  for (Operand operand : make_first_range(outputs))
+    if (Error error = read(operand, live.getHeldBytes(operand)))
       return error;
-  }
   return Error::success();
 }
 
 Expected<Check> DeviceOperands::checkOutput(const Reference &reference,
                                             Check::Scope scope) const {
-  if (Error error = scope == Check::Scope::AllRows
-                        ? readOutput()
-                        : readOutputRows(reference.rows))
-    return error;
-  return Check::compare(reference, output, scope);
+  for (const auto &[operand, matrix] : outputs) {
+    std::vector<ByteRange> ranges;
+    if (operand == Operand::Out && scope == Check::Scope::SampledRows)
+      for (int64_t row : reference.rows)
+        appendRange(ranges, {row * matrix.getLayout().rowStride,
+                             matrix.getLayout().getRowBytes()});
+    else
+      ranges = live.getHeldBytes(operand);
+    if (Error error = read(operand, ranges))
+      return error;
+  }
+  return Check::compare(reference, outputs, scope);
 }
 
 Error DeviceOperands::run(DeviceKernel &kernel) const {

@@ -13,40 +13,66 @@
 using namespace llvm;
 using namespace qgemm;
 
-Expected<Stopwatch> Stopwatch::create(const DeviceOperands &operands) {
-  const Problem &problem = operands.getProblem();
-  const LaunchArguments &original = operands.getArguments();
-  Stopwatch watch;
-  watch.gpu = operands.getDevice().getGpu();
-  assert(watch.gpu && original.m > 0 && "nothing to time");
-
-  int64_t needed = divideCeilSigned(
-      rotationBytes, PackedLayout(problem, Operand::B, 1).getBytes());
-  watch.cold = needed <= maxCopies;
-  watch.round.assign(std::min(needed, maxCopies), original);
-
-  for (Operand operand : getInputs(problem)) {
-    if (!isWeight(operand))
-      continue;
-    size_t bytes = PackedLayout(problem, operand, 1).getBytes();
-    // As aligned as an allocation of its own would be.
-    int alignment = std::max(problem.getAlignment(operand), 512);
-    size_t pitch = alignTo(bytes, alignment);
-    Expected<DeviceBuffer> pool = DeviceBuffer::create(
-        operands.getDevice(), (watch.round.size() - 1) * pitch, alignment);
-    if (!pool)
-      return pool.takeError();
-    uint64_t address = pool->getAddress();
-    watch.copies.push_back(std::move(*pool));
-    for (LaunchArguments &arguments : drop_begin(watch.round)) {
-      if (Error error = toError(
-              cuda::getDriver().copyOnDevice(address, original[operand].address,
-                                             bytes, watch.gpu->getStream())))
+Error Stopwatch::rotate(const DeviceOperands &step, size_t index,
+                        Operand operand) {
+  const Problem &problem = step.getProblem();
+  const LaunchArguments &original = step.getArguments();
+  // As aligned as an allocation of its own would be.
+  int alignment = std::max(problem.getAlignment(operand), 512);
+  size_t pitch =
+      alignTo(PackedLayout(problem, operand, original.m).getBytes(), alignment);
+  Expected<DeviceBuffer> pool = DeviceBuffer::create(
+      step.getDevice(), (round.size() - 1) * pitch, alignment);
+  if (!pool)
+    return pool.takeError();
+  uint64_t address = pool->getAddress();
+  copies.push_back(std::move(*pool));
+  std::vector<ByteRange> ranges = step.getLiveRows().getHeldBytes(operand);
+  for (std::vector<LaunchArguments> &turn : drop_begin(round)) {
+    for (auto [first, size] : ranges)
+      if (Error error = toError(cuda::getDriver().copyOnDevice(
+              address + first, original[operand].address + first, size,
+              gpu->getStream())))
         return error;
-      arguments[operand].address = address;
-      address += pitch;
-    }
+    turn[index][operand].address = address;
+    address += pitch;
   }
+  return Error::success();
+}
+
+Expected<Stopwatch> Stopwatch::create(ArrayRef<const DeviceOperands *> steps) {
+  Stopwatch watch;
+  watch.gpu = steps.front()->getDevice().getGpu();
+  assert(watch.gpu && steps.front()->getArguments().m > 0 && "nothing to time");
+  bool multiplies = any_of(steps, [](const DeviceOperands *step) {
+    return step->getProblem().multiplies;
+  });
+  Operand largest = multiplies ? Operand::B : Operand::A;
+
+  std::vector<LaunchArguments> turn;
+  int64_t liveBytes = 0;
+  int64_t allBytes = 0;
+  for (const DeviceOperands *step : steps) {
+    turn.push_back(step->getArguments());
+    if (!step->owns(largest))
+      continue;
+    liveBytes += step->getLiveRows().countLiveBytes(largest);
+    allBytes +=
+        PackedLayout(step->getProblem(), largest, turn.back().m).getBytes();
+  }
+  int64_t turns = 1;
+  if (liveBytes > 0)
+    turns = std::min({divideCeilSigned(rotationBytes, liveBytes), maxCopies,
+                      1 + maxCopiedBytes / allBytes});
+  watch.cold = turns * liveBytes >= rotationBytes;
+  watch.round.assign(turns, turn);
+
+  for (auto [index, step] : enumerate(steps))
+    for (Operand operand : getInputs(step->getProblem()))
+      if (step->owns(operand) &&
+          (multiplies ? isWeight(operand) : operand == Operand::A))
+        if (Error error = watch.rotate(*step, index, operand))
+          return error;
   if (Error error = toError(watch.gpu->synchronize()))
     return error;
   return watch;
@@ -56,13 +82,14 @@ static Status toStatus(Error error) {
   return error ? fail(toString(std::move(error))) : Status{};
 }
 
-Expected<GpuGraph> Stopwatch::capture(DeviceKernel &kernel,
+Expected<GpuGraph> Stopwatch::capture(ArrayRef<DeviceKernel *> kernels,
                                       int64_t rounds) const {
   return toExpected(GpuGraph::capture(*gpu, [&] {
     for (int64_t index = 0; index < rounds; ++index)
-      for (const LaunchArguments &arguments : round)
-        if (Error error = kernel.launch(arguments, Ordering::Dependent))
-          return toStatus(std::move(error));
+      for (const std::vector<LaunchArguments> &turn : round)
+        for (auto [kernel, arguments] : zip_equal(kernels, turn))
+          if (Error error = kernel->launch(arguments, Ordering::Dependent))
+            return toStatus(std::move(error));
     return Status{};
   }));
 }
@@ -74,8 +101,9 @@ static Expected<double> estimate(const GpuGraph &graph) {
   return toExpected(graph.replay());
 }
 
-Expected<double> Stopwatch::time(DeviceKernel &kernel, Effort effort) const {
-  Expected<GpuGraph> graph = capture(kernel, 1);
+Expected<double> Stopwatch::time(ArrayRef<DeviceKernel *> kernels,
+                                 Effort effort) const {
+  Expected<GpuGraph> graph = capture(kernels, 1);
   if (!graph)
     return graph.takeError();
   Expected<double> roundSeconds = estimate(*graph);
@@ -86,7 +114,7 @@ Expected<double> Stopwatch::time(DeviceKernel &kernel, Effort effort) const {
   constexpr double graphSeconds = 1.2e-3;
   auto rounds = static_cast<int64_t>(std::ceil(graphSeconds / *roundSeconds));
   if (rounds > 1) {
-    if (Error error = capture(kernel, rounds).moveInto(*graph))
+    if (Error error = capture(kernels, rounds).moveInto(*graph))
       return error;
     if (Error error = toError(graph->replay()))
       return error;
@@ -102,18 +130,18 @@ Expected<double> Stopwatch::time(DeviceKernel &kernel, Effort effort) const {
          static_cast<double>(rounds * std::ssize(round));
 }
 
-Throughput::Throughput(const Problem &problem, int64_t m, double seconds,
-                       const GpuProperties &card) {
+Throughput::Throughput(const DeviceOperands &operands, double seconds) {
+  const Problem &problem = operands.getProblem();
+  const LiveRows &live = operands.getLiveRows();
+  const GpuProperties &card = operands.getDevice().getGpu()->getProperties();
   int64_t bytes = 0;
-  for (Operand operand : problem.getOperands()) {
-    if (operand == Operand::Workspace)
-      continue;
-    PackedLayout layout(problem, operand, m);
-    bytes += layout.rows * layout.getRowBytes();
-  }
+  for (Operand operand : problem.getOperands())
+    if (operand != Operand::Workspace)
+      bytes += live.countLiveBytes(operand);
   bytesPerSecond = static_cast<double>(bytes) / seconds;
-  flopsPerSecond = 2 * static_cast<double>(m * problem.n) *
-                   static_cast<double>(problem.k) / seconds;
+  flopsPerSecond = 2 * static_cast<double>(live.count() * problem.n) *
+                   static_cast<double>(problem.multiplies ? problem.k : 0) /
+                   seconds;
 
   // A Hopper SM does 4096 8-bit multiply-adds a cycle, or half as many 16-bit.
   double peakFlops = 2.0 * 4096 / getByteWidth(problem.a.codes) *

@@ -74,11 +74,8 @@ static Expected<Report::Timing> timeKernel(DeviceKernel &kernel,
   Expected<double> seconds = watch->time(kernel, Stopwatch::thorough);
   if (!seconds)
     return seconds.takeError();
-  return Report::Timing{*seconds,
-                        {operands.getProblem(), operands.getArguments().m,
-                         *seconds,
-                         operands.getDevice().getGpu()->getProperties()},
-                        watch->hasColdWeights()};
+  return Report::Timing{
+      *seconds, {operands, *seconds}, watch->hasColdWeights()};
 }
 
 Error RunTool::execute(Device &device,

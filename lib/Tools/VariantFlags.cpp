@@ -80,7 +80,7 @@ Error VariantFlags::checkFit(const Scheme &scheme) const {
     StringRef what;
   };
   const Format &a = scheme.a;
-  const Format &b = scheme.b;
+  Format b = scheme.b.value_or(Format());
   Need wide{getBitWidth(a.codes) == 16, "16-bit activations"};
   Need bytes{!wide.isMet, "8-bit activations"};
   Need int8{isInteger(a.codes), "int8 activations"};

@@ -70,7 +70,7 @@ static void fillWithEveryCode(const Operands &operands) {
 }
 
 void Decoder::expectEveryCode(StringRef scheme, const Variant &variant) const {
-  int64_t codes = int64_t{1} << getBitWidth(findScheme(scheme)->b.codes);
+  int64_t codes = int64_t{1} << getBitWidth(findScheme(scheme)->b->codes);
   // The simulator takes a sample of the 8-bit zero points.
   int64_t rows = isOnGpu() ? codes : 16;
   int64_t columns = std::max<int64_t>(codes, 64);

@@ -267,8 +267,5 @@ TEST(Serving, OverlappingLaunchesInAGraphAreCorrect) {
   ASSERT_OK(placed.readOutput());
   EXPECT_TRUE(isCorrect(operands, placed.getOutput()));
   // A time past the card's limit would mean that launches were miscounted.
-  EXPECT_LT(Throughput(operands.problem, operands.m, seconds,
-                       getDevice().getGpu()->getProperties())
-                .shareOfLimit,
-            1);
+  EXPECT_LT(Throughput(placed, seconds).shareOfLimit, 1);
 }

@@ -22,6 +22,32 @@ enum class ZeroPoint : uint8_t {
   Offset,
 };
 
+/// What follows a product in its kernel.
+enum class Ending : uint8_t {
+  None,
+  /// The gate of `silu-mul`.
+  Gate,
+  /// The gate and the quantiser of `silu-mul-fp8`.
+  GateToFp8,
+};
+
+/// Changes to a quantiser. A recipe that another change rules out gives way to
+/// `InverseScale`, unless it is asked for.
+struct QuantizerVariant {
+  std::optional<ElementType> codes = std::nullopt;
+  std::optional<Blocking> blocking = std::nullopt;
+  std::optional<ElementType> scaleType = std::nullopt;
+  /// One given scale replaces those that would be worked out.
+  bool isStatic = false;
+  std::optional<ElementType> sums = std::nullopt;
+  std::optional<Recipe> recipe = std::nullopt;
+  /// `Packed` implies `powerOfTwo`.
+  std::optional<ScaleLayout> layout = std::nullopt;
+  bool powerOfTwo = false;
+  std::optional<bool> tiesAway = std::nullopt;
+  std::optional<float> floor = std::nullopt;
+};
+
 /// Changes to a scheme. What is not set stays as it is.
 struct Variant {
   /// If it has 16 bits, the output and scales that had its type follow it.
@@ -39,15 +65,27 @@ struct Variant {
   std::optional<Blocking> activationBlocking = std::nullopt;
   /// Integer activations are less an `I32` zero.
   bool activationZero = false;
+  Grouping grouping = Grouping::None;
+  int64_t experts = 1;
+  Ending ending = Ending::None;
+  /// Replaces the gate of the scheme or of the ending.
+  std::optional<Gate> gate = std::nullopt;
+  /// Ignored where there is no quantiser.
+  QuantizerVariant quantizer = {};
 };
 
 struct Scheme {
   std::string_view name;
   Format a;
-  Format b;
+  /// Absent if there is no product.
+  std::optional<Format> b;
+  Gate gate = Gate::None;
+  std::optional<Quantization> quantization = std::nullopt;
 
+  bool multiplies() const { return b.has_value(); }
   /// The product with a weight of that shape, which is N x K unless it is
-  /// transposed.
+  /// transposed. Without a product, `columns` is the width of the input and
+  /// `rows` is ignored.
   Problem getProblem(int64_t rows, int64_t columns,
                      const Variant &variant = {}) const;
 };

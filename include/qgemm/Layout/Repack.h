@@ -41,7 +41,12 @@ StoredMatrix viewPlain(const Problem &problem, Operand operand,
 Result<PackedWeight> packWeight(const Problem &problem,
                                 const StoredWeight &weight);
 
-/// The inverse, to buffers as `problem` itself stores them.
+/// The same for each of the problem's experts. A buffer has their planes one
+/// after another, each as long as its rows with their padding.
+Result<PackedWeight> packExperts(const Problem &problem,
+                                 std::span<const StoredWeight> experts);
+
+/// The inverse of `packWeight`, to buffers as `problem` itself stores them.
 Result<WeightBuffers> unpackWeight(const Problem &problem,
                                    const PackedWeight &packed);
 

@@ -1,4 +1,4 @@
-//===- Operands.h - A product's operands in host memory ---------*- C++ -*-===//
+//===- Operands.h - A kernel's operands in host memory ----------*- C++ -*-===//
 
 #ifndef QGEMM_REFERENCE_OPERANDS_H
 #define QGEMM_REFERENCE_OPERANDS_H
@@ -9,6 +9,7 @@
 #include "llvm/Support/Error.h"
 
 #include <array>
+#include <map>
 #include <memory>
 
 namespace llvm {
@@ -23,16 +24,20 @@ struct PackedLayout : Storage {
   PackedLayout(const Problem &problem, Operand operand, int64_t m);
 
   int64_t getRowBytes() const { return columns * getByteWidth(type); }
+  /// Planes follow each other as rows do.
+  int64_t getPlaneStride() const { return rows * rowStride; }
+  int64_t countAllRows() const { return planes * rows; }
   /// The last row has no padding.
   int64_t getBytes() const {
-    return rows == 0 ? 0 : (rows - 1) * rowStride + getRowBytes();
+    return rows == 0 ? 0 : (countAllRows() - 1) * rowStride + getRowBytes();
   }
 
   /// In bytes.
   int64_t rowStride = 0;
 };
 
-/// One operand. Copies share their elements.
+/// One operand. Copies share their elements. Rows are numbered through all the
+/// planes, and take no memory until they are touched.
 class Matrix {
 public:
   Matrix() = default;
@@ -44,6 +49,12 @@ public:
   llvm::MutableArrayRef<uint8_t> getBytes() const;
   llvm::MutableArrayRef<uint8_t> getRow(int64_t row) const {
     return getBytes().slice(row * layout.rowStride, layout.getRowBytes());
+  }
+
+  /// A view of the first rows and columns of one plane.
+  Matrix getCorner(int64_t plane, int64_t rows, int64_t columns) const;
+  Matrix getPlane(int64_t plane) const {
+    return getCorner(plane, layout.rows, layout.columns);
   }
 
   double get(int64_t row, int64_t column) const;
@@ -59,12 +70,17 @@ private:
 
   PackedLayout layout;
   std::shared_ptr<llvm::WritableMemoryBuffer> buffer;
+  int64_t offset = 0;
 };
+
+/// What a kernel wrote: `Out`, and `OutScale` and `OutSums` if it has them.
+using Outputs = std::map<Operand, Matrix>;
 
 /// The operands that `problem` reads.
 std::vector<Operand> getInputs(const Problem &problem);
+std::vector<Operand> getOutputs(const Problem &problem);
 
-/// Everything that a product reads.
+/// Everything that a kernel reads.
 struct Operands {
   /// The elements are undefined. Fails unless the output would fit as well.
   static llvm::Expected<Operands> create(const Problem &problem, int64_t m);
@@ -75,6 +91,10 @@ struct Operands {
   const Matrix &operator[](Operand operand) const {
     return matrices[static_cast<size_t>(operand)];
   }
+
+  /// A view of one expert's planes and their first `rows` rows, as the operands
+  /// of a problem that has no experts.
+  Operands getExpert(int64_t expert, int64_t rows) const;
 
   Problem problem;
   int64_t m = 0;

@@ -14,12 +14,26 @@
 namespace qgemm {
 
 /// The same seed gives the same operands, however many threads make them.
-llvm::Expected<Operands> makeRandomOperands(const Problem &problem, int64_t m,
-                                            uint64_t seed = 0);
+/// `counts` has each expert's live rows, and is drawn if empty. Dead rows, and
+/// the weights of experts with no rows, are NaN wherever their type has one.
+llvm::Expected<Operands>
+makeRandomOperands(const Problem &problem, int64_t m, uint64_t seed = 0,
+                   llvm::ArrayRef<int64_t> counts = {});
 
-/// New activations of `m` rows, with the weights that `layer` has.
+/// New activations of `m` rows, with the weights that `layer` has. If they use
+/// an expert that `layer` did not, the weights are new too.
 llvm::Expected<Operands> redrawActivations(const Operands &layer, int64_t m,
-                                           uint64_t seed = 0);
+                                           uint64_t seed = 0,
+                                           llvm::ArrayRef<int64_t> counts = {});
+
+/// Each expert's live rows: fewer than 4096 if masked, and otherwise enough to
+/// reach every 128 rows of M. One expert in six has none.
+std::vector<int64_t> drawCounts(const Problem &problem, int64_t m,
+                                uint64_t seed = 0);
+
+/// Writes `Operand::Groups`. Fails unless there is a count for each expert, and
+/// they fit M.
+llvm::Error setCounts(const Operands &operands, llvm::ArrayRef<int64_t> counts);
 
 /// Scrambles `value`. Consecutive values give a random sequence (SplitMix64).
 inline uint64_t scramble(uint64_t value) {

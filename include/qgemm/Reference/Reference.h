@@ -10,7 +10,7 @@
 #ifndef QGEMM_REFERENCE_REFERENCE_H
 #define QGEMM_REFERENCE_REFERENCE_H
 
-#include "qgemm/Reference/Operands.h"
+#include "qgemm/Reference/LiveRows.h"
 
 #include <vector>
 
@@ -20,7 +20,8 @@ namespace qgemm {
 void readWeights(const Operands &operands, int64_t row, int64_t first,
                  llvm::MutableArrayRef<double> values);
 
-/// The output at the crossings of some of its rows and columns.
+/// The product at the crossings of some of its live rows and its columns.
+/// Without a product there are no elements, and the check reads A itself.
 struct Reference {
   struct Element {
     double value = 0;
@@ -37,12 +38,14 @@ struct Reference {
 
   /// Takes every row and column if that needs no more than `budget`
   /// multiply-adds. Otherwise it takes those at each edge, and the rest at
-  /// random from evenly spaced intervals.
+  /// random from evenly spaced intervals; also each expert's first and last
+  /// row, and all that shares a gate or an output's scale with what it takes.
   static Reference compute(const Operands &operands,
                            int64_t budget = defaultBudget);
 
   bool isSampled() const {
-    return std::ssize(rows) < m || std::ssize(columns) < problem.n;
+    return std::ssize(rows) < live.count() ||
+           std::ssize(columns) < operands.problem.n;
   }
   /// The elements of `rows[index]`, one for each of `columns`.
   llvm::ArrayRef<Element> getRow(size_t index) const {
@@ -50,9 +53,9 @@ struct Reference {
                                           columns.size());
   }
 
-  Problem problem;
-  int64_t m = 0;
-  /// Ascending.
+  Operands operands;
+  LiveRows live;
+  /// Ascending, and numbered as in `LiveRows`.
   std::vector<int64_t> rows;
   std::vector<int64_t> columns;
   std::vector<Element> elements;

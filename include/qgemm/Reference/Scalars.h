@@ -33,6 +33,14 @@ void decode(ElementType type, const uint8_t *bytes,
 /// saturate. E8M0 has no zero, and takes the least value instead.
 void encode(ElementType type, llvm::ArrayRef<float> values, uint8_t *bytes);
 
+/// Rounds in place, as `encode` does, except that F16 and BF16 overflow to
+/// infinity and a NaN stays one.
+void roundTo(ElementType type, llvm::MutableArrayRef<float> values);
+
+/// The exponent field of the least power of two that is at least as large as
+/// `value`, kept within that of the normal floats.
+uint8_t getExponentAbove(float value);
+
 /// `type` is a float of at least 8 bits, with a sign.
 int64_t countNaNs(ElementType type, llvm::ArrayRef<uint8_t> bytes);
 

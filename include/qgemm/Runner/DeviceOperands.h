@@ -1,4 +1,4 @@
-//===- DeviceOperands.h - A product's operands on a device ------*- C++ -*-===//
+//===- DeviceOperands.h - A kernel's operands on a device -------*- C++ -*-===//
 
 #ifndef QGEMM_RUNNER_DEVICEOPERANDS_H
 #define QGEMM_RUNNER_DEVICEOPERANDS_H
@@ -29,40 +29,50 @@ private:
 /// The weight of `operands`, whose problem needs packing, as kernels take it.
 llvm::Expected<PackedWeight> packWeight(const Operands &operands);
 
-/// Each operand, and the output, in a buffer of exactly its size.
+/// Each operand in a buffer of exactly its size. Only the bytes that `LiveRows`
+/// holds are ever written, poisoned or read.
 class DeviceOperands {
 public:
-  /// Packs the weight, if kernels take it packed.
+  /// Inputs that are on the device already, and outlive their borrower.
+  using Borrowed = std::map<Operand, OperandView>;
+
+  /// Packs the weight, if kernels take it packed. Of a borrowed operand, only
+  /// `Groups` is read from `operands`.
   static llvm::Expected<DeviceOperands> upload(Device &device,
-                                               const Operands &operands);
+                                               const Operands &operands,
+                                               const Borrowed &borrowed = {});
 
   Device &getDevice() const { return *device; }
   /// As the buffers hold it: packed, if it needs to be.
   const Problem &getProblem() const { return problem; }
+  const LiveRows &getLiveRows() const { return live; }
   const LaunchArguments &getArguments() const { return arguments; }
-  /// The host's copy of the output. Each read overwrites it.
-  const Matrix &getOutput() const { return output; }
+  bool owns(Operand operand) const { return buffers.contains(operand); }
+  /// The host's copies of the outputs. Each read overwrites them.
+  const Outputs &getOutputs() const { return outputs; }
+  const Matrix &getOutput() const { return outputs.at(Operand::Out); }
 
   llvm::Error poisonOutput() const;
   llvm::Error readOutput() const;
 
-  /// Reads the rows of the output that are in `scope`, and judges them.
+  /// Reads the rows of the outputs that are in `scope`, and judges them.
   llvm::Expected<Check>
   checkOutput(const Reference &reference,
               Check::Scope scope = Check::Scope::AllRows) const;
 
-  /// Poisons the output, and launches `kernel` once, fully ordered.
+  /// Poisons the outputs, and launches `kernel` once, fully ordered.
   llvm::Error run(DeviceKernel &kernel) const;
 
 private:
   DeviceOperands() = default;
-  llvm::Error readOutputRows(llvm::ArrayRef<int64_t> rows) const;
+  llvm::Error read(Operand operand, llvm::ArrayRef<ByteRange> ranges) const;
 
   Device *device = nullptr;
   Problem problem;
+  LiveRows live;
   LaunchArguments arguments;
-  std::vector<DeviceBuffer> buffers;
-  Matrix output;
+  std::map<Operand, DeviceBuffer> buffers;
+  Outputs outputs;
 };
 
 } // namespace qgemm

@@ -4,6 +4,7 @@
 // just written and may be in L2. So the launches take turns through copies of
 // the weights that together outsize L2, and share the other buffers. They are
 // dependent launches in one graph, which leaves the host out of the time.
+// A sequence with no product has no weights, and takes turns through its input.
 //
 //===----------------------------------------------------------------------===//
 
@@ -17,7 +18,6 @@
 namespace qgemm {
 
 class GpuGraph;
-struct GpuProperties;
 
 class Stopwatch {
 public:
@@ -32,34 +32,49 @@ public:
 
   static constexpr int64_t rotationBytes = int64_t{128} << 20;
   static constexpr int64_t maxCopies = 1024;
+  /// Copies take the room of their dead rows and idle experts too.
+  static constexpr int64_t maxCopiedBytes = int64_t{16} << 30;
 
   /// Copies the weights. `operands` is on a card, and has at least one row.
-  static llvm::Expected<Stopwatch> create(const DeviceOperands &operands);
+  static llvm::Expected<Stopwatch> create(const DeviceOperands &operands) {
+    return create(llvm::ArrayRef<const DeviceOperands *>{&operands});
+  }
+  /// The same for kernels that run one after another.
+  static llvm::Expected<Stopwatch>
+  create(llvm::ArrayRef<const DeviceOperands *> steps);
 
   /// The seconds that a launch takes, in the median replay.
-  llvm::Expected<double> time(DeviceKernel &kernel, Effort effort) const;
+  llvm::Expected<double> time(DeviceKernel &kernel, Effort effort) const {
+    return time(llvm::ArrayRef<DeviceKernel *>{&kernel}, effort);
+  }
+  /// The seconds that all the steps take, with a kernel for each.
+  llvm::Expected<double> time(llvm::ArrayRef<DeviceKernel *> kernels,
+                              Effort effort) const;
 
-  /// False for weights so small that `maxCopies` of them may stay in L2.
+  /// False for weights so small that all their copies may stay in L2.
   bool hasColdWeights() const { return cold; }
 
 private:
   Stopwatch() = default;
-  llvm::Expected<GpuGraph> capture(DeviceKernel &kernel, int64_t rounds) const;
+  llvm::Expected<GpuGraph> capture(llvm::ArrayRef<DeviceKernel *> kernels,
+                                   int64_t rounds) const;
+  /// Gives each turn but the first a copy of an operand of step `index`.
+  llvm::Error rotate(const DeviceOperands &step, size_t index, Operand operand);
 
   Gpu *gpu = nullptr;
   std::vector<DeviceBuffer> copies;
-  /// One launch for each copy.
-  std::vector<LaunchArguments> round;
+  /// One turn for each copy, with a launch for each step.
+  std::vector<std::vector<LaunchArguments>> round;
   bool cold = false;
 };
 
-/// What a time means for a product on a card.
+/// What a time means for a kernel on a card.
 struct Throughput {
-  Throughput(const Problem &problem, int64_t m, double seconds,
-             const GpuProperties &card);
+  /// `operands` is on a card.
+  Throughput(const DeviceOperands &operands, double seconds);
 
   double flopsPerSecond;
-  /// Counting each operand and the output once.
+  /// Counting each operand's live bytes once.
   double bytesPerSecond;
   /// The larger of the two, each as a share of the card's peak.
   double shareOfLimit;

@@ -114,16 +114,16 @@ static Problem drawWideProblem(Dice &dice) {
       *findScheme(dice.pick({"w4a16", "w4a16", "w8a16", "w8a16-fp8",
                              "nvfp4-a16", "mxfp4-a16", "f16", "bf16"}));
   Variant variant{.transposed = dice.oneIn(4)};
-  if (scheme.b.scale)
+  if (scheme.b->scale)
     variant.activations = dice.pick({ElementType::F16, ElementType::BF16});
-  if (scheme.b.scale && scheme.b.codes != ElementType::E2M1) {
+  if (scheme.b->scale && scheme.b->codes != ElementType::E2M1) {
     if (dice.oneIn(3))
       variant.scaleType = drawFloatType(dice);
     variant.blocking = Blocking{
         drawAxis(dice, {1, 1, 1, 1, 128, BlockAxis::whole}, 1),
         drawAxis(dice, {128, 128, 64, 32, 16, 256, 96, BlockAxis::whole}, 1)};
   }
-  if (isInteger(scheme.b.codes)) {
+  if (isInteger(scheme.b->codes)) {
     using enum ZeroPoint;
     variant.zeroPoint = dice.pick({None, Integer, Float, Offset});
     BlockAxis groups = variant.blocking->columns;

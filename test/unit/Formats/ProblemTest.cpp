@@ -30,10 +30,10 @@ TEST(Problem, ListsOnlyTheOperandsThatItHas) {
 TEST(Problem, PadsColumnMajorScalesToSixteenBytes) {
   Problem problem = findScheme("fp8-block")->getProblem(576, 192);
   EXPECT_THAT(problem.getStorage(Operand::AScale, 5),
-              FieldsAre(ElementType::F32, 2, 5));
+              FieldsAre(ElementType::F32, 2, 5, 1));
   EXPECT_EQ(problem.getPackedStride(Operand::AScale, 5), 8);
   EXPECT_THAT(problem.getStorage(Operand::BScale, 5),
-              FieldsAre(ElementType::F32, 5, 2));
+              FieldsAre(ElementType::F32, 5, 2, 1));
   EXPECT_EQ(problem.getPackedStride(Operand::BScale, 5), 2);
 }
 

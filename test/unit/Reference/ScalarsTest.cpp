@@ -2,10 +2,13 @@
 
 #include "qgemm/Reference/Scalars.h"
 
+#include "Matchers.h"
+#include "qgemm/Support/Files.h"
+#include "qgemm/Support/Safetensors.h"
+
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/STLExtras.h"
-
-#include <gmock/gmock.h>
+#include "llvm/Support/MemoryBuffer.h"
 
 #include <cmath>
 
@@ -105,4 +108,38 @@ TEST(Scalars, PoisonIsANaNInEveryType) {
     EXPECT_EQ(countNaNs(type, poison), 4 / getByteWidth(type));
   std::vector<uint8_t> infinity{0x00, 0xFC};
   EXPECT_EQ(countNaNs(ElementType::F16, infinity), 0);
+}
+
+TEST(Scalars, OnlyHalvesRoundToInfinity) {
+  std::array values{65519.0F, -65520.0F};
+  roundTo(ElementType::F16, values);
+  EXPECT_THAT(values, testing::ElementsAre(65504, -INFINITY));
+  roundTo(ElementType::E5M2, values);
+  EXPECT_THAT(values, testing::ElementsAre(57344, -57344));
+}
+
+TEST(Scalars, ExponentsRoundUp) {
+  EXPECT_EQ(getExponentAbove(0x1p-10F), 117);
+  EXPECT_EQ(getExponentAbove(std::nextafter(0x1p-10F, 1.0F)), 118);
+}
+
+TEST(Scalars, MatchTheGoldenCasts) {
+  StringRef folder = std::getenv("QGEMM_GOLDEN_DIR");
+  if (folder.empty())
+    GTEST_SKIP() << "needs QGEMM_GOLDEN_DIR";
+  auto buffer =
+      test::take(readFile((folder + "/ops/scalar_casts.safetensors").str()));
+  Safetensors file = test::take(parseSafetensors(buffer->getBuffer()));
+  std::vector<double> values(file.tensors["x"].bytes.size() / 4);
+  ASSERT_FALSE(values.empty());
+  decode(ElementType::F32, file.tensors["x"].bytes.bytes_begin(), values);
+  for (size_t index = 0; index < values.size(); ++index) {
+    auto value = static_cast<float>(values[index]);
+    auto expected = [&](const char *name) {
+      return static_cast<uint8_t>(file.tensors[name].bytes[index]);
+    };
+    EXPECT_EQ(encodeOne(ElementType::E4M3, value), expected("e4m3")) << value;
+    EXPECT_EQ(encodeOne(ElementType::E2M1, value), expected("e2m1")) << value;
+    EXPECT_EQ(getExponentAbove(value), expected("ue8m0")) << value;
+  }
 }

@@ -1,0 +1,330 @@
+//===- ElementCheck.cpp - Judging gates and quantisers --------------------===//
+
+#include "ElementCheck.h"
+
+#include "Intervals.h"
+#include "Sample.h"
+#include "qgemm/Reference/Quantized.h"
+#include "qgemm/Reference/Scalars.h"
+
+#include "llvm/ADT/Sequence.h"
+#include "llvm/Support/Format.h"
+#include "llvm/Support/MathExtras.h"
+#include "llvm/Support/Parallel.h"
+
+#include <atomic>
+#include <cmath>
+#include <numeric>
+
+using namespace llvm;
+using namespace qgemm;
+
+/// The live rows that share scales with `row`: the first, and how many.
+static std::pair<int64_t, int64_t> findBand(const Reference &reference,
+                                            int64_t row) {
+  int64_t height = OutputBlock(reference.operands.problem).height;
+  const LiveRows::Span &span = *reference.live.find(row);
+  int64_t first = row - (row - span.first) % height;
+  return {first, std::min(height, span.first + span.count - first)};
+}
+
+/// What a kernel with no product rounds last, unless that is unspecified.
+static std::optional<Intervals> boundInput(const Reference &reference,
+                                           int64_t row) {
+  const Problem &problem = reference.operands.problem;
+  Intervals values = readInput(reference, row);
+  if (!values.isFinite())
+    return std::nullopt;
+  values = applyGate(problem, std::move(values));
+  if (problem.quantization && !values.isFinite())
+    return std::nullopt;
+  return values;
+}
+
+bool qgemm::isOutsideContract(const Reference &reference, int64_t row) {
+  auto [first, count] = findBand(reference, row);
+  return !reference.operands.problem.multiplies &&
+         !all_of(seq(first, first + count), [&](int64_t each) {
+           return boundInput(reference, each).has_value();
+         });
+}
+
+/// Every finite value of F16 or BF16 from zero up.
+static ArrayRef<float> getMagnitudes(ElementType type) {
+  auto list = [](ElementType half) {
+    std::vector<uint16_t> codes(1 << 15);
+    std::iota(codes.begin(), codes.end(), 0);
+    std::vector<double> values(codes.size());
+    decode(half, reinterpret_cast<const uint8_t *>(codes.data()), values);
+    std::erase_if(values, [](double value) { return !std::isfinite(value); });
+    return std::vector<float>(values.begin(), values.end());
+  };
+  static const std::vector<float> f16 = list(ElementType::F16);
+  static const std::vector<float> bf16 = list(ElementType::BF16);
+  return type == ElementType::F16 ? f16 : bf16;
+}
+
+namespace {
+struct Tally {
+  int64_t judged = 0;
+  int64_t open = 0;
+  int64_t wrong = 0;
+  int64_t skippedRows = 0;
+  std::string firstWrong;
+  /// Sums of squares.
+  double difference = 0;
+  double reference = 0;
+};
+
+/// Judges rows that share their scales.
+class BandJudge {
+public:
+  BandJudge(const Reference &reference, const Outputs &outputs, Tally &tally)
+      : reference(reference), problem(reference.operands.problem),
+        outputs(outputs), tally(tally) {}
+
+  /// From `reference.rows[index]` on.
+  void run(size_t index, int64_t height);
+
+private:
+  void judge(Operand operand, int64_t row, int64_t column, double found,
+             float low, float high);
+  /// Finds the block's scale right or wrong, and scales its `codes` by all that
+  /// agrees with it.
+  void judgeScale(const Quantization &how, size_t first, size_t end);
+  void judgeSum(ElementType type, int64_t row, const Intervals &line);
+  void judgeRow(int64_t row, const Intervals &line, const Intervals &rounded);
+
+  const Reference &reference;
+  const Problem &problem;
+  const Outputs &outputs;
+  Tally &tally;
+  int64_t firstRow = 0;
+  /// For each row, what is quantised, and then what is stored.
+  std::vector<Intervals> values;
+  std::vector<Intervals> codes;
+  /// For each column, the value of code 1.
+  std::vector<double> units;
+};
+} // namespace
+
+void BandJudge::judge(Operand operand, int64_t row, int64_t column,
+                      double found, float low, float high) {
+  ++tally.judged;
+  tally.open += low != high;
+  // Only a lone quantiser is sure of the sign of a zero.
+  bool keepsSign = operand == Operand::Out && !problem.multiplies &&
+                   problem.gate == Gate::None;
+  if (low <= found && found <= high &&
+      (!keepsSign || std::signbit(found) == std::signbit(low)))
+    return;
+  if (tally.wrong++ != 0)
+    return;
+  auto print = [](double value) { return format("%.9g", value); };
+  raw_string_ostream text(tally.firstWrong);
+  text << "'" << getName(operand) << "' has " << print(found) << " in ";
+  if (problem.hasPlanes(operand))
+    text << "expert " << row / reference.operands.m << ", ";
+  text << "row " << row % reference.operands.m << ", column " << column
+       << ", not " << print(low);
+  if (low != high)
+    text << " to " << print(high);
+}
+
+void BandJudge::judgeScale(const Quantization &how, size_t first, size_t end) {
+  float given = 1;
+  if (how.hasGivenScale)
+    given = static_cast<float>(reference.operands[Operand::GivenScale].get(
+        firstRow / reference.operands.m, 0));
+  float leastAmax = 0;
+  float greatestAmax = 0;
+  for (const Intervals &line : values) {
+    for (size_t index : seq(first, end)) {
+      leastAmax = std::max({leastAmax, line.low[index], -line.high[index]});
+      greatestAmax =
+          std::max({greatestAmax, line.high[index], -line.low[index]});
+    }
+  }
+  BlockScale least(how, leastAmax, given);
+  BlockScale greatest(how, greatestAmax, given);
+
+  if (how.scale) {
+    int64_t block =
+        how.scale->blocking.columns.getBlock(reference.columns[first]);
+    auto readScale = [&](int64_t row) {
+      double scale = 0;
+      decode(how.scale->type,
+             locateScale(how, outputs.at(Operand::OutScale),
+                         reference.operands.m, row, block)
+                 .data(),
+             scale);
+      return scale;
+    };
+    double found = readScale(firstRow);
+    float low = least.scale;
+    float high = greatest.scale;
+    if (leastAmax != greatestAmax) {
+      // The largest magnitude was rounded, so few values give this very scale.
+      auto getScale = [&](float amax) {
+        return BlockScale(how, amax, given).scale;
+      };
+      ArrayRef<float> all = getMagnitudes(problem.output);
+      ArrayRef<float> allowed(lower_bound(all, leastAmax),
+                              upper_bound(all, greatestAmax));
+      auto fitting = std::ranges::equal_range(allowed, found, {}, getScale);
+      if (!fitting.empty() && !std::isnan(found)) {
+        least = BlockScale(how, fitting.front(), given);
+        greatest = BlockScale(how, fitting.back(), given);
+      } else if (low <= found && found <= high) {
+        low = high =
+            fitting.begin() == allowed.end() ? low : getScale(*fitting.begin());
+      }
+    }
+    judge(Operand::OutScale, firstRow, block, found, low, high);
+    // Packed scales repeat for each row of a block.
+    if (how.layout == ScaleLayout::Packed)
+      for (int64_t row : seq(firstRow + 1, firstRow + std::ssize(values)))
+        judge(Operand::OutScale, row, block, readScale(row), least.scale,
+              greatest.scale);
+  }
+
+  std::fill(&units[first], &units[end - 1] + 1,
+            how.hasGlobalScale() ? least.scale / given : least.scale);
+  for (Intervals &line : codes) {
+    for (size_t index : seq(first, end)) {
+      float &low = line.low[index];
+      float &high = line.high[index];
+      std::tie(low, high) =
+          std::minmax({least.apply(low), least.apply(high), greatest.apply(low),
+                       greatest.apply(high)});
+    }
+  }
+}
+
+void BandJudge::judgeSum(ElementType type, int64_t row, const Intervals &line) {
+  double low = 0;
+  double high = 0;
+  double magnitudes = 0;
+  for (auto [least, greatest] : zip_equal(line.low, line.high)) {
+    low += least;
+    high += greatest;
+    magnitudes += std::max(-least, greatest);
+  }
+  // The order is free. Each addition is off by at most a roundoff of
+  // `magnitudes`, and such errors wander.
+  double error = 0x1p-24 * std::sqrt(line.size()) * magnitudes;
+  std::array ends{static_cast<float>(low - error),
+                  static_cast<float>(high + error)};
+  roundTo(type, ends);
+  judge(Operand::OutSums, row, 0, outputs.at(Operand::OutSums).get(row, 0),
+        ends[0], ends[1]);
+}
+
+void BandJudge::judgeRow(int64_t row, const Intervals &line,
+                         const Intervals &rounded) {
+  std::vector<double> stored =
+      readOutputRow(problem, outputs.at(Operand::Out), row);
+  for (size_t index : seq(line.size())) {
+    int64_t column = reference.columns[index];
+    judge(Operand::Out, row, column, stored[column], rounded.low[index],
+          rounded.high[index]);
+    double middle = (double{line.low[index]} + line.high[index]) / 2;
+    double distance = stored[column] * units[index] - middle;
+    if (std::isfinite(distance)) {
+      tally.difference += distance * distance;
+      tally.reference += middle * middle;
+    }
+  }
+}
+
+void BandJudge::run(size_t index, int64_t height) {
+  firstRow = reference.rows[index];
+  for (int64_t down : seq(height)) {
+    std::optional<Intervals> line =
+        problem.multiplies
+            ? applyGate(problem, boundProduct(reference, index + down))
+            : boundInput(reference, firstRow + down);
+    if (!line) {
+      tally.skippedRows = height;
+      return;
+    }
+    values.push_back(std::move(*line));
+  }
+  codes = values;
+  size_t columns = values.front().size();
+  units.assign(columns, 1);
+
+  if (const std::optional<Quantization> &how = problem.quantization) {
+    size_t width = how->scale ? OutputBlock(problem).width : columns;
+    for (size_t first = 0; first < columns; first += width)
+      judgeScale(*how, first, std::min(columns, first + width));
+    for (int64_t down : seq(height)) {
+      roundToCodes(*how, codes[down].low);
+      roundToCodes(*how, codes[down].high);
+      if (how->sums)
+        judgeSum(*how->sums, firstRow + down, values[down]);
+    }
+  }
+  for (int64_t down : seq(height))
+    judgeRow(firstRow + down, values[down], codes[down]);
+}
+
+void qgemm::compareElements(const Reference &reference, const Outputs &outputs,
+                            Check &check) {
+  std::vector<Tally> tallies(reference.rows.size());
+  parallelFor(0, tallies.size(), [&](size_t index) {
+    auto [first, height] = findBand(reference, reference.rows[index]);
+    if (first == reference.rows[index])
+      BandJudge(reference, outputs, tallies[index]).run(index, height);
+  });
+  double difference = 0;
+  double norm = 0;
+  for (const Tally &tally : tallies) {
+    if (check.firstWrong.empty())
+      check.firstWrong = tally.firstWrong;
+    check.judgedCount += tally.judged;
+    check.openCount += tally.open;
+    check.wrongCount += tally.wrong;
+    check.skippedRows += tally.skippedRows;
+    difference += tally.difference;
+    norm += tally.reference;
+  }
+  check.error = difference == 0 ? 0 : std::sqrt(difference / norm);
+}
+
+static int64_t countWritten(ArrayRef<uint8_t> bytes) {
+  return std::ssize(bytes) - count(bytes, poisonByte);
+}
+
+/// The bytes without poison that an output has for one live row.
+static int64_t countWritten(const Reference &reference, Operand operand,
+                            const Matrix &matrix, int64_t row) {
+  const Problem &problem = reference.operands.problem;
+  if (operand != Operand::OutScale)
+    return countWritten(matrix.getRow(row));
+  Quantization how = problem.quantization.value_or(Quantization());
+  if (how.layout != ScaleLayout::Packed &&
+      findBand(reference, row).first != row)
+    return 0;
+  int64_t written = 0;
+  for (int64_t block : seq(divideCeilSigned(problem.getOutputColumns(),
+                                            OutputBlock(problem).width)))
+    written += countWritten(
+        locateScale(how, matrix, reference.operands.m, row, block));
+  return written;
+}
+
+int64_t qgemm::countStrayBytes(const Reference &reference,
+                               const Outputs &outputs) {
+  std::atomic<int64_t> stray = 0;
+  for (const auto &[operand, matrix] : outputs) {
+    parallelForEach(reference.live.getHeldBytes(operand), [&](ByteRange range) {
+      stray += countWritten(matrix.getBytes().slice(range.first, range.size));
+    });
+    for (const LiveRows::Span &span : reference.live.getSpans())
+      parallelFor(span.first, span.first + span.count, [&](int64_t row) {
+        stray -= countWritten(reference, operand, matrix, row);
+      });
+  }
+  return stray;
+}

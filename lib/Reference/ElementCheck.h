@@ -1,0 +1,23 @@
+//===- ElementCheck.h - Judging gates and quantisers ------------*- C++ -*-===//
+
+#ifndef QGEMM_REFERENCE_ELEMENTCHECK_H
+#define QGEMM_REFERENCE_ELEMENTCHECK_H
+
+#include "qgemm/Reference/Check.h"
+
+namespace qgemm {
+
+/// Sets the counts of elements in `check`, and its error.
+void compareElements(const Reference &reference, const Outputs &outputs,
+                     Check &check);
+
+/// Whether a kernel with no product is given a NaN or an infinity in live
+/// `row` or one that shares its scales, or has to quantise an overflow there.
+bool isOutsideContract(const Reference &reference, int64_t row);
+
+/// The held bytes that are no part of a live row, and have lost their poison.
+int64_t countStrayBytes(const Reference &reference, const Outputs &outputs);
+
+} // namespace qgemm
+
+#endif // QGEMM_REFERENCE_ELEMENTCHECK_H

@@ -1,0 +1,110 @@
+//===- Sample.cpp - The part of an output that is compared ----------------===//
+
+#include "Sample.h"
+
+#include "qgemm/Reference/RandomOperands.h"
+
+#include "llvm/ADT/Sequence.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <cmath>
+
+using namespace llvm;
+using namespace qgemm;
+
+OutputBlock::OutputBlock(const Problem &problem) {
+  if (!problem.quantization || !problem.quantization->scale)
+    return;
+  const Blocking &blocking = problem.quantization->scale->blocking;
+  height = blocking.rows.isWhole() ? maxExtent : blocking.rows.size;
+  width = blocking.columns.isWhole() ? problem.getOutputColumns()
+                                     : blocking.columns.size;
+}
+
+/// The indices that are always taken from each end of an axis.
+static constexpr int64_t edgeLength = 8;
+
+/// Indices below `extent`, of blocks of `size`, that cover about `length`.
+static std::vector<int64_t> sample(int64_t extent, int64_t length,
+                                   int64_t size) {
+  int64_t edge = divideCeilSigned(edgeLength, size);
+  int64_t count = std::max(divideCeilSigned(length, size), 4 * edge);
+  std::vector<int64_t> indices;
+  if (count >= extent) {
+    append_range(indices, seq(extent));
+    return indices;
+  }
+  append_range(indices, seq(edge));
+  // A fixed step could miss the same place in every tile.
+  int64_t intervals = count - 2 * edge;
+  int64_t inner = extent - 2 * edge;
+  for (int64_t interval : seq(intervals)) {
+    int64_t first = interval * inner / intervals;
+    int64_t room = (interval + 1) * inner / intervals - first;
+    indices.push_back(edge + first +
+                      static_cast<int64_t>(scramble(interval) % room));
+  }
+  append_range(indices, seq(extent - edge, extent));
+  return indices;
+}
+
+static std::vector<int64_t> sampleRows(const LiveRows &live, int64_t count,
+                                       int64_t height) {
+  int64_t blocks = 0;
+  for (const LiveRows::Span &span : live.getSpans())
+    blocks += divideCeilSigned(span.count, height);
+  std::vector<int64_t> taken =
+      sample(blocks, count >= live.count() ? blocks * height : count, height);
+
+  std::vector<int64_t> rows;
+  int64_t block = 0;
+  for (const LiveRows::Span &span : live.getSpans()) {
+    int64_t end = span.first + span.count;
+    for (int64_t row = span.first; row < end; row += height, ++block)
+      if (row == span.first || row + height >= end ||
+          binary_search(taken, block))
+        append_range(rows, seq(row, std::min(end, row + height)));
+  }
+  return rows;
+}
+
+static std::vector<int64_t> sampleColumns(const Problem &problem, int64_t count,
+                                          int64_t width) {
+  int64_t extent = problem.getOutputColumns();
+  std::vector<int64_t> blocks = sample(divideCeilSigned(extent, width),
+                                       count / problem.countParts(), width);
+  std::vector<int64_t> columns;
+  for (int64_t part : seq(problem.countParts()))
+    for (int64_t block : blocks)
+      for (int64_t column :
+           seq(block * width, std::min(extent, (block + 1) * width)))
+        columns.push_back(part * extent + column);
+  return columns;
+}
+
+void qgemm::chooseSample(Reference &reference, int64_t budget) {
+  const Problem &problem = reference.operands.problem;
+  OutputBlock block(problem);
+  if (!problem.multiplies) {
+    // Judging a value takes as long as about this many multiply-adds.
+    constexpr int64_t cost = 64;
+    reference.rows =
+        sampleRows(reference.live, budget / cost / problem.n, block.height);
+    append_range(reference.columns, seq(problem.n));
+    return;
+  }
+
+  // Counting a short K as a longer one bounds the memory of the result.
+  int64_t affordable = budget / std::max<int64_t>(problem.k, 512);
+  constexpr int64_t leastRows = 256;
+  auto side = static_cast<int64_t>(std::sqrt(affordable));
+  reference.rows =
+      sampleRows(reference.live,
+                 std::max(std::min(leastRows, side), affordable / problem.n),
+                 block.height);
+  reference.columns = sampleColumns(
+      problem,
+      reference.rows.empty() ? problem.n
+                             : affordable / std::ssize(reference.rows),
+      block.width);
+}
