@@ -5,9 +5,12 @@ endif()
 qgemm_add_unit_test(QGemmDeviceTests
   SOURCES
     DecoderTest.cpp
+    ExpertTest.cpp
     Flavors.cpp
+    FusionTest.cpp
     Harness.cpp
     IntegerTest.cpp
+    QuantizerTest.cpp
     ScheduleTest.cpp
     ServingTest.cpp
     ShapeTest.cpp

@@ -8,7 +8,7 @@ using enum ElementType;
 
 Problem Flavor::getProblem(int64_t rows, int64_t columns) const {
   Problem problem = findScheme(scheme)->getProblem(rows, columns, variant);
-  problem.constantWeights = true;
+  problem.constantWeights = problem.multiplies;
   return problem;
 }
 
@@ -61,6 +61,61 @@ std::vector<Flavor> test::getFlavors() {
   return flavors;
 }
 
+std::vector<Flavor> test::getForms() {
+  using enum Recipe;
+  using enum ScaleLayout;
+  constexpr Blocking columnMajor{{1}, {128}, true};
+  std::vector<Flavor> forms;
+  auto add = [&](const char *name, const char *scheme,
+                 const QuantizerVariant &options = {}) {
+    forms.push_back({name, scheme, {.quantizer = options}});
+  };
+  add("fp8", "quant-fp8");
+  add("fp8_column_major", "quant-fp8",
+      {.blocking = columnMajor, .recipe = InverseScale});
+  add("fp8_power_of_two", "quant-fp8", {.powerOfTwo = true});
+  add("fp8_packed", "quant-fp8", {.layout = Packed});
+  add("fp8_square", "quant-fp8", {.blocking = perBlock});
+  add("fp8_square_packed", "quant-fp8",
+      {.blocking = perBlock, .layout = Packed});
+  add("fp8_token", "quant-fp8", {.blocking = perRow, .recipe = Divide});
+  add("fp8_static", "quant-fp8", {.isStatic = true});
+  add("fp8_static_divide", "quant-fp8", {.isStatic = true, .recipe = Divide});
+  add("fp8_wide", "quant-fp8",
+      {.blocking = perGroup(512), .scaleType = BF16, .recipe = Ratio});
+  add("e5m2", "quant-fp8", {.codes = E5M2, .blocking = perGroup(32)});
+  add("int8", "quant-int8");
+  add("int8_qserve", "quant-int8",
+      {.scaleType = F16, .sums = F16, .tiesAway = false});
+  add("int8_groups_sums", "quant-int8",
+      {.blocking = perGroup(64), .sums = F32});
+  add("int8_static_sums", "quant-int8", {.isStatic = true, .sums = F32});
+  add("nvfp4", "quant-nvfp4");
+  add("nvfp4_plain", "quant-nvfp4", {.layout = Plain});
+  add("silu", "silu-mul");
+  forms.push_back({"silu_rounded", "silu-mul", {.gate = Gate::RoundedSilu}});
+  add("silu_fp8", "silu-mul-fp8");
+  add("silu_fp8_packed", "silu-mul-fp8", {.layout = Packed});
+  add("silu_fp8_square", "silu-mul-fp8", {.blocking = perBlock});
+  add("silu_int8_sums", "silu-mul-fp8",
+      {.codes = S8, .blocking = perRow, .sums = F32, .recipe = Ratio});
+  add("silu_nvfp4", "silu-mul-nvfp4");
+  return forms;
+}
+
+Problem EachForm::getProblem(int64_t columns, ElementType type) {
+  Flavor form = GetParam();
+  form.variant.activations = type;
+  Problem problem = form.getProblem(0, columns);
+  if (problem.quantization && problem.quantization->codes == E2M1)
+    columns += columns % 2;
+  return form.getProblem(0, problem.countParts() * columns);
+}
+
+INSTANTIATE_TEST_SUITE_P(Formats, EachForm, testing::ValuesIn(getForms()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Formats, RaggedForm, testing::ValuesIn(getForms()),
+                         testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Formats, EachFlavor, testing::ValuesIn(getFlavors()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Formats, RaggedFlavor, testing::ValuesIn(getFlavors()),

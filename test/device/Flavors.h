@@ -35,6 +35,18 @@ protected:
 /// The same, for tests that are worth running under compute-sanitizer.
 class RaggedFlavor : public EachFlavor {};
 
+/// Together they have each kind of gate, code, block, scale and recipe.
+std::vector<Flavor> getForms();
+
+/// Tests of this suite run for each form of a kernel with no product.
+class EachForm : public testing::TestWithParam<Flavor> {
+protected:
+  /// With an output of `columns`, or of one more if it needs an even count.
+  static Problem getProblem(int64_t columns,
+                            ElementType type = ElementType::BF16);
+};
+class RaggedForm : public EachForm {};
+
 /// The operands that a caller passes to the kernel, but for scratch space.
 std::vector<Operand> getPassedOperands(const Problem &problem);
 

@@ -1,12 +1,14 @@
-//===- Harness.cpp - Running products in tests ----------------------------===//
+//===- Harness.cpp - Running kernels in tests -----------------------------===//
 
 #include "Harness.h"
 
+#include "qgemm/Reference/Quantized.h"
 #include "qgemm/Reference/Scalars.h"
 #include "qgemm/Runner/GpuDevice.h"
 #include "qgemm/Simulator/Simulator.h"
 #include "qgemm/Support/Error.h"
 
+#include "llvm/ADT/Sequence.h"
 #include "llvm/Support/Endian.h"
 
 #include <cmath>
@@ -72,8 +74,8 @@ test::loadKernel(const Problem &problem, int64_t m,
   return getDevice().load(*compilation);
 }
 
-Expected<Matrix> test::run(DeviceKernel &kernel, const Operands &operands,
-                           Device &device) {
+Expected<Outputs> test::runAll(DeviceKernel &kernel, const Operands &operands,
+                               Device &device) {
   Expected<DeviceOperands> placed = DeviceOperands::upload(device, operands);
   if (!placed)
     return placed.takeError();
@@ -81,14 +83,30 @@ Expected<Matrix> test::run(DeviceKernel &kernel, const Operands &operands,
     return error;
   if (Error error = placed->readOutput())
     return error;
-  return placed->getOutput();
+  return placed->getOutputs();
+}
+
+Expected<Outputs> test::runAll(const Operands &operands,
+                               const std::string &schedule) {
+  auto kernel = loadKernel(operands.problem, operands.m, schedule);
+  if (!kernel)
+    return kernel.takeError();
+  return runAll(**kernel, operands);
+}
+
+static Expected<Matrix> getOut(Expected<Outputs> outputs) {
+  if (!outputs)
+    return outputs.takeError();
+  return outputs->at(Operand::Out);
+}
+
+Expected<Matrix> test::run(DeviceKernel &kernel, const Operands &operands,
+                           Device &device) {
+  return getOut(runAll(kernel, operands, device));
 }
 
 Expected<Matrix> test::run(const Operands &operands) {
-  auto kernel = loadKernel(operands.problem, operands.m);
-  if (!kernel)
-    return kernel.takeError();
-  return run(**kernel, operands);
+  return getOut(runAll(operands));
 }
 
 Matrix test::readBack(const DeviceOperands &placed, Operand operand) {
@@ -102,29 +120,65 @@ Matrix test::readBack(const DeviceOperands &placed, Operand operand) {
 }
 
 AssertionResult test::isCorrect(const Operands &operands,
-                                Expected<Matrix> output) {
+                                Expected<Outputs> outputs) {
   std::string verdict;
-  if (!output) {
-    verdict = toString(output.takeError());
+  if (!outputs) {
+    verdict = toString(outputs.takeError());
   } else {
-    Check check = Check::compare(Reference::compute(operands), *output);
-    if (check.passed())
+    Check check = Check::compare(Reference::compute(operands), *outputs);
+    if (check.passed() && check.skippedRows == 0)
       return AssertionSuccess();
     verdict = check.describe();
   }
-  return AssertionFailure() << verdict << "\nwith M = " << operands.m << " in\n"
-                            << take(writeSource(operands.problem)).text;
+  Expected<Source> source = writeSource(operands.problem);
+  return AssertionFailure()
+         << verdict << "\nwith M = " << operands.m << " in\n"
+         << (source ? source->text : toString(source.takeError()));
 }
 
-AssertionResult test::isCorrect(const Problem &problem, int64_t m) {
-  Operands operands = take(makeRandomOperands(problem, m));
-  return isCorrect(operands, run(operands));
+AssertionResult test::isCorrect(const Operands &operands,
+                                Expected<Matrix> output) {
+  if (!output)
+    return isCorrect(operands, Expected<Outputs>(output.takeError()));
+  return isCorrect(operands, Outputs{{Operand::Out, *output}});
+}
+
+AssertionResult test::isCorrect(const Problem &problem, int64_t m,
+                                ArrayRef<int64_t> counts) {
+  Operands operands = take(makeRandomOperands(problem, m, 0, counts));
+  return isCorrect(operands, runAll(operands));
 }
 
 AssertionResult test::haveSameBits(const Matrix &left, const Matrix &right) {
-  for (int64_t row = 0; row < left.getLayout().rows; ++row)
+  for (int64_t row = 0; row < left.getLayout().countAllRows(); ++row)
     if (!left.getRow(row).equals(right.getRow(row)))
       return AssertionFailure() << "row " << row << " differs";
+  return AssertionSuccess();
+}
+
+/// The bytes of an output that belong to one of M's rows.
+static std::vector<uint8_t> gatherRow(const Operands &operands, Operand operand,
+                                      const Matrix &matrix, int64_t row) {
+  if (operand != Operand::OutScale)
+    return matrix.getRow(row).vec();
+  const Quantization &how = *operands.problem.quantization;
+  std::vector<uint8_t> bytes;
+  for (int64_t block : seq(how.scale->blocking.columns.countBlocks(
+           operands.problem.getOutputColumns())))
+    append_range(bytes, locateScale(how, matrix, operands.m, row, block));
+  return bytes;
+}
+
+AssertionResult test::haveSameBits(const Operands &operands,
+                                   const Outputs &left, const Outputs &right) {
+  LiveRows live(operands);
+  for (Operand operand : getOutputs(operands.problem))
+    for (const LiveRows::Span &span : live.getSpans())
+      for (int64_t row : seq(span.first, span.first + span.count))
+        if (gatherRow(operands, operand, left.at(operand), row) !=
+            gatherRow(operands, operand, right.at(operand), row))
+          return AssertionFailure()
+                 << "row " << row << " of " << getName(operand) << " differs";
   return AssertionSuccess();
 }
 

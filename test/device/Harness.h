@@ -1,4 +1,4 @@
-//===- Harness.h - Running products in tests --------------------*- C++ -*-===//
+//===- Harness.h - Running kernels in tests ---------------------*- C++ -*-===//
 //
 // The tests run on the GPU if there is one, and otherwise on the simulator.
 // QGEMM_DEVICE=gpu or QGEMM_DEVICE=sim leaves no choice.
@@ -39,16 +39,36 @@ llvm::Expected<Matrix> run(DeviceKernel &kernel, const Operands &operands,
 /// The same with the chosen schedule.
 llvm::Expected<Matrix> run(const Operands &operands);
 
+/// The same two, for every output.
+llvm::Expected<Outputs> runAll(DeviceKernel &kernel, const Operands &operands,
+                               Device &device = getDevice());
+llvm::Expected<Outputs> runAll(const Operands &operands,
+                               const std::string &schedule = {});
+
 /// An input as the device holds it, which for a weight may be packed.
 Matrix readBack(const DeviceOperands &placed, Operand operand);
 
 /// Whether `output` exists and is within the bound of the reference.
 testing::AssertionResult isCorrect(const Operands &operands,
                                    llvm::Expected<Matrix> output);
+testing::AssertionResult isCorrect(const Operands &operands,
+                                   llvm::Expected<Outputs> outputs);
 /// Whether the chosen kernel is correct on random operands.
-testing::AssertionResult isCorrect(const Problem &problem, int64_t m);
+testing::AssertionResult isCorrect(const Problem &problem, int64_t m,
+                                   llvm::ArrayRef<int64_t> counts = {});
 
 testing::AssertionResult haveSameBits(const Matrix &left, const Matrix &right);
+/// In the live rows of `operands`, and their scales and sums.
+testing::AssertionResult haveSameBits(const Operands &operands,
+                                      const Outputs &left,
+                                      const Outputs &right);
+
+inline Problem withExperts(Problem problem, Grouping grouping,
+                           int64_t experts) {
+  problem.grouping = grouping;
+  problem.experts = grouping == Grouping::None ? 1 : experts;
+  return problem;
+}
 
 /// Operands whose every code, scale and bias is 1.
 Operands makeOnes(const Problem &problem, int64_t m);

@@ -43,7 +43,8 @@ static void expectCorrect(const Problem &problem, const Plan &plan) {
       continue;
     for (int64_t m : entry.second) {
       Operands operands = take(redrawActivations(layer, m));
-      EXPECT_TRUE(isCorrect(operands, run(*kernel, operands))) << entry.first;
+      EXPECT_TRUE(isCorrect(operands, runAll(*kernel, operands)))
+          << entry.first;
     }
   }
 }
@@ -111,6 +112,42 @@ TEST_P(EachFlavor, ASampleOfTheWholeRankingIsCorrect) {
   expectASampleToBeCorrect(getProblem(1096, 2064), 3);
 }
 
+/// A layer of each kind that has experts or an ending.
+static std::vector<Problem> getLayers(StringRef scheme, int64_t n, int64_t k) {
+  std::vector<Problem> layers;
+  for (Grouping grouping :
+       {Grouping::None, Grouping::Masked, Grouping::Contiguous})
+    for (Ending ending : {Ending::None, Ending::Gate, Ending::GateToFp8})
+      if (grouping != Grouping::None || ending != Ending::None)
+        layers.push_back(
+            withExperts(Flavor{"", scheme, {.ending = ending}}.getProblem(n, k),
+                        grouping, 4));
+  return layers;
+}
+
+TEST(Schedules, ASampleOfTheRankingOfExpertsAndEndingsIsCorrect) {
+  SKIP_WITHOUT_GPU("it takes 1e11 multiply-adds");
+  for (StringRef scheme : {"fp8-block", "w4a8-group", "w4a16"})
+    for (const Problem &problem : getLayers(scheme, 2 * 272, 1040))
+      expectASampleToBeCorrect(problem, 3);
+}
+
+static void expectNoSlowdown(const Problem &problem, int64_t m) {
+  std::shared_ptr<const Compilation> compilation = take(compile(problem, m));
+  SCOPED_TRACE(
+      formatv("M = {0} in\n{1}", m, compilation->getScheduledSource()).str());
+  std::string log = take(GpuImage::build(*compilation)).log;
+  EXPECT_THAT(log, testing::HasSubstr("bytes spill stores"));
+  EXPECT_EQ(findSlowdowns(log), "");
+}
+
+TEST_P(EachForm, NeverSpills) {
+  if (!findPtxas())
+    GTEST_SKIP() << "needs ptxas";
+  expectNoSlowdown(getProblem(2048), 4096);
+  expectNoSlowdown(withExperts(getProblem(7168), Grouping::Masked, 6), 2048);
+}
+
 namespace {
 class ChosenKernels : public testing::TestWithParam<const char *> {};
 } // namespace
@@ -131,6 +168,22 @@ TEST_P(ChosenKernels, NeitherSpillNorSerialise) {
     EXPECT_THAT(entry.image->log, testing::HasSubstr("bytes spill stores"));
     EXPECT_EQ(findSlowdowns(entry.image->log), "");
   }
+}
+
+TEST_P(ChosenKernels, WithExpertsOrAnEndingNeitherSpillNorSerialise) {
+  if (!findPtxas())
+    GTEST_SKIP() << "needs ptxas";
+  bench::Subject subject = take(bench::Subject::parse(GetParam()));
+  std::vector<std::pair<Problem, int64_t>> cases;
+  for (Problem problem : getLayers(subject.scheme->name, 4096, 7168)) {
+    problem.transposed = subject.transposed;
+    if (!problem.transposed || problem.gate == Gate::None)
+      for (int64_t m : {16, 1024})
+        cases.emplace_back(problem, m);
+  }
+  parallelForEach(cases, [](const std::pair<Problem, int64_t> &each) {
+    expectNoSlowdown(each.first, each.second);
+  });
 }
 
 INSTANTIATE_TEST_SUITE_P(Schedules, ChosenKernels,

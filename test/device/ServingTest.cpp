@@ -156,8 +156,9 @@ static void expectToWait(DeviceKernel &kernel, const Operands &operands) {
   Device &device = getDevice();
   const Problem &problem = operands.problem;
   DeviceOperands placed = take(DeviceOperands::upload(device, operands));
-  const Matrix &output = placed.getOutput();
-  llvm::fill(output.getBytes(), poisonByte);
+  const Outputs &outputs = placed.getOutputs();
+  for (const Matrix &output : make_second_range(outputs))
+    llvm::fill(output.getBytes(), poisonByte);
 
   std::vector<uint8_t> contents;
   std::vector<std::pair<Operand, size_t>> offsets;
@@ -166,7 +167,7 @@ static void expectToWait(DeviceKernel &kernel, const Operands &operands) {
       continue;
     offsets.emplace_back(operand, contents.size());
     Matrix matrix =
-        operand == Operand::Out ? output : readBack(placed, operand);
+        isOutput(operand) ? outputs.at(operand) : readBack(placed, operand);
     append_range(contents, matrix.getBytes());
     contents.resize(alignTo(contents.size(), 256));
   }
@@ -179,14 +180,15 @@ static void expectToWait(DeviceKernel &kernel, const Operands &operands) {
     arguments[operand].address = stale.getAddress() + offset;
 
   // This first launch also leaves the driver nothing to set up in the second.
-  Matrix ordered = take(run(kernel, operands));
+  Outputs ordered = take(runAll(kernel, operands));
   EXPECT_TRUE(isCorrect(operands, ordered));
   LateCopy late(std::ssize(contents), idleNanoseconds);
   ASSERT_OK(
       late.launch(fresh.getAddress(), stale.getAddress(), Ordering::Full));
   ASSERT_OK(kernel.launch(arguments, Ordering::Dependent));
-  ASSERT_OK(device.read(arguments[Operand::Out].address, output.getBytes()));
-  EXPECT_TRUE(haveSameBits(ordered, output));
+  for (const auto &[operand, output] : outputs)
+    ASSERT_OK(device.read(arguments[operand].address, output.getBytes()));
+  EXPECT_TRUE(haveSameBits(operands, ordered, outputs));
 }
 
 TEST(DependentLaunch, WaitsForWhatThePreviousKernelWrites) {
@@ -215,6 +217,30 @@ TEST_P(EachFlavor, WaitsForWhatThePreviousKernelWrites) {
     problem.constantWeights = constant;
     expectToWait(*take(loadKernel(problem, m)),
                  take(makeRandomOperands(problem, m)));
+  }
+}
+
+TEST_P(EachForm, WaitsForWhatThePreviousKernelWrites) {
+  SKIP_WITHOUT_GPU("the simulator checks every launch for early reads");
+  for (Grouping grouping : {Grouping::None, Grouping::Masked}) {
+    Problem problem = withExperts(getProblem(512), grouping, 3);
+    expectToWait(*take(loadKernel(problem, 40)),
+                 take(makeRandomOperands(problem, 40)));
+  }
+}
+
+TEST(DependentLaunch, WaitsForTheExpertsOfRows) {
+  SKIP_WITHOUT_GPU("the simulator checks every launch for early reads");
+  for (StringRef scheme : {"fp8-block", "w4a16"}) {
+    for (Grouping grouping : {Grouping::Masked, Grouping::Contiguous}) {
+      for (Ending ending : {Ending::None, Ending::GateToFp8}) {
+        Problem problem = withExperts(
+            Flavor{"", scheme, {.ending = ending}}.getProblem(512, 1024),
+            grouping, 3);
+        expectToWait(*take(loadKernel(problem, 200)),
+                     take(makeRandomOperands(problem, 200, 0, {0, 9, 70})));
+      }
+    }
   }
 }
 
@@ -268,4 +294,23 @@ TEST(Serving, OverlappingLaunchesInAGraphAreCorrect) {
   EXPECT_TRUE(isCorrect(operands, placed.getOutput()));
   // A time past the card's limit would mean that launches were miscounted.
   EXPECT_LT(Throughput(placed, seconds).shareOfLimit, 1);
+}
+
+TEST(Serving, TimedLaunchesOfAMaskedQuantizerAreCorrect) {
+  SKIP_WITHOUT_GPU("only a card has graphs");
+  Operands operands = take(makeRandomOperands(
+      findScheme("silu-mul-fp8")
+          ->getProblem(0, 4096, {.grouping = Grouping::Masked, .experts = 3}),
+      6144, 0, {900, 0, 2000}));
+  auto kernel = take(loadKernel(operands.problem, 1000));
+  DeviceOperands placed = take(DeviceOperands::upload(getDevice(), operands));
+  Stopwatch watch = take(Stopwatch::create(placed));
+  EXPECT_TRUE(watch.hasColdWeights());
+  ASSERT_OK(placed.poisonOutput());
+  double seconds = take(watch.time(*kernel, Stopwatch::quick));
+  ASSERT_OK(placed.readOutput());
+  EXPECT_TRUE(isCorrect(operands, placed.getOutputs()));
+  // Outputs may stay in L2, but the input cannot.
+  EXPECT_LT(placed.getLiveRows().countLiveBytes(Operand::A) / seconds,
+            getDevice().getGpu()->getProperties().memoryBytesPerSecond);
 }

@@ -10,30 +10,34 @@ using namespace qgemm::test;
 
 namespace {
 /// A matrix whose rows lie `stride` bytes apart, `offset` bytes into a buffer
-/// that is otherwise poisoned.
+/// that is otherwise poisoned. A row's room is left between planes.
 class Slice {
 public:
   Slice(const Matrix &matrix, int64_t stride, int64_t offset = 0)
-      : matrix(matrix) {
+      : view{0, stride, (matrix.getLayout().rows + 1) * stride},
+        matrix(matrix) {
     const PackedLayout &layout = matrix.getLayout();
-    size_t bytes = offset + (layout.rows - 1) * stride + layout.getRowBytes();
+    size_t bytes =
+        offset + locate(layout.countAllRows() - 1) + layout.getRowBytes();
     buffer = take(DeviceBuffer::create(getDevice(), bytes));
-    view = {buffer.getAddress() + offset, stride};
+    view.address = buffer.getAddress() + offset;
     EXPECT_EQ(
         getMessage(getDevice().fill(buffer.getAddress(), bytes, poisonByte)),
         "");
   }
 
   void write() const {
-    for (int64_t row = 0; row < matrix.getLayout().rows; ++row)
+    for (int64_t row = 0; row < matrix.getLayout().countAllRows(); ++row)
       ASSERT_OK(getDevice().write(locate(row), matrix.getRow(row)));
   }
   void read() const {
-    for (int64_t row = 0; row < matrix.getLayout().rows; ++row)
+    for (int64_t row = 0; row < matrix.getLayout().countAllRows(); ++row)
       ASSERT_OK(getDevice().read(locate(row), matrix.getRow(row)));
   }
   uint64_t locate(int64_t row) const {
-    return view.address + row * view.rowStride;
+    int64_t rows = matrix.getLayout().rows;
+    return view.address + row / rows * view.planeStride +
+           row % rows * view.rowStride;
   }
 
   OperandView view;
@@ -117,6 +121,62 @@ TEST_P(RaggedFlavor, AMovedSliceIsRefusedUnlessCompiledFor) {
   problem.alignments[static_cast<size_t>(Operand::A)] = 2;
   EXPECT_TRUE(isCorrect(operands, runSliced(*take(loadKernel(problem, 20)),
                                             operands, Operand::A, 576, 2)));
+}
+
+/// Runs `problem` packed, and then with every operand in a slice.
+static void expectSlicesToKeepBits(const Problem &problem) {
+  Operands operands = take(makeRandomOperands(problem, 20));
+  auto kernel = take(loadKernel(problem, operands.m));
+  Outputs packed = take(runAll(*kernel, operands));
+  EXPECT_TRUE(isCorrect(operands, packed));
+
+  DeviceOperands placed = take(DeviceOperands::upload(getDevice(), operands));
+  LaunchArguments arguments{.m = operands.m};
+  std::map<Operand, Slice> slices;
+  for (Operand operand : getPassedOperands(problem)) {
+    Matrix matrix = isOutput(operand) ? placed.getOutputs().at(operand)
+                                      : readBack(placed, operand);
+    int64_t stride = matrix.getLayout().rowStride + 48;
+    const Slice &slice =
+        slices.try_emplace(operand, matrix, stride, 16).first->second;
+    if (!isOutput(operand))
+      slice.write();
+    arguments[operand] = slice.view;
+  }
+  ASSERT_OK(kernel->launch(arguments, Ordering::Full));
+  for (Operand operand : getOutputs(problem))
+    slices.at(operand).read();
+  EXPECT_TRUE(haveSameBits(operands, packed, placed.getOutputs()));
+}
+
+TEST_P(RaggedForm, SlicesGiveTheBitsOfTheirPackedCopies) {
+  expectSlicesToKeepBits(getProblem(256));
+  expectSlicesToKeepBits(withExperts(getProblem(256), Grouping::Masked, 3));
+}
+
+TEST(Ragged, SlicesOfExpertsGiveTheBitsOfTheirPackedCopies) {
+  for (StringRef scheme : {"fp8-block", "w4a8-channel", "w4a16"})
+    for (Grouping grouping : {Grouping::Masked, Grouping::Contiguous})
+      for (Ending ending : {Ending::None, Ending::GateToFp8})
+        expectSlicesToKeepBits(findScheme(scheme)->getProblem(
+            256, 256, {.grouping = grouping, .experts = 3, .ending = ending}));
+}
+
+TEST_P(RaggedForm, AMovedSliceIsRefusedUnlessCompiledFor) {
+  Problem problem = getProblem(128);
+  Operands operands = take(makeRandomOperands(problem, 20));
+  Slice slice(operands[Operand::A], 576, 2);
+  slice.write();
+  DeviceOperands placed = take(DeviceOperands::upload(
+      getDevice(), operands, {{Operand::A, slice.view}}));
+  EXPECT_ERROR(placed.run(*take(loadKernel(problem, 20))),
+               "operand 'a' has an address that is 2 past a multiple of 16");
+
+  problem.alignments[static_cast<size_t>(Operand::A)] = 2;
+  auto kernel = take(loadKernel(problem, 20));
+  ASSERT_OK(placed.run(*kernel));
+  ASSERT_OK(placed.readOutput());
+  EXPECT_TRUE(isCorrect(operands, placed.getOutputs()));
 }
 
 TEST(Ragged, NothingIsWrittenBetweenRows) {

@@ -100,10 +100,14 @@ private:
 /// Judges both the reference and the kernel by the file's values.
 static void expectToGive(const Operands &operands, const Tensor &expected) {
   Reference reference = Reference::compute(operands);
-  ASSERT_EQ(expected.bytes.size(), 4 * reference.elements.size());
+  size_t n = operands.problem.n;
+  ASSERT_FALSE(reference.isSampled() || reference.elements.empty());
+  ASSERT_EQ(expected.bytes.size(),
+            4 * n * operands[Operand::A].getLayout().countAllRows());
   for (auto [index, element] : enumerate(reference.elements)) {
     double ours = element.value;
-    decode(F32, expected.bytes.bytes_begin() + 4 * index, element.value);
+    size_t place = reference.rows[index / n] * n + index % n;
+    decode(F32, expected.bytes.bytes_begin() + 4 * place, element.value);
     ASSERT_NEAR(ours, element.value, 1e-6 * std::sqrt(element.energy));
   }
   Check check = Check::compare(reference, take(run(operands)));
@@ -117,6 +121,10 @@ TEST_F(Golden, CasesGiveTheirExpectedOutput) {
            {"fp8_block_gemm", {"a_scale"}},
            {"fp8_block_gemm_ue8m0", {}},
            {"fp8_block_gemm_ue8m0", {"a_scale", "a_scale_tma", "b_scale"}},
+           {"fp8_grouped_contiguous", {}},
+           {"fp8_grouped_contiguous", {"a_scale"}},
+           {"fp8_grouped_masked", {}},
+           {"fp8_grouped_masked", {"a_scale"}},
            {"fp8_weight_only", {}},
            {"fp8_weight_only", {"w"}},
            {"fp8_weight_only", {"w", "w_packed", "scale"}},
@@ -132,6 +140,57 @@ TEST_F(Golden, CasesGiveTheirExpectedOutput) {
     for (const std::string &tensor : removed)
       ASSERT_EQ(file.tensors.erase(tensor), 1U);
     expectToGive(take(parseCase(file)), file.tensors["expected"]);
+  }
+}
+
+/// `tensor` as an output, in whose rows it may have padding.
+static Matrix toOutput(const Operands &operands, Operand operand,
+                       const Tensor &tensor) {
+  Matrix matrix = take(Matrix::create(operands.problem, operand, operands.m));
+  const PackedLayout &layout = matrix.getLayout();
+  EXPECT_EQ(tensor.bytes.size(), layout.countAllRows() * layout.rowStride);
+  llvm::copy(tensor.bytes.take_front(layout.getBytes()),
+             matrix.getBytes().begin());
+  return matrix;
+}
+
+TEST_F(Golden, QuantizersAndGatesGiveTheirVeryBits) {
+  for (StringRef name :
+       {"fp8_cast_1x128", "fp8_cast_1x128_ue8m0", "fp8_cast_128x128",
+        "fp8_cast_128x128_ue8m0", "nvfp4_grouped_quant", "silu_and_mul",
+        "silu_mul_fp8_quant", "silu_mul_fp8_quant_ue8m0",
+        "silu_mul_nvfp4_grouped_quant"}) {
+    Safetensors file = open("ops/" + name);
+    Operands parsed = take(parseCase(file));
+    int layouts = 0;
+    for (StringRef scales : {"out", "scale", "scale_tma", "scale_packed",
+                             "scale_linear", "scale_swizzled"}) {
+      auto tensor = file.tensors.find(scales);
+      if (tensor == file.tensors.end())
+        continue;
+      SCOPED_TRACE((name + ": " + scales).str());
+      ++layouts;
+      Operands operands = parsed;
+      Outputs expected;
+      if (std::optional<Quantization> &how = operands.problem.quantization) {
+        how->scale->blocking.columnMajor = scales == "scale_tma";
+        how->layout = scales == "scale_swizzled" ? ScaleLayout::Swizzled
+                                                 : ScaleLayout::Plain;
+        if (scales == "scale_packed") {
+          how->layout = ScaleLayout::Packed;
+          how->scale->type = E8M0;
+        }
+        expected[Operand::OutScale] =
+            toOutput(operands, Operand::OutScale, tensor->second);
+      }
+      expected[Operand::Out] = toOutput(
+          operands, Operand::Out, file.tensors[scales == "out" ? "out" : "q"]);
+      Outputs found = take(runAll(operands));
+      EXPECT_TRUE(haveSameBits(operands, found, expected));
+      // So the check, too, agrees with the file.
+      EXPECT_TRUE(isCorrect(operands, found));
+    }
+    EXPECT_GT(layouts, 0) << name.str();
   }
 }
 

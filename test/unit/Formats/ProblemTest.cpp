@@ -51,3 +51,27 @@ TEST(Schemes, AreFoundByTheirExactNames) {
     EXPECT_EQ(findScheme(scheme.name), &scheme);
   EXPECT_EQ(findScheme("fp8-"), nullptr);
 }
+
+TEST(Schemes, WithAGateWriteHalfTheirInput) {
+  Problem problem =
+      findScheme("silu-mul-nvfp4")
+          ->getProblem(0, 320, {.grouping = Grouping::Masked, .experts = 3});
+  EXPECT_THAT(problem.getStorage(Operand::A, 130),
+              FieldsAre(ElementType::BF16, 130, 320, 3));
+  EXPECT_THAT(problem.getStorage(Operand::Out, 130),
+              FieldsAre(ElementType::U8, 130, 80, 3));
+  EXPECT_THAT(problem.getStorage(Operand::OutScale, 130),
+              FieldsAre(ElementType::E4M3, 2, 3 * 512, 3));
+}
+
+TEST(Schemes, DropARecipeThatAChangeRulesOut) {
+  auto getRecipe = [](std::string_view name, const QuantizerVariant &options) {
+    return findScheme(name)
+        ->getProblem(0, 256, {.quantizer = options})
+        .quantization->recipe;
+  };
+  EXPECT_EQ(getRecipe("quant-fp8", {}), Recipe::InverseAmax);
+  EXPECT_EQ(getRecipe("quant-fp8", {.powerOfTwo = true}), Recipe::InverseScale);
+  EXPECT_EQ(getRecipe("quant-int8", {.isStatic = true}), Recipe::InverseScale);
+  EXPECT_EQ(getRecipe("silu-mul-fp8", {.powerOfTwo = true}), Recipe::Divide);
+}

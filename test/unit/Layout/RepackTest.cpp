@@ -177,6 +177,30 @@ TEST(Repack, RefusesOnlyCodesThatLeaveInt8) {
               HasSubstr("channel 0, group 0: code -1 in column 5"));
 }
 
+TEST(Repack, StacksExpertsWithTheirPadding) {
+  Problem problem = getProblem("w4a8-group", 20, 200,
+                               {.grouping = Grouping::Masked, .experts = 2});
+  std::array plain{makeZeros(problem), makeZeros(problem)};
+  std::ranges::fill(plain[1][Operand::BScale], 20);
+  std::array<StoredWeight, 2> experts;
+  for (size_t expert : {0, 1})
+    for (const auto &[operand, bytes] : plain[expert])
+      experts[expert][operand] = viewPlain(problem, operand, bytes);
+
+  Result<PackedWeight> stack = packExperts(problem, experts);
+  ASSERT_EQ(getRefusal(stack), "");
+  // Each expert has two rows of 20 scales, 32 bytes apart.
+  const std::vector<uint8_t> &scales = stack->buffers[Operand::BScale];
+  EXPECT_EQ(scales.size(), 3U * 32 + 20);
+  EXPECT_EQ(std::ranges::find(scales, 20) - scales.begin(), 64);
+
+  plain[1][Operand::B][0] = 15;
+  EXPECT_THAT(getRefusal(packExperts(problem, experts)),
+              HasSubstr("expert 1: the weight leaves int8"));
+  EXPECT_EQ(getRefusal(packExperts(problem, std::span(experts).first(1))),
+            "there are 1 weights for 2 experts");
+}
+
 TEST(Repack, UnpackingUndoesPacking) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 200; ++trial) {

@@ -1,0 +1,122 @@
+//===- ExpertTest.cpp - Products with a weight for each expert ------------===//
+
+#include "Flavors.h"
+
+#include "qgemm/Reference/Scalars.h"
+
+#include "llvm/ADT/Sequence.h"
+
+using namespace llvm;
+using namespace qgemm;
+using namespace qgemm::test;
+using enum Grouping;
+
+static void expectBothLayouts(Problem problem) {
+  problem.b.hasGroupIndex = false;
+  EXPECT_TRUE(isCorrect(withExperts(problem, Masked, 4), 70, {3, 0, 70, 1}));
+  problem.bias = problem.output;
+  EXPECT_TRUE(
+      isCorrect(withExperts(problem, Contiguous, 4), 261, {130, 0, 0, 5}));
+}
+
+TEST_P(RaggedFlavor, TakesExpertsInBothLayouts) {
+  expectBothLayouts(getProblem(72, 256));
+}
+
+TEST_P(EachFlavor, ExpertsTakeOddSizesAndManyTiles) {
+  SKIP_WITHOUT_GPU("it takes 1e10 multiply-adds");
+  expectBothLayouts(getProblem(71, 204));
+  Problem problem = getProblem(1096, 1040);
+  problem.b.hasGroupIndex = false;
+  EXPECT_TRUE(isCorrect(withExperts(problem, Masked, 7), 900));
+  EXPECT_TRUE(isCorrect(withExperts(problem, Contiguous, 7), 4000));
+}
+
+TEST(Ragged, Fp8ExpertsTakeOddSizes) {
+  for (StringRef scheme : {"fp8-block", "fp8"})
+    for (auto [n, k] : {std::pair{464, 232}, {232, 464}, {71, 204}})
+      expectBothLayouts(getProblem(scheme, n, k));
+}
+
+TEST(Experts, MayBeOneOrMany) {
+  Problem problem = getProblem("fp8-block", 64, 128);
+  for (int64_t experts : {1, 33, isOnGpu() ? int{maxExperts} : 70}) {
+    EXPECT_TRUE(isCorrect(withExperts(problem, Masked, experts), 9));
+    EXPECT_TRUE(isCorrect(withExperts(problem, Contiguous, experts), 700));
+  }
+}
+
+TEST(Experts, WithNoRowsWriteNothing) {
+  for (Grouping grouping : {Masked, Contiguous}) {
+    Problem problem =
+        withExperts(getProblem("fp8-block", 128, 256), grouping, 4);
+    auto kernel = take(loadKernel(problem, 64));
+    ASSERT_OK(kernel->launch({.m = 0}, Ordering::Dependent));
+    Matrix output = take(
+        run(*kernel, take(makeRandomOperands(problem, 200, 0, {0, 0, 0, 0}))));
+    EXPECT_THAT(output.getBytes().vec(), testing::Each(poisonByte));
+    Operands operands = take(makeRandomOperands(problem, 200, 0, {3, 0, 0, 1}));
+    EXPECT_TRUE(isCorrect(operands, run(*kernel, operands)));
+  }
+}
+
+TEST(Experts, CountsAreClamped) {
+  Operands operands = take(makeRandomOperands(
+      withExperts(getProblem("fp8-block", 64, 128), Masked, 3), 20, 0,
+      {0, 20, 20}));
+  for (auto [expert, count] : enumerate(std::array{-7.0F, 0x1p31F, 21.0F}))
+    operands[Operand::Groups].set(0, expert, count);
+  EXPECT_TRUE(isCorrect(operands, run(operands)));
+}
+
+TEST(Experts, TilesOfNoExpertAreSkipped) {
+  Problem problem =
+      withExperts(getProblem("fp8-block", 64, 128), Contiguous, 2);
+  auto kernel = take(loadKernel(problem, 400));
+  for (float stranger : {-1.0F, 2.0F, -0x1p31F}) {
+    Operands operands = take(makeRandomOperands(problem, 400, 0, {256, 140}));
+    for (int64_t row : seq(128, 256))
+      operands[Operand::Groups].set(0, row, stranger);
+    Matrix output = take(run(*kernel, operands));
+    EXPECT_TRUE(isCorrect(operands, output));
+    for (int64_t row : seq(128, 256))
+      ASSERT_THAT(output.getRow(row).vec(), testing::Each(poisonByte));
+  }
+}
+
+TEST(Experts, NaNInDeadRowsChangesNoBit) {
+  for (StringRef scheme : {"fp8-block", "w4a8-channel", "w4a16"}) {
+    for (Ending ending : {Ending::None, Ending::GateToFp8}) {
+      Problem problem = findScheme(scheme)->getProblem(
+          256, 256, {.grouping = Masked, .experts = 2, .ending = ending});
+      auto kernel = take(loadKernel(problem, 64));
+      Operands operands = take(makeRandomOperands(problem, 64, 0, {1, 0}));
+      Outputs withNaN = take(runAll(*kernel, operands));
+      EXPECT_TRUE(isCorrect(operands, withNaN));
+
+      Operands zeroed = operands;
+      for (Operand operand : getInputs(problem)) {
+        if (!belongsToA(operand))
+          continue;
+        zeroed[operand] = take(Matrix::create(problem, operand, 64));
+        zeroed[operand].fill(0);
+        Matrix live = operands.getExpert(0, 1)[operand];
+        for (int64_t row : seq(live.getLayout().rows))
+          llvm::copy(live.getRow(row), zeroed[operand].getRow(row).begin());
+      }
+      EXPECT_TRUE(
+          haveSameBits(operands, withNaN, take(runAll(*kernel, zeroed))));
+    }
+  }
+}
+
+TEST(Experts, OffsetsPassTwoToThe31) {
+  SKIP_WITHOUT_GPU("it takes gigabytes");
+  std::vector<int64_t> counts(129);
+  counts.front() = 5;
+  counts.back() = 130;
+  Problem problem = getProblem("fp8-block", 4096, 4096);
+  EXPECT_TRUE(isCorrect(withExperts(problem, Masked, 129), 130, counts));
+  EXPECT_TRUE(isCorrect(withExperts(problem, Contiguous, 129), 258, counts));
+  EXPECT_TRUE(isCorrect(withExperts(problem, Masked, 3), 1 << 18, {5, 0, 130}));
+}
