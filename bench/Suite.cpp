@@ -75,7 +75,7 @@ std::vector<Trial> bench::getStandardSuite(Subject subject) {
                   {36864, 7168}},
                  {8, 64, 128, 256, 1024, 4096});
   // The rest are Llama-3.1-8B's.
-  if (getBitWidth(a.codes) == 16 && isFp8(subject.scheme->b.codes))
+  if (getBitWidth(a.codes) == 16 && isFp8(subject.scheme->b->codes))
     return cross(subject, {{4096, 4096}, {28672, 4096}},
                  {1, 16, 64, 256, 1024, 8192});
   return cross(subject,
