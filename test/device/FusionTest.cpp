@@ -55,7 +55,7 @@ static std::string getOrderOfSums(StringRef schedule) {
 static void expectSameBitsApart(const Problem &problem, int64_t m,
                                 ArrayRef<int64_t> counts = {},
                                 const std::string &schedule = "split_k = 1") {
-  SCOPED_TRACE(take(writeSource(problem)).text);
+  SCOPED_TRACE(schedule + " in\n" + take(writeSource(problem)).text);
   Operands operands = take(makeRandomOperands(problem, m, 0, counts));
   std::shared_ptr<const Compilation> compilation;
   ASSERT_OK(compile(problem, m, problem.multiplies ? schedule : "")
@@ -116,7 +116,9 @@ TEST_P(Epilogue, KeepsBitsWithRaggedHalves) {
 TEST_P(Epilogue, KeepsBitsUnderEachKindOfSchedule) {
   for (StringRef scheme : {"fp8-block", "w8a8", "bf16"}) {
     Problem problem = getFused(scheme, 256, 256, GetParam());
-    problem.bias = problem.output;
+    // Unswapped, a bias and a scale for each channel do not fit the registers.
+    if (scheme != "w8a8")
+      problem.bias = problem.output;
     for (const char *schedule :
          {"swap = true, split_k = 1", "swap = false, split_k = 1",
           "split_k = 2, teams = 1", "multicast = a", "multicast = b"})

@@ -90,9 +90,10 @@ TEST_P(Picks, ForEightBitActivationsAreCorrectForEveryMTo256) {
 INSTANTIATE_TEST_SUITE_P(Schedules, Picks, testing::Values(512, 640, 1024),
                          testing::PrintToStringParamName());
 
-static void expectASampleToBeCorrect(const Problem &problem, uint64_t draws) {
+static void expectASampleToBeCorrect(const Problem &problem, uint64_t draws,
+                                     ArrayRef<int64_t> sizes = {5, 100, 700}) {
   Plan plan;
-  for (int64_t m : {5, 100, 700}) {
+  for (int64_t m : sizes) {
     std::vector<std::string> ranking = getRanking(problem, m);
     plan[ranking.front()].push_back(m);
     for (uint64_t draw = 0; draw < draws; ++draw)
@@ -126,10 +127,15 @@ static std::vector<Problem> getLayers(StringRef scheme, int64_t n, int64_t k) {
 }
 
 TEST(Schedules, ASampleOfTheRankingOfExpertsAndEndingsIsCorrect) {
-  SKIP_WITHOUT_GPU("it takes 1e11 multiply-adds");
-  for (StringRef scheme : {"fp8-block", "w4a8-group", "w4a16"})
-    for (const Problem &problem : getLayers(scheme, 2 * 272, 1040))
-      expectASampleToBeCorrect(problem, 3);
+  for (StringRef scheme : {"fp8-block", "w4a8-group", "w4a16"}) {
+    for (const Problem &problem :
+         getLayers(scheme, 2 * 272, isOnGpu() ? 1040 : 384)) {
+      if (isOnGpu())
+        expectASampleToBeCorrect(problem, 3);
+      else
+        expectASampleToBeCorrect(problem, 2, {20});
+    }
+  }
 }
 
 static void expectNoSlowdown(const Problem &problem, int64_t m) {
