@@ -12,16 +12,24 @@
 using namespace llvm;
 using namespace qgemm;
 
-Expected<Operands> qgemm::parseCase(const Safetensors &file, StringRef op) {
+Expected<Case> qgemm::parseCase(const Safetensors &file, StringRef op) {
   using Describe = Error (*)(CaseReader &);
-  static constexpr std::array<std::pair<StringRef, Describe>, 8> operations{
+  static constexpr std::array<std::pair<StringRef, Describe>, 16> operations{
       {{"fp8_block_gemm", describeBlockGemm},
+       {"fp8_cast_128x128", describeSquareCast},
+       {"fp8_cast_1x128", describeRowCast},
        {"fp8_gemm", describeRowGemm},
+       {"fp8_grouped_contiguous", describeContiguousGemm},
+       {"fp8_grouped_masked", describeMaskedGemm},
        {"fp8_weight_only", describeFp8WeightOnly},
        {"hqq_int4", describeHqq},
        {"int8_scaled_mm", describeInt8Gemm},
+       {"nvfp4_grouped_quant", describeNvfp4},
        {"qserve_w4a8_per_chn", describeQServeChannels},
        {"qserve_w4a8_per_group", describeQServeGroups},
+       {"silu_and_mul", describeSiluMul},
+       {"silu_mul_fp8_quant", describeSiluMulFp8},
+       {"silu_mul_nvfp4_grouped_quant", describeSiluMulNvfp4},
        {"tinygemm_int4", describeTinygemm}}};
 
   if (op.empty()) {
@@ -42,28 +50,13 @@ Expected<Operands> qgemm::parseCase(const Safetensors &file, StringRef op) {
                         quote(op), join(make_first_range(operations), ", "));
 }
 
-Expected<Operands> qgemm::readCase(StringRef path, StringRef op) {
+Expected<Case> qgemm::readCase(StringRef path, StringRef op) {
   Expected<std::unique_ptr<MemoryBuffer>> buffer = readFile(path);
   if (!buffer)
     return buffer.takeError();
   Expected<Safetensors> file = parseSafetensors((*buffer)->getBuffer());
-  Expected<Operands> operands = file ? parseCase(*file, op) : file.takeError();
+  Expected<Case> operands = file ? parseCase(*file, op) : file.takeError();
   if (!operands)
     return makeInputError("{0}: {1}", path, toString(operands.takeError()));
   return operands;
-}
-
-Error qgemm::writeOutput(StringRef path, const Matrix &output) {
-  const PackedLayout &layout = output.getLayout();
-  StringRef bytes = toStringRef(output.getBytes());
-  std::string unpadded;
-  if (layout.rowStride != layout.getRowBytes()) {
-    for (int64_t row = 0; row < layout.rows; ++row)
-      unpadded += toStringRef(output.getRow(row));
-    bytes = unpadded;
-  }
-  Safetensors file;
-  file.tensors["out"] = {
-      getDtype(layout.type), {layout.rows, layout.columns}, bytes};
-  return writeSafetensors(path, file);
 }

@@ -3,6 +3,7 @@
 #include "CaseReader.h"
 
 #include "qgemm/Formats/Schemes.h"
+#include "qgemm/Reference/LiveRows.h"
 #include "qgemm/Support/Error.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -74,6 +75,54 @@ Error CaseReader::takeRowValues(Operand operand, StringRef name,
   return Error::success();
 }
 
+static Error checkCounts(StringRef name, const Matrix &counts, int64_t m) {
+  for (int64_t expert = 0; expert < counts.getLayout().columns; ++expert)
+    if (int64_t count = std::llround(counts.get(0, expert));
+        count < 0 || count > m)
+      return makeInputError("tensor '{0}' gives expert {1} {2} live rows, but "
+                            "a count must be from 0 to M = {3}",
+                            name, expert, count, m);
+  return Error::success();
+}
+
+static Error checkIndices(StringRef name, const Matrix &indices,
+                          int64_t experts) {
+  int64_t previous = -1;
+  for (int64_t row = 0; row < indices.getLayout().columns; ++row) {
+    int64_t expert = std::llround(indices.get(0, row));
+    if (expert < -1 || expert >= experts)
+      return makeInputError("tensor '{0}' is {1} in row {2}, but must be an "
+                            "expert from 0 to {3}, or -1",
+                            name, expert, row, experts - 1);
+    if (expert != -1 && expert != previous && row % expertRowAlignment != 0)
+      return makeInputError("tensor '{0}' starts expert {1} at row {2}, which "
+                            "is not a multiple of {3}",
+                            name, expert, row, expertRowAlignment);
+    previous = expert;
+  }
+  return Error::success();
+}
+
+Error CaseReader::takeGroups(StringRef name) {
+  if (Error error =
+          take(Operand::Groups, name, ElementType::I32, 1).takeError())
+    return error;
+  bool isMasked = problem.grouping == Grouping::Masked;
+  Origin &origin = getOrigin(Operand::Groups);
+  origin.convert = [this, &origin, isMasked](const Matrix &groups) {
+    copyRows(*origin.tensor, groups);
+    return isMasked ? checkCounts(origin.name, groups, m)
+                    : checkIndices(origin.name, groups, problem.experts);
+  };
+  return expectShape(Operand::Groups, Shape{isMasked ? problem.experts : m});
+}
+
+CaseReader::Shape CaseReader::stack(Operand operand, Shape shape) const {
+  if (problem.hasPlanes(operand))
+    shape.insert(shape.begin(), problem.experts);
+  return shape;
+}
+
 int64_t CaseReader::countCodes(size_t axis, int64_t each) {
   constexpr int64_t most = std::numeric_limits<int64_t>::max();
   int64_t extent = getShape(Operand::B)[axis];
@@ -97,20 +146,27 @@ void CaseReader::setLayout(Operand operand, BitLayout layout) {
 Error CaseReader::expectRank(Operand operand, size_t rank) {
   if (getShape(operand).size() == rank)
     return Error::success();
-  return makeInputError("tensor '{0}' has shape {1}, but must {2}",
-                        getOrigin(operand).name, formatShape(getShape(operand)),
-                        rank == 2 ? "be a matrix"
-                                  : formatv("have {0} axes", rank).str());
+  return makeInputError(
+      "tensor '{0}' has shape {1}, but must {2}", getOrigin(operand).name,
+      formatShape(getShape(operand)),
+      rank == 2
+          ? "be a matrix"
+          : formatv("have {0} {1}", rank, rank == 1 ? "axis" : "axes").str());
 }
 
 Error CaseReader::expectShape(Operand operand, ArrayRef<Shape> allowed) {
   const Origin &origin = getOrigin(operand);
   if (is_contained(allowed, origin.tensor->shape))
     return Error::success();
+  std::string sizes;
+  if (problem.grouping != Grouping::None)
+    sizes = formatv("E = {0}, ", problem.experts);
+  sizes += formatv("M = {0}", m);
+  if (problem.multiplies)
+    sizes += formatv(", N = {0}", problem.getWeightRows());
   return makeInputError(
-      "tensor '{0}' has shape {1}, but M = {2}, N = {3} and K = {4} need {5}",
-      origin.name, formatShape(origin.tensor->shape), m,
-      problem.getWeightRows(), problem.getWeightColumns(),
+      "tensor '{0}' has shape {1}, but {2} and K = {3} need {4}", origin.name,
+      formatShape(origin.tensor->shape), sizes, problem.getWeightColumns(),
       join(map_range(allowed, formatShape), " or "));
 }
 
@@ -146,37 +202,56 @@ Error CaseReader::describeOutput() {
     return Error::success();
   if (Error error = getType(Operand::Bias, floatTypes).moveInto(problem.bias))
     return error;
-  return expectShape(Operand::Bias, {{problem.n}, {1, problem.n}});
+  return expectShape(Operand::Bias, {stack(Operand::Bias, {problem.n}),
+                                     stack(Operand::Bias, {1, problem.n})});
 }
 
 void CaseReader::copyRows(const Tensor &tensor, const Matrix &matrix) {
   StringRef bytes = tensor.bytes;
   const PackedLayout &layout = matrix.getLayout();
-  for (int64_t row = 0; row < layout.rows; ++row)
-    llvm::copy(
-        bytes.substr(row * (bytes.size() / layout.rows), layout.getRowBytes()),
-        matrix.getRow(row).begin());
+  int64_t rows = layout.countAllRows();
+  for (int64_t row = 0; row < rows; ++row)
+    llvm::copy(bytes.substr(row * (bytes.size() / rows), layout.getRowBytes()),
+               matrix.getRow(row).begin());
+}
+
+/// Whether an element of an operand can reach a live row of the output.
+static bool isLive(const Operands &operands, const LiveRows &live,
+                   Operand operand, int64_t row, int64_t column) {
+  if (operands.problem.grouping == Grouping::None)
+    return true;
+  int64_t plane = row / operands[operand].getLayout().rows;
+  if (!belongsToA(operand))
+    return live.usesExpert(plane);
+  const Scale *scale = operands.problem.getScale(operand);
+  return live.find(scale && scale->blocking.columnMajor
+                       ? plane * operands.m + column
+                       : row) != nullptr;
 }
 
 /// No output could be judged against a reference that is not finite.
 static Error checkFinite(const CaseReader::Origin &origin,
-                         const Matrix &matrix) {
+                         const Operands &operands, const LiveRows &live,
+                         Operand operand) {
+  const Matrix &matrix = operands[operand];
   std::vector<double> values(matrix.getLayout().columns);
-  for (int64_t row = 0; row < matrix.getLayout().rows; ++row) {
+  for (int64_t row = 0; row < matrix.getLayout().countAllRows(); ++row) {
     matrix.read(row, 0, values);
-    if (!all_of(values, [](double value) { return std::isfinite(value); }))
-      return makeInputError("tensor '{0}' has a NaN or an infinity {1} row {2}",
-                            origin.name,
-                            origin.convert ? "in its unpacked" : "in", row);
+    for (int64_t column = 0; column < std::ssize(values); ++column)
+      if (!std::isfinite(values[column]) &&
+          isLive(operands, live, operand, row, column))
+        return makeInputError(
+            "tensor '{0}' has a NaN or an infinity {1} row {2}", origin.name,
+            origin.convert ? "in its unpacked" : "in", row);
   }
   return Error::success();
 }
 
-Expected<Operands> CaseReader::copy() {
-  problem.constantWeights = true;
+Expected<Case> CaseReader::copy() {
+  problem.constantWeights = problem.multiplies;
   Expected<Operands> operands = Operands::create(problem, m);
   if (!operands)
-    return operands;
+    return operands.takeError();
   for (Operand operand : getInputs(problem)) {
     const Origin &origin = getOrigin(operand);
     const Matrix &matrix = (*operands)[operand];
@@ -184,8 +259,10 @@ Expected<Operands> CaseReader::copy() {
       copyRows(*origin.tensor, matrix);
     else if (Error error = origin.convert(matrix))
       return error;
-    if (Error error = checkFinite(origin, matrix))
-      return error;
   }
-  return operands;
+  LiveRows live(*operands);
+  for (Operand operand : getInputs(problem))
+    if (Error error = checkFinite(getOrigin(operand), *operands, live, operand))
+      return error;
+  return Case{std::move(*operands), rowAxes};
 }

@@ -9,8 +9,7 @@
 #define QGEMM_RUNNER_CASEREADER_H
 
 #include "qgemm/Layout/BitLayout.h"
-#include "qgemm/Reference/Operands.h"
-#include "qgemm/Support/Safetensors.h"
+#include "qgemm/Runner/CaseFile.h"
 
 #include <functional>
 
@@ -58,6 +57,11 @@ public:
   const Shape &getShape(Operand operand) {
     return getOrigin(operand).tensor->shape;
   }
+  /// Takes the counts or the indices that share rows among experts, once the
+  /// sizes are known.
+  llvm::Error takeGroups(llvm::StringRef name);
+  /// `shape`, after an axis of experts if the operand has planes.
+  Shape stack(Operand operand, Shape shape) const;
   /// An extent of B's tensor, times the codes along it in one element. An empty
   /// tensor can claim any extent, so the result saturates.
   int64_t countCodes(size_t axis, int64_t each = 1);
@@ -75,10 +79,11 @@ public:
 
   /// Copies a tensor that is stored as its operand is.
   static void copyRows(const Tensor &tensor, const Matrix &matrix);
-  llvm::Expected<Operands> copy();
+  llvm::Expected<Case> copy();
 
   Problem problem;
   int64_t m = 0;
+  std::optional<Shape> rowAxes;
 
 private:
   const Safetensors &file;
@@ -87,6 +92,8 @@ private:
 
 // Each operation's function sets the problem, M and the operands' origins.
 llvm::Error describeBlockGemm(CaseReader &reader);
+llvm::Error describeContiguousGemm(CaseReader &reader);
+llvm::Error describeMaskedGemm(CaseReader &reader);
 llvm::Error describeRowGemm(CaseReader &reader);
 llvm::Error describeInt8Gemm(CaseReader &reader);
 llvm::Error describeQServeChannels(CaseReader &reader);
@@ -94,6 +101,12 @@ llvm::Error describeQServeGroups(CaseReader &reader);
 llvm::Error describeFp8WeightOnly(CaseReader &reader);
 llvm::Error describeHqq(CaseReader &reader);
 llvm::Error describeTinygemm(CaseReader &reader);
+llvm::Error describeRowCast(CaseReader &reader);
+llvm::Error describeSquareCast(CaseReader &reader);
+llvm::Error describeNvfp4(CaseReader &reader);
+llvm::Error describeSiluMul(CaseReader &reader);
+llvm::Error describeSiluMulFp8(CaseReader &reader);
+llvm::Error describeSiluMulNvfp4(CaseReader &reader);
 
 } // namespace qgemm
 

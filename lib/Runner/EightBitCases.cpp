@@ -17,34 +17,47 @@ using Shape = CaseReader::Shape;
 static constexpr std::array fp8Types{ElementType::E4M3, ElementType::E5M2};
 
 static Error describeProduct(CaseReader &reader, StringRef scheme,
-                             ArrayRef<ElementType> types) {
-  Variant variant;
-  if (Error error =
-          reader.take(Operand::A, {"a"}, types).moveInto(variant.activations))
+                             ArrayRef<ElementType> types,
+                             Grouping grouping = Grouping::None) {
+  Variant variant{.grouping = grouping};
+  if (Error error = reader
+                        .take(Operand::A, {"a"}, types,
+                              grouping == Grouping::Masked ? 3 : 2)
+                        .moveInto(variant.activations))
     return error;
-  if (Error error =
-          reader.take(Operand::B, {"b"}, types).moveInto(variant.weights))
+  if (Error error = reader
+                        .take(Operand::B, {"b"}, types,
+                              grouping == Grouping::None ? 2 : 3)
+                        .moveInto(variant.weights))
     return error;
-  const Shape &a = reader.getShape(Operand::A);
-  const Shape &b = reader.getShape(Operand::B);
+  ArrayRef<int64_t> a = ArrayRef(reader.getShape(Operand::A)).take_back(2);
+  ArrayRef<int64_t> b = ArrayRef(reader.getShape(Operand::B)).take_back(2);
   if (a[1] != b[1])
     return makeInputError("K is {0} in tensor 'a', but {1} in tensor 'b'", a[1],
                           b[1]);
-  if (Error error = toError(checkSizes(a[0], b[0], b[1])))
-    return error;
+  if (grouping != Grouping::None)
+    variant.experts = reader.getShape(Operand::B).front();
   reader.m = a[0];
   reader.problem = findScheme(scheme)->getProblem(b[0], b[1], variant);
+  if (Error error = toError(checkSizes(reader.problem, reader.m)))
+    return error;
+  if (Error error =
+          reader.expectShape(Operand::A, reader.stack(Operand::A, Shape(a))))
+    return error;
   return reader.describeOutput();
 }
 
 /// Reads exponent bytes, four blocks of K to a word, with a word for each of
-/// the codes' `rows`: I32 [blocks / 4, rows].
+/// the codes' `rows`: I32 [blocks / 4, rows] for each plane.
 static Error unpackExponents(const CaseReader::Origin &origin,
                              const Blocking &blocking, int64_t rows,
-                             int64_t blocks, const Matrix &scales) {
+                             int64_t blocks, int64_t plane,
+                             const Matrix &scales) {
+  int64_t firstLine = plane * divideCeilSigned(blocks, 4);
   for (int64_t block = 0; block < blocks; ++block) {
     auto getExponent = [&](int64_t row) {
-      int64_t word = block / 4 * origin.tensor->shape[1] + row;
+      int64_t word =
+          (firstLine + block / 4) * origin.tensor->shape.back() + row;
       return origin.tensor->bytes.bytes_begin()[4 * word + block % 4] - 127;
     };
     for (int64_t row = 0; row < rows; ++row) {
@@ -77,24 +90,29 @@ static Error describeBlockScale(CaseReader &reader, Operand operand,
     shape = {blocks, paddedRows};
   } else if (reader.find(operand, name + "_packed")) {
     CaseReader::Origin &origin = reader.getOrigin(operand);
-    origin.convert = [=, &origin](const Matrix &scales) {
-      return unpackExponents(origin, blocking, rows, blocks, scales);
+    origin.convert = [=, &origin](const Matrix &scales) -> Error {
+      for (int64_t plane = 0; plane < scales.getLayout().planes; ++plane)
+        if (Error error = unpackExponents(origin, blocking, rows, blocks, plane,
+                                          scales.getPlane(plane)))
+          return error;
+      return Error::success();
     };
     if (Error error = reader.getType(operand, ElementType::I32).takeError())
       return error;
-    return reader.expectShape(operand,
-                              Shape{divideCeilSigned(blocks, 4), paddedRows});
+    return reader.expectShape(
+        operand,
+        reader.stack(operand, {divideCeilSigned(blocks, 4), paddedRows}));
   } else {
     return reader.require(operand, name);
   }
   if (Error error =
           reader.getType(operand, CaseReader::floatTypes).moveInto(scale.type))
     return error;
-  return reader.expectShape(operand, shape);
+  return reader.expectShape(operand, reader.stack(operand, shape));
 }
 
-Error qgemm::describeBlockGemm(CaseReader &reader) {
-  if (Error error = describeProduct(reader, "fp8-block", fp8Types))
+static Error describeBlocks(CaseReader &reader, Grouping grouping) {
+  if (Error error = describeProduct(reader, "fp8-block", fp8Types, grouping))
     return error;
   Problem &problem = reader.problem;
   if (Error error = describeBlockScale(reader, Operand::AScale,
@@ -102,6 +120,22 @@ Error qgemm::describeBlockGemm(CaseReader &reader) {
     return error;
   return describeBlockScale(reader, Operand::BScale, *problem.b.scale,
                             problem.n);
+}
+
+Error qgemm::describeBlockGemm(CaseReader &reader) {
+  return describeBlocks(reader, Grouping::None);
+}
+
+Error qgemm::describeContiguousGemm(CaseReader &reader) {
+  if (Error error = describeBlocks(reader, Grouping::Contiguous))
+    return error;
+  return reader.takeGroups("m_indices");
+}
+
+Error qgemm::describeMaskedGemm(CaseReader &reader) {
+  if (Error error = describeBlocks(reader, Grouping::Masked))
+    return error;
+  return reader.takeGroups("masked_m");
 }
 
 Error qgemm::describeRowGemm(CaseReader &reader) {

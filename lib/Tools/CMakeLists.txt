@@ -3,8 +3,8 @@ if(NOT TARGET QGemmTarget)
 endif()
 
 qgemm_add_library(QGemmTools
-  SOURCES CompileTool.cpp ProblemFlags.cpp Report.cpp RunTool.cpp Tool.cpp
-    VariantFlags.cpp
+  SOURCES CompileTool.cpp ExpertFlags.cpp ProblemFlags.cpp QuantizerFlags.cpp
+    Report.cpp RunTool.cpp Tool.cpp VariantFlags.cpp
   LINK QGemmRunner QGemmSimulator)
 set_source_files_properties(Tool.cpp PROPERTIES
   COMPILE_DEFINITIONS QGEMM_VERSION="${PROJECT_VERSION}")

@@ -16,11 +16,8 @@ namespace {
 enum class Stage : uint8_t { Mlir, Llvm, Ptx, Cubin };
 } // namespace
 
-static Expected<std::string> emitCubin(const Compilation &compilation) {
-  Expected<std::string> ptx = compilation.emitPtx();
-  if (!ptx)
-    return ptx;
-  Expected<Assembly> assembly = assemble(*ptx);
+static Expected<std::string> makeCubin(StringRef ptx) {
+  Expected<Assembly> assembly = assemble(ptx);
   if (!assembly)
     return assembly.takeError();
   if (std::string slowdowns = findSlowdowns(assembly->log); !slowdowns.empty())
@@ -29,18 +26,15 @@ static Expected<std::string> emitCubin(const Compilation &compilation) {
   return std::move(assembly->cubin);
 }
 
-static Expected<std::string> emit(const Compilation &compilation, Stage stage) {
-  switch (stage) {
-  case Stage::Mlir:
-    return compilation.getScheduledSource();
-  case Stage::Llvm:
-    return compilation.emitLlvm();
-  case Stage::Ptx:
-    return compilation.emitPtx();
-  case Stage::Cubin:
-    return emitCubin(compilation);
-  }
-  llvm_unreachable("unknown stage");
+static Expected<std::string> emit(const Request &request, Stage stage) {
+  using enum Compilation::Output;
+  Expected<std::string> text = Compilation::emitProgram(
+      request.source, request.options,
+      std::array{Mlir, Llvm, Ptx, Ptx}[static_cast<size_t>(stage)],
+      request.fuse);
+  if (!text || stage != Stage::Cubin)
+    return text;
+  return makeCubin(*text);
 }
 
 static Error compile(const ProblemFlags &flags, Stage stage, StringRef output) {
@@ -53,11 +47,7 @@ static Error compile(const ProblemFlags &flags, Stage stage, StringRef output) {
       sys::Process::StandardOutIsDisplayed())
     return makeInputError("a cubin is binary; name a file with -o");
 
-  Expected<Compilation> compilation =
-      Compilation::create(request->source, request->options);
-  if (!compilation)
-    return compilation.takeError();
-  Expected<std::string> contents = emit(*compilation, stage);
+  Expected<std::string> contents = emit(*request, stage);
   if (!contents)
     return contents.takeError();
   return writeFile(output, StringRef(*contents));
@@ -75,6 +65,7 @@ extern "C" int qgemmCompileMain(int argc, char **argv) {
           clEnumValN(Stage::Cubin, "cubin", "machine code; needs ptxas")));
   Flag<std::string> output("o", cl::value_desc("file"), cl::init("-"),
                            cl::desc("Where to write it (standard output)"));
-  return runTool(argc, argv, "Compiles a quantized product to a GPU kernel.\n",
+  return runTool(argc, argv,
+                 "Compiles quantized products and quantisers to GPU kernels.\n",
                  [&] { return compile(problem, stage, output); });
 }

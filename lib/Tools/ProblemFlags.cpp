@@ -2,11 +2,15 @@
 
 #include "ProblemFlags.h"
 
-#include "qgemm/Formats/Schemes.h"
-#include "qgemm/Runner/CaseFile.h"
+#include "FlagRules.h"
+
+#include "qgemm/Reference/LiveRows.h"
 #include "qgemm/Runtime/Launch.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/Support/WithColor.h"
 
 using namespace llvm;
 using namespace qgemm;
@@ -21,7 +25,8 @@ ProblemFlags::ProblemFlags()
         desc("Rows of activations, which the schedule is chosen for (128)")),
       n("n", value_desc("N"),
         desc("With --scheme: the weight's rows, or output channels")),
-      k("k", value_desc("K"), desc("With --scheme: the weight's columns")),
+      k("k", value_desc("K"),
+        desc("With --scheme: the weight's columns, or the width of the input")),
       outDtype(
           "out-dtype",
           desc("With --scheme: the output's type (that of 16-bit activations, "
@@ -40,31 +45,29 @@ ProblemFlags::ProblemFlags()
       arch("arch", value_desc("name"), cl::init(CompileOptions().arch),
            desc("The GPU architecture (sm_90a)")),
       schedule("schedule", value_desc("text"),
-               desc("All or part of a schedule: 'tile = [128, 128, 128]'")) {}
+               desc("All or part of a schedule: 'tile = [128, 128, 128]'")),
+      noFuse("no-fuse", desc("Give each op a kernel of its own")) {}
 
 Error ProblemFlags::checkCombination() const {
   if (file.isGiven() + scheme.isGiven() + inputs.isGiven() != 1)
     return makeInputError("name one problem: FILE.mlir, --scheme NAME -m M "
                           "-n N -k K, or --inputs CASE.safetensors");
-  struct Rule {
-    const cl::Option &flag;
+  struct Pairing {
+    const cl::Option *flag;
     bool applies;
     StringRef partner;
   };
   for (auto [flag, applies, partner] :
-       {Rule{m, !inputs.isGiven(), "--scheme or FILE.mlir"},
-        Rule{n, scheme.isGiven(), "--scheme"},
-        Rule{k, scheme.isGiven(), "--scheme"},
-        Rule{outDtype, scheme.isGiven(), "--scheme"},
-        Rule{bias, scheme.isGiven(), "--scheme"},
-        Rule{fastAccumulation, !file.isGiven(), "--scheme or --inputs"},
-        Rule{op, inputs.isGiven(), "--inputs"}})
-    if (flag.getNumOccurrences() != 0 && !applies)
-      return makeInputError("{0}{1} goes only with {2}",
-                            flag.ArgStr.size() == 1 ? "-" : "--", flag.ArgStr,
-                            partner);
-  if (const cl::Option *flag = variant.findGiven(); flag && !scheme.isGiven())
-    return makeInputError("--{0} goes only with --scheme", flag->ArgStr);
+       {Pairing{findGiven({&m, &experts.getLiveRowsFlag(), &noFuse}),
+                !inputs.isGiven(), "--scheme or FILE.mlir"},
+        Pairing{findGiven({&n, &k, &outDtype, &bias, variant.findGiven(),
+                           quantizer.findGiven(), experts.findGiven()}),
+                scheme.isGiven(), "--scheme"},
+        Pairing{findGiven({&fastAccumulation}), !file.isGiven(),
+                "--scheme or --inputs"},
+        Pairing{findGiven({&op}), inputs.isGiven(), "--inputs"}})
+    if (flag && !applies)
+      return makeInputError("{0} goes only with {1}", spell(*flag), partner);
   return Error::success();
 }
 
@@ -76,62 +79,173 @@ Error ProblemFlags::resolveFile(Request &request) const {
   if (!buffer)
     return buffer.takeError();
   request.source = {file, (*buffer)->getBuffer().str()};
-  Expected<SourceSummary> summary = summarize(request.source);
-  if (!summary)
-    return summary.takeError();
-  request.problem = summary->problem;
-  request.m = summary->m.value_or(m);
-  if (m.isGiven() && request.m != m)
-    return makeInputError("-m is {0}, but '{1}' fixes M at {2}", m.getValue(),
-                          file.getValue(), request.m);
-  return toError(checkSizes(request.m, request.problem.n, request.problem.k));
+  return Error::success();
+}
+
+Expected<int64_t> ProblemFlags::getInputWidth(const Scheme &formats) const {
+  if (formats.multiplies()) {
+    if (!n.isGiven() || !k.isGiven())
+      return makeInputError("--scheme needs both -n and -k");
+    return k.getValue();
+  }
+  if (!n.isGiven() && !k.isGiven())
+    return makeInputError("scheme '{0}' needs -k, the width of its input",
+                          formats.name);
+  if (Error error = toError(checkSizes(0, n.isGiven() ? n.getValue() : 1, 1)))
+    return error;
+  // N is the width of the output.
+  int64_t implied = formats.gate == Gate::None ? n.getValue() : 2 * n;
+  if (!k.isGiven())
+    return implied;
+  if (n.isGiven() && k != implied)
+    WithColor::warning()
+        << "-n is ignored: scheme '" << formats.name
+        << "' has no weight, and -k sets the width of its output\n";
+  return k.getValue();
 }
 
 Error ProblemFlags::resolveScheme(Request &request) const {
-  Expected<const Scheme *> formats = parseScheme(scheme);
-  if (!formats)
-    return formats.takeError();
-  if (!n.isGiven() || !k.isGiven())
-    return makeInputError("--scheme needs both -n and -k");
-  if (Error error = toError(checkSizes(0, n, k)))
+  Expected<const Scheme *> found = parseScheme(scheme);
+  if (!found)
+    return found.takeError();
+  const Scheme &formats = **found;
+  Need product{formats.multiplies(), "a product"};
+  if (Error error = checkRules(
+          formats.name,
+          {{outDtype, product}, {bias, product}, {fastAccumulation, product}}))
     return error;
-  Expected<Variant> changes = variant.resolve(**formats);
+  Expected<int64_t> width = getInputWidth(formats);
+  if (!width)
+    return width.takeError();
+  if (Error error =
+          toError(checkSizes(0, product.isMet ? n.getValue() : 1, *width)))
+    return error;
+  Expected<Variant> changes = variant.resolve(formats);
   if (!changes)
     return changes.takeError();
-  request.m = m;
-  Problem &problem = request.problem = (*formats)->getProblem(n, k, *changes);
-  if (Error error = toError(checkSizes(m, problem.n, problem.k)))
+  if (Error error = quantizer.apply(formats, *changes))
     return error;
+  if (Error error = experts.apply(formats, *changes))
+    return error;
+
+  Problem problem = formats.getProblem(n, *width, *changes);
+  if (problem.gate != Gate::None && problem.n % 2 != 0)
+    return makeInputError("{0} is {1}, which a gate cannot halve",
+                          product.isMet && !problem.transposed ? "-n" : "-k",
+                          problem.n);
+  if (problem.gate != Gate::None && outDtype.isGiven() &&
+      outDtype == ElementType::F32)
+    return makeInputError("--ending needs an --out-dtype of bf16 or f16");
   if (outDtype.isGiven())
     problem.output = outDtype;
   if (bias)
     problem.bias = problem.output;
   problem.fastAccumulation = fastAccumulation;
-  problem.constantWeights = true;
+  problem.constantWeights = problem.multiplies;
   return writeSource(problem).moveInto(request.source);
 }
 
-Error ProblemFlags::resolveCase(Request &request) const {
-  Expected<Operands> operands = readCase(inputs, op);
-  if (!operands)
-    return operands.takeError();
-  operands->problem.fastAccumulation = fastAccumulation;
-  request.problem = operands->problem;
-  request.m = operands->m;
-  request.operands = std::move(*operands);
-  return writeSource(request.problem).moveInto(request.source);
+/// The live rows of an expert that has any, on average.
+static int64_t getTypicalCount(ArrayRef<int64_t> counts) {
+  auto used = static_cast<int64_t>(counts.size() - llvm::count(counts, 0));
+  return used == 0 ? 0 : divideCeilSigned(sum_of(counts), used);
 }
 
-Expected<Request> ProblemFlags::resolve() const {
+Error ProblemFlags::resolveRows(Request &request, uint64_t seed) const {
+  if (Error error =
+          splitProgram(request.source, request.fuse).moveInto(request.program))
+    return error;
+  std::vector<Program::Step> &steps = request.program.steps;
+  if (all_of(steps, [&](const Program::Step &step) {
+        return m.isGiven() && step.m && step.m != m.getValue();
+      }))
+    return makeInputError("-m is {0}, but '{1}' fixes M at {2}", m.getValue(),
+                          file.getValue(), steps.front().m.value_or(0));
+  if (findGiven({&experts.getLiveRowsFlag()}) &&
+      all_of(steps, [](const Program::Step &step) {
+        return step.problem.grouping == Grouping::None;
+      }))
+    return makeInputError(
+        "--live-rows needs experts, and the problem has none");
+
+  int64_t rows = m;
+  for (const Program::Step &step : steps) {
+    Expected<int64_t> needed = experts.countNeededRows(step.problem);
+    if (!needed)
+      return needed.takeError();
+    if (!m.isGiven())
+      rows = std::max(rows, *needed);
+  }
+  bool hasProduct = false;
+  for (Program::Step &step : steps) {
+    step.m = step.m.value_or(rows);
+    if (Error error = toError(checkSizes(step.problem, *step.m)))
+      return error;
+    std::vector<int64_t> &counts = request.counts.emplace_back();
+    if (Error error =
+            experts.getCounts(step.problem, *step.m, seed).moveInto(counts))
+      return error;
+    // The first product decides, if there is one.
+    if (!hasProduct)
+      request.options.expectedM = step.problem.grouping == Grouping::Masked
+                                      ? getTypicalCount(counts)
+                                      : *step.m;
+    hasProduct |= step.problem.multiplies;
+  }
+  return Error::success();
+}
+
+Error ProblemFlags::resolveCase(Request &request) const {
+  Expected<Case> operands = readCase(inputs, op);
+  if (!operands)
+    return operands.takeError();
+  Problem &problem = operands->problem;
+  if (fastAccumulation && !problem.multiplies)
+    return makeInputError(
+        "--fast-accumulation needs a product, and the case has none");
+  problem.fastAccumulation = fastAccumulation;
+  if (Error error = writeSource(problem).moveInto(request.source))
+    return error;
+
+  Program::Step step{request.source, problem, operands->m, {}};
+  for (Operand operand : getOutputs(problem))
+    request.program.results.push_back(step.values[operand] =
+                                          static_cast<int>(operand));
+  request.program.steps.push_back(std::move(step));
+  request.options.expectedM = operands->m;
+  if (problem.grouping == Grouping::Masked) {
+    LiveRows live(*operands);
+    request.options.expectedM = getTypicalCount(
+        map_to_vector(live.getSpans(),
+                      [](const LiveRows::Span &span) { return span.count; }));
+  }
+  request.operands = std::move(*operands);
+  return Error::success();
+}
+
+Expected<Request> ProblemFlags::resolve(uint64_t seed) const {
   if (Error error = checkCombination())
     return error;
   Request request;
+  request.fuse = !noFuse;
   if (Error error = file.isGiven()     ? resolveFile(request)
                     : scheme.isGiven() ? resolveScheme(request)
                                        : resolveCase(request))
     return error;
+  if (!request.operands)
+    if (Error error = resolveRows(request, seed))
+      return error;
+
+  auto products =
+      count_if(request.program.steps, [](const Program::Step &step) {
+        return step.problem.multiplies;
+      });
+  if (!schedule.empty() && products != 1)
+    return makeInputError("--schedule is for one product, but there are {0}",
+                          products);
   request.options = {.arch = arch,
-                     .expectedM = std::max<int64_t>(request.m, 1),
+                     .expectedM =
+                         std::max<int64_t>(request.options.expectedM, 1),
                      .schedule = schedule};
   return request;
 }

@@ -3,10 +3,12 @@
 #ifndef QGEMM_TOOLS_PROBLEMFLAGS_H
 #define QGEMM_TOOLS_PROBLEMFLAGS_H
 
+#include "ExpertFlags.h"
+#include "QuantizerFlags.h"
 #include "VariantFlags.h"
 
-#include "qgemm/Reference/Operands.h"
-#include "qgemm/Target/Compiler.h"
+#include "qgemm/Runner/CaseFile.h"
+#include "qgemm/Target/Program.h"
 #include "qgemm/Tools/Tool.h"
 
 namespace qgemm {
@@ -14,11 +16,14 @@ namespace qgemm {
 /// A problem, however it was named.
 struct Request {
   Source source;
-  Problem problem;
-  int64_t m = 0;
+  bool fuse = true;
+  /// The source's kernels, each with its M set.
+  Program program;
+  /// For each kernel, its experts' live rows; empty with a case file.
+  std::vector<std::vector<int64_t>> counts;
   CompileOptions options;
   /// Set if a case file gave them.
-  std::optional<Operands> operands;
+  std::optional<Case> operands;
 };
 
 /// The flags that qgemm-compile and qgemm-run have in common.
@@ -26,7 +31,8 @@ class ProblemFlags {
 public:
   ProblemFlags();
 
-  llvm::Expected<Request> resolve() const;
+  /// `seed` draws the live rows, if they are not given.
+  llvm::Expected<Request> resolve(uint64_t seed = 0) const;
   /// The file that the problem is read from, if any.
   llvm::StringRef getInputPath() const {
     return file.isGiven() ? file.getValue() : inputs.getValue();
@@ -35,7 +41,10 @@ public:
 private:
   llvm::Error checkCombination() const;
   llvm::Error resolveFile(Request &request) const;
+  llvm::Expected<int64_t> getInputWidth(const Scheme &formats) const;
   llvm::Error resolveScheme(Request &request) const;
+  /// Cuts the source into kernels, and gives each its rows.
+  llvm::Error resolveRows(Request &request, uint64_t seed) const;
   llvm::Error resolveCase(Request &request) const;
 
   Flag<std::string> file;
@@ -44,6 +53,8 @@ private:
   NumberFlag<int64_t> n;
   NumberFlag<int64_t> k;
   VariantFlags variant;
+  QuantizerFlags quantizer;
+  ExpertFlags experts;
   Flag<ElementType> outDtype;
   Flag<bool> bias;
   Flag<bool> fastAccumulation;
@@ -51,6 +62,7 @@ private:
   Flag<std::string> op;
   Flag<std::string> arch;
   Flag<std::string> schedule;
+  Flag<bool> noFuse;
 };
 
 } // namespace qgemm

@@ -2,6 +2,9 @@
 
 #include "Report.h"
 
+#include "qgemm/Support/HostMemory.h"
+
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
@@ -14,13 +17,36 @@ static std::string describe(const BlockAxis &axis) {
   return axis.isWhole() ? "all" : std::to_string(axis.size);
 }
 
+static std::string describe(const Scale &scale) {
+  return formatv("{0} per {1} x {2}", getName(scale.type),
+                 describe(scale.blocking.rows),
+                 describe(scale.blocking.columns));
+}
+
+static std::string describe(const Quantization &how) {
+  std::string text(getName(how.codes));
+  if (!how.scale)
+    text += " * a given scale";
+  else
+    text += " * " + describe(*how.scale);
+  if (how.hasGlobalScale())
+    text += " / a given scale";
+  if (how.powerOfTwo)
+    text += ", powers of two";
+  if (how.layout != ScaleLayout::Plain)
+    text += how.layout == ScaleLayout::Packed ? ", packed" : ", swizzled";
+  else if (how.scale && how.scale->blocking.columnMajor)
+    text += ", column-major";
+  if (how.sums)
+    text += formatv(", with {0} sums", getName(*how.sums));
+  return text;
+}
+
 static std::string describe(const Format &format) {
   std::string text(getName(format.codes));
   auto append = [&](char sign, const std::optional<Scale> &scale) {
     if (scale)
-      text += formatv(" {0} {1} per {2} x {3}", sign, getName(scale->type),
-                      describe(scale->blocking.rows),
-                      describe(scale->blocking.columns));
+      text += formatv(" {0} {1}", sign, describe(*scale));
   };
   append('-', format.zero);
   if (format.zero)
@@ -35,43 +61,114 @@ static std::string describe(const Format &format) {
   return format.hasGroupIndex ? text + ", act-order" : text;
 }
 
+static std::string describeSizes(const Problem &problem, int64_t m) {
+  if (!problem.multiplies)
+    return formatv("M = {0}, K = {1}, {2} input", m, problem.k,
+                   getName(problem.a.codes));
+  return formatv("M = {0}, N = {1}, K = {2}, {3} output{4}{5}{6}", m,
+                 problem.getWeightRows(), problem.getWeightColumns(),
+                 getName(problem.output),
+                 problem.transposed ? ", transposed" : "",
+                 problem.bias ? ", bias" : "",
+                 problem.fastAccumulation ? ", fast accumulation" : "");
+}
+
+/// What the kernel does, in order.
+static SmallVector<StringRef> listOps(const Problem &problem) {
+  SmallVector<StringRef> ops;
+  if (problem.multiplies)
+    ops.push_back("matmul");
+  if (problem.gate != Gate::None)
+    ops.push_back("silu_mul");
+  if (problem.quantization)
+    ops.push_back("quantize");
+  return ops;
+}
+
+static StringRef getGroupingName(const Problem &problem) {
+  return problem.grouping == Grouping::Masked ? "masked" : "contiguous";
+}
+
+static int64_t countBytes(const KernelReport &kernel) {
+  int64_t bytes = 0;
+  for (Operand operand : kernel.problem.getOperands())
+    bytes += kernel.live.countLiveBytes(operand);
+  return bytes;
+}
+
 static StringRef getLimitName(const Throughput &throughput) {
   return throughput.memoryBound ? "memory" : "arithmetic";
 }
 
-static std::string describe(const Report::Timing &timing) {
+static std::string describe(const KernelReport::Timing &timing,
+                            bool multiplies) {
   const Throughput &throughput = timing.throughput;
-  return formatv("{0:F2} us, {1:F1} TFLOP/s, {2:F0} GB/s, {3:F0}% of the "
-                 "card's {4} limit{5}",
-                 1e6 * timing.seconds, 1e-12 * throughput.flopsPerSecond,
-                 1e-9 * throughput.bytesPerSecond,
-                 100 * throughput.shareOfLimit, getLimitName(throughput),
-                 timing.coldWeights ? ""
-                                    : " (weights this small may stay in L2)");
+  std::string text = formatv("{0:F2} us, ", 1e6 * timing.seconds);
+  if (multiplies)
+    text += formatv("{0:F1} TFLOP/s, ", 1e-12 * throughput.flopsPerSecond);
+  text += formatv("{0:F0} GB/s, {1:F0}% of the card's {2} limit",
+                  1e-9 * throughput.bytesPerSecond,
+                  100 * throughput.shareOfLimit, getLimitName(throughput));
+  if (!timing.coldWeights)
+    text += formatv(" ({0} this small may stay in L2)",
+                    multiplies ? "weights" : "an input");
+  return text;
+}
+
+static std::string formatLine(StringRef label, const std::string &value) {
+  return value.empty() ? "" : formatv("{0,-9} {1}\n", label, value).str();
+}
+
+static std::string formatProblem(const KernelReport &kernel) {
+  const Problem &problem = kernel.problem;
+  std::string text = formatLine("problem", describeSizes(problem, kernel.m));
+  if (problem.grouping != Grouping::None)
+    text += formatLine("experts",
+                       formatv("{0}, {1}, with {2} live rows", problem.experts,
+                               getGroupingName(problem), kernel.live.count()));
+  if (problem.multiplies)
+    text +=
+        formatLine("formats", formatv("A = {0}, B = {1}", describe(problem.a),
+                                      describe(problem.b)));
+  if (problem.gate != Gate::None)
+    text +=
+        formatLine("gate", problem.gate == Gate::Silu ? "silu(g) * u"
+                                                      : "round(silu(g)) * u");
+  if (problem.quantization)
+    text += formatLine("quantiser", describe(*problem.quantization));
+  if (!problem.multiplies)
+    text += formatLine("moves", formatBytes(countBytes(kernel)));
+  return text + formatLine("schedule", kernel.schedule);
+}
+
+static std::string formatOutcome(const KernelReport &kernel) {
+  return formatLine("warning", kernel.slowdowns) +
+         formatLine("check", kernel.check.describe()) +
+         formatLine("time", kernel.timing ? describe(*kernel.timing,
+                                                     kernel.problem.multiplies)
+                                          : "");
+}
+
+bool Report::passed() const {
+  return all_of(kernels, [](const KernelReport &kernel) {
+    return kernel.check.passed();
+  });
 }
 
 std::string Report::formatText() const {
+  if (kernels.size() == 1)
+    return formatProblem(kernels.front()) + formatLine("device", device) +
+           formatOutcome(kernels.front());
   std::string text;
-  auto addLine = [&](StringRef label, const auto &value) {
-    text += formatv("{0,-9} {1}\n", label, value);
-  };
-  addLine("problem",
-          formatv("M = {0}, N = {1}, K = {2}, {3} output{4}{5}{6}", m,
-                  problem.getWeightRows(), problem.getWeightColumns(),
-                  getName(problem.output),
-                  problem.transposed ? ", transposed" : "",
-                  problem.bias ? ", bias" : "",
-                  problem.fastAccumulation ? ", fast accumulation" : ""));
-  addLine("formats", formatv("A = {0}, B = {1}", describe(problem.a),
-                             describe(problem.b)));
-  addLine("schedule", schedule);
-  addLine("device", device);
-  if (!slowdowns.empty())
-    addLine("warning", slowdowns);
-  addLine("check", check.describe());
-  if (timing)
-    addLine("time", describe(*timing));
-  return text;
+  for (auto [index, kernel] : enumerate(kernels))
+    text += formatLine("kernel", formatv("{0}: {1}", index,
+                                         join(listOps(kernel.problem), ", "))) +
+            formatProblem(kernel) + formatOutcome(kernel) + '\n';
+  std::string total = formatv("{0} kernels, {1}", kernels.size(),
+                              passed() ? "all passed" : "not all passed");
+  if (seconds)
+    total += formatv(", {0:F2} us together", 1e6 * *seconds);
+  return text + formatLine("device", device) + formatLine("total", total);
 }
 
 /// JSON has no NaN and no infinity.
@@ -79,33 +176,64 @@ static json::Value toNumber(double value) {
   return std::isfinite(value) ? json::Value(value) : nullptr;
 }
 
-std::string Report::formatJson() const {
+static json::Value toText(const std::string &text) {
+  return text.empty() ? json::Value(nullptr) : text;
+}
+
+static json::Object toObject(const KernelReport &kernel) {
+  const Problem &problem = kernel.problem;
+  const Check &check = kernel.check;
   json::Value time = nullptr;
-  if (timing)
+  if (const std::optional<KernelReport::Timing> &timing = kernel.timing)
     time = json::Object{{"us", 1e6 * timing->seconds},
                         {"tflops", 1e-12 * timing->throughput.flopsPerSecond},
                         {"gbps", 1e-9 * timing->throughput.bytesPerSecond},
                         {"share_of_limit", timing->throughput.shareOfLimit},
                         {"limit", getLimitName(timing->throughput)},
                         {"cold_weights", timing->coldWeights}};
-  json::Value report = json::Object{
-      {"m", m},
-      {"n", problem.getWeightRows()},
+  return json::Object{
+      {"ops", json::Array(listOps(problem))},
+      {"m", kernel.m},
+      {"n", problem.multiplies ? problem.getWeightRows()
+                               : problem.getOutputColumns()},
       {"k", problem.getWeightColumns()},
       {"transposed", problem.transposed},
-      {"out_dtype", StringRef(getName(problem.output))},
-      {"schedule", schedule},
-      {"device", device},
-      {"warning", slowdowns.empty() ? json::Value(nullptr) : slowdowns},
+      {"out_dtype",
+       StringRef(getName(problem.quantization ? problem.quantization->codes
+                                              : problem.output))},
+      {"grouping", problem.grouping == Grouping::None
+                       ? json::Value(nullptr)
+                       : getGroupingName(problem)},
+      {"experts", problem.experts},
+      {"live_rows", kernel.live.count()},
+      {"bytes", countBytes(kernel)},
+      {"schedule", toText(kernel.schedule)},
+      {"warning", toText(kernel.slowdowns)},
       {"check", json::Object{{"passed", check.passed()},
                              {"error", toNumber(check.error)},
                              {"worst_row_error", toNumber(check.worstRowError)},
                              {"worst_row", check.worstRow},
                              {"bound", check.bound},
                              {"nan_count", check.nanCount},
+                             {"by_element", check.byElement},
+                             {"wrong_count", check.wrongCount},
+                             {"stray_bytes", check.strayBytes},
                              {"sampled", check.sampled},
                              {"rows", check.rows},
                              {"columns", check.columns}}},
       {"time", std::move(time)}};
-  return formatv("{0:2}\n", report);
+}
+
+std::string Report::formatJson() const {
+  json::Object report;
+  if (kernels.size() == 1) {
+    report = toObject(kernels.front());
+  } else {
+    report["kernels"] = json::Array(map_range(kernels, toObject));
+    report["check"] = json::Object{{"passed", passed()}};
+    report["time"] =
+        seconds ? json::Value(json::Object{{"us", 1e6 * *seconds}}) : nullptr;
+  }
+  report["device"] = device;
+  return formatv("{0:2}\n", json::Value(std::move(report)));
 }

@@ -10,25 +10,34 @@
 
 namespace qgemm {
 
-struct Report {
+struct KernelReport {
   struct Timing {
     double seconds;
     Throughput throughput;
     bool coldWeights;
   };
 
-  std::string formatText() const;
-  std::string formatJson() const;
-
   Problem problem;
   int64_t m = 0;
-  std::string device;
+  LiveRows live;
   std::string schedule;
   /// What the assembler said will make the kernel slow.
   std::string slowdowns;
   Check check;
   /// Only a correct kernel on a card has one.
   std::optional<Timing> timing;
+};
+
+struct Report {
+  bool passed() const;
+  std::string formatText() const;
+  std::string formatJson() const;
+
+  std::string device;
+  /// In the order in which they ran.
+  std::vector<KernelReport> kernels;
+  /// That several kernels take together, on a card.
+  std::optional<double> seconds;
 };
 
 } // namespace qgemm

@@ -5,8 +5,8 @@
 
 #include "qgemm/Reference/RandomOperands.h"
 #include "qgemm/Runner/Assembler.h"
-#include "qgemm/Runner/CaseFile.h"
 #include "qgemm/Runner/GpuDevice.h"
+#include "qgemm/Runner/ProgramRun.h"
 #include "qgemm/Runtime/Gpu.h"
 #include "qgemm/Simulator/Simulator.h"
 #include "qgemm/Support/Error.h"
@@ -20,6 +20,13 @@ using namespace qgemm;
 namespace {
 enum class DeviceChoice : uint8_t { Auto, Gpu, Simulator };
 
+/// A kernel, with all that it needs but a device.
+struct Step {
+  std::shared_ptr<const Compilation> compilation;
+  Operands operands;
+  std::map<Operand, int> values;
+};
+
 class RunTool {
 public:
   Error run() const;
@@ -27,8 +34,8 @@ public:
 private:
   Error checkFlags() const;
   Expected<std::unique_ptr<Device>> openChosenDevice() const;
-  Error execute(Device &device, std::shared_ptr<const Compilation> compilation,
-                const Operands &operands) const;
+  Error execute(Device &device, const Request &request,
+                ArrayRef<Step> steps) const;
 
   ProblemFlags problem;
   Flag<DeviceChoice> choice{
@@ -66,83 +73,112 @@ Expected<std::unique_ptr<Device>> RunTool::openChosenDevice() const {
   return createSimulator({.seed = seed, .progress = &errs()});
 }
 
-static Expected<Report::Timing> timeKernel(DeviceKernel &kernel,
-                                           const DeviceOperands &operands) {
-  Expected<Stopwatch> watch = Stopwatch::create(operands);
-  if (!watch)
-    return watch.takeError();
-  Expected<double> seconds = watch->time(kernel, Stopwatch::thorough);
-  if (!seconds)
-    return seconds.takeError();
-  return Report::Timing{
-      *seconds, {operands, *seconds}, watch->hasColdWeights()};
+static Expected<std::vector<Step>> prepareSteps(const Request &request,
+                                                uint64_t seed) {
+  std::vector<Step> steps;
+  for (const Program::Step &step : request.program.steps) {
+    CompileOptions options = request.options;
+    if (!step.problem.multiplies)
+      options.schedule.clear();
+    Expected<Compilation> compilation =
+        Compilation::create(step.source, options);
+    if (!compilation)
+      return compilation.takeError();
+    Expected<Operands> operands =
+        request.operands ? Expected<Operands>(*request.operands)
+                         : makeRandomOperands(step.problem, step.m.value_or(0),
+                                              seed + steps.size(),
+                                              request.counts[steps.size()]);
+    if (!operands)
+      return operands.takeError();
+    steps.push_back({std::make_shared<Compilation>(std::move(*compilation)),
+                     std::move(*operands), step.values});
+  }
+  return steps;
 }
 
-Error RunTool::execute(Device &device,
-                       std::shared_ptr<const Compilation> compilation,
-                       const Operands &operands) const {
-  Report report;
-  report.problem = operands.problem;
-  report.m = operands.m;
-  report.device = device.getName();
-  report.schedule = compilation->getSchedule();
+static Error timeKernels(const ProgramRun &run, Report &report) {
+  std::vector<const DeviceOperands *> steps = run.getSteps();
+  if (any_of(steps, [](const DeviceOperands *step) {
+        return step->getLiveRows().count() == 0;
+      }))
+    return Error::success();
+  for (auto [step, kernel, entry] :
+       zip_equal(steps, run.getKernels(), report.kernels)) {
+    Expected<Stopwatch> watch = Stopwatch::create(*step);
+    if (!watch)
+      return watch.takeError();
+    Expected<double> seconds = watch->time(*kernel, Stopwatch::thorough);
+    if (!seconds)
+      return seconds.takeError();
+    entry.timing = {*seconds, {*step, *seconds}, watch->hasColdWeights()};
+  }
+  if (steps.size() == 1)
+    return Error::success();
+  Expected<Stopwatch> watch = Stopwatch::create(steps);
+  if (!watch)
+    return watch.takeError();
+  return watch->time(run.getKernels(), Stopwatch::thorough)
+      .moveInto(report.seconds);
+}
 
-  auto kernel = device.load(std::move(compilation));
-  if (!kernel)
-    return kernel.takeError();
-  report.slowdowns = findSlowdowns((*kernel)->getLog());
-  Expected<DeviceOperands> placed = DeviceOperands::upload(device, operands);
-  if (!placed)
-    return placed.takeError();
-  if (Error error = placed->run(**kernel))
-    return error;
-  if (Error error = placed->checkOutput(Reference::compute(operands))
-                        .moveInto(report.check))
-    return error;
+Error RunTool::execute(Device &device, const Request &request,
+                       ArrayRef<Step> steps) const {
+  Report report;
+  report.device = device.getName();
+  std::vector<std::unique_ptr<DeviceKernel>> kernels;
+  ProgramRun run(device);
+  for (const auto &[compilation, operands, values] : steps) {
+    if (Error error = device.load(compilation).moveInto(kernels.emplace_back()))
+      return error;
+    KernelReport &entry = report.kernels.emplace_back();
+    entry.problem = operands.problem;
+    entry.m = operands.m;
+    entry.schedule = compilation->getSchedule();
+    entry.slowdowns = findSlowdowns(kernels.back()->getLog());
+    if (Error error = run.runStep(*kernels.back(), operands, values)
+                          .moveInto(entry.check))
+      return error;
+    entry.live = run.getSteps().back()->getLiveRows();
+  }
 
   if (output.isGiven())
-    if (Error error = writeOutput(output, placed->getOutput()))
+    if (Error error = writeOutputs(
+            output, run.findOutputs(request.program.results),
+            request.operands ? request.operands->rowAxes : std::nullopt))
       return error;
-  if (report.check.passed() && device.getGpu() && operands.m > 0)
-    if (Error error = timeKernel(**kernel, *placed).moveInto(report.timing))
+  if (report.passed() && device.getGpu())
+    if (Error error = timeKernels(run, report))
       return error;
   if (Error error =
           writeFile("-", {json ? report.formatJson() : report.formatText()}))
     return error;
-  if (!report.check.passed())
-    return makeRunFailure("the kernel's output is wrong");
+  if (!report.passed())
+    return makeRunFailure("{0} kernel's output is wrong",
+                          steps.size() == 1 ? "the" : "a");
   return Error::success();
 }
 
 Error RunTool::run() const {
-  Expected<Request> request = problem.resolve();
+  Expected<Request> request = problem.resolve(seed);
   if (!request)
     return request.takeError();
   if (Error error = checkFlags())
     return error;
-  Expected<Compilation> compilation =
-      Compilation::create(request->source, request->options);
-  if (!compilation)
-    return compilation.takeError();
-  Expected<Operands> operands =
-      request->operands
-          ? std::move(*request->operands)
-          : makeRandomOperands(request->problem, request->m, seed);
-  if (!operands)
-    return operands.takeError();
+  Expected<std::vector<Step>> steps = prepareSteps(*request, seed);
+  if (!steps)
+    return steps.takeError();
   Expected<std::unique_ptr<Device>> device = openChosenDevice();
   if (!device)
     return device.takeError();
-  return execute(**device,
-                 std::make_shared<Compilation>(std::move(*compilation)),
-                 *operands);
+  return execute(**device, *request, *steps);
 }
 
 extern "C" int qgemmRunMain(int argc, char **argv) {
   removeForeignFlags();
   RunTool tool;
   return runTool(argc, argv,
-                 "Compiles a quantized product, runs it, checks it against a "
-                 "reference and, on a GPU, times it.\n",
+                 "Compiles quantized products and quantisers, runs them, "
+                 "checks them against a reference and, on a GPU, times them.\n",
                  [&] { return tool.run(); });
 }

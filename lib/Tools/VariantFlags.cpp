@@ -2,7 +2,7 @@
 
 #include "VariantFlags.h"
 
-#include "qgemm/Support/Error.h"
+#include "FlagRules.h"
 
 using namespace llvm;
 using namespace qgemm;
@@ -10,11 +10,10 @@ using cl::desc;
 
 VariantFlags::VariantFlags()
     : actDtype(
-          "act-dtype",
-          desc("With a weight-only or an FP8 scheme: the activations' type"),
+          "act-dtype", desc("With 16-bit or FP8 activations: their type"),
           cl::values(
               clEnumValN(ElementType::BF16, "bf16",
-                         "bfloat16 (default for weight-only)"),
+                         "bfloat16 (default for 16 bits)"),
               clEnumValN(ElementType::F16, "f16", "half precision"),
               clEnumValN(ElementType::E4M3, "e4m3", "FP8 (default for FP8)"),
               clEnumValN(ElementType::E5M2, "e5m2", "FP8 of wider range"))),
@@ -35,13 +34,14 @@ VariantFlags::VariantFlags()
           desc("With int8 activations: subtract an integer from their codes")),
       scaleDtype(
           "scale-dtype",
-          desc("With quantized weights: their float scales' type"),
+          desc("With quantized weights or a quantiser: the float scales' type"),
           cl::values(clEnumValN(ElementType::BF16, "bf16", "bfloat16"),
                      clEnumValN(ElementType::F16, "f16", "half precision"),
                      clEnumValN(ElementType::F32, "f32", "single precision"))),
-      groupSize("group-size", cl::value_desc("G"),
-                desc("With integer weights or a weight-only scheme: the "
-                     "columns that share a scale, or -1 for a whole channel")),
+      groupSize(
+          "group-size", cl::value_desc("G"),
+          desc("With integer weights, a weight-only scheme or a quantiser: the "
+               "columns that share a scale, or -1 for a whole row")),
       granularity(
           "granularity",
           desc("With quantized weights: what has a scale, instead of groups"),
@@ -66,21 +66,34 @@ VariantFlags::VariantFlags()
                       "M x N matrix and the N x K weight")) {}
 
 const cl::Option *VariantFlags::findGiven() const {
-  for (const cl::Option *flag : std::initializer_list<const cl::Option *>{
-           &actDtype, &weightDtype, &actGranularity, &actZeroPoint, &scaleDtype,
-           &groupSize, &granularity, &zeroPoint, &actOrder, &transposed})
-    if (flag->getNumOccurrences() != 0)
-      return flag;
-  return nullptr;
+  return qgemm::findGiven({&actDtype, &weightDtype, &actGranularity,
+                           &actZeroPoint, &scaleDtype, &groupSize, &granularity,
+                           &zeroPoint, &actOrder, &transposed});
+}
+
+Error VariantFlags::checkFitWithoutProduct(const Scheme &scheme) const {
+  Need product{false, "a product"};
+  const std::optional<Quantization> &how = scheme.quantization;
+  Need scales{how && !how->hasGlobalScale(),
+              "a quantiser with one level of scales"};
+  return checkRules(scheme.name,
+                    {{actDtype, product, " e4m3 or e5m2", isFp8(actDtype)},
+                     {weightDtype, product},
+                     {actGranularity, product},
+                     {actZeroPoint, product},
+                     {scaleDtype, scales},
+                     {groupSize, {how.has_value(), "a quantiser"}},
+                     {granularity, product},
+                     {zeroPoint, product},
+                     {actOrder, product},
+                     {transposed, product}});
 }
 
 Error VariantFlags::checkFit(const Scheme &scheme) const {
-  struct Need {
-    bool isMet;
-    StringRef what;
-  };
+  if (!scheme.b)
+    return checkFitWithoutProduct(scheme);
   const Format &a = scheme.a;
-  Format b = scheme.b.value_or(Format());
+  const Format &b = *scheme.b;
   Need wide{getBitWidth(a.codes) == 16, "16-bit activations"};
   Need bytes{!wide.isMet, "8-bit activations"};
   Need int8{isInteger(a.codes), "int8 activations"};
@@ -99,33 +112,22 @@ Error VariantFlags::checkFit(const Scheme &scheme) const {
   Need narrow{getBitWidth(b.codes) < getBitWidth(a.codes),
               "weights narrower than the activations"};
 
-  struct Rule {
-    const cl::Option &flag;
-    Need need;
-    /// The rule is for these values of the flag only, or else for all.
-    StringRef values = "";
-    bool applies = true;
-  };
   using enum ZeroPoint;
-  for (const auto &[flag, need, values, applies] :
-       {Rule{actDtype, weightOnly, " bf16 or f16", !isFp8(actDtype)},
-        Rule{actDtype, fp8, " e4m3 or e5m2", isFp8(actDtype)},
-        Rule{weightDtype, bothFp8}, Rule{actGranularity, bytes},
-        Rule{actZeroPoint, int8}, Rule{scaleDtype, quantized},
-        Rule{groupSize, groups}, Rule{groupSize, noSums},
-        Rule{granularity, quantized}, Rule{granularity, noOffset},
-        Rule{zeroPoint, integers},
-        Rule{zeroPoint, noOffset, " none", zeroPoint == None},
-        Rule{zeroPoint, narrow, " int", zeroPoint == Integer},
-        Rule{zeroPoint, floatScale, " int", zeroPoint == Integer},
-        Rule{zeroPoint, wide, " float or offset",
-             zeroPoint == Float || zeroPoint == Offset},
-        Rule{actOrder, weightOnly}, Rule{transposed, wide}})
-    if (flag.getNumOccurrences() != 0 && applies && !need.isMet)
-      return makeInputError(
-          "--{0}{1} needs {2}, which scheme '{3}' does not have", flag.ArgStr,
-          values, need.what, scheme.name);
-  return Error::success();
+  return checkRules(
+      scheme.name,
+      {Rule{actDtype, weightOnly, " bf16 or f16", !isFp8(actDtype)},
+       Rule{actDtype, fp8, " e4m3 or e5m2", isFp8(actDtype)},
+       Rule{weightDtype, bothFp8}, Rule{actGranularity, bytes},
+       Rule{actZeroPoint, int8}, Rule{scaleDtype, quantized},
+       Rule{groupSize, groups}, Rule{groupSize, noSums},
+       Rule{granularity, quantized}, Rule{granularity, noOffset},
+       Rule{zeroPoint, integers},
+       Rule{zeroPoint, noOffset, " none", zeroPoint == None},
+       Rule{zeroPoint, narrow, " int", zeroPoint == Integer},
+       Rule{zeroPoint, floatScale, " int", zeroPoint == Integer},
+       Rule{zeroPoint, wide, " float or offset",
+            zeroPoint == Float || zeroPoint == Offset},
+       Rule{actOrder, weightOnly}, Rule{transposed, wide}});
 }
 
 Expected<std::optional<Blocking>> VariantFlags::resolveBlocking() const {
@@ -163,6 +165,11 @@ Expected<Variant> VariantFlags::resolve(const Scheme &scheme) const {
     variant.scaleType = scaleDtype;
   if (Error error = resolveBlocking().moveInto(variant.blocking))
     return error;
+  if (!scheme.multiplies()) {
+    std::swap(variant.quantizer.blocking, variant.blocking);
+    std::swap(variant.quantizer.scaleType, variant.scaleType);
+    return variant;
+  }
   Format weight = scheme.getProblem(1, 1, variant).b;
   if (actOrder && weight.scale && weight.scale->blocking.columns.isWhole())
     return makeInputError("--act-order needs groups; give --group-size");

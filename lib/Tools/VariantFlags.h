@@ -20,6 +20,7 @@ public:
 private:
   enum class Granularity : uint8_t { Tensor, Row, Block };
 
+  llvm::Error checkFitWithoutProduct(const Scheme &scheme) const;
   llvm::Error checkFit(const Scheme &scheme) const;
   llvm::Expected<std::optional<Blocking>> resolveBlocking() const;
 

@@ -15,16 +15,17 @@
 
 namespace qgemm {
 
+struct Case : Operands {
+  /// The input's axes that together make M, where it may have several.
+  std::optional<llvm::SmallVector<int64_t, 4>> rowAxes;
+};
+
 /// Copies the operands out of `file`. If `op` is empty the metadata names it.
-llvm::Expected<Operands> parseCase(const Safetensors &file,
-                                   llvm::StringRef op = {});
+llvm::Expected<Case> parseCase(const Safetensors &file,
+                               llvm::StringRef op = {});
 
 /// As `parseCase`, with `path` in each message.
-llvm::Expected<Operands> readCase(llvm::StringRef path,
-                                  llvm::StringRef op = {});
-
-/// Writes a file whose one tensor, `out`, is `output`.
-llvm::Error writeOutput(llvm::StringRef path, const Matrix &output);
+llvm::Expected<Case> readCase(llvm::StringRef path, llvm::StringRef op = {});
 
 } // namespace qgemm
 

@@ -1,0 +1,95 @@
+//===- ExpertFlags.cpp - The flags that share rows among experts ----------===//
+
+#include "ExpertFlags.h"
+
+#include "FlagRules.h"
+
+#include "qgemm/Reference/RandomOperands.h"
+#include "qgemm/Support/Safetensors.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace llvm;
+using namespace qgemm;
+using cl::desc;
+
+ExpertFlags::ExpertFlags()
+    : experts("experts", cl::value_desc("E"),
+              desc("With --scheme: so many experts, each with M rows of which "
+                   "some are live")),
+      contiguous("contiguous", desc("With --experts: they share M rows, each "
+                                    "from a multiple of 128")),
+      liveRows("live-rows", cl::value_desc("counts"),
+               desc("With experts: the live rows of all, or of each with "
+                    "commas between (random)")) {}
+
+const cl::Option *ExpertFlags::findGiven() const {
+  return qgemm::findGiven({&experts, &contiguous});
+}
+
+Error ExpertFlags::apply(const Scheme &scheme, Variant &variant) const {
+  if (!experts.isGiven())
+    return contiguous ? makeInputError("--contiguous goes only with --experts")
+                      : Error::success();
+  if (experts < 1 || experts > maxExperts)
+    return makeInputError("--experts is {0}, but must be from 1 to {1}",
+                          experts.getValue(), maxExperts);
+  if (variant.actOrder)
+    return makeInputError("give --experts or --act-order, but not both");
+  variant.experts = experts;
+  variant.grouping = contiguous ? Grouping::Contiguous : Grouping::Masked;
+  return checkRules(scheme.name,
+                    {{contiguous, {scheme.multiplies(), "a product"}}});
+}
+
+Expected<std::vector<int64_t>>
+ExpertFlags::parseCounts(const Problem &problem) const {
+  std::vector<int64_t> counts;
+  if (!liveRows.isGiven() || problem.grouping == Grouping::None)
+    return counts;
+  SmallVector<StringRef> words;
+  StringRef(liveRows).split(words, ',');
+  for (StringRef word : words) {
+    int64_t &count = counts.emplace_back();
+    if (word.getAsInteger(10, count) || count < 0 || count > maxExtent)
+      return makeInputError(
+          "--live-rows has {0}, but a count must be from 0 to {1}", quote(word),
+          maxExtent);
+  }
+  if (counts.size() == 1)
+    return std::vector(problem.experts, counts.front());
+  if (std::ssize(counts) != problem.experts)
+    return makeInputError(
+        "--live-rows has {0} counts, but there are {1} experts", counts.size(),
+        problem.experts);
+  return counts;
+}
+
+static int64_t countRows(const Problem &problem, ArrayRef<int64_t> counts) {
+  int64_t rows = 0;
+  for (int64_t count : counts) {
+    if (problem.grouping == Grouping::Masked)
+      rows = std::max(rows, count);
+    else if (count > 0)
+      rows = static_cast<int64_t>(alignTo(rows, expertRowAlignment)) + count;
+  }
+  return rows;
+}
+
+Expected<int64_t> ExpertFlags::countNeededRows(const Problem &problem) const {
+  Expected<std::vector<int64_t>> counts = parseCounts(problem);
+  if (!counts)
+    return counts.takeError();
+  return countRows(problem, *counts);
+}
+
+Expected<std::vector<int64_t>>
+ExpertFlags::getCounts(const Problem &problem, int64_t m, uint64_t seed) const {
+  if (!liveRows.isGiven() && problem.grouping != Grouping::None)
+    return drawCounts(problem, m, seed);
+  Expected<std::vector<int64_t>> counts = parseCounts(problem);
+  if (counts && countRows(problem, *counts) > m)
+    return makeInputError("--live-rows needs an M of {0}, but M is {1}",
+                          countRows(problem, *counts), m);
+  return counts;
+}
