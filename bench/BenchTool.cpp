@@ -1,6 +1,7 @@
 //===- BenchTool.cpp - qgemm-bench ----------------------------------------===//
 
 #include "Benchmark.h"
+#include "Studies.h"
 
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
@@ -16,6 +17,8 @@ using namespace qgemm;
 using namespace qgemm::bench;
 
 namespace {
+enum class Study : uint8_t { Quantizers, Endings };
+
 class BenchTool {
 public:
   explicit BenchTool(ArrayRef<char *> commandLine) : commandLine(commandLine) {}
@@ -25,17 +28,26 @@ public:
 private:
   Error checkFlags() const;
   Expected<std::vector<Trial>> readTrials() const;
-  Error runSuite(ArrayRef<Trial> trials) const;
+  Error save(Expected<std::string> table) const;
   Error runSweep(ArrayRef<Trial> shapes) const;
   Error resume(size_t next) const;
 
   ArrayRef<char *> commandLine;
   Flag<std::string> file{
-      cl::Positional, cl::desc("[file of '[scheme] M N K [schedule]' lines]")};
+      cl::Positional,
+      cl::desc("[file of '[scheme] M N K [E] [schedule]' lines]")};
   Flag<std::string> scheme{
       "scheme", cl::value_desc("names"), cl::init("fp8-block"),
-      cl::desc("The schemes to time, with commas between them and -t after one "
-               "that is transposed; or all (fp8-block)")};
+      cl::desc("The schemes to time, with commas between them; or all. A "
+               "product may have -t, -masked or -contiguous, and +silu-mul or "
+               "+silu-mul-fp8 after its name (fp8-block)")};
+  Flag<Study> study{
+      "study", cl::desc("Run a fixed comparison instead"),
+      cl::values(
+          clEnumValN(Study::Quantizers, "moe-quant",
+                     "masked quantisers, against the time to move their bytes"),
+          clEnumValN(Study::Endings, "fused-ending",
+                     "a product with a fused ending, against two kernels"))};
   Flag<std::string> output{"o", cl::value_desc("file"),
                            cl::desc("Also save the results, if all pass")};
   NumberFlag<unsigned> top{
@@ -49,6 +61,9 @@ private:
 Error BenchTool::checkFlags() const {
   if (top.isGiven() && top == 0)
     return makeInputError("--sweep is 0, but must be at least 1");
+  if (study.isGiven() && (file.isGiven() || scheme.isGiven() || top.isGiven()))
+    return makeInputError("--study has its own schemes and shapes, and takes "
+                          "no file, --scheme or --sweep");
   if (!output.isGiven())
     return Error::success();
   if (top.isGiven() || output == "-")
@@ -86,8 +101,7 @@ Expected<std::vector<Trial>> BenchTool::readTrials() const {
   return parseSuite((*buffer)->getBuffer(), file, *subjects);
 }
 
-Error BenchTool::runSuite(ArrayRef<Trial> trials) const {
-  Expected<std::string> table = timeSuite(trials);
+Error BenchTool::save(Expected<std::string> table) const {
   if (!table)
     return table.takeError();
   return output.isGiven() ? writeFile(output, {*table}) : Error::success();
@@ -128,10 +142,13 @@ Error BenchTool::runSweep(ArrayRef<Trial> shapes) const {
 Error BenchTool::run() const {
   if (Error error = checkFlags())
     return error;
+  if (study.isGiven())
+    return save(study == Study::Quantizers ? studyQuantizers()
+                                           : studyEndings());
   Expected<std::vector<Trial>> trials = readTrials();
   if (!trials)
     return trials.takeError();
-  return top.isGiven() ? runSweep(*trials) : runSuite(*trials);
+  return top.isGiven() ? runSweep(*trials) : save(timeSuite(*trials));
 }
 
 extern "C" int qgemmBenchMain(int argc, char **argv) {

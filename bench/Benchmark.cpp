@@ -55,20 +55,20 @@ private:
 static void setPatience(Gpu &gpu, const Shape &shape) {
   constexpr double slowestMultiplyAdds = 1e12;
   double seconds = static_cast<double>(shape.m * shape.n) *
-                   static_cast<double>(shape.k) / slowestMultiplyAdds;
+                   static_cast<double>(shape.k * shape.experts) /
+                   slowestMultiplyAdds;
   gpu.setPatience(std::chrono::seconds(3 + static_cast<int64_t>(seconds)));
 }
 
 static Expected<TrialResult> runTrial(const KernelQueue::Entry &entry,
                                       const Trial &trial, Workload &workload,
                                       Gpu &gpu) {
-  if (!entry.image)
-    return makeInputError("{0}", StringRef(entry.failure).rtrim());
-  Expected<std::unique_ptr<DeviceKernel>> kernel = entry.image->load(gpu);
+  Expected<std::unique_ptr<DeviceKernel>> kernel = entry.load(gpu);
   if (!kernel)
     return kernel.takeError();
   setPatience(gpu, trial.shape);
-  if (Error error = workload.prepare(trial.getProblem(), trial.shape.m))
+  if (Error error = workload.prepare(trial.getProblem(), trial.countRows(),
+                                     trial.getCounts()))
     return error;
   Expected<Measurement> measurement = workload.measure(**kernel);
   if (!measurement)
@@ -79,7 +79,7 @@ static Expected<TrialResult> runTrial(const KernelQueue::Entry &entry,
 static Expected<Measurement> runCublas(const Cublas &cublas, const Trial &trial,
                                        Workload &workload) {
   Problem problem = Cublas::getProblem(trial.getProblem());
-  if (Error error = workload.prepare(problem, trial.shape.m))
+  if (Error error = workload.prepare(problem, trial.shape.m, trial.getCounts()))
     return error;
   Expected<Measurement> measurement =
       workload.measure(*cublas.getKernel(problem));
@@ -89,17 +89,21 @@ static Expected<Measurement> runCublas(const Cublas &cublas, const Trial &trial,
 }
 
 static std::string describe(const Trial &trial) {
-  return formatv("{0}, M = {1}, N = {2}, K = {3}: ", trial.subject.getName(),
-                 trial.shape.m, trial.shape.n, trial.shape.k);
+  return formatv("{0}, M = {1}, N = {2}, K = {3}{4}: ", trial.subject.getName(),
+                 trial.shape.m, trial.shape.n, trial.shape.k,
+                 trial.shape.experts > 1
+                     ? formatv(", E = {0}", trial.shape.experts).str()
+                     : "");
 }
 
 static std::string formatLine(const Trial &trial, StringRef peer,
                               StringRef version, Measurement measurement,
-                              double yardstick) {
-  return formatv("{0},{1},{2},{3},{4},{5},1,{6:F2},{7:F2},{8:e3}\n",
-                 trial.subject.getName(), peer, version, trial.shape.m,
-                 trial.shape.n, trial.shape.k, measurement.microseconds,
-                 yardstick, measurement.error);
+                              std::optional<double> yardstick) {
+  return formatv(
+      "{0},{1},{2},{3},{4},{5},{6},{7:F2},{8},{9:e3}\n",
+      trial.subject.getName(), peer, version, trial.shape.m, trial.shape.n,
+      trial.shape.k, trial.shape.experts, measurement.microseconds,
+      yardstick ? formatv("{0:F2}", *yardstick).str() : "", measurement.error);
 }
 
 Expected<Measurement>
@@ -135,7 +139,8 @@ std::string Fp8Peers::time(const Trial &trial, Workload &workload,
 }
 
 static bool hasFp8Peers(const Trial &trial) {
-  return CublasLt::computes(trial.getProblem());
+  return trial.subject == Subject{trial.subject.scheme} &&
+         CublasLt::computes(trial.getProblem());
 }
 
 Expected<std::string> bench::timeSuite(ArrayRef<Trial> trials) {
@@ -169,6 +174,9 @@ Expected<std::string> bench::timeSuite(ArrayRef<Trial> trials) {
       return result.takeError();
     if (!result->slowdowns.empty())
       WithColor::warning() << describe(trial) << result->slowdowns << '\n';
+    if (!trial.subject.scheme->multiplies())
+      return formatLine(trial, "qgemm", QGEMM_VERSION, result->measurement,
+                        std::nullopt);
     std::pair key(shape, trial.subject.transposed);
     if (!yardsticks.contains(key)) {
       Expected<Measurement> yardstick = runCublas(*cublas, trial, theirs);
@@ -184,43 +192,31 @@ Expected<std::string> bench::timeSuite(ArrayRef<Trial> trials) {
     return lines;
   };
 
-  std::string table =
-      "scheme,peer,version,m,n,k,groups,us,cublas_bf16_us,rel_err\n";
-  if (Error error = writeFile("-", {table}))
+  Table table;
+  if (Error error = table.add(
+          "scheme,peer,version,m,n,k,groups,us,cublas_bf16_us,rel_err\n"))
     return error;
-  size_t timed = 0;
-  for (size_t index = 0; index < trials.size() && !gpu.isLost(); ++index) {
-    Expected<std::string> line = timeTrial(index);
-    if (!line) {
-      WithColor::error() << describe(trials[index])
-                         << toString(line.takeError()) << '\n';
-      continue;
-    }
-    if (Error error = writeFile("-", {*line}))
+  for (size_t index = 0; index < trials.size() && !gpu.isLost(); ++index)
+    if (Error error = table.add(timeTrial(index), describe(trials[index])))
       return error;
-    table += *line;
-    ++timed;
-  }
   if (peers)
     errs() << peers->getSpeedups().summarize();
-  if (timed < trials.size())
-    return makeRunFailure("only {0} of {1} shapes were timed", timed,
-                          trials.size());
-  return table;
+  if (gpu.isLost())
+    return makeRunFailure(
+        "a kernel faulted or hung, so the rest were not timed");
+  return table.finish();
 }
 
 Expected<std::vector<Trial>> bench::expandTrials(ArrayRef<Trial> trials,
                                                  size_t top) {
   std::vector<Trial> expanded;
   for (const Trial &trial : trials) {
-    if (!trial.schedule.empty()) {
+    if (!trial.schedule.empty() || !trial.subject.scheme->multiplies()) {
       expanded.push_back(trial);
       continue;
     }
-    CompileOptions options;
-    options.expectedM = trial.shape.m;
     Expected<std::vector<std::string>> ranking =
-        rankSchedules(trial.getProblem(), options);
+        rankSchedules(trial.getProblem(), trial.getOptions());
     if (!ranking)
       return ranking.takeError();
     for (auto [rank, schedule] : enumerate(ArrayRef(*ranking).take_front(top)))
@@ -254,11 +250,11 @@ Expected<SweepOutcome> bench::sweep(ArrayRef<Trial> trials) {
     const KernelQueue::Entry &entry = kernels.get(outcome.finished);
     Expected<TrialResult> result = runTrial(entry, trial, workload, gpu);
     outcome.failures += result.errorIsA<RunFailure>();
-    std::string line =
-        formatv("{0},{1},{2},{3},{4},{5},{6}\n", trial.subject.getName(),
-                trial.shape.m, trial.shape.n, trial.shape.k,
-                trial.rank ? std::to_string(*trial.rank) : "",
-                toCsvField(entry.schedule), formatResult(std::move(result)));
+    std::string line = formatv(
+        "{0},{1},{2},{3},{4},{5},{6},{7}\n", trial.subject.getName(),
+        trial.shape.m, trial.shape.n, trial.shape.k, trial.shape.experts,
+        trial.rank ? std::to_string(*trial.rank) : "",
+        toCsvField(entry.schedule), formatResult(std::move(result)));
     if (Error error = writeFile("-", {line}))
       return error;
   }

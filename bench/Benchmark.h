@@ -18,12 +18,12 @@ namespace qgemm::bench {
 /// did.
 llvm::Expected<std::string> timeSuite(llvm::ArrayRef<Trial> trials);
 
-/// Replaces each trial that has no schedule by the `top` best ranked.
+/// Replaces each product that has no schedule by the `top` best ranked.
 llvm::Expected<std::vector<Trial>> expandTrials(llvm::ArrayRef<Trial> trials,
                                                 size_t top);
 
 inline constexpr llvm::StringLiteral sweepHeader =
-    "scheme,m,n,k,rank,schedule,us,rel_err,note\n";
+    "scheme,m,n,k,groups,rank,schedule,us,rel_err,note\n";
 
 struct SweepOutcome {
   /// Fewer than all if the last of them faulted or hung, which leaves the card

@@ -4,7 +4,8 @@ endif()
 
 qgemm_add_library(QGemmBench
   SOURCES Benchmark.cpp BenchTool.cpp Csv.cpp Cublas.cpp CublasLt.cpp
-    CudaLibrary.cpp KernelQueue.cpp Speedups.cpp Suite.cpp Workload.cpp
+    CudaLibrary.cpp EndingStudy.cpp KernelQueue.cpp QuantizerStudy.cpp
+    Sequence.cpp Speedups.cpp Suite.cpp Workload.cpp
   LINK QGemmTools)
 target_include_directories(QGemmBench INTERFACE .)
 set_source_files_properties(Benchmark.cpp PROPERTIES

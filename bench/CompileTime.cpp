@@ -37,8 +37,8 @@ int main(int argc, char **argv) {
   for (const Trial &trial : getStandardSuite(subject)) {
     Source source = unwrap(writeSource(trial.getProblem()));
     Clock::time_point start = Clock::now();
-    Compilation compilation = unwrap(Compilation::create(
-        source, {.expectedM = trial.shape.m, .schedule = {}}));
+    Compilation compilation =
+        unwrap(Compilation::create(source, trial.getOptions()));
     Clock::time_point lowered = Clock::now();
     std::string ptx = unwrap(compilation.emitPtx());
     Clock::time_point emitted = Clock::now();

@@ -24,7 +24,9 @@ class CublasKernel : public DeviceKernel {
 public:
   CublasKernel(Handle handle, const Problem &problem)
       : handle(handle), n(static_cast<int>(problem.n)),
-        k(static_cast<int>(problem.k)), isBackward(problem.transposed) {}
+        k(static_cast<int>(problem.k)),
+        experts(static_cast<int>(problem.experts)),
+        isBackward(problem.transposed) {}
 
   Error launch(const LaunchArguments &arguments, Ordering) override {
     using namespace toolkit;
@@ -34,18 +36,31 @@ public:
     auto locate = [&](Operand operand) {
       return std::bit_cast<void *>(arguments[operand].address);
     };
+    auto stride = [&](Operand operand) -> long long {
+      return arguments[operand].planeStride / getByteWidth(ElementType::BF16);
+    };
     // cuBLAS is column-major, so it computes the transposed output.
-    return toError(
-        call("cublasGemmEx", handle, isBackward ? plain : transposed, plain, n,
-             static_cast<int>(arguments.m), k, &one, locate(Operand::B), bf16,
-             isBackward ? n : k, locate(Operand::A), bf16, k, &zero,
-             locate(Operand::Out), bf16, n, computeInF32, defaultAlgorithm));
+    int direction = isBackward ? plain : transposed;
+    int weightPitch = isBackward ? n : k;
+    auto m = static_cast<int>(arguments.m);
+    if (experts > 1)
+      return toError(call("cublasGemmStridedBatchedEx", handle, direction,
+                          plain, n, m, k, &one, locate(Operand::B), bf16,
+                          weightPitch, stride(Operand::B), locate(Operand::A),
+                          bf16, k, stride(Operand::A), &zero,
+                          locate(Operand::Out), bf16, n, stride(Operand::Out),
+                          experts, computeInF32, defaultAlgorithm));
+    return toError(call(
+        "cublasGemmEx", handle, direction, plain, n, m, k, &one,
+        locate(Operand::B), bf16, weightPitch, locate(Operand::A), bf16, k,
+        &zero, locate(Operand::Out), bf16, n, computeInF32, defaultAlgorithm));
   }
 
 private:
   Handle handle;
   int n;
   int k;
+  int experts;
   bool isBackward;
 };
 } // namespace
@@ -81,6 +96,9 @@ Problem Cublas::getProblem(const Problem &quantized) {
   problem.n = quantized.n;
   problem.k = quantized.k;
   problem.transposed = quantized.transposed;
+  problem.experts = quantized.experts;
+  problem.grouping =
+      quantized.grouping == Grouping::None ? Grouping::None : Grouping::Masked;
   problem.a.codes = problem.b.codes = problem.output = ElementType::BF16;
   return problem;
 }

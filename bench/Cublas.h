@@ -18,7 +18,8 @@ public:
   /// `device` is a card.
   static llvm::Expected<Cublas> open(Device &device);
 
-  /// The product of the same shape and direction, all in BF16.
+  /// The product of the same shape and direction, all in BF16. With experts it
+  /// is a batch, so all its masked rows must be live.
   static Problem getProblem(const Problem &quantized);
   /// Computes a problem from `getProblem`. It must not outlive this object.
   std::unique_ptr<DeviceKernel> getKernel(const Problem &problem) const;

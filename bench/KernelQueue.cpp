@@ -2,18 +2,26 @@
 
 #include "KernelQueue.h"
 
-#include "qgemm/Target/Compiler.h"
+#include "qgemm/Support/Error.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace llvm;
 using namespace qgemm;
 using namespace qgemm::bench;
 
-static Error compile(const Trial &trial, KernelQueue::Entry &entry) {
-  Expected<Source> source = writeSource(trial.getProblem());
+Expected<std::unique_ptr<DeviceKernel>>
+KernelQueue::Entry::load(Gpu &gpu) const {
+  if (!image)
+    return makeInputError("{0}", StringRef(failure).rtrim());
+  return image->load(gpu);
+}
+
+static Error compile(const KernelQueue::Job &job, KernelQueue::Entry &entry) {
+  Expected<Source> source = writeSource(job.problem);
   if (!source)
     return source.takeError();
-  Expected<Compilation> compilation = Compilation::create(
-      *source, {.expectedM = trial.shape.m, .schedule = trial.schedule});
+  Expected<Compilation> compilation = Compilation::create(*source, job.options);
   if (!compilation)
     return compilation.takeError();
   entry.schedule = compilation->getSchedule();
@@ -27,14 +35,22 @@ static ThreadPoolStrategy getSpareCores() {
 }
 
 KernelQueue::KernelQueue(ArrayRef<Trial> trials, ThreadPriority priority)
+    : KernelQueue(map_to_vector<0>(trials,
+                                   [](const Trial &trial) {
+                                     return Job{trial.getProblem(),
+                                                trial.getOptions()};
+                                   }),
+                  priority) {}
+
+KernelQueue::KernelQueue(ArrayRef<Job> jobs, ThreadPriority priority)
     : pool(getSpareCores()) {
-  for (const Trial &trial : trials) {
-    entries.push_back(pool.async([this, trial, priority] {
-      Entry entry{trial.schedule, std::nullopt, {}};
+  for (const Job &job : jobs) {
+    entries.push_back(pool.async([this, job, priority] {
+      Entry entry{job.options.schedule, std::nullopt, {}};
       if (cancelled)
         return entry;
       set_thread_priority(priority);
-      if (Error error = compile(trial, entry))
+      if (Error error = compile(job, entry))
         entry.failure = toString(std::move(error));
       return entry;
     }));

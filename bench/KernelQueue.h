@@ -13,10 +13,16 @@
 
 namespace qgemm::bench {
 
-/// Compiles each trial's kernel, in order, on the spare cores.
+/// Compiles kernels, in order, on the spare cores.
 class KernelQueue {
 public:
+  struct Job {
+    Problem problem;
+    CompileOptions options;
+  };
   struct Entry {
+    llvm::Expected<std::unique_ptr<DeviceKernel>> load(Gpu &gpu) const;
+
     /// Complete, unless it was refused.
     std::string schedule;
     std::optional<GpuImage> image;
@@ -25,12 +31,15 @@ public:
   };
 
   explicit KernelQueue(
+      llvm::ArrayRef<Job> jobs,
+      llvm::ThreadPriority priority = llvm::ThreadPriority::Default);
+  explicit KernelQueue(
       llvm::ArrayRef<Trial> trials,
       llvm::ThreadPriority priority = llvm::ThreadPriority::Default);
-  /// Drops the trials that have not begun.
+  /// Drops the jobs that have not begun.
   ~KernelQueue() { cancelled = true; }
 
-  /// Waits for the kernel of `trials[index]`.
+  /// Waits for the kernel of the job or trial with that index.
   const Entry &get(size_t index) const { return entries[index].get(); }
   void waitForAll() { pool.wait(); }
 

@@ -15,12 +15,30 @@ using namespace qgemm;
 using namespace qgemm::bench;
 
 static constexpr StringLiteral transposedSuffix = "-t";
+/// In the order of the enums.
+static constexpr std::array<StringRef, 3> groupingSuffixes{"", "-contiguous",
+                                                           "-masked"};
+static constexpr std::array<StringRef, 3> endingSuffixes{"", "+silu-mul",
+                                                         "+silu-mul-fp8"};
+
+template <typename Enum>
+static Enum consumeSuffix(StringRef &name, ArrayRef<StringRef> suffixes) {
+  size_t index = suffixes.size() - 1;
+  while (!name.consume_back(suffixes[index]))
+    --index;
+  return static_cast<Enum>(index);
+}
 
 Expected<Subject> Subject::parse(StringRef name) {
   Subject subject;
+  subject.ending = consumeSuffix<Ending>(name, endingSuffixes);
+  subject.grouping = consumeSuffix<Grouping>(name, groupingSuffixes);
   subject.transposed = name.consume_back(transposedSuffix);
   if (Error error = parseScheme(name).moveInto(subject.scheme))
     return error;
+  if (!subject.scheme->multiplies() && subject != Subject{subject.scheme})
+    return makeInputError("scheme '{0}' has no product, so it takes no suffix",
+                          name);
   if (subject.transposed && getBitWidth(subject.scheme->a.codes) != 16)
     return makeInputError("scheme '{0}' has no transposed product, which needs "
                           "16-bit activations",
@@ -29,13 +47,48 @@ Expected<Subject> Subject::parse(StringRef name) {
 }
 
 std::string Subject::getName() const {
-  return (Twine(scheme->name) + (transposed ? transposedSuffix : "")).str();
+  return (Twine(scheme->name) + (transposed ? transposedSuffix : "") +
+          groupingSuffixes[static_cast<size_t>(grouping)] +
+          endingSuffixes[static_cast<size_t>(ending)])
+      .str();
+}
+
+static Grouping getGrouping(const Trial &trial) {
+  return !trial.subject.scheme->multiplies() && trial.shape.experts > 1
+             ? Grouping::Masked
+             : trial.subject.grouping;
+}
+
+int64_t Trial::countRows() const {
+  if (subject.grouping == Grouping::Contiguous)
+    return shape.experts *
+           static_cast<int64_t>(alignTo(shape.m, expertRowAlignment));
+  // As in SGLang's benchmark of its quantisers.
+  constexpr int64_t leastCapacity = 6144;
+  return !subject.scheme->multiplies() && shape.experts > 1
+             ? std::max(shape.m, leastCapacity)
+             : shape.m;
+}
+
+std::vector<int64_t> Trial::getCounts() const {
+  return std::vector(getGrouping(*this) == Grouping::None ? 0 : shape.experts,
+                     shape.m);
+}
+
+CompileOptions Trial::getOptions() const {
+  return {.expectedM =
+              subject.grouping == Grouping::Contiguous ? countRows() : shape.m,
+          .schedule = schedule};
 }
 
 Problem Trial::getProblem() const {
-  Problem problem = subject.scheme->getProblem(
-      shape.n, shape.k, {.transposed = subject.transposed});
-  problem.constantWeights = true;
+  Problem problem =
+      subject.scheme->getProblem(shape.n, shape.k,
+                                 {.transposed = subject.transposed,
+                                  .grouping = getGrouping(*this),
+                                  .experts = shape.experts,
+                                  .ending = subject.ending});
+  problem.constantWeights = problem.multiplies;
   // QServe, whose scales are F16, writes that too.
   if (problem.a.scale && problem.a.scale->type == ElementType::F16)
     problem.output = ElementType::F16;
@@ -44,26 +97,39 @@ Problem Trial::getProblem() const {
 
 std::vector<Subject> bench::getPublishedSubjects() {
   std::vector<Subject> subjects;
-  for (StringRef name : {"fp8-block", "w4a16", "w4a16-t", "w8a16", "w8a16-fp8",
-                         "nvfp4-a16", "mxfp4-a16", "bf16", "fp8", "w8a8",
-                         "w4a8-channel", "w4a8-group", "w4a8-fp8"})
+  for (StringRef name :
+       {"fp8-block", "w4a16", "w4a16-t", "w8a16", "w8a16-fp8", "nvfp4-a16",
+        "mxfp4-a16", "bf16", "fp8", "w8a8", "w4a8-channel", "w4a8-group",
+        "w4a8-fp8", "fp8-block-masked", "silu-mul-fp8"})
     subjects.push_back(cantFail(Subject::parse(name)));
   return subjects;
 }
 
 static std::vector<Trial> cross(Subject subject,
                                 ArrayRef<std::pair<int, int>> layers,
-                                ArrayRef<int> rowCounts) {
+                                ArrayRef<int> rowCounts,
+                                ArrayRef<int> expertCounts = {1}) {
   std::vector<Trial> trials;
   for (auto [n, k] : layers)
-    for (int m : rowCounts)
-      trials.push_back({subject, {.n = n, .k = k, .m = m}, {}, {}});
+    for (int experts : expertCounts)
+      for (int m : rowCounts)
+        trials.push_back({subject, {n, k, experts, m}, {}, {}});
   return trials;
 }
 
 std::vector<Trial> bench::getStandardSuite(Subject subject) {
   const Format &a = subject.scheme->a;
-  // DeepSeek-V3's layers.
+  if (!subject.scheme->multiplies()) {
+    int parts = subject.scheme->gate == Gate::None ? 1 : 2;
+    return cross(
+        subject,
+        {{2048 / parts, 2048}, {4096 / parts, 4096}, {7168 / parts, 7168}},
+        {2048, 6144}, {6});
+  }
+  // DeepSeek-V3's experts.
+  if (subject.grouping != Grouping::None)
+    return cross(subject, {{4096, 7168}, {7168, 2048}}, {32, 256}, {8, 32});
+  // Its layers.
   if (a.scale && !a.scale->blocking.columns.isWhole())
     return cross(subject,
                  {{576, 7168},
@@ -75,7 +141,8 @@ std::vector<Trial> bench::getStandardSuite(Subject subject) {
                   {36864, 7168}},
                  {8, 64, 128, 256, 1024, 4096});
   // The rest are Llama-3.1-8B's.
-  if (getBitWidth(a.codes) == 16 && isFp8(subject.scheme->b->codes))
+  if (getBitWidth(a.codes) == 16 && subject.scheme->b &&
+      isFp8(subject.scheme->b->codes))
     return cross(subject, {{4096, 4096}, {28672, 4096}},
                  {1, 16, 64, 256, 1024, 8192});
   return cross(subject,
@@ -96,15 +163,33 @@ static Expected<Trial> parseTrial(StringRef line) {
     auto [word, rest] = getToken(line);
     if (word.getAsInteger(10, *size))
       return makeInputError("expected 'M N K', perhaps after a scheme and "
-                            "before a schedule");
+                            "before E or a schedule");
     line = rest;
   }
   if (Error error = toError(checkSizes(shape.m, shape.n, shape.k)))
     return error;
   if (shape.m == 0)
     return makeInputError("M is 0, which leaves nothing to time");
+  if (auto [word, rest] = getToken(line); to_integer(word, shape.experts, 10))
+    line = rest;
   trial.schedule = line.trim();
   return trial;
+}
+
+/// Once the subject is known.
+static Error checkShape(const Trial &trial) {
+  const Shape &shape = trial.shape;
+  Problem problem = trial.getProblem();
+  if (Error error = toError(checkSizes(problem, shape.m)))
+    return error;
+  if (shape.experts > 1 && problem.grouping == Grouping::None)
+    return makeInputError(
+        "E is {0}, which needs -masked or -contiguous after the scheme",
+        shape.experts);
+  if (!problem.multiplies && shape.n != problem.getOutputColumns())
+    return makeInputError("N is {0}, but the output is {1} wide", shape.n,
+                          problem.getOutputColumns());
+  return toError(checkSizes(problem, trial.countRows()));
 }
 
 Expected<std::vector<Trial>> bench::parseSuite(StringRef text, StringRef name,
@@ -115,14 +200,21 @@ Expected<std::vector<Trial>> bench::parseSuite(StringRef text, StringRef name,
     ++number;
     if (line.trim().empty() || line.trim().starts_with('#'))
       continue;
+    auto locate = [&](Error error) {
+      return makeInputError("{0}:{1}: {2}", name, number,
+                            toString(std::move(error)));
+    };
     Expected<Trial> trial = parseTrial(line);
     if (!trial)
-      return makeInputError("{0}:{1}: {2}", name, number,
-                            toString(trial.takeError()));
+      return locate(trial.takeError());
     for (Subject subject :
-         trial->subject.scheme ? ArrayRef(trial->subject) : subjects)
-      trials.emplace(std::pair(subject, trial->shape), *trial)->second.subject =
-          subject;
+         trial->subject.scheme ? ArrayRef(trial->subject) : subjects) {
+      Trial &added =
+          trials.emplace(std::pair(subject, trial->shape), *trial)->second;
+      added.subject = subject;
+      if (Error error = checkShape(added))
+        return locate(std::move(error));
+    }
   }
   if (trials.empty())
     return makeInputError("{0} lists no shape", name);

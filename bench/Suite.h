@@ -4,6 +4,7 @@
 #define QGEMM_BENCH_SUITE_H
 
 #include "qgemm/Formats/Schemes.h"
+#include "qgemm/Target/Compiler.h"
 
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
@@ -15,23 +16,28 @@
 
 namespace qgemm::bench {
 
-/// A scheme, and the direction in which its weight is multiplied.
+/// A scheme, and how its product is taken.
 struct Subject {
-  /// Takes a scheme's name, with "-t" after it for the transposed product.
+  /// Takes `scheme[-t][-masked|-contiguous][+silu-mul|+silu-mul-fp8]`.
   static llvm::Expected<Subject> parse(llvm::StringRef name);
   std::string getName() const;
 
   const Scheme *scheme = nullptr;
   bool transposed = false;
+  Grouping grouping = Grouping::None;
+  Ending ending = Ending::None;
 
   auto operator<=>(const Subject &) const = default;
 };
 
-/// The weight is N x K, even when it is transposed. Ordered so that shapes with
-/// the same weights are neighbours.
+/// The weight is N x K, even when it is transposed. Without one, K is the
+/// input's width and N the output's. Ordered so that shapes with the same
+/// weights are neighbours.
 struct Shape {
   int64_t n = 0;
   int64_t k = 0;
+  int64_t experts = 1;
+  /// The live rows of each expert.
   int64_t m = 0;
 
   auto operator<=>(const Shape &) const = default;
@@ -41,6 +47,11 @@ struct Shape {
 struct Trial {
   /// With constant weights.
   Problem getProblem() const;
+  /// The M of a launch, with any dead rows.
+  int64_t countRows() const;
+  /// Empty without experts.
+  std::vector<int64_t> getCounts() const;
+  CompileOptions getOptions() const;
 
   Subject subject;
   Shape shape;
@@ -56,9 +67,9 @@ std::vector<Subject> getPublishedSubjects();
 /// The layers of a model that uses such formats, each at several values of M.
 std::vector<Trial> getStandardSuite(Subject subject);
 
-/// Reads lines of `[scheme] M N K [schedule]`, and sorts them by subject and
-/// shape. A line without a scheme is taken for each of `subjects`. Empty lines
-/// and those that begin with '#' are skipped. `name` appears in errors.
+/// Reads lines of `[scheme] M N K [E] [schedule]`, and sorts them by subject
+/// and shape. A line without a scheme is taken for each of `subjects`. Empty
+/// lines and those that begin with '#' are skipped. `name` appears in errors.
 llvm::Expected<std::vector<Trial>> parseSuite(llvm::StringRef text,
                                               llvm::StringRef name,
                                               llvm::ArrayRef<Subject> subjects);

@@ -9,17 +9,20 @@ using namespace llvm;
 using namespace qgemm;
 using namespace qgemm::bench;
 
-Error Workload::prepare(const Problem &problem, int64_t m) {
+Error Workload::prepare(const Problem &problem, int64_t m,
+                        ArrayRef<int64_t> counts) {
   bool sameLayer = operands && operands->problem == problem;
-  if (sameLayer && operands->m == m && stopwatch)
+  if (sameLayer && operands->m == m && equal(counts, drawnCounts) && stopwatch)
     return Error::success();
   stopwatch.reset();
   placed.reset();
 
-  Expected<Operands> drawn = sameLayer ? redrawActivations(*operands, m)
-                                       : makeRandomOperands(problem, m);
+  Expected<Operands> drawn = sameLayer
+                                 ? redrawActivations(*operands, m, 0, counts)
+                                 : makeRandomOperands(problem, m, 0, counts);
   if (Error error = std::move(drawn).moveInto(operands))
     return error;
+  drawnCounts = counts;
   reference = Reference::compute(*operands, care.budget);
   if (Error error = DeviceOperands::upload(device, *operands).moveInto(placed))
     return error;

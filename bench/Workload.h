@@ -38,7 +38,8 @@ public:
 
   /// Draws operands and their reference, keeping what the last call made where
   /// it still serves.
-  llvm::Error prepare(const Problem &problem, int64_t m);
+  llvm::Error prepare(const Problem &problem, int64_t m,
+                      llvm::ArrayRef<int64_t> counts = {});
 
   const DeviceOperands &getOperands() const { return *placed; }
 
@@ -52,6 +53,7 @@ private:
   Device &device;
   Care care;
   std::optional<Operands> operands;
+  std::vector<int64_t> drawnCounts;
   Reference reference;
   std::optional<DeviceOperands> placed;
   std::optional<Stopwatch> stopwatch;

@@ -1,0 +1,63 @@
+//===- Sequence.cpp - Timing kernels that feed each other -----------------===//
+
+#include "Sequence.h"
+
+#include "Workload.h"
+
+#include "qgemm/Reference/RandomOperands.h"
+#include "qgemm/Runner/Assembler.h"
+#include "qgemm/Runner/ProgramRun.h"
+#include "qgemm/Support/Error.h"
+
+#include "llvm/Support/WithColor.h"
+
+using namespace llvm;
+using namespace qgemm;
+using namespace qgemm::bench;
+
+Expected<Operands> bench::makeBareOperands(const Problem &problem, int64_t m,
+                                           ArrayRef<int64_t> counts) {
+  Expected<Operands> operands = Operands::create(problem, m);
+  if (!operands)
+    return operands;
+  if (problem.grouping != Grouping::None)
+    if (Error error = setCounts(*operands, counts))
+      return error;
+  if (is_contained(problem.getOperands(), Operand::GivenScale))
+    (*operands)[Operand::GivenScale].fill(1);
+  return operands;
+}
+
+Expected<SequenceTime> bench::timeSequence(Device &device,
+                                           ArrayRef<Stage> stages) {
+  std::vector<std::unique_ptr<DeviceKernel>> kernels;
+  ProgramRun run(device);
+  int64_t bytes = 0;
+  for (const Stage &stage : stages) {
+    auto index = static_cast<int>(kernels.size());
+    if (Error error = stage.kernel.load(*device.getGpu())
+                          .moveInto(kernels.emplace_back()))
+      return error;
+    if (std::string slowdowns = findSlowdowns(kernels.back()->getLog());
+        !slowdowns.empty())
+      WithColor::warning() << slowdowns << '\n';
+    Expected<Check> check =
+        run.runStep(*kernels.back(), stage.operands,
+                    {{Operand::A, index}, {Operand::Out, index + 1}},
+                    Workload::trusting.budget,
+                    &stage == &stages.back() ? Check::Scope::SampledRows
+                                             : Check::Scope::AllRows);
+    if (!check)
+      return check.takeError();
+    if (!check->passed())
+      return makeRunFailure("check {0}", check->describe());
+    bytes += run.getSteps().back()->getLiveRows().countLiveBytes();
+  }
+  Expected<Stopwatch> watch = Stopwatch::create(run.getSteps());
+  if (!watch)
+    return watch.takeError();
+  Expected<double> seconds = watch->time(run.getKernels(), Stopwatch::thorough);
+  if (!seconds)
+    return seconds.takeError();
+  return SequenceTime{1e6 * *seconds, bytes};
+}
