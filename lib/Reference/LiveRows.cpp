@@ -100,3 +100,11 @@ int64_t LiveRows::countLiveBytes(Operand operand) const {
       bytes += countBytes(isWeight(operand) ? m : countInPlane(expert));
   return bytes;
 }
+
+int64_t LiveRows::countLiveBytes() const {
+  int64_t bytes = 0;
+  for (Operand operand : problem.getOperands())
+    if (operand != Operand::Workspace)
+      bytes += countLiveBytes(operand);
+  return bytes;
+}

@@ -134,11 +134,7 @@ Throughput::Throughput(const DeviceOperands &operands, double seconds) {
   const Problem &problem = operands.getProblem();
   const LiveRows &live = operands.getLiveRows();
   const GpuProperties &card = operands.getDevice().getGpu()->getProperties();
-  int64_t bytes = 0;
-  for (Operand operand : problem.getOperands())
-    if (operand != Operand::Workspace)
-      bytes += live.countLiveBytes(operand);
-  bytesPerSecond = static_cast<double>(bytes) / seconds;
+  bytesPerSecond = static_cast<double>(live.countLiveBytes()) / seconds;
   flopsPerSecond = 2 * static_cast<double>(live.count() * problem.n) *
                    static_cast<double>(problem.multiplies ? problem.k : 0) /
                    seconds;

@@ -89,13 +89,6 @@ static StringRef getGroupingName(const Problem &problem) {
   return problem.grouping == Grouping::Masked ? "masked" : "contiguous";
 }
 
-static int64_t countBytes(const KernelReport &kernel) {
-  int64_t bytes = 0;
-  for (Operand operand : kernel.problem.getOperands())
-    bytes += kernel.live.countLiveBytes(operand);
-  return bytes;
-}
-
 static StringRef getLimitName(const Throughput &throughput) {
   return throughput.memoryBound ? "memory" : "arithmetic";
 }
@@ -137,7 +130,7 @@ static std::string formatProblem(const KernelReport &kernel) {
   if (problem.quantization)
     text += formatLine("quantiser", describe(*problem.quantization));
   if (!problem.multiplies)
-    text += formatLine("moves", formatBytes(countBytes(kernel)));
+    text += formatLine("moves", formatBytes(kernel.live.countLiveBytes()));
   return text + formatLine("schedule", kernel.schedule);
 }
 
@@ -206,7 +199,7 @@ static json::Object toObject(const KernelReport &kernel) {
                        : getGroupingName(problem)},
       {"experts", problem.experts},
       {"live_rows", kernel.live.count()},
-      {"bytes", countBytes(kernel)},
+      {"bytes", kernel.live.countLiveBytes()},
       {"schedule", toText(kernel.schedule)},
       {"warning", toText(kernel.slowdowns)},
       {"check", json::Object{{"passed", check.passed()},
@@ -229,7 +222,10 @@ std::string Report::formatJson() const {
   if (kernels.size() == 1) {
     report = toObject(kernels.front());
   } else {
-    report["kernels"] = json::Array(map_range(kernels, toObject));
+    json::Array entries;
+    for (const KernelReport &kernel : kernels)
+      entries.push_back(toObject(kernel));
+    report["kernels"] = std::move(entries);
     report["check"] = json::Object{{"passed", passed()}};
     report["time"] =
         seconds ? json::Value(json::Object{{"us", 1e6 * *seconds}}) : nullptr;

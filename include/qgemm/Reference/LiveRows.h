@@ -50,6 +50,8 @@ public:
   std::vector<ByteRange> getHeldBytes(Operand operand) const;
   /// What a kernel must read or write of an operand, with weights packed.
   int64_t countLiveBytes(Operand operand) const;
+  /// Of all the operands but the workspace.
+  int64_t countLiveBytes() const;
 
 private:
   Problem problem;
