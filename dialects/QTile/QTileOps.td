@@ -127,18 +127,19 @@ def QTile_GatherOp : QTile_Op<"gather"> {
   let hasVerifier = 1;
 }
 
-def QTile_SpreadOp : QTile_Op<"spread", [MemoryEffects<[MemRead]>]> {
+def QTile_SpreadOp : QTile_Op<"spread", [AttrSizedOperandSegments,
+                                         MemoryEffects<[MemRead]>]> {
   let summary = "Gives each row or column of a fragment its gathered value";
   let description = [{
-    `result[i] = source[segment, (first + i) / step]`, where `first` is a
+    `result[i] = source[segment + skip, (first + i) / step]`, where `first` is a
     multiple of 64, and absent for columns. Floats are widened to FP32, and
     signed integers to `i32`.
   }];
-  let arguments = (ins QTile_Tile:$source, QTile_Count:$segment,
+  let arguments = (ins QTile_Tile:$source, QTile_Count:$segment, Optional<I32>:$skip,
                        Optional<I32>:$first, QTile_Size:$step);
   let results = (outs QTile_FragmentType:$result);
   let assemblyFormat = [{
-    $source `[` $segment (`,` $first^)? `]` `step` $step attr-dict
+    $source `[` $segment (`+` $skip^)? (`,` $first^)? `]` `step` $step attr-dict
     `:` type($source) `->` type($result)
   }];
   let hasVerifier = 1;

@@ -155,13 +155,13 @@ Estimator::Estimator(const Problem &problem, int64_t m,
 
 void Estimator::addFactor(Operand operand) {
   FactorTile tile = getFactorTile(problem, schedule, operand);
-  if (!tile.isLoadedEachStep())
+  if (!tile.isReadEachStep())
     return;
   Storage storage = problem.getStorage(operand, 1);
   int bytes = getByteWidth(storage.type);
   if (!belongsToA(operand))
     factorBytes += static_cast<double>(storage.rows * storage.columns * bytes);
-  if (!tile.isBox && bytes < 4)
+  if (!tile.isBox && !tile.coversK && bytes < 4)
     serialLoads += divideCeil(tile.entries * tile.segments, warpThreads);
 
   if (!tile.isDecoded) {

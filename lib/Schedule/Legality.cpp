@@ -79,8 +79,8 @@ int qgemm::countSpareRegisters(const Problem &problem,
   for (Operand operand : getFactors(problem)) {
     FactorTile tile = getFactorTile(problem, schedule, operand);
     bool alongWidth = belongsToA(operand) == schedule.swap;
-    (tile.isLoadedEachStep() ? inLoop : inEpilogue) +=
-        (tile.isLoadedEachStep() ? 1 : countTiles(problem, operand)) *
+    (tile.isReadEachStep() ? inLoop : inEpilogue) +=
+        (tile.isReadEachStep() ? 1 : countTiles(problem, operand)) *
         std::min(tile.entries, alongWidth ? width / 4 : 2);
   }
   return schedule.getRegisters().consumer - countSums(problem, schedule) * sum -

@@ -175,6 +175,15 @@ FactorTile qgemm::getFactorTile(const Problem &problem,
   tile.isBox = !isOutOfOrder && tile.blocking.columnMajor &&
                tile.blocking.rows.size == 1 && tile.rowStep == 1 &&
                segmentsAreStoredRows && alignment >= hopper::tmaAlignment;
+
+  constexpr int64_t mostForAllOfK = 4096;
+  int steps = countKSteps(problem, schedule.tileK);
+  tile.coversK =
+      tile.changesAlongK && !tile.isBox && !tile.isDecoded &&
+      schedule.teams == 1 &&
+      int64_t{steps} * tile.segments * tile.entries * bytes <= mostForAllOfK;
+  if (tile.coversK)
+    tile.segments *= steps;
   return tile;
 }
 

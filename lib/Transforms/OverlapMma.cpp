@@ -86,6 +86,10 @@ static void overlapPromotions(ArrayRef<MmaOp> mmas, size_t partials) {
     if (sums.size() < mmas.size())
       placeRead(MmaOp(mmas[sums.size()]).getLhs());
     auto promote = cast<PromoteOp>(*mma->user_begin());
+    // Unless a warp barrier keeps them back, ptxas lifts these loads among the
+    // wgmmas, which then wait for them.
+    if (partials == 1 && !promote.getScales().empty())
+      qthread::SyncOp::create(builder, qthread::Scope::Warp);
     llvm::for_each(promote.getScales(), placeRead);
     if (mma == last)
       for (Operation *fence : fences)

@@ -53,7 +53,8 @@ static SmallVector<Value> factorOut(scf::ForOp loop, ArrayRef<MmaOp> terms) {
     auto hasScale = [&](MmaOp mma) {
       return llvm::is_contained(mma.getScales(), scale);
     };
-    if (!spread || !findInvariantLoad(loop, spread.getSource()) ||
+    if (!spread || spread.getSkip() ||
+        !findInvariantLoad(loop, spread.getSource()) ||
         (spread.getFirst() &&
          !loop.isDefinedOutsideOfLoop(spread.getFirst())) ||
         !llvm::all_of(terms, hasScale))

@@ -142,7 +142,7 @@ void Tiler::quantize(ArrayRef<Value> fragments, Integer firstM,
 void Tiler::emitOutputTile(Integer firstM, Integer firstN) {
   tiles.moveTo(firstM, firstN);
   Integer zero(builder, 0);
-  tiles.loadFinals();
+  tiles.loadOnce();
 
   SmallVector<Value> empty(places.size());
   for (Value &sum : empty)

@@ -64,10 +64,15 @@ Value Tiles::getOutputOrder() const {
                                   : Value();
 }
 
+void Tiles::moveTo(Integer row, Integer column) {
+  firstM = row;
+  firstNs.clear();
+  for (int part = 0; part < problem.countParts(); ++part)
+    firstNs.push_back(column + part * problem.getOutputColumns());
+}
+
 Integer Tiles::getFirstRow(Operand operand, int part) const {
-  if (belongsToA(operand))
-    return {builder, firstM};
-  return Integer(builder, firstN) + part * problem.getOutputColumns();
+  return {builder, belongsToA(operand) ? firstM : firstNs[part]};
 }
 
 void Tiles::copyWeights(Integer step, Integer column, int part) {
@@ -110,6 +115,7 @@ void Tiles::loadFactor(const Factor &factor, Integer column) {
 }
 
 void Tiles::loadStep(Integer step) {
+  currentStep = step;
   Integer column = step * schedule.tileK - getKShift(problem);
   CopyOp::create(
       builder,
@@ -119,10 +125,14 @@ void Tiles::loadStep(Integer step) {
   for (int part = 0; part < problem.countParts(); ++part)
     copyWeights(step, column, part);
   for (const Factor &factor : llvm::concat<const Factor>(decoded, scales))
-    loadFactor(factor, column);
+    if (!factor.shape.coversK)
+      loadFactor(factor, column);
 }
 
-void Tiles::loadFinals() {
+void Tiles::loadOnce() {
+  for (const Factor &factor : scales)
+    if (factor.shape.coversK)
+      loadFactor(factor, Integer(builder, -getKShift(problem)));
   for (const Factor &factor : finals)
     loadFactor(factor, Integer(builder, 0));
 }
@@ -171,7 +181,11 @@ Value Tiles::spread(const Factor &factor, SumPlace place, int column) {
   auto type = builder.getType<FragmentType>(
       tall ? hopper::mmaRows : 1, tall ? 1 : schedule.getWidth(),
       getTypeOfElements(factor.tile.getType()).isInteger());
+  Value skip = factor.shape.coversK
+                   ? Integer(builder, currentStep) *
+                         (schedule.tileK / factor.shape.columnStep)
+                   : Value();
   return SpreadOp::create(builder, type, factor.tile,
-                          column / factor.shape.columnStep,
+                          column / factor.shape.columnStep, skip,
                           tall ? place.row : Value(), factor.shape.rowStep);
 }

@@ -40,13 +40,10 @@ public:
 
   /// Sets the row and the column of the output at which the current tile
   /// begins.
-  void moveTo(mlir::Value row, mlir::Value column) {
-    firstM = row;
-    firstN = column;
-  }
+  void moveTo(Integer row, Integer column);
 
+  void loadOnce();
   void loadStep(Integer step);
-  void loadFinals();
 
   /// The longest run of K that no scale changes in, and that is decoded at
   /// once.
@@ -84,7 +81,8 @@ private:
   llvm::SmallVector<mlir::Value> tilesB;
   llvm::SmallVector<Factor> decoded;
   mlir::Value firstM;
-  mlir::Value firstN;
+  llvm::SmallVector<mlir::Value> firstNs;
+  mlir::Value currentStep;
 };
 
 bool isScale(Operand operand);

@@ -8,6 +8,7 @@
 
 // CHECK-LABEL: func @release_follows_the_last_wait
 // CHECK:       %[[FIRST:.+]] = qtile.mma.issue
+// CHECK-NEXT:  qthread.sync warp
 // CHECK-NEXT:  qtile.spread
 // CHECK-NEXT:  %[[SPENT:.+]] = qtile.mma.wait 0, %[[FIRST]]
 // CHECK:       %[[LAST:.+]] = qtile.mma.issue {{.*}} into %[[SPENT]] overwrite

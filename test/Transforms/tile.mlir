@@ -27,10 +27,13 @@ func.func @swap_transposes_the_store(%a: !a, %b: !b) -> !out {
   return %0 : !out
 }
 
+// So few scales are gathered once, for all of K.
 // CHECK-LABEL: func @k_is_cut_where_a_scale_changes
-// CHECK:       %[[FIRST:.+]] = qtile.spread %{{.+}}[0]
+// CHECK:       qtile.gather {{.*}} <8x32xf32>
+// CHECK:       scf.for
+// CHECK:       %[[FIRST:.+]] = qtile.spread %{{.+}}[0 + %{{.+}}]
 // CHECK:       qtile.mma {{.*}} k 0 to 64 into %{{.+}} by(%[[FIRST]] :
-// CHECK:       %[[SECOND:.+]] = qtile.spread %{{.+}}[1]
+// CHECK:       %[[SECOND:.+]] = qtile.spread %{{.+}}[1 + %{{.+}}]
 // CHECK:       qtile.mma {{.*}} k 64 to 128 into %{{.+}} by(%[[SECOND]] :
 func.func @k_is_cut_where_a_scale_changes(%a: !a, %b: !b, %s: tensor<256x8xf32>) -> !out {
   %w = qgemm.dequantize %b : !b scale %s : tensor<256x8xf32> per <1 x 64>

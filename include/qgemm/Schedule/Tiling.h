@@ -74,7 +74,12 @@ struct FactorTile {
   /// The values are a box of the stored matrix that TMA can copy.
   bool isBox;
 
-  bool isLoadedEachStep() const { return isDecoded || changesAlongK; }
+  /// They change along K, but are so few that the segments cover all of it. A
+  /// gather at each step would slow the ring.
+  bool coversK;
+
+  bool isReadEachStep() const { return isDecoded || changesAlongK; }
+  bool isLoadedEachStep() const { return isReadEachStep() && !coversK; }
 };
 
 FactorTile getFactorTile(const Problem &problem, const Schedule &schedule,

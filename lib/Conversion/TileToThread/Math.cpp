@@ -40,8 +40,11 @@ static Value lowerSpread(Emitter &emit, SpreadOp op, SpreadOp::Adaptor in) {
   SharedType tile = op.getSource().getType();
   int64_t entries = tile.getColumns();
   int64_t step = op.getStep();
-  Integer segment =
-      emit(in.getSource()) + op.getSegment() * entries * tile.getElementBytes();
+  int64_t segmentBytes = entries * tile.getElementBytes();
+  Integer segment = emit(in.getSource());
+  if (in.getSkip())
+    segment = segment + emit(in.getSkip()) * segmentBytes;
+  segment = segment + op.getSegment() * segmentBytes;
   auto load = [&](Integer element, int64_t distance, int count = 1) -> Value {
     Integer address =
         entries == 1
