@@ -11,7 +11,12 @@ static void compare(const std::shared_ptr<const Compilation> &kernel,
                     const Operands &operands) {
   ASSERT_VALUE(simulated, runKernel(*createSimulator(), kernel, operands));
   ASSERT_VALUE(real, runKernel(getDevice(), kernel, operands));
-  EXPECT_TRUE(haveSameBits(simulated, real))
+  // The simulator's special functions do not have the hardware's last bits.
+  if (operands.problem.gate != Gate::None) {
+    EXPECT_TRUE(isCorrect(operands, real));
+    return;
+  }
+  EXPECT_TRUE(haveSameBits(operands, simulated, real))
       << "the GPU's output is "
       << (isCorrect(operands, real) ? "within" : "outside") << " the bound";
 }

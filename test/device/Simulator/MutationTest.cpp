@@ -138,7 +138,7 @@ findSynchronisation(const Compilation &kernel) {
 static bool findsFault(const std::shared_ptr<const Compilation> &kernel,
                        const Operands &operands) {
   for (uint64_t seed : {0, 1, 2}) {
-    llvm::Expected<Matrix> output =
+    llvm::Expected<Outputs> output =
         runKernel(*createSimulator({.seed = seed, .residentClusters = 1}),
                   kernel, operands);
     if (output)

@@ -20,7 +20,7 @@ static void checkTrial(uint64_t seed,
                runKernel(*createSimulator(
                              {.seed = seed + 1, .residentClusters = clusters}),
                          kernel, operands));
-  EXPECT_TRUE(haveSameBits(output, crowded));
+  EXPECT_TRUE(haveSameBits(operands, output, crowded));
 }
 
 using Property = testing::TestWithParam<uint64_t>;

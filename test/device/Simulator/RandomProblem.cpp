@@ -133,7 +133,7 @@ static Problem drawWideProblem(Dice &dice) {
   return scheme.getProblem(rows, drawExtent(dice, 800), variant);
 }
 
-Problem test::drawProblem(Dice &dice) {
+static Problem drawProduct(Dice &dice) {
   Problem problem =
       dice.pick({drawFp8Problem, drawFp8Problem, drawWideProblem,
                  drawWideProblem, drawW8A8Problem, drawW4A8Problem})(dice);
@@ -141,10 +141,86 @@ Problem test::drawProblem(Dice &dice) {
     problem.bias = drawFloatType(dice);
   problem.output = drawFloatType(dice);
   problem.constantWeights = dice.oneIn(2);
+  return problem;
+}
+
+static Problem drawAlignments(Dice &dice, Problem problem) {
   for (Operand operand : problem.getOperands())
     if (dice.oneIn(8) && !(problem.needsPacking() && isWeight(operand)))
       problem.alignments[static_cast<size_t>(operand)] =
           std::max(dice.pick({1, 4, 16}),
                    getByteWidth(problem.getStorage(operand, 1).type));
   return problem;
+}
+
+Problem test::drawProblem(Dice &dice) {
+  return drawAlignments(dice, drawProduct(dice));
+}
+
+/// One that can end a product, unless it is `alone`.
+static std::optional<Quantization> drawQuantization(Dice &dice, bool alone) {
+  const Scheme &scheme = *findScheme(
+      dice.pick({"quant-fp8", "silu-mul-fp8", "quant-int8", "quant-nvfp4"}));
+  QuantizerVariant changes;
+  if (alone && dice.oneIn(5))
+    changes.sums = drawFloatType(dice);
+  if (scheme.quantization->hasGlobalScale()) {
+    changes.layout = dice.pick({ScaleLayout::Plain, ScaleLayout::Swizzled});
+  } else if (dice.oneIn(6)) {
+    changes.isStatic = true;
+  } else {
+    changes.blocking = perGroup(dice.pick({16, 32, 64, 128, 128}));
+    if (alone && dice.oneIn(2))
+      changes.blocking =
+          dice.pick({perRow, perGroup(512), changes.sums ? perRow : perBlock});
+    changes.powerOfTwo = dice.oneIn(3);
+    if (changes.powerOfTwo && dice.oneIn(2))
+      changes.layout = ScaleLayout::Packed;
+    else
+      changes.blocking->columnMajor = dice.oneIn(2);
+  }
+  if (isFp8(scheme.quantization->codes))
+    changes.codes = drawFp8Type(dice);
+  return scheme.getProblem(2, 2, {.quantizer = changes}).quantization;
+}
+
+static void drawEnding(Dice &dice, Problem &problem) {
+  problem.output = dice.pick({ElementType::BF16, ElementType::F16});
+  problem.gate = dice.pick({Gate::None, Gate::Silu, Gate::RoundedSilu});
+  if (problem.gate == Gate::None || !dice.oneIn(3))
+    problem.quantization = drawQuantization(dice, !problem.multiplies);
+  int step =
+      problem.quantization && problem.quantization->codes == ElementType::E2M1
+          ? 2
+          : 1;
+  if (problem.hasNarrowWeights())
+    step = FragmentOrder::side;
+  problem.n = llvm::alignTo(problem.n, int64_t{step} * problem.countParts());
+}
+
+Problem test::drawLayerPart(Dice &dice) {
+  Problem problem;
+  if (dice.oneIn(3)) {
+    problem = findScheme("silu-mul")->getProblem(0, drawExtent(dice, 3000));
+    drawEnding(dice, problem);
+    problem.k = problem.n;
+    problem.a.codes = problem.output;
+    problem.grouping = dice.pick({Grouping::None, Grouping::Masked});
+  } else {
+    do
+      problem = drawProduct(dice);
+    while (problem.b.hasGroupIndex);
+    problem.grouping = dice.pick({Grouping::Contiguous, Grouping::Masked});
+    if (!problem.transposed && dice.oneIn(2)) {
+      drawEnding(dice, problem);
+      if (dice.oneIn(2))
+        problem.grouping = Grouping::None;
+    }
+  }
+  if (problem.grouping != Grouping::None)
+    problem.experts = dice.pick({1, 2, 3, 5});
+  // More experts than a warp has lanes.
+  if (problem.grouping == Grouping::Masked && problem.n * problem.k < 4096)
+    problem.experts = 40;
+  return drawAlignments(dice, problem);
 }

@@ -30,7 +30,10 @@ private:
 /// Up to about `most`, and often ragged.
 int64_t drawExtent(Dice &dice, int64_t most);
 
+/// A product alone.
 Problem drawProblem(Dice &dice);
+/// A product with experts or an ending, or a gate or quantiser without one.
+Problem drawLayerPart(Dice &dice);
 
 } // namespace qgemm::test
 

@@ -31,10 +31,14 @@ static std::string drawKnobs(Dice &dice, const Problem &problem) {
 
 static Expected<Trial> drawTrial(uint64_t seed) {
   Dice dice(seed);
-  Trial trial{
-      .problem = drawProblem(dice), .m = drawExtent(dice, 300), .options = {}};
+  Trial trial{.problem =
+                  seed % 3 == 2 ? drawLayerPart(dice) : drawProblem(dice),
+              .m = drawExtent(dice, 300),
+              .options = {}};
   // A kernel must be right for an M that it was not chosen for.
   trial.options.expectedM = dice.oneIn(4) ? drawExtent(dice, 1000) : trial.m;
+  if (!trial.problem.multiplies)
+    return trial;
   trial.options.schedule = drawKnobs(dice, trial.problem);
   Expected<std::vector<std::string>> schedules =
       rankSchedules(trial.problem, trial.options);
@@ -58,7 +62,7 @@ static void checkTrial(uint64_t seed, TrialCheck check) {
 }
 
 void test::forEachTrial(uint64_t shard, TrialCheck check) {
-  uint64_t count = 384;
+  uint64_t count = 576;
   if (const char *text = std::getenv("QGEMM_TRIALS")) {
     ASSERT_TRUE(llvm::to_integer(text, count)) << "QGEMM_TRIALS is no number";
   }
@@ -66,12 +70,12 @@ void test::forEachTrial(uint64_t shard, TrialCheck check) {
     checkTrial(seed, check);
 }
 
-Expected<Matrix> test::runKernel(Device &device,
-                                 std::shared_ptr<const Compilation> kernel,
-                                 const Operands &operands) {
+Expected<Outputs> test::runKernel(Device &device,
+                                  std::shared_ptr<const Compilation> kernel,
+                                  const Operands &operands) {
   Expected<std::unique_ptr<DeviceKernel>> loaded =
       device.load(std::move(kernel));
   if (!loaded)
     return loaded.takeError();
-  return run(**loaded, operands, device);
+  return runAll(**loaded, operands, device);
 }

@@ -26,14 +26,14 @@ using TrialCheck = llvm::function_ref<void(
     const Operands &)>;
 
 /// Draws small problems of any shape and formats, each with any legal schedule,
-/// and checks those of one shard. There are 384 in all, or QGEMM_TRIALS. A
+/// and checks those of one shard. There are 576 in all, or QGEMM_TRIALS. A
 /// failure shows the file and flags that give qgemm-run the same kernel.
 void forEachTrial(uint64_t shard, TrialCheck check);
 
 /// Loads the kernel, runs it once, and returns what it wrote.
-llvm::Expected<Matrix> runKernel(Device &device,
-                                 std::shared_ptr<const Compilation> kernel,
-                                 const Operands &operands);
+llvm::Expected<Outputs> runKernel(Device &device,
+                                  std::shared_ptr<const Compilation> kernel,
+                                  const Operands &operands);
 
 } // namespace qgemm::test
 
