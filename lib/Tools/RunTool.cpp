@@ -84,11 +84,15 @@ static Expected<std::vector<Step>> prepareSteps(const Request &request,
         Compilation::create(step.source, options);
     if (!compilation)
       return compilation.takeError();
+    // By the weight, so that it is the same however the ops before are fused.
+    auto weight = step.values.find(Operand::B);
+    int offset =
+        steps.empty() || weight == step.values.end() ? 0 : weight->second;
     Expected<Operands> operands =
-        request.operands ? Expected<Operands>(*request.operands)
-                         : makeRandomOperands(step.problem, step.m.value_or(0),
-                                              seed + steps.size(),
-                                              request.counts[steps.size()]);
+        request.operands
+            ? Expected<Operands>(*request.operands)
+            : makeRandomOperands(step.problem, step.m.value_or(0),
+                                 seed + offset, request.counts[steps.size()]);
     if (!operands)
       return operands.takeError();
     steps.push_back({std::make_shared<Compilation>(std::move(*compilation)),

@@ -22,6 +22,10 @@ func.func @threads() {
   %3 = qthread.elect
   // CHECK: qthread.sync cluster
   qthread.sync cluster
+  // CHECK: qthread.sync_first 8
+  qthread.sync_first 8
+  // CHECK: qthread.reduce max %{{.+}}
+  %4 = qthread.reduce max %0
   // CHECK: qthread.fence async_proxy
   qthread.fence async_proxy
   // CHECK: qthread.set_registers increase 232
@@ -30,6 +34,15 @@ func.func @threads() {
   qthread.grid.wait
   // CHECK: qthread.grid.launch_next
   qthread.grid.launch_next
+  return
+}
+
+// CHECK-LABEL: func @numbers
+func.func @numbers(%x: f32) {
+  // CHECK: qthread.approximate exp2 %{{.+}}
+  %0 = qthread.approximate exp2 %x
+  // CHECK: qthread.to_fp8 %{{.+}}, %{{.+}} as f8E5M2
+  %1 = qthread.to_fp8 %x, %0 as f8E5M2
   return
 }
 
@@ -75,6 +88,10 @@ func.func @tma(%m: !map, %i: i32) {
   qthread.tma.load %m[%i, %i] to %i signal %i multicast 3 {evict_first} : !map
   // CHECK: qthread.tma.store %{{.+}} to %{{.+}}[%{{.+}}, %{{.+}}]
   qthread.tma.store %i to %m[%i, %i] : !map
+  // CHECK: qthread.tma.load %{{.+}}[%{{.+}}, %{{.+}}] of %{{.+}} to
+  qthread.tma.load %m[%i, %i] of %i to %i signal %i : !map
+  // CHECK: qthread.tma.store %{{.+}} to %{{.+}}[%{{.+}}, %{{.+}}] of %{{.+}} :
+  qthread.tma.store %i to %m[%i, %i] of %i : !map
   // CHECK: qthread.tma.commit
   qthread.tma.commit
   // CHECK: qthread.tma.wait 1

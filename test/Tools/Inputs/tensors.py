@@ -32,6 +32,11 @@ def write_overflow(path: Path) -> None:
     save(path, "qserve_w4a8_per_group", tensors)
 
 
+def write_gate(path: Path) -> None:
+    """Two by one rows [g, u], with a g so large that silu(g) is g."""
+    save(path, "silu_and_mul", {"x": ("F16", [2, 1, 2], struct.pack("<4e", 32, 2, 64, -1))})
+
+
 def save(path: Path, op: str, tensors: dict[str, tuple[str, list[int], bytes]]) -> None:
     header: dict[str, object] = {"__metadata__": {"op": op, "out_dtype": "f32"}}
     data = b""
@@ -48,13 +53,16 @@ def show(path: Path) -> None:
     start = 8 + int.from_bytes(contents[:8], "little")
     for name, entry in json.loads(contents[8:start]).items():
         first, end = entry["data_offsets"]
-        values = struct.iter_unpack("<f", contents[start + first : start + end])
+        code = {"F32": "<f", "F16": "<e"}.get(entry["dtype"], "B")
+        values = struct.iter_unpack(code, contents[start + first : start + end])
         print(name, entry["dtype"], entry["shape"], [value for (value,) in values])
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "write":
         write(Path(sys.argv[2]), float(sys.argv[3]))
+    elif sys.argv[1] == "write-gate":
+        write_gate(Path(sys.argv[2]))
     elif sys.argv[1] == "write-overflow":
         write_overflow(Path(sys.argv[2]))
     else:

@@ -38,6 +38,18 @@ protected:
              {reinterpret_cast<const char *>(values.data()),
               values.size() * sizeof(float)});
   }
+  void setIntegers(const char *name, const std::vector<int32_t> &values) {
+    setBytes(name, "I32", {std::ssize(values)},
+             {reinterpret_cast<const char *>(values.data()),
+              values.size() * sizeof(int32_t)});
+  }
+  /// Two experts, each with N = 1, and K = 128. The second's weight is NaN.
+  void setExperts(const char *op) {
+    file.metadata["op"] = op;
+    setBytes("b", "F8_E4M3", {2, 1, 128},
+             std::string(128, 0x38) + std::string(128, 0x7F));
+    setFloats("b_scale", {2, 1, 1}, {2, NAN});
+  }
   double getLastOutput() const {
     return Reference::compute(take(parseCase(file))).elements.back().value;
   }
@@ -57,6 +69,65 @@ TEST_F(CaseFile, ReadsColumnMajorScalesWhateverTheirPadding) {
   file.tensors.erase("a_scale");
   setFloats("a_scale_tma", {2, 4}, {1, 3, 5, NAN, 2, 4, 6, NAN});
   EXPECT_EQ(getLastOutput(), 128 * 5 * 3 + 72 * 6 * 4);
+}
+
+TEST_F(CaseFile, OnlyLiveMaskedRowsMustBeFinite) {
+  setExperts("fp8_grouped_masked");
+  setBytes("a", "F8_E4M3", {2, 2, 128},
+           std::string(128, 0x38) + std::string(384, 0x7F));
+  file.tensors.erase("a_scale");
+  setFloats("a_scale_tma", {2, 1, 4}, {3, NAN, NAN, NAN, NAN, NAN, NAN, NAN});
+  setIntegers("masked_m", {1, 0});
+  EXPECT_EQ(getLastOutput(), 128 * 3 * 2);
+  setIntegers("masked_m", {2, 0});
+  EXPECT_ERROR(parseCase(file), "'a' has a NaN or an infinity in row 1");
+  setIntegers("masked_m", {1, 3});
+  EXPECT_ERROR(parseCase(file), "'masked_m' gives expert 1 3 live rows");
+  setIntegers("masked_m", {-1, 0});
+  EXPECT_ERROR(parseCase(file), "a count must be from 0 to M = 2");
+  setIntegers("masked_m", {1});
+  EXPECT_ERROR(parseCase(file), "'masked_m' has shape [1], but E = 2");
+}
+
+TEST_F(CaseFile, ContiguousExpertsStartAtMultiplesOf128) {
+  setExperts("fp8_grouped_contiguous");
+  setBytes("a", "F8_E4M3", {3, 128}, std::string(384, 0x38));
+  setFloats("a_scale", {3, 1}, {1, 5, NAN});
+  setIntegers("m_indices", {0, 0, -1});
+  EXPECT_EQ(getLastOutput(), 128 * 5 * 2);
+  setIntegers("m_indices", {0, 1, -1});
+  EXPECT_ERROR(parseCase(file), "'m_indices' starts expert 1 at row 1");
+  setIntegers("m_indices", {0, -1, 0});
+  EXPECT_ERROR(parseCase(file), "'m_indices' starts expert 0 at row 2");
+  setIntegers("m_indices", {2, 2, 2});
+  EXPECT_ERROR(parseCase(file), "'m_indices' is 2 in row 0");
+  setIntegers("m_indices", {0, 0, -2});
+  EXPECT_ERROR(parseCase(file), "'m_indices' is -2 in row 2");
+}
+
+TEST_F(CaseFile, MetadataChoosesTheRecipe) {
+  setBytes("x", "F16", {1, 4}, std::string(8, 0));
+  auto getQuantization = [&] {
+    return take(parseCase(file, "fp8_cast_1x128"))
+        .problem.quantization.value_or(Quantization());
+  };
+  EXPECT_EQ(getQuantization().recipe, Recipe::InverseAmax);
+  file.metadata["recipe"] = "b";
+  EXPECT_EQ(getQuantization().recipe, Recipe::InverseScale);
+  EXPECT_FALSE(getQuantization().powerOfTwo);
+  file.metadata["recipe"] = "ue8m0";
+  EXPECT_TRUE(getQuantization().powerOfTwo);
+  file.metadata["recipe"] = "c";
+  EXPECT_ERROR(parseCase(file, "fp8_cast_1x128"), "recipe is 'c'");
+}
+
+TEST_F(CaseFile, AGateTakesAnyLeadingAxes) {
+  setBytes("x", "BF16", {2, 3, 4}, std::string(48, 0));
+  EXPECT_EQ(take(parseCase(file, "silu_and_mul")).m, 6);
+  setBytes("x", "BF16", {8, 3}, std::string(48, 0));
+  EXPECT_ERROR(parseCase(file, "silu_and_mul"), "a gate cannot halve");
+  setBytes("x", "BF16", {int64_t{1} << 40, int64_t{1} << 40, 0}, "");
+  EXPECT_ERROR(parseCase(file, "silu_and_mul"), "more than 16777216 rows");
 }
 
 TEST_F(CaseFile, ReadsPackedExponents) {

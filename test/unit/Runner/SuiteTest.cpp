@@ -37,7 +37,27 @@ TEST(Suite, LinesMayNameTheirScheme) {
   EXPECT_EQ(trials[2].getProblem().k, 256);
 }
 
+TEST(Suite, ExpertsHaveMLiveRowsEach) {
+  std::vector<Trial> trials = take(parse(
+      "fp8-contiguous 130 256 128 3 stages = 4\n"
+      "fp8-masked+silu-mul-fp8 130 256 128 3\nsilu-mul-fp8 130 128 256 3"));
+  ASSERT_EQ(trials.size(), 3U);
+  for (const Trial &trial : trials)
+    EXPECT_EQ(trial.getCounts(), std::vector<int64_t>(3, 130));
+  EXPECT_EQ(trials[0].countRows(), 768);
+  EXPECT_EQ(trials[0].schedule, "stages = 4");
+  EXPECT_EQ(trials[1].subject.getName(), "fp8-masked+silu-mul-fp8");
+  EXPECT_EQ(trials[1].countRows(), 130);
+  EXPECT_TRUE(trials[1].getProblem().quantization);
+  EXPECT_EQ(trials[2].countRows(), 6144);
+  EXPECT_EQ(trials[2].getOptions().expectedM, 130);
+}
+
 TEST(Suite, NamesTheLineAtFault) {
+  EXPECT_ERROR(parse("1 2 3 4"), "file:1: E is 4, which needs -masked");
+  EXPECT_ERROR(parse("fp8-masked 1 2 3 0"), "file:1: there are 0 experts");
+  EXPECT_ERROR(parse("silu-mul 1 64 64"), "N is 64, but the output is 32 wide");
+  EXPECT_ERROR(parse("silu-mul-masked 1 32 64"), "takes no suffix");
   EXPECT_ERROR(parse("1 2 3\n\n4 5"), "file:3: expected 'M N K'");
   EXPECT_ERROR(parse("1 2 3x"), "file:1: expected 'M N K'");
   EXPECT_ERROR(parse("1 0 3"), "file:1: N is 0");
