@@ -4,6 +4,7 @@
 
 #include "Bound.h"
 #include "ElementCheck.h"
+#include "StrayBytes.h"
 #include "qgemm/Reference/Scalars.h"
 
 #include "llvm/Support/FormatVariadic.h"

@@ -9,24 +9,13 @@
 
 #include "llvm/ADT/Sequence.h"
 #include "llvm/Support/Format.h"
-#include "llvm/Support/MathExtras.h"
 #include "llvm/Support/Parallel.h"
 
-#include <atomic>
 #include <cmath>
 #include <numeric>
 
 using namespace llvm;
 using namespace qgemm;
-
-/// The live rows that share scales with `row`: the first, and how many.
-static std::pair<int64_t, int64_t> findBand(const Reference &reference,
-                                            int64_t row) {
-  int64_t height = OutputBlock(reference.operands.problem).height;
-  const LiveRows::Span &span = *reference.live.find(row);
-  int64_t first = row - (row - span.first) % height;
-  return {first, std::min(height, span.first + span.count - first)};
-}
 
 /// What a kernel with no product rounds last, unless that is unspecified.
 static std::optional<Intervals> boundInput(const Reference &reference,
@@ -290,41 +279,4 @@ void qgemm::compareElements(const Reference &reference, const Outputs &outputs,
     norm += tally.reference;
   }
   check.error = difference == 0 ? 0 : std::sqrt(difference / norm);
-}
-
-static int64_t countWritten(ArrayRef<uint8_t> bytes) {
-  return std::ssize(bytes) - count(bytes, poisonByte);
-}
-
-/// The bytes without poison that an output has for one live row.
-static int64_t countWritten(const Reference &reference, Operand operand,
-                            const Matrix &matrix, int64_t row) {
-  const Problem &problem = reference.operands.problem;
-  if (operand != Operand::OutScale)
-    return countWritten(matrix.getRow(row));
-  Quantization how = problem.quantization.value_or(Quantization());
-  if (how.layout != ScaleLayout::Packed &&
-      findBand(reference, row).first != row)
-    return 0;
-  int64_t written = 0;
-  for (int64_t block : seq(divideCeilSigned(problem.getOutputColumns(),
-                                            OutputBlock(problem).width)))
-    written += countWritten(
-        locateScale(how, matrix, reference.operands.m, row, block));
-  return written;
-}
-
-int64_t qgemm::countStrayBytes(const Reference &reference,
-                               const Outputs &outputs) {
-  std::atomic<int64_t> stray = 0;
-  for (const auto &[operand, matrix] : outputs) {
-    parallelForEach(reference.live.getHeldBytes(operand), [&](ByteRange range) {
-      stray += countWritten(matrix.getBytes().slice(range.first, range.size));
-    });
-    for (const LiveRows::Span &span : reference.live.getSpans())
-      parallelFor(span.first, span.first + span.count, [&](int64_t row) {
-        stray -= countWritten(reference, operand, matrix, row);
-      });
-  }
-  return stray;
 }

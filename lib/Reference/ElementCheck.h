@@ -15,9 +15,6 @@ void compareElements(const Reference &reference, const Outputs &outputs,
 /// `row` or one that shares its scales, or has to quantise an overflow there.
 bool isOutsideContract(const Reference &reference, int64_t row);
 
-/// The held bytes that are no part of a live row, and have lost their poison.
-int64_t countStrayBytes(const Reference &reference, const Outputs &outputs);
-
 } // namespace qgemm
 
 #endif // QGEMM_REFERENCE_ELEMENTCHECK_H

@@ -21,6 +21,14 @@ OutputBlock::OutputBlock(const Problem &problem) {
                                      : blocking.columns.size;
 }
 
+std::pair<int64_t, int64_t> qgemm::findBand(const Reference &reference,
+                                            int64_t row) {
+  int64_t height = OutputBlock(reference.operands.problem).height;
+  const LiveRows::Span &span = *reference.live.find(row);
+  int64_t first = row - (row - span.first) % height;
+  return {first, std::min(height, span.first + span.count - first)};
+}
+
 /// The indices that are always taken from each end of an axis.
 static constexpr int64_t edgeLength = 8;
 

@@ -16,6 +16,9 @@ struct OutputBlock {
   int64_t width = 1;
 };
 
+/// The live rows that share scales with `row`: the first, and how many.
+std::pair<int64_t, int64_t> findBand(const Reference &reference, int64_t row);
+
 /// Sets the rows and the columns of `reference`.
 void chooseSample(Reference &reference, int64_t budget);
 
