@@ -5,11 +5,10 @@
 #include "Csv.h"
 #include "Cublas.h"
 #include "CublasLt.h"
-#include "KernelQueue.h"
 #include "Speedups.h"
-#include "Workload.h"
 
 #include "qgemm/Runner/Assembler.h"
+#include "qgemm/Runner/Workload.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
 #include "qgemm/Target/Compiler.h"
@@ -51,22 +50,12 @@ private:
 };
 } // namespace
 
-/// Allows the card ample time for the trial, so that a hang is noticed soon.
-static void setPatience(Gpu &gpu, const Shape &shape) {
-  constexpr double slowestMultiplyAdds = 1e12;
-  double seconds = static_cast<double>(shape.m * shape.n) *
-                   static_cast<double>(shape.k * shape.experts) /
-                   slowestMultiplyAdds;
-  gpu.setPatience(std::chrono::seconds(3 + static_cast<int64_t>(seconds)));
-}
-
 static Expected<TrialResult> runTrial(const KernelQueue::Entry &entry,
                                       const Trial &trial, Workload &workload,
                                       Gpu &gpu) {
   Expected<std::unique_ptr<DeviceKernel>> kernel = entry.load(gpu);
   if (!kernel)
     return kernel.takeError();
-  setPatience(gpu, trial.shape);
   if (Error error = workload.prepare(trial.getProblem(), trial.countRows(),
                                      trial.getCounts()))
     return error;
@@ -144,7 +133,7 @@ static bool hasFp8Peers(const Trial &trial) {
 }
 
 Expected<std::string> bench::timeSuite(ArrayRef<Trial> trials) {
-  KernelQueue kernels(trials);
+  KernelQueue kernels(getJobs(trials));
   Expected<std::unique_ptr<Device>> device = openGpuDevice();
   if (!device)
     return device.takeError();
@@ -236,7 +225,7 @@ static std::string formatResult(Expected<TrialResult> result) {
 
 Expected<SweepOutcome> bench::sweep(ArrayRef<Trial> trials) {
   // The card idles while its outputs are checked, so compiling gives way.
-  KernelQueue kernels(trials, ThreadPriority::Background);
+  KernelQueue kernels(getJobs(trials), ThreadPriority::Background);
   Expected<std::unique_ptr<Device>> device = openGpuDevice();
   if (!device)
     return device.takeError();

@@ -4,8 +4,8 @@ endif()
 
 qgemm_add_library(QGemmBench
   SOURCES Benchmark.cpp BenchTool.cpp Csv.cpp Cublas.cpp CublasLt.cpp
-    CudaLibrary.cpp EndingStudy.cpp KernelQueue.cpp QuantizerStudy.cpp
-    Sequence.cpp Speedups.cpp Suite.cpp Workload.cpp
+    CudaLibrary.cpp EndingStudy.cpp QuantizerStudy.cpp
+    Sequence.cpp Speedups.cpp Suite.cpp
   LINK QGemmTools)
 target_include_directories(QGemmBench INTERFACE .)
 set_source_files_properties(Benchmark.cpp PROPERTIES

@@ -2,11 +2,10 @@
 
 #include "Sequence.h"
 
-#include "Workload.h"
-
 #include "qgemm/Reference/RandomOperands.h"
 #include "qgemm/Runner/Assembler.h"
 #include "qgemm/Runner/ProgramRun.h"
+#include "qgemm/Runner/Workload.h"
 #include "qgemm/Support/Error.h"
 
 #include "llvm/Support/WithColor.h"

@@ -3,7 +3,9 @@
 #ifndef QGEMM_BENCH_SEQUENCE_H
 #define QGEMM_BENCH_SEQUENCE_H
 
-#include "KernelQueue.h"
+#include "Suite.h"
+
+#include "qgemm/Runner/KernelQueue.h"
 
 #include "qgemm/Reference/Operands.h"
 

@@ -95,6 +95,13 @@ Problem Trial::getProblem() const {
   return problem;
 }
 
+std::vector<KernelQueue::Job> bench::getJobs(ArrayRef<Trial> trials) {
+  std::vector<KernelQueue::Job> jobs;
+  for (const Trial &trial : trials)
+    jobs.push_back({trial.getProblem(), trial.getOptions()});
+  return jobs;
+}
+
 std::vector<Subject> bench::getPublishedSubjects() {
   std::vector<Subject> subjects;
   for (StringRef name :

@@ -4,7 +4,7 @@
 #define QGEMM_BENCH_SUITE_H
 
 #include "qgemm/Formats/Schemes.h"
-#include "qgemm/Target/Compiler.h"
+#include "qgemm/Runner/KernelQueue.h"
 
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
@@ -60,6 +60,8 @@ struct Trial {
   /// The schedule's place in the cost model's ranking, if it came from there.
   std::optional<int> rank;
 };
+
+std::vector<KernelQueue::Job> getJobs(llvm::ArrayRef<Trial> trials);
 
 /// The subjects whose results are published.
 std::vector<Subject> getPublishedSubjects();

@@ -1,7 +1,7 @@
 //===- ScheduleTest.cpp - The schedules that the cost model offers --------===//
 
 #include "Flavors.h"
-#include "KernelQueue.h"
+#include "Suite.h"
 
 #include "qgemm/Runner/Assembler.h"
 #include "qgemm/Target/Compiler.h"
@@ -163,9 +163,9 @@ TEST_P(ChosenKernels, NeitherSpillNorSerialise) {
     GTEST_SKIP() << "needs ptxas";
   std::vector<bench::Trial> suite =
       bench::getStandardSuite(take(bench::Subject::parse(GetParam())));
-  bench::KernelQueue kernels(suite);
+  KernelQueue kernels(bench::getJobs(suite));
   for (auto [index, trial] : enumerate(suite)) {
-    const bench::KernelQueue::Entry &entry = kernels.get(index);
+    const KernelQueue::Entry &entry = kernels.get(index);
     SCOPED_TRACE(formatv("-m {0} -n {1} -k {2} --schedule '{3}'", trial.shape.m,
                          trial.shape.n, trial.shape.k, entry.schedule)
                      .str());

@@ -1,11 +1,11 @@
 //===- Workload.h - Operands on which to check and time kernels -*- C++ -*-===//
 
-#ifndef QGEMM_BENCH_WORKLOAD_H
-#define QGEMM_BENCH_WORKLOAD_H
+#ifndef QGEMM_RUNNER_WORKLOAD_H
+#define QGEMM_RUNNER_WORKLOAD_H
 
 #include "qgemm/Runner/Stopwatch.h"
 
-namespace qgemm::bench {
+namespace qgemm {
 
 struct Measurement {
   double microseconds;
@@ -40,6 +40,8 @@ public:
   /// it still serves.
   llvm::Error prepare(const Problem &problem, int64_t m,
                       llvm::ArrayRef<int64_t> counts = {});
+  /// Takes the caller's operands instead.
+  llvm::Error prepare(Operands given);
 
   const DeviceOperands &getOperands() const { return *placed; }
 
@@ -59,6 +61,6 @@ private:
   std::optional<Stopwatch> stopwatch;
 };
 
-} // namespace qgemm::bench
+} // namespace qgemm
 
-#endif // QGEMM_BENCH_WORKLOAD_H
+#endif // QGEMM_RUNNER_WORKLOAD_H

@@ -1,17 +1,16 @@
 //===- KernelQueue.h - Kernels, compiled ahead of the card ------*- C++ -*-===//
 
-#ifndef QGEMM_BENCH_KERNELQUEUE_H
-#define QGEMM_BENCH_KERNELQUEUE_H
-
-#include "Suite.h"
+#ifndef QGEMM_RUNNER_KERNELQUEUE_H
+#define QGEMM_RUNNER_KERNELQUEUE_H
 
 #include "qgemm/Runner/GpuDevice.h"
+#include "qgemm/Target/Compiler.h"
 
 #include "llvm/Support/ThreadPool.h"
 
 #include <atomic>
 
-namespace qgemm::bench {
+namespace qgemm {
 
 /// Compiles kernels, in order, on the spare cores.
 class KernelQueue {
@@ -33,13 +32,10 @@ public:
   explicit KernelQueue(
       llvm::ArrayRef<Job> jobs,
       llvm::ThreadPriority priority = llvm::ThreadPriority::Default);
-  explicit KernelQueue(
-      llvm::ArrayRef<Trial> trials,
-      llvm::ThreadPriority priority = llvm::ThreadPriority::Default);
   /// Drops the jobs that have not begun.
   ~KernelQueue() { cancelled = true; }
 
-  /// Waits for the kernel of the job or trial with that index.
+  /// Waits for the kernel of the job with that index.
   const Entry &get(size_t index) const { return entries[index].get(); }
   void waitForAll() { pool.wait(); }
 
@@ -49,6 +45,6 @@ private:
   llvm::DefaultThreadPool pool;
 };
 
-} // namespace qgemm::bench
+} // namespace qgemm
 
-#endif // QGEMM_BENCH_KERNELQUEUE_H
+#endif // QGEMM_RUNNER_KERNELQUEUE_H

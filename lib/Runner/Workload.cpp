@@ -1,13 +1,13 @@
 //===- Workload.cpp - Operands on which to check and time kernels ---------===//
 
-#include "Workload.h"
+#include "qgemm/Runner/Workload.h"
 
 #include "qgemm/Reference/RandomOperands.h"
+#include "qgemm/Runtime/Gpu.h"
 #include "qgemm/Support/Error.h"
 
 using namespace llvm;
 using namespace qgemm;
-using namespace qgemm::bench;
 
 Error Workload::prepare(const Problem &problem, int64_t m,
                         ArrayRef<int64_t> counts) {
@@ -20,9 +20,27 @@ Error Workload::prepare(const Problem &problem, int64_t m,
   Expected<Operands> drawn = sameLayer
                                  ? redrawActivations(*operands, m, 0, counts)
                                  : makeRandomOperands(problem, m, 0, counts);
-  if (Error error = std::move(drawn).moveInto(operands))
-    return error;
+  if (!drawn)
+    return drawn.takeError();
   drawnCounts = counts;
+  return prepare(std::move(*drawn));
+}
+
+/// Ample time for a kernel, yet so little that a hang is noticed soon.
+static std::chrono::seconds getPatience(const Operands &operands) {
+  constexpr double slowestMultiplyAdds = 1e12;
+  const Problem &problem = operands.problem;
+  double seconds = static_cast<double>(LiveRows(operands).count() * problem.n) *
+                   static_cast<double>(problem.multiplies ? problem.k : 1) /
+                   slowestMultiplyAdds;
+  return std::chrono::seconds(3 + static_cast<int64_t>(seconds));
+}
+
+Error Workload::prepare(Operands given) {
+  stopwatch.reset();
+  placed.reset();
+  operands = std::move(given);
+  device.getGpu()->setPatience(getPatience(*operands));
   reference = Reference::compute(*operands, care.budget);
   if (Error error = DeviceOperands::upload(device, *operands).moveInto(placed))
     return error;

@@ -1,14 +1,11 @@
 //===- KernelQueue.cpp - Kernels, compiled ahead of the card --------------===//
 
-#include "KernelQueue.h"
+#include "qgemm/Runner/KernelQueue.h"
 
 #include "qgemm/Support/Error.h"
 
-#include "llvm/ADT/SmallVectorExtras.h"
-
 using namespace llvm;
 using namespace qgemm;
-using namespace qgemm::bench;
 
 Expected<std::unique_ptr<DeviceKernel>>
 KernelQueue::Entry::load(Gpu &gpu) const {
@@ -33,14 +30,6 @@ static ThreadPoolStrategy getSpareCores() {
   return hardware_concurrency(
       std::max(2U, hardware_concurrency().compute_thread_count()) - 1);
 }
-
-KernelQueue::KernelQueue(ArrayRef<Trial> trials, ThreadPriority priority)
-    : KernelQueue(map_to_vector<0>(trials,
-                                   [](const Trial &trial) {
-                                     return Job{trial.getProblem(),
-                                                trial.getOptions()};
-                                   }),
-                  priority) {}
 
 KernelQueue::KernelQueue(ArrayRef<Job> jobs, ThreadPriority priority)
     : pool(getSpareCores()) {
