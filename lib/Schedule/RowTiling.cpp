@@ -1,8 +1,7 @@
 //===- RowTiling.cpp - How threads share rows with no product -------------===//
 //
-// These kernels only stream memory. Each thread loads two runs before it uses
-// either, and an SM's threads have 64 registers each, which keeps enough bytes
-// in flight.
+// These kernels only stream memory. What keeps enough bytes in flight is many
+// threads with few registers, so each takes one run unless a scale spans more.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,11 +17,9 @@ using namespace qgemm;
 using hopper::warpThreads;
 using llvm::divideCeilSigned;
 
-static constexpr int maxThreads = 1024;
-static int knob(const char *name, int value) {
-  const char *s = getenv(name);
-  return s ? atoi(s) : value;
-} // TEMP
+static constexpr int maxThreads = 512;
+/// The most blocks that an SM holds.
+static constexpr int maxBlocks = 32;
 
 bool qgemm::takesWholeRows(const Problem &problem) {
   const std::optional<Quantization> &how = problem.quantization;
@@ -48,25 +45,25 @@ RowTiling RowTiling::choose(const Problem &problem) {
       std::max(1, static_cast<int>(block.columns.size / runLength));
 
   RowTiling tiling;
-  tiling.threads = knob("QT", 256);
+
   if (!takesWholeRows(problem)) {
     bool isSquare = block.rows.size > 1;
     tiling.lanes =
         isSquare ? blockLanes
                  : chooseLanes(runs, std::max(blockLanes, 4), tiling.threads);
-    tiling.down = isSquare
-                      ? static_cast<int>(block.rows.size) / tiling.getHeight()
-                      : knob("QD", 2);
+    tiling.down =
+        isSquare ? static_cast<int>(block.rows.size) / tiling.getHeight() : 1;
   } else if (runs <= warpThreads) {
     tiling.lanes =
         std::max(blockLanes, static_cast<int>(std::bit_ceil<unsigned>(runs)));
   } else {
-    tiling.across = std::max(runs < 4 * warpThreads ? 1 : knob("QD", 2),
-                             divideCeilSigned(runs, maxThreads));
+    tiling.across = divideCeilSigned(runs, maxThreads);
     tiling.lanes = tiling.threads =
         divideCeilSigned(runs, tiling.across * warpThreads) * warpThreads;
   }
-  int resident = tiling.down * tiling.across > 2 ? maxThreads / 2 : maxThreads;
-  tiling.occupancy = std::max(1, knob("QR", resident) / tiling.threads);
+  // An SM's threads get 40, 64 or 128 registers each.
+  int perThread = tiling.down * tiling.across;
+  int resident = std::array{1536, 1024, 512}[std::min(perThread, 3) - 1];
+  tiling.occupancy = std::min(maxBlocks, resident / tiling.threads);
   return tiling;
 }

@@ -97,7 +97,6 @@ struct Compilation::State {
   func::FuncOp kernel;
   KernelInfo info;
   std::string schedule;
-  std::string scheduledSource;
 };
 
 /// A PTX identifier that recalls the user's name for the function.
@@ -173,8 +172,7 @@ Error Compilation::State::choose(const CompileOptions &options) {
     return session.takeError();
   if (!products.empty())
     schedule = printSchedule(products.front().getScheduleAttr());
-  for (Operation &function : session.module->getOps())
-    scheduledSource += print(&function);
+
   return Error::success();
 }
 
@@ -199,14 +197,21 @@ Expected<std::string> Compilation::emitProgram(const Source &source,
                                                const CompileOptions &options,
                                                Output output, bool fuse) {
   State state;
-  if (Error error = state.session.parseAndCut(source, fuse).takeError())
+  Expected<func::FuncOp> function = state.session.parse(source);
+  if (!function)
+    return function.takeError();
+  OwningOpRef<func::FuncOp> whole = function->clone();
+  if (Error error = state.session.cut(*function, fuse))
     return error;
   if (Error error = state.choose(options))
     return error;
+  for (auto [product, scheduled] : llvm::zip_equal(
+           collect<MatmulOp>(*whole), collect<MatmulOp>(*state.session.module)))
+    product.setScheduleAttr(scheduled.getScheduleAttr());
   if (Error error = state.lower(options))
     return error;
   if (output == Output::Mlir)
-    return state.scheduledSource;
+    return print(*whole);
   return state.emit(output == Output::Llvm ? BackendOutput::Llvm
                                            : BackendOutput::Ptx);
 }
@@ -249,18 +254,10 @@ const KernelInfo &Compilation::getKernelInfo() const { return state->info; }
 
 const std::string &Compilation::getSchedule() const { return state->schedule; }
 
-const std::string &Compilation::getScheduledSource() const {
-  return state->scheduledSource;
-}
-
 Operation *Compilation::getThreadKernel() const { return state->kernel; }
 
 Operation *Compilation::getThreadPrologue() const {
   return state->kernel->getPrevNode();
-}
-
-Expected<std::string> Compilation::emitLlvm() const {
-  return state->emit(BackendOutput::Llvm);
 }
 
 Expected<std::string> Compilation::emitPtx() const {

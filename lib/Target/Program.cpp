@@ -95,9 +95,11 @@ FailureOr<Program> Splitter::split() {
 
 llvm::Expected<Program> qgemm::splitProgram(const Source &source, bool fuse) {
   Session session;
-  llvm::Expected<func::FuncOp> function = session.parseAndCut(source, fuse);
+  llvm::Expected<func::FuncOp> function = session.parse(source);
   if (!function)
     return function.takeError();
+  if (llvm::Error error = session.cut(*function, fuse))
+    return error;
   FailureOr<Program> program = Splitter(source, *function).split();
   if (failed(program))
     return session.takeError();

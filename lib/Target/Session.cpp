@@ -64,20 +64,14 @@ llvm::Expected<func::FuncOp> Session::parse(const Source &source) {
   return cast<func::FuncOp>(body.front());
 }
 
-llvm::Expected<func::FuncOp> Session::parseAndCut(const Source &source,
-                                                  bool fuse) {
-  llvm::Expected<func::FuncOp> function = parse(source);
-  if (!function)
-    return function;
-  if (!holdsChain(*function)) {
-    function->emitOpError("has no matmul, silu_mul or quantize");
+llvm::Error Session::cut(func::FuncOp function, bool fuse) {
+  if (!holdsChain(function)) {
+    function.emitOpError("has no matmul, silu_mul or quantize");
     return takeError();
   }
   PassManager passes(&context);
   passes.addPass(createFusePass({!fuse}));
-  if (failed(passes.run(*module)))
-    return takeError();
-  return function;
+  return failed(passes.run(*module)) ? takeError() : llvm::Error::success();
 }
 
 llvm::Expected<ScheduleAttr> Session::parseSchedule(StringRef text) {

@@ -18,10 +18,9 @@ public:
 
   /// Parses and verifies a module that holds one function, and returns that.
   llvm::Expected<mlir::func::FuncOp> parse(const Source &source);
-  /// Then cuts that function into kernels, which stand before it if there are
+  /// Cuts that function into kernels, which stand before it if there are
   /// several.
-  llvm::Expected<mlir::func::FuncOp> parseAndCut(const Source &source,
-                                                 bool fuse);
+  llvm::Error cut(mlir::func::FuncOp function, bool fuse);
   /// `text` is the body of the attribute.
   llvm::Expected<ScheduleAttr> parseSchedule(llvm::StringRef text);
 

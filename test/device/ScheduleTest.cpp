@@ -140,8 +140,9 @@ TEST(Schedules, ASampleOfTheRankingOfExpertsAndEndingsIsCorrect) {
 
 static void expectNoSlowdown(const Problem &problem, int64_t m) {
   std::shared_ptr<const Compilation> compilation = take(compile(problem, m));
-  SCOPED_TRACE(
-      formatv("M = {0} in\n{1}", m, compilation->getScheduledSource()).str());
+  SCOPED_TRACE(formatv("M = {0}, {1} in\n{2}", m, compilation->getSchedule(),
+                       take(writeSource(problem)).text)
+                   .str());
   std::string log = take(GpuImage::build(*compilation)).log;
   EXPECT_THAT(log, testing::HasSubstr("bytes spill stores"));
   EXPECT_EQ(findSlowdowns(log), "");

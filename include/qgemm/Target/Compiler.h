@@ -66,7 +66,8 @@ class Compilation {
 public:
   enum class Output : uint8_t { Mlir, Llvm, Ptx };
 
-  /// All the kernels of a function of any number of ops, as one module.
+  /// All the kernels of a function of any number of ops, as one module; or as
+  /// `Mlir`, the function with its schedules filled in.
   static llvm::Expected<std::string> emitProgram(const Source &source,
                                                  const CompileOptions &options,
                                                  Output output,
@@ -82,15 +83,11 @@ public:
   /// The complete schedule, as text for `CompileOptions`; empty without a
   /// product.
   const std::string &getSchedule() const;
-  /// The source with its schedule filled in.
-  const std::string &getScheduledSource() const;
   /// The `func.func` of `qthread` ops that becomes the PTX.
   mlir::Operation *getThreadKernel() const;
   /// Likewise for the kernel's prologue; null if it has none.
   mlir::Operation *getThreadPrologue() const;
 
-  /// Optimised LLVM IR.
-  llvm::Expected<std::string> emitLlvm() const;
   llvm::Expected<std::string> emitPtx() const;
 
 private:
