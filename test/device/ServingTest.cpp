@@ -52,7 +52,7 @@ TEST_P(EachFlavor, ResultsRepeatBitForBit) {
 TEST(Serving, ScalesAreReadBeforeTheirSlotIsRefilled) {
   SKIP_WITHOUT_GPU("the race needs a card's timing");
   Operands operands =
-      take(makeRandomOperands(getProblem("fp8-block", 28672, 4096), 16));
+      take(makeRandomOperands(getProblem("fp8-block", 28672, 2560), 16));
   auto kernel = take(loadKernel(
       operands.problem, operands.m,
       "tile = [16, 192, 256], warpgroups = 3, split_k = 3, swap = true, "

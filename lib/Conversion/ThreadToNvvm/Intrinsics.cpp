@@ -142,8 +142,22 @@ static Value lowerLoad(NvvmEmitter &emit, LoadOp op, LoadOp::Adaptor in) {
                               getByteSize(op.getType()));
 }
 
+// LLVM would store the low bits of a wider register. If that holds a float,
+// ptxas 13 converts its value instead.
+static Value keepNarrow(NvvmEmitter &emit, Value value) {
+  Type type = value.getType();
+  if (!type.isInteger(8) && !type.isInteger(16))
+    return value;
+  Type half = emit.getI16Type();
+  if (type != half)
+    value = LLVM::ZExtOp::create(emit, half, value);
+  Value held = emit.emitPtx("", "=h,0", value, half);
+  return type == half ? held : LLVM::TruncOp::create(emit, type, held);
+}
+
 static void lowerStore(NvvmEmitter &emit, StoreOp op, StoreOp::Adaptor in) {
-  LLVM::StoreOp::create(emit, in.getValue(), toPointer(emit, in.getAddress()),
+  Value value = keepNarrow(emit, in.getValue());
+  LLVM::StoreOp::create(emit, value, toPointer(emit, in.getAddress()),
                         getByteSize(op.getValue().getType()));
 }
 

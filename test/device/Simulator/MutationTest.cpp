@@ -49,6 +49,12 @@ static std::vector<GoodKernel> listGoodKernels() {
   // In a warp that has copied 16-bit scales with plain loads and stores.
   const std::string emptyWait = "qthread.cp_async.wait";
 
+  // One that only keeps ptxas from lifting loads of scales among the wgmmas.
+  const std::string scalesHint = "qthread.sync";
+  // Before the release of scales that cover K, which follows that of the last
+  // codes.
+  const std::string scalesRelease = "qthread.sync";
+
   auto block = [](int64_t n, int64_t k) {
     return findScheme("fp8-block")->getProblem(n, k);
   };
@@ -65,33 +71,39 @@ static std::vector<GoodKernel> listGoodKernels() {
   return {
       {"StagedStores",
        block(64, 384),
-       256,
+       640,
        "tile = [128, 64, 128], swap = false, warpgroups = 2, split_k = 1, "
        "multicast = none, store_buffers = 1",
-       {consumerWait}},
+       {consumerWait, scalesRelease, scalesHint}},
       {"Multicast",
        block(64, 384),
-       256,
+       640,
        "tile = [64, 64, 128], swap = false, multicast = b, store_buffers = 0",
-       {consumerWait}},
+       {consumerWait, scalesRelease, scalesHint}},
       {"SplitK",
        block(128, 768),
        16,
        "tile = [16, 64, 128], swap = true, split_k = 2, teams = 1, "
        "store_buffers = 0",
-       {consumerWait}},
+       {consumerWait, scalesHint,
+        // With one tile, the slot of its scales is never reused.
+        "qthread.sync", "qthread.mbarrier.arrive", epilogueWait}},
       {"OverlappedMmas",
        block(32, 768),
-       128,
+       320,
        "tile = [64, 32, 256], swap = false, partials = 2, split_k = 1, "
        "multicast = none, store_buffers = 0",
-       {consumerWait, secondFence}},
-      {"UnalignedCodes", block(32, 388), 128, plain, {consumerWait, finalWait}},
+       {consumerWait, scalesRelease, secondFence}},
+      {"UnalignedCodes",
+       block(32, 388),
+       320,
+       plain,
+       {consumerWait, scalesRelease, scalesHint, finalWait}},
       {"DecodedWeights",
        findScheme("w4a16")->getProblem(64, 384),
        32,
        narrow + "split_k = 1",
-       {consumerWait, registerWait}},
+       {consumerWait, scalesHint, registerWait}},
       {"ActivationZeros",
        asymmetric,
        320,
@@ -116,8 +128,12 @@ static std::vector<GoodKernel> listGoodKernels() {
        findScheme("w4a8-fp8")->getProblem(64, 384),
        48,
        narrow + "split_k = 1",
-       {consumerWait}},
-      {"RowMajorScales", rowMajor, 128, plain, {consumerWait}},
+       {consumerWait, scalesHint}},
+      {"RowMajorScales",
+       rowMajor,
+       320,
+       plain,
+       {consumerWait, scalesRelease, codesRelease, scalesHint}},
       {"EpilogueScales", biased, 320, plain, {consumerWait, codesRelease}}};
 }
 
