@@ -84,6 +84,9 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
     sums are promoted as they go. `fast_accumulation` skips that, and its error
     grows with K. Scales that change along K refuse it.
 
+    The order of the sum follows the schedule, and so M. With `batch_invariant` it does
+    not, and a row has the same bits in any batch.
+
     Integer activations are summed exactly, in 32 bits, and scaled afterwards.
 
     When 8-bit activations meet a float `offset`, the offset's share of the product is
@@ -114,6 +117,7 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
     Arg<Optional<1DTensorOf<[I32]>>, "[M]">:$rowExperts,
     UnitAttr:$transposed,
     UnitAttr:$fast_accumulation,
+    UnitAttr:$batch_invariant,
     OptionalAttr<QGemm_ScheduleAttr>:$schedule);
   let results = (outs Res<QGemm_MatrixOf<QGemm_Floats>, "[M, N]">:$result);
   let assemblyFormat = [{
@@ -121,7 +125,8 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
     (`row_sums` $rowSums^ `:` type($rowSums))? (`bias` $bias^ `:` type($bias))?
     (`live_rows` $liveRows^ `:` type($liveRows))?
     (`row_experts` $rowExperts^ `:` type($rowExperts))?
-    (`fast_accumulation` $fast_accumulation^)? (`schedule` $schedule^)?
+    (`fast_accumulation` $fast_accumulation^)?
+    (`batch_invariant` $batch_invariant^)? (`schedule` $schedule^)?
     attr-dict `:` type($a) `,` type($b) `->` type($result)
   }];
   let hasVerifier = 1;

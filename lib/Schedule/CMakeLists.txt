@@ -1,3 +1,3 @@
 qgemm_add_library(QGemmSchedule MLIR
-  SOURCES CostModel.cpp Legality.cpp RowTiling.cpp Schedule.cpp Search.cpp Tiling.cpp
+  SOURCES CostModel.cpp Cover.cpp Legality.cpp RowTiling.cpp Schedule.cpp Search.cpp Tiling.cpp
   LINK QGemmDialect QGemmFormats)

@@ -12,6 +12,7 @@
 
 #include "qgemm/Schedule/CostModel.h"
 
+#include "qgemm/Schedule/Legality.h"
 #include "qgemm/Schedule/Tiling.h"
 
 #include <cmath>
@@ -83,6 +84,7 @@ private:
   double blocks;
   double sharing;
   bool isDoubledUp;
+  bool isReadOnce;
 
   /// A thread's instructions to decode the operand of one `wgmma`.
   double decoding = 0;
@@ -134,6 +136,7 @@ Estimator::Estimator(const Problem &problem, int64_t m,
     rows *= weights;
     items *= weights;
   }
+  isReadOnce = readsWeightsOnce(problem, m, schedule);
   int resident = residentClusters[schedule.getClusterSize()];
   // A persistent grid leaves an SM's second place to the next launch.
   waves = std::ceil(
@@ -259,7 +262,9 @@ double Estimator::estimateDram() const {
       static_cast<double>(problem.k * getByteWidth(problem.a.codes));
   // Weights that stream through L2 leave more of the rest in it.
   double missRate = schedule.stream ? 0.255 : 0.98;
-  double bytes = weights * (n * rowBytes * weightShare + factorBytes) +
+  // But they may be gone before the next tile of M reads them.
+  double reads = schedule.stream && !isReadOnce ? 1.5 : 1;
+  double bytes = reads * weights * (n * rowBytes * weightShare + factorBytes) +
                  missRate * rows * (rowBytes + getOutputRowBytes());
   double shortRows =
       0.009 / slabsPerStep + 0.0088 * schedule.tileN / maxTileSide;
@@ -281,10 +286,15 @@ double Estimator::estimateLaunch() const {
                  (schedule.getClusterSize() > 1 ? 0.113 : 0) +
                  (isDoubledUp ? 0.513 : 0);
   double end = 0.199 * math * slabsPerStep + epilogue;
-  return start + blend(2.46, {loops, estimateDram(), output}) + end;
+  // A band that is too low makes each row of tiles fetch the weights anew.
+  double disorder = schedule.band == 1 && !isReadOnce ? 1.1 : 1;
+  return start + disorder * blend(2.46, {loops, estimateDram(), output}) + end;
 }
 
 double qgemm::estimateMicroseconds(const Problem &problem, int64_t m,
                                    const Schedule &schedule) {
-  return Estimator(problem, m, schedule).estimateLaunch();
+  // A kernel that is this short of registers may spill, so it is a last resort.
+  constexpr int comfortable = 24;
+  double risk = countSpareRegisters(problem, schedule) < comfortable ? 4 : 1;
+  return risk * Estimator(problem, m, schedule).estimateLaunch();
 }

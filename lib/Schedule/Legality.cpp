@@ -23,6 +23,15 @@ bool qgemm::needsPromotion(const Problem &problem) {
          scalesPartialSums(problem);
 }
 
+/// Whether promotions could apply `operand`, and decoding it could leave f16's
+/// range.
+static bool needsRange(const Problem &problem, const Schedule &schedule,
+                       Operand operand) {
+  return problem.a.codes == ElementType::F16 &&
+         !holdsExactly(ElementType::F16, problem.getStorage(operand, 1).type) &&
+         isPromotable(problem, schedule, operand);
+}
+
 SharedFootprint qgemm::getSharedFootprint(const Problem &problem,
                                           const Schedule &schedule) {
   constexpr int64_t warpRows = mmaRows / warpgroupWarps;
@@ -186,14 +195,32 @@ static std::string checkScales(const Problem &problem,
       return formatv("{0} can change after {1} values of K, but the tensor "
                      "cores sum {2} at once",
                      getName(operand), tile.columnStep, depth);
-    ElementType type = problem.getStorage(operand, 1).type;
-    if (tile.isDecoded && problem.a.codes == ElementType::F16 &&
-        !holdsExactly(ElementType::F16, type) &&
-        isPromotable(problem, schedule, operand))
+    if (tile.isDecoded && needsRange(problem, schedule, operand))
       return formatv("promote is 0, but {0} is {1} and could take a weight out "
                      "of f16's range",
-                     getName(operand), getName(type));
+                     getName(operand),
+                     getName(problem.getStorage(operand, 1).type));
   }
+  return {};
+}
+
+// Tiles and `swap` leave the order of a sum as it is.
+static std::string checkInvariance(const Problem &problem,
+                                   const Schedule &schedule) {
+  if (!problem.batchInvariant || sumsIntegers(problem))
+    return {};
+  if (schedule.countShares() > 1)
+    return "a batch_invariant product can split K only if its sums are "
+           "integers";
+  int interval = needsPromotion(problem) ? maxPromotionInterval : 0;
+  // The shortest tile of 16-bit values.
+  if (llvm::any_of(getFactors(problem), [&](Operand operand) {
+        return needsRange(problem, schedule, operand);
+      }))
+    interval = countColumns(problem, slabBytes);
+  if (schedule.promote != interval)
+    return formatv("promote is {0}, but batch_invariant needs {1}",
+                   schedule.promote, interval);
   return {};
 }
 
@@ -290,8 +317,8 @@ std::optional<Refusal> qgemm::checkSchedule(const Problem &problem,
   int rulesMet = 0;
   for (auto *rule :
        {checkRanges, checkSides, checkHeight, checkDecoding, checkPromotion,
-        checkScales, checkCluster, checkExperts, checkQuantization, checkStores,
-        checkRegisters, checkSharedMemory}) {
+        checkScales, checkInvariance, checkCluster, checkExperts,
+        checkQuantization, checkStores, checkRegisters, checkSharedMemory}) {
     if (std::string reason = rule(problem, schedule); !reason.empty())
       return Refusal{rulesMet, std::move(reason)};
     ++rulesMet;

@@ -200,19 +200,13 @@ void Search::chooseStagesAndOrder() {
   candidate.stages =
       given.getStages().value_or(std::min<int64_t>(fit, maxStages));
 
+  bool isReadOnce = readsWeightsOnce(problem, m, candidate);
+  candidate.stream = getFlag(given.getStream()).value_or(isReadOnce);
   // A band of about 2048 rows makes the tiles in flight roughly a square.
-  int64_t tilesM = llvm::divideCeil(m, candidate.getWorkRows());
-  candidate.band = given.getBand().value_or(
-      std::min<int64_t>(tilesM, 2048 / candidate.getWorkRows()));
-  int64_t sharers =
-      problem.grouping == Grouping::Contiguous ? problem.experts : 1;
-  candidate.stream = getFlag(given.getStream()).value_or(tilesM <= sharers);
+  candidate.band =
+      given.getBand().value_or(isReadOnce ? 1 : 2048 / candidate.getWorkRows());
 
-  // A kernel that is this short of registers may spill, so it is a last resort.
-  constexpr int comfortable = 24;
-  double risk = countSpareRegisters(problem, candidate) < comfortable ? 4 : 1;
-  times.emplace_back(risk * estimateMicroseconds(problem, m, candidate),
-                     found.size());
+  times.emplace_back(estimateMicroseconds(problem, m, candidate), found.size());
   found.push_back(candidate);
 }
 

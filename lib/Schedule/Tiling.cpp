@@ -203,6 +203,13 @@ int qgemm::getShrink(const Problem &problem, const Schedule &schedule) {
   return 7;
 }
 
+bool qgemm::readsWeightsOnce(const Problem &problem, int64_t m,
+                             const Schedule &schedule) {
+  int64_t weights =
+      problem.grouping == Grouping::Contiguous ? problem.experts : 1;
+  return m <= weights * schedule.getWorkRows();
+}
+
 // 64 and 32 columns of 16 bits fill a swizzle pattern.
 int qgemm::getStoreWidth(int width) {
   int common = std::gcd(width, 64);

@@ -51,17 +51,6 @@ Expected<SourceSummary> qgemm::summarize(const Source &source) {
   return SourceSummary{chain->problem, chain->m};
 }
 
-static Error checkOptions(const CompileOptions &options) {
-  if (options.arch != "sm_90a")
-    return makeInputError(
-        "the architecture is '{0}', but kernels are generated only for sm_90a",
-        options.arch);
-  if (options.expectedM < 0 || options.expectedM > maxExtent)
-    return makeInputError("M is {0}, but must be 0 to {1}", options.expectedM,
-                          maxExtent);
-  return Error::success();
-}
-
 Expected<std::vector<std::string>>
 qgemm::rankSchedules(const Problem &problem, const CompileOptions &options) {
   if (Error error = checkOptions(options))

@@ -93,6 +93,17 @@ llvm::Expected<ScheduleAttr> Session::parseSchedule(StringRef text) {
   return cast<ScheduleAttr>(schedule);
 }
 
+llvm::Error qgemm::checkOptions(const CompileOptions &options) {
+  if (options.arch != "sm_90a")
+    return makeInputError(
+        "the architecture is '{0}', but kernels are generated only for sm_90a",
+        options.arch);
+  if (options.expectedM < 0 || options.expectedM > maxExtent)
+    return makeInputError("M is {0}, but must be 0 to {1}", options.expectedM,
+                          maxExtent);
+  return llvm::Error::success();
+}
+
 std::string qgemm::print(Operation *op) {
   std::string text;
   llvm::raw_string_ostream(text) << *op << '\n';

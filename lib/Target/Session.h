@@ -37,6 +37,8 @@ private:
   mlir::SourceMgrDiagnosticHandler handler{sources, &context, logStream};
 };
 
+llvm::Error checkOptions(const CompileOptions &options);
+
 std::string print(mlir::Operation *op);
 
 /// The body of `schedule`, as `parseSchedule` takes it.

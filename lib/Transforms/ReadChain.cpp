@@ -147,6 +147,7 @@ LogicalResult Reader::readMatmul(MatmulOp matmul) {
   problem.k = getColumns(matmul.getA());
   problem.transposed = matmul.getTransposed();
   problem.fastAccumulation = matmul.getFastAccumulation();
+  problem.batchInvariant = matmul.getBatchInvariant();
   problem.constantWeights = true;
   problem.experts = countExperts(matmul.getB()).value_or(1);
   if (Value index = matmul.getRowExperts()) {

@@ -77,11 +77,11 @@ Value Writer::dequantize(Operand codes) {
 Value Writer::multiply() {
   Value a = dequantize(Operand::A);
   Value b = dequantize(Operand::B);
-  return MatmulOp::create(builder, getRealTensor(problem.n), a, b,
-                          values[Operand::ASums], values[Operand::Bias],
-                          getGroups(Grouping::Masked),
-                          getGroups(Grouping::Contiguous), problem.transposed,
-                          problem.fastAccumulation, ScheduleAttr());
+  return MatmulOp::create(
+      builder, getRealTensor(problem.n), a, b, values[Operand::ASums],
+      values[Operand::Bias], getGroups(Grouping::Masked),
+      getGroups(Grouping::Contiguous), problem.transposed,
+      problem.fastAccumulation, problem.batchInvariant, ScheduleAttr());
 }
 
 ValueRange Writer::quantize(Value input) {

@@ -132,6 +132,8 @@ struct Problem {
   ElementType output = ElementType::BF16;
   /// Leaves the whole sum in the tensor cores' short accumulator.
   bool fastAccumulation = false;
+  /// A row's bits depend on neither M, its place nor the schedule.
+  bool batchInvariant = false;
   /// No kernel that may still be running writes B, its scales or the bias, so
   /// they can be read before the previous kernel ends.
   bool constantWeights = false;

@@ -94,6 +94,11 @@ bool isPromotable(const Problem &problem, const Schedule &schedule,
 /// the epilogue makes up for. See `qtile.decode`.
 int getShrink(const Problem &problem, const Schedule &schedule);
 
+/// Whether each tile of a weight is likely to serve just one cluster, at `m`
+/// rows.
+bool readsWeightsOnce(const Problem &problem, int64_t m,
+                      const Schedule &schedule);
+
 /// The columns of a fragment `width` wide that one staged store covers.
 int getStoreWidth(int width);
 

@@ -4,8 +4,10 @@
 
 #include "Matchers.h"
 #include "qgemm/Formats/Schemes.h"
+#include "qgemm/Schedule/CostModel.h"
+#include "qgemm/Schedule/Cover.h"
 #include "qgemm/Schedule/Legality.h"
-#include "qgemm/Target/Compiler.h"
+#include "qgemm/Target/Layer.h"
 
 using namespace qgemm;
 using namespace qgemm::test;
@@ -61,4 +63,47 @@ TEST(Search, TheFootprintCoversWhatThePlannerNeeds) {
           << options.schedule;
     }
   }
+}
+
+TEST(Search, AnInvariantProductKeepsTheOrderOfItsSum) {
+  for (const char *scheme : {"fp8-block", "w4a16"}) {
+    Problem problem = findScheme(scheme)->getProblem(512, 8192);
+    ASSERT_GT(search(problem, 8).front().countShares(), 1);
+    problem.batchInvariant = true;
+    for (const Schedule &schedule : search(problem, 8)) {
+      ASSERT_EQ(schedule.countShares(), 1);
+      ASSERT_EQ(schedule.promote, isFp8(problem.a.codes) ? 128 : 0);
+    }
+  }
+  Problem exact = findScheme("w8a8")->getProblem(512, 8192);
+  exact.batchInvariant = true;
+  EXPECT_GT(search(exact, 8).front().countShares(), 1);
+}
+
+TEST(Cover, SixteenSchedulesLoseLittle) {
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  context.loadDialect<QGemmDialect>();
+  Problem problem = findScheme("w8a8")->getProblem(5120, 3584);
+  Cover cover =
+      take(coverRows(problem, getOpenSchedule(&context), maxLayerKernels));
+  EXPECT_LE(cover.schedules.size(), maxLayerKernels);
+  EXPECT_EQ(cover.ranges.back().first, maxExtent);
+  for (int64_t m : {1, 20, 100, 300, 1000, 3000, 100000}) {
+    auto range =
+        llvm::find_if(cover.ranges, [&](auto each) { return m <= each.first; });
+    EXPECT_LT(estimateMicroseconds(problem, m, cover.schedules[range->second]),
+              1.1 *
+                  estimateMicroseconds(problem, m, search(problem, m).front()))
+        << m;
+  }
+}
+
+TEST(Cover, APlanKeepsWhatIsGiven) {
+  CompileOptions options;
+  options.schedule = "split_k = 1, warpgroups = 1";
+  LayerPlan plan =
+      take(planLayer(findScheme("w4a16")->getProblem(256, 512), options));
+  EXPECT_THAT(plan.schedules,
+              testing::Each(testing::HasSubstr("warpgroups = 1")));
+  EXPECT_NE(plan.getSchedule(0), plan.getSchedule(maxExtent));
 }

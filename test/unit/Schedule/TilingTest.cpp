@@ -22,7 +22,7 @@ TEST(Tiling, TilesOfKLineUpWithTheBlocksOfAShard) {
   EXPECT_EQ(getKShift(shard), 72);
   EXPECT_EQ(countKSteps(shard, 128), 5);
   EXPECT_EQ(getTileAlignment(shard, Operand::A), 8);
-  EXPECT_EQ(getFactorTile(shard, {}, Operand::BScale).segments, 1);
+  EXPECT_EQ(getFactorTile(shard, {}, Operand::BScale).columnStep, 128);
 }
 
 TEST(Tiling, NoBlockBoundaryCutsAnEntry) {

@@ -1,0 +1,121 @@
+//===- Cover.cpp - A few schedules that serve every M ---------------------===//
+
+#include "qgemm/Schedule/Cover.h"
+
+#include "qgemm/Schedule/CostModel.h"
+#include "qgemm/Schedule/Search.h"
+
+#include <cmath>
+
+using namespace qgemm;
+
+/// Past this many rows, the choice no longer changes.
+static constexpr int64_t mostRows = 16384;
+
+namespace {
+
+/// The values of M from the last batch's up to `rows`.
+struct Batch {
+  int64_t rows;
+  double weight;
+};
+
+/// The logarithm of a schedule's time for each batch.
+using Costs = std::vector<double>;
+
+} // namespace
+
+// Each doubling of M matters alike. Half of that goes to the power of two, as
+// servers round batches to those.
+static std::vector<Batch> listBatches() {
+  constexpr int64_t perDoubling = 16;
+  std::vector<Batch> batches{{hopper::mmaColumnStep, 3}};
+  for (int64_t low = hopper::mmaColumnStep; low < mostRows; low *= 2) {
+    int64_t step = std::max<int64_t>(hopper::mmaColumnStep, low / perDoubling);
+    for (int64_t rows = low + step; rows <= 2 * low; rows += step)
+      batches.push_back(
+          {rows, 0.5 * static_cast<double>(step) / static_cast<double>(low)});
+    batches.back().weight += 0.5;
+  }
+  return batches;
+}
+
+static llvm::Expected<std::vector<Schedule>>
+listCandidates(const Problem &problem, ScheduleAttr given) {
+  constexpr size_t perSearch = 12;
+  std::vector<Schedule> candidates;
+  for (int64_t m : {8, 16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024,
+                    1536, 2048, 4096, 8192}) {
+    llvm::Expected<std::vector<Schedule>> ranked =
+        searchSchedules(problem, m, given);
+    if (!ranked)
+      return ranked;
+    llvm::append_range(candidates,
+                       llvm::ArrayRef(*ranked).take_front(perSearch));
+  }
+  return candidates;
+}
+
+static double weigh(llvm::ArrayRef<Batch> batches, const Costs &best,
+                    const Costs &added) {
+  double sum = 0;
+  for (auto [batch, before, cost] : llvm::zip_equal(batches, best, added))
+    sum += batch.weight * std::min(before, cost);
+  return sum;
+}
+
+/// Adds the best candidate in turn. Early choices are compromises, so it then
+/// tries to replace each.
+static std::vector<size_t> chooseFew(llvm::ArrayRef<Batch> batches,
+                                     llvm::ArrayRef<Costs> costs,
+                                     size_t count) {
+  constexpr size_t rounds = 3;
+  std::vector<size_t> chosen;
+  for (size_t turn = 0; turn < rounds * count; ++turn) {
+    if (chosen.size() == count)
+      chosen.erase(chosen.begin());
+    Costs best(batches.size(), HUGE_VAL);
+    for (size_t index : chosen)
+      for (auto [least, cost] : llvm::zip_equal(best, costs[index]))
+        least = std::min(least, cost);
+    auto sums = llvm::map_to_vector(
+        costs, [&](const Costs &added) { return weigh(batches, best, added); });
+    chosen.push_back(llvm::min_element(sums) - sums.begin());
+  }
+  return chosen;
+}
+
+llvm::Expected<Cover> qgemm::coverRows(const Problem &problem,
+                                       ScheduleAttr given, size_t count) {
+  llvm::Expected<std::vector<Schedule>> candidates =
+      listCandidates(problem, given);
+  if (!candidates)
+    return candidates.takeError();
+  Problem packed = problem.getPacked();
+  std::vector<Batch> batches = listBatches();
+  std::vector<Costs> costs(candidates->size());
+  for (auto [schedule, own] : llvm::zip_equal(*candidates, costs))
+    for (Batch batch : batches)
+      own.push_back(
+          std::log(estimateMicroseconds(packed, batch.rows, schedule)));
+
+  std::vector<size_t> chosen = chooseFew(batches, costs, count);
+  Cover cover;
+  std::vector<size_t> used;
+  for (auto [index, batch] : llvm::enumerate(batches)) {
+    size_t best = *llvm::min_element(chosen, [&](size_t left, size_t right) {
+      return std::pair(costs[left][index], left) <
+             std::pair(costs[right][index], right);
+    });
+    size_t place = llvm::find(used, best) - used.begin();
+    if (place == used.size()) {
+      used.push_back(best);
+      cover.schedules.push_back((*candidates)[best]);
+    }
+    if (!cover.ranges.empty() && cover.ranges.back().second == place)
+      cover.ranges.pop_back();
+    cover.ranges.emplace_back(batch.rows, place);
+  }
+  cover.ranges.back().first = maxExtent;
+  return cover;
+}
