@@ -64,9 +64,10 @@ static Error writePieces(raw_fd_ostream &stream, ArrayRef<StringRef> pieces) {
   return errorCodeToError(code);
 }
 
-static Error writeStream(StringRef path, ArrayRef<StringRef> pieces) {
+static Error writeStream(StringRef path, ArrayRef<StringRef> pieces,
+                         fs::OpenFlags flags = fs::OF_None) {
   std::error_code code;
-  raw_fd_ostream stream(path, code);
+  raw_fd_ostream stream(path, code, flags);
   return code ? errorCodeToError(code) : writePieces(stream, pieces);
 }
 
@@ -89,11 +90,13 @@ static Expected<std::string> writeBeside(StringRef path,
   return name.str().str();
 }
 
-static Error replaceFile(StringRef path, ArrayRef<StringRef> pieces) {
-  // Replace what a link points to, not the link.
+static std::string followLinks(StringRef path) {
   SmallString<128> target;
-  if (fs::real_path(path, target))
-    target = path;
+  return (fs::real_path(path, target) ? path : target.str()).str();
+}
+
+static Error replaceFile(StringRef path, ArrayRef<StringRef> pieces) {
+  std::string target = followLinks(path);
   Expected<std::string> draft = writeBeside(target, pieces);
   if (!draft)
     return draft.takeError();
@@ -114,6 +117,38 @@ static Error explainWrite(StringRef path, Error error) {
 Error qgemm::writeFile(StringRef path, ArrayRef<StringRef> pieces) {
   return explainWrite(path, isStream(path) ? writeStream(path, pieces)
                                            : replaceFile(path, pieces));
+}
+
+Error qgemm::appendToFile(StringRef path, StringRef text) {
+  return explainWrite(path, writeStream(path, text, fs::OF_Append));
+}
+
+/// Whether `path` still names the open file.
+static bool isLinked(int descriptor, StringRef path) {
+  fs::file_status open;
+  fs::file_status named;
+  return !fs::status(descriptor, open) && !fs::status(path, named) &&
+         fs::equivalent(open, named);
+}
+
+Error qgemm::withFileLock(StringRef path, function_ref<Error()> action) {
+  constexpr std::chrono::seconds patience(30);
+  std::string name = followLinks(path) + ".lock";
+  while (true) {
+    int descriptor = -1;
+    if (std::error_code code =
+            fs::openFileForWrite(name, descriptor, fs::CD_OpenAlways))
+      return explainWrite(name, errorCodeToError(code));
+    // Closing the file releases the lock.
+    raw_fd_ostream lock(descriptor, /*shouldClose=*/true);
+    if (std::error_code code = fs::tryLockFile(descriptor, patience))
+      return makeRunFailure("cannot lock '{0}': {1}", name, code.message());
+    // Each holder removes the file, so a waiter may have locked a dead one.
+    if (isLinked(descriptor, name)) {
+      FileRemover remover(name);
+      return action();
+    }
+  }
 }
 
 Error qgemm::checkWritable(StringRef path) {

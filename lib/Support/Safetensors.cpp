@@ -4,6 +4,7 @@
 
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
+#include "qgemm/Support/Json.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -36,25 +37,6 @@ static uint64_t getElementBytes(StringRef dtype) {
       .Cases({"U32", "I32", "F32"}, 4)
       .Cases({"U64", "I64", "F64"}, 8)
       .Default(0);
-}
-
-/// The JSON parser recurses, so deep nesting would overflow the stack.
-static bool nestsTooDeeply(StringRef header) {
-  constexpr int maxDepth = 16;
-  int depth = 0;
-  bool inString = false;
-  for (size_t index = 0; index < header.size() && depth <= maxDepth; ++index) {
-    char character = header[index];
-    if (character == '"')
-      inString = !inString;
-    else if (inString)
-      index += character == '\\';
-    else if (character == '[' || character == '{')
-      ++depth;
-    else if (character == ']' || character == '}')
-      --depth;
-  }
-  return depth > maxDepth;
 }
 
 static std::optional<SmallVector<int64_t, 4>>
@@ -133,15 +115,9 @@ Expected<Safetensors> qgemm::parseSafetensors(StringRef file) {
                           headerBytes, maxHeaderBytes);
 
   StringRef text = file.take_front(headerBytes);
-  if (nestsTooDeeply(text))
-    return makeInputError("the header nests too deeply");
-  Expected<json::Value> header = json::parse(text);
-  if (!header)
-    return makeInputError("the header is not JSON: {0}",
-                          toString(header.takeError()));
-  const json::Object *entries = header->getAsObject();
+  Expected<json::Object> entries = parseJsonObject(text, "the header");
   if (!entries)
-    return makeInputError("the header is not a JSON object");
+    return entries.takeError();
 
   Safetensors contents;
   for (const auto &[name, value] : *entries) {

@@ -43,12 +43,20 @@ static Expected<Chain> parseChain(Session &session, const Source &source) {
   return *chain;
 }
 
-Expected<SourceSummary> qgemm::summarize(const Source &source) {
+Expected<SourceSummary> qgemm::summarize(const Source &source,
+                                         StringRef schedule) {
   Session session;
   Expected<Chain> chain = parseChain(session, source);
   if (!chain)
     return chain.takeError();
-  return SourceSummary{chain->problem, chain->m};
+  ScheduleAttr given =
+      chain->matmul ? chain->matmul.getScheduleAttr() : nullptr;
+  if (!schedule.empty())
+    if (Error error = session.parseSchedule(schedule).moveInto(given))
+      return error;
+  auto function = cast<func::FuncOp>(session.module->getBody()->front());
+  return SourceSummary{chain->problem, chain->m, function.getName().str(),
+                       given ? printSchedule(given) : ""};
 }
 
 Expected<std::vector<std::string>>
@@ -149,10 +157,18 @@ Error Compilation::State::choose(const CompileOptions &options) {
     if (products.size() != 1)
       return makeInputError("a schedule is for one product, but there are {0}",
                             products.size());
-    Expected<ScheduleAttr> given = session.parseSchedule(options.schedule);
+  }
+  for (MatmulOp product : products) {
+    auto own = options.kernelSchedules.find(
+        product->getParentOfType<func::FuncOp>().getName().str());
+    StringRef text =
+        own == options.kernelSchedules.end() ? options.schedule : own->second;
+    if (text.empty())
+      continue;
+    Expected<ScheduleAttr> given = session.parseSchedule(text);
     if (!given)
       return given.takeError();
-    products.front().setScheduleAttr(*given);
+    product.setScheduleAttr(*given);
   }
   PassManager passes(&session.context);
   passes.addNestedPass<func::FuncOp>(

@@ -1,6 +1,6 @@
 //===- CompileTool.cpp - qgemm-compile ------------------------------------===//
 
-#include "ProblemFlags.h"
+#include "TuningFlags.h"
 
 #include "qgemm/Runner/Assembler.h"
 #include "qgemm/Support/Error.h"
@@ -37,15 +37,19 @@ static Expected<std::string> emit(const Request &request, Stage stage) {
   return makeCubin(*text);
 }
 
-static Error compile(const ProblemFlags &flags, Stage stage, StringRef output) {
+static Error compile(const ProblemFlags &flags, const TuningFlags &tuning,
+                     Stage stage, StringRef output) {
   Expected<Request> request = flags.resolve();
   if (!request)
     return request.takeError();
-  if (Error error = checkOutputPath(output, flags.getInputPath()))
-    return error;
+  for (StringRef input : {flags.getInputPath(), tuning.getInputPath()})
+    if (Error error = checkOutputPath(output, input))
+      return error;
   if (stage == Stage::Cubin && output == "-" &&
       sys::Process::StandardOutIsDisplayed())
     return makeInputError("a cubin is binary; name a file with -o");
+  if (Error error = tuning.apply(*request, std::nullopt).takeError())
+    return error;
 
   Expected<std::string> contents = emit(*request, stage);
   if (!contents)
@@ -56,6 +60,7 @@ static Error compile(const ProblemFlags &flags, Stage stage, StringRef output) {
 extern "C" int qgemmCompileMain(int argc, char **argv) {
   removeForeignFlags();
   ProblemFlags problem;
+  TuningFlags tuning;
   Flag<Stage> stage(
       "emit", cl::init(Stage::Ptx), cl::desc("What to write"),
       cl::values(
@@ -67,5 +72,5 @@ extern "C" int qgemmCompileMain(int argc, char **argv) {
                            cl::desc("Where to write it (standard output)"));
   return runTool(argc, argv,
                  "Compiles quantized products and quantisers to GPU kernels.\n",
-                 [&] { return compile(problem, stage, output); });
+                 [&] { return compile(problem, tuning, stage, output); });
 }

@@ -38,6 +38,9 @@ ProblemFlags::ProblemFlags()
       fastAccumulation("fast-accumulation",
                        desc("With --scheme or --inputs: never promote sums to "
                             "FP32; the error grows with K")),
+      batchInvariant("batch-invariant",
+                     desc("With --scheme or --inputs: give a row the same bits "
+                          "at any M and in any place")),
       inputs("inputs", value_desc("CASE.safetensors"),
              desc("A case file that holds the operands")),
       op("op", value_desc("name"),
@@ -63,8 +66,8 @@ Error ProblemFlags::checkCombination() const {
         Pairing{findGiven({&n, &k, &outDtype, &bias, variant.findGiven(),
                            quantizer.findGiven(), experts.findGiven()}),
                 scheme.isGiven(), "--scheme"},
-        Pairing{findGiven({&fastAccumulation}), !file.isGiven(),
-                "--scheme or --inputs"},
+        Pairing{findGiven({&fastAccumulation, &batchInvariant}),
+                !file.isGiven(), "--scheme or --inputs"},
         Pairing{findGiven({&op}), inputs.isGiven(), "--inputs"}})
     if (flag && !applies)
       return makeInputError("{0} goes only with {1}", spell(*flag), partner);
@@ -110,9 +113,10 @@ Error ProblemFlags::resolveScheme(Request &request) const {
     return found.takeError();
   const Scheme &formats = **found;
   Need product{formats.multiplies(), "a product"};
-  if (Error error = checkRules(
-          formats.name,
-          {{outDtype, product}, {bias, product}, {fastAccumulation, product}}))
+  if (Error error = checkRules(formats.name, {{outDtype, product},
+                                              {bias, product},
+                                              {fastAccumulation, product},
+                                              {batchInvariant, product}}))
     return error;
   Expected<int64_t> width = getInputWidth(formats);
   if (!width)
@@ -141,6 +145,7 @@ Error ProblemFlags::resolveScheme(Request &request) const {
   if (bias)
     problem.bias = problem.output;
   problem.fastAccumulation = fastAccumulation;
+  problem.batchInvariant = batchInvariant;
   problem.constantWeights = problem.multiplies;
   return writeSource(problem).moveInto(request.source);
 }
@@ -176,7 +181,6 @@ Error ProblemFlags::resolveRows(Request &request, uint64_t seed) const {
     if (!m.isGiven())
       rows = std::max(rows, *needed);
   }
-  bool hasProduct = false;
   for (Program::Step &step : steps) {
     step.m = step.m.value_or(rows);
     if (Error error = toError(checkSizes(step.problem, *step.m)))
@@ -185,12 +189,9 @@ Error ProblemFlags::resolveRows(Request &request, uint64_t seed) const {
     if (Error error =
             experts.getCounts(step.problem, *step.m, seed).moveInto(counts))
       return error;
-    // The first product decides, if there is one.
-    if (!hasProduct)
-      request.options.expectedM = step.problem.grouping == Grouping::Masked
-                                      ? getTypicalCount(counts)
-                                      : *step.m;
-    hasProduct |= step.problem.multiplies;
+    request.expectedRows.push_back(step.problem.grouping == Grouping::Masked
+                                       ? getTypicalCount(counts)
+                                       : *step.m);
   }
   return Error::success();
 }
@@ -200,10 +201,12 @@ Error ProblemFlags::resolveCase(Request &request) const {
   if (!operands)
     return operands.takeError();
   Problem &problem = operands->problem;
-  if (fastAccumulation && !problem.multiplies)
-    return makeInputError(
-        "--fast-accumulation needs a product, and the case has none");
+  if (const cl::Option *flag = findGiven({&fastAccumulation, &batchInvariant});
+      flag && !problem.multiplies)
+    return makeInputError("{0} needs a product, and the case has none",
+                          spell(*flag));
   problem.fastAccumulation = fastAccumulation;
+  problem.batchInvariant = batchInvariant;
   if (Error error = writeSource(problem).moveInto(request.source))
     return error;
 
@@ -212,12 +215,12 @@ Error ProblemFlags::resolveCase(Request &request) const {
     request.program.results.push_back(step.values[operand] =
                                           static_cast<int>(operand));
   request.program.steps.push_back(std::move(step));
-  request.options.expectedM = operands->m;
+  request.expectedRows = {operands->m};
   if (problem.grouping == Grouping::Masked) {
     LiveRows live(*operands);
-    request.options.expectedM = getTypicalCount(
+    request.expectedRows = {getTypicalCount(
         map_to_vector(live.getSpans(),
-                      [](const LiveRows::Span &span) { return span.count; }));
+                      [](const LiveRows::Span &span) { return span.count; }))};
   }
   request.operands = std::move(*operands);
   return Error::success();
@@ -236,16 +239,21 @@ Expected<Request> ProblemFlags::resolve(uint64_t seed) const {
     if (Error error = resolveRows(request, seed))
       return error;
 
-  auto products =
-      count_if(request.program.steps, [](const Program::Step &step) {
-        return step.problem.multiplies;
-      });
-  if (!schedule.empty() && products != 1)
+  SmallVector<int64_t> productRows;
+  for (auto [step, rows] :
+       zip_equal(request.program.steps, request.expectedRows)) {
+    rows = std::max<int64_t>(rows, 1);
+    if (step.problem.multiplies)
+      productRows.push_back(rows);
+  }
+  if (!schedule.empty() && productRows.size() != 1)
     return makeInputError("--schedule is for one product, but there are {0}",
-                          products);
+                          productRows.size());
+  // The first product decides, if there is one.
   request.options = {.arch = arch,
-                     .expectedM =
-                         std::max<int64_t>(request.options.expectedM, 1),
+                     .expectedM = productRows.empty()
+                                      ? request.expectedRows.back()
+                                      : productRows.front(),
                      .schedule = schedule};
   return request;
 }

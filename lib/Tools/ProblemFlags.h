@@ -21,6 +21,8 @@ struct Request {
   Program program;
   /// For each kernel, its experts' live rows; empty with a case file.
   std::vector<std::vector<int64_t>> counts;
+  /// For each kernel, the M that suits it: see `CompileOptions::expectedM`.
+  std::vector<int64_t> expectedRows;
   CompileOptions options;
   /// Set if a case file gave them.
   std::optional<Case> operands;
@@ -58,6 +60,7 @@ private:
   Flag<ElementType> outDtype;
   Flag<bool> bias;
   Flag<bool> fastAccumulation;
+  Flag<bool> batchInvariant;
   Flag<std::string> inputs;
   Flag<std::string> op;
   Flag<std::string> arch;

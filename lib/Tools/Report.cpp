@@ -65,12 +65,13 @@ static std::string describeSizes(const Problem &problem, int64_t m) {
   if (!problem.multiplies)
     return formatv("M = {0}, K = {1}, {2} input", m, problem.k,
                    getName(problem.a.codes));
-  return formatv("M = {0}, N = {1}, K = {2}, {3} output{4}{5}{6}", m,
+  return formatv("M = {0}, N = {1}, K = {2}, {3} output{4}{5}{6}{7}", m,
                  problem.getWeightRows(), problem.getWeightColumns(),
                  getName(problem.output),
                  problem.transposed ? ", transposed" : "",
                  problem.bias ? ", bias" : "",
-                 problem.fastAccumulation ? ", fast accumulation" : "");
+                 problem.fastAccumulation ? ", fast accumulation" : "",
+                 problem.batchInvariant ? ", batch-invariant" : "");
 }
 
 /// What the kernel does, in order.
@@ -112,6 +113,29 @@ static std::string formatLine(StringRef label, const std::string &value) {
   return value.empty() ? "" : formatv("{0,-9} {1}\n", label, value).str();
 }
 
+static std::string describeEffort(const Tuning &tuning) {
+  std::string text =
+      formatv("{0} schedules, of {1} legal", tuning.tried, tuning.legal);
+  if (tuning.resumed != 0)
+    text += formatv("; {0} in an earlier run", tuning.resumed);
+  if (!tuning.wrong.empty())
+    text += formatv("; {0} WRONG", tuning.wrong.size());
+  return text;
+}
+
+static std::string formatTuning(const KernelReport &kernel) {
+  if (!kernel.tuning)
+    return formatLine("from", kernel.tuningFile);
+  const Tuning &tuning = *kernel.tuning;
+  std::string times = formatv("{0:F2} us", tuning.microseconds);
+  if (std::optional<double> untuned = tuning.untunedMicroseconds)
+    times += formatv(" against {0:F2} us untuned, {1:F3}x", *untuned,
+                     *untuned / tuning.microseconds);
+  return formatLine("untuned", tuning.untunedSchedule) +
+         formatLine("tried", describeEffort(tuning)) +
+         formatLine("tuned", times) + formatLine("kept in", kernel.tuningFile);
+}
+
 static std::string formatProblem(const KernelReport &kernel) {
   const Problem &problem = kernel.problem;
   std::string text = formatLine("problem", describeSizes(problem, kernel.m));
@@ -131,7 +155,7 @@ static std::string formatProblem(const KernelReport &kernel) {
     text += formatLine("quantiser", describe(*problem.quantization));
   if (!problem.multiplies)
     text += formatLine("moves", formatBytes(kernel.live.countLiveBytes()));
-  return text + formatLine("schedule", kernel.schedule);
+  return text + formatLine("schedule", kernel.schedule) + formatTuning(kernel);
 }
 
 static std::string formatOutcome(const KernelReport &kernel) {
@@ -170,7 +194,22 @@ static json::Value toNumber(double value) {
 }
 
 static json::Value toText(const std::string &text) {
-  return text.empty() ? json::Value(nullptr) : text;
+  if (text.empty())
+    return nullptr;
+  // A file's name may be any bytes.
+  return json::isUTF8(text) ? text : json::fixUTF8(text);
+}
+
+static json::Value toValue(const std::optional<Tuning> &tuning) {
+  if (!tuning)
+    return nullptr;
+  return json::Object{{"us", tuning->microseconds},
+                      {"untuned_us", tuning->untunedMicroseconds},
+                      {"untuned_schedule", tuning->untunedSchedule},
+                      {"legal", tuning->legal},
+                      {"tried", tuning->tried},
+                      {"resumed", tuning->resumed},
+                      {"wrong", tuning->wrong}};
 }
 
 static json::Object toObject(const KernelReport &kernel) {
@@ -201,6 +240,8 @@ static json::Object toObject(const KernelReport &kernel) {
       {"live_rows", kernel.live.count()},
       {"bytes", kernel.live.countLiveBytes()},
       {"schedule", toText(kernel.schedule)},
+      {"tuning_file", toText(kernel.tuningFile)},
+      {"tuning", toValue(kernel.tuning)},
       {"warning", toText(kernel.slowdowns)},
       {"check", json::Object{{"passed", check.passed()},
                              {"error", toNumber(check.error)},

@@ -4,6 +4,7 @@
 #define QGEMM_TOOLS_REPORT_H
 
 #include "qgemm/Runner/Stopwatch.h"
+#include "qgemm/Tuner/Tuner.h"
 
 #include <optional>
 #include <string>
@@ -21,6 +22,10 @@ struct KernelReport {
   int64_t m = 0;
   LiveRows live;
   std::string schedule;
+  /// The tuning file that holds the schedule, if one does.
+  std::string tuningFile;
+  /// Set if this run tuned it.
+  std::optional<Tuning> tuning;
   /// What the assembler said will make the kernel slow.
   std::string slowdowns;
   Check check;

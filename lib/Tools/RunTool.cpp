@@ -1,7 +1,7 @@
 //===- RunTool.cpp - qgemm-run --------------------------------------------===//
 
-#include "ProblemFlags.h"
 #include "Report.h"
+#include "TuningRun.h"
 
 #include "qgemm/Reference/RandomOperands.h"
 #include "qgemm/Runner/Assembler.h"
@@ -20,11 +20,13 @@ using namespace qgemm;
 namespace {
 enum class DeviceChoice : uint8_t { Auto, Gpu, Simulator };
 
-/// A kernel, with all that it needs but a device.
-struct Step {
-  std::shared_ptr<const Compilation> compilation;
-  Operands operands;
-  std::map<Operand, int> values;
+using Compilations = std::vector<std::shared_ptr<const Compilation>>;
+
+/// A request, with all that each of its steps needs but a device.
+struct Job {
+  Request request;
+  Compilations compilations;
+  std::vector<Operands> operands;
 };
 
 class RunTool {
@@ -34,10 +36,16 @@ public:
 private:
   Error checkFlags() const;
   Expected<std::unique_ptr<Device>> openChosenDevice() const;
-  Error execute(Device &device, const Request &request,
-                ArrayRef<Step> steps) const;
+  Expected<Report> execute(Device &device, const Job &job) const;
+  /// Fails, after printing it, if the report is of a wrong kernel.
+  Error print(const Report &report) const;
+  Error runAsGiven(Job &job) const;
+  Error tuneAndRun(Job &job) const;
 
   ProblemFlags problem;
+  TuningFlags tuning;
+  Flag<bool> tune{"tune", cl::desc("Time many schedules, and keep the fastest "
+                                   "in the tuning file (qgemm-tuning.json)")};
   Flag<DeviceChoice> choice{
       "device", cl::init(DeviceChoice::Auto), cl::desc("Where to run"),
       cl::values(clEnumValN(DeviceChoice::Auto, "auto",
@@ -54,11 +62,20 @@ private:
 } // namespace
 
 Error RunTool::checkFlags() const {
+  if (tune && choice == DeviceChoice::Simulator)
+    return makeInputError(
+        "--tune needs a GPU, since the simulator keeps no time");
   if (!output.isGiven())
     return Error::success();
   if (output == "-")
     return makeInputError("--output needs a file, since the report goes to "
                           "standard output");
+  if (tune && tuning.getPath() == output)
+    return makeInputError("--output and the tuning file are both '{0}'",
+                          output.getValue());
+  if (Error error = checkOutputPath(output, tune ? tuning.getPath()
+                                                 : tuning.getInputPath()))
+    return error;
   return checkOutputPath(output, problem.getInputPath());
 }
 
@@ -73,9 +90,8 @@ Expected<std::unique_ptr<Device>> RunTool::openChosenDevice() const {
   return createSimulator({.seed = seed, .progress = &errs()});
 }
 
-static Expected<std::vector<Step>> prepareSteps(const Request &request,
-                                                uint64_t seed) {
-  std::vector<Step> steps;
+static Expected<Compilations> compileSteps(const Request &request) {
+  Compilations compilations;
   for (const Program::Step &step : request.program.steps) {
     CompileOptions options = request.options;
     if (!step.problem.multiplies)
@@ -84,21 +100,27 @@ static Expected<std::vector<Step>> prepareSteps(const Request &request,
         Compilation::create(step.source, options);
     if (!compilation)
       return compilation.takeError();
+    compilations.push_back(
+        std::make_shared<Compilation>(std::move(*compilation)));
+  }
+  return compilations;
+}
+
+static Expected<std::vector<Operands>> makeOperands(const Request &request,
+                                                    uint64_t seed) {
+  if (request.operands)
+    return std::vector<Operands>{*request.operands};
+  std::vector<Operands> operands;
+  for (auto [index, step] : enumerate(request.program.steps)) {
     // By the weight, so that it is the same however the ops before are fused.
     auto weight = step.values.find(Operand::B);
-    int offset =
-        steps.empty() || weight == step.values.end() ? 0 : weight->second;
-    Expected<Operands> operands =
-        request.operands
-            ? Expected<Operands>(*request.operands)
-            : makeRandomOperands(step.problem, step.m.value_or(0),
-                                 seed + offset, request.counts[steps.size()]);
-    if (!operands)
-      return operands.takeError();
-    steps.push_back({std::make_shared<Compilation>(std::move(*compilation)),
-                     std::move(*operands), step.values});
+    int offset = index == 0 || weight == step.values.end() ? 0 : weight->second;
+    if (Error error = makeRandomOperands(step.problem, step.m.value_or(0),
+                                         seed + offset, request.counts[index])
+                          .moveInto(operands.emplace_back()))
+      return error;
   }
-  return steps;
+  return operands;
 }
 
 static Error timeKernels(const ProgramRun &run, Report &report) {
@@ -126,13 +148,14 @@ static Error timeKernels(const ProgramRun &run, Report &report) {
       .moveInto(report.seconds);
 }
 
-Error RunTool::execute(Device &device, const Request &request,
-                       ArrayRef<Step> steps) const {
+Expected<Report> RunTool::execute(Device &device, const Job &job) const {
+  const Request &request = job.request;
   Report report;
   report.device = device.getName();
   std::vector<std::unique_ptr<DeviceKernel>> kernels;
   ProgramRun run(device);
-  for (const auto &[compilation, operands, values] : steps) {
+  for (auto [step, compilation, operands] :
+       zip_equal(request.program.steps, job.compilations, job.operands)) {
     if (Error error = device.load(compilation).moveInto(kernels.emplace_back()))
       return error;
     KernelReport &entry = report.kernels.emplace_back();
@@ -140,7 +163,7 @@ Error RunTool::execute(Device &device, const Request &request,
     entry.m = operands.m;
     entry.schedule = compilation->getSchedule();
     entry.slowdowns = findSlowdowns(kernels.back()->getLog());
-    if (Error error = run.runStep(*kernels.back(), operands, values)
+    if (Error error = run.runStep(*kernels.back(), operands, step.values)
                           .moveInto(entry.check))
       return error;
     entry.live = run.getSteps().back()->getLiveRows();
@@ -154,28 +177,78 @@ Error RunTool::execute(Device &device, const Request &request,
   if (report.passed() && device.getGpu())
     if (Error error = timeKernels(run, report))
       return error;
+  return report;
+}
+
+Error RunTool::print(const Report &report) const {
   if (Error error =
           writeFile("-", {json ? report.formatJson() : report.formatText()}))
     return error;
   if (!report.passed())
     return makeRunFailure("{0} kernel's output is wrong",
-                          steps.size() == 1 ? "the" : "a");
+                          report.kernels.size() == 1 ? "the" : "a");
   return Error::success();
 }
 
-Error RunTool::run() const {
-  Expected<Request> request = problem.resolve(seed);
-  if (!request)
-    return request.takeError();
-  if (Error error = checkFlags())
-    return error;
-  Expected<std::vector<Step>> steps = prepareSteps(*request, seed);
-  if (!steps)
-    return steps.takeError();
+Error RunTool::runAsGiven(Job &job) const {
   Expected<std::unique_ptr<Device>> device = openChosenDevice();
   if (!device)
     return device.takeError();
-  return execute(**device, *request, *steps);
+  Expected<std::vector<size_t>> tuned =
+      tuning.apply(job.request, getCard(**device));
+  if (!tuned)
+    return tuned.takeError();
+  if (!tuned->empty())
+    if (Error error = compileSteps(job.request).moveInto(job.compilations))
+      return error;
+  Expected<Report> report = execute(**device, job);
+  if (!report)
+    return report.takeError();
+  for (size_t step : *tuned)
+    report->kernels[step].tuningFile = tuning.getPath();
+  return print(*report);
+}
+
+Error RunTool::tuneAndRun(Job &job) const {
+  Expected<TuningRun> tuner =
+      TuningRun::create(job.request, job.operands, tuning.getPath());
+  if (!tuner)
+    return tuner.takeError();
+  Expected<std::unique_ptr<Device>> device = openGpuDevice();
+  if (!device)
+    return makeRunFailure("--tune needs a GPU to time on; {0}",
+                          toString(device.takeError()));
+  if (Error error = tuner->tune(**device, job.operands, job.request))
+    return error;
+  if (Error error = compileSteps(job.request).moveInto(job.compilations))
+    return error;
+  Expected<Report> report = execute(**device, job);
+  if (!report)
+    return report.takeError();
+  if (report->passed())
+    if (Error error = tuner->keep())
+      return error;
+  for (auto [step, kernel] : enumerate(report->kernels)) {
+    kernel.tuning = tuner->getResult(step);
+    if (kernel.tuning && report->passed())
+      kernel.tuningFile = tuning.getPath();
+  }
+  Error printed = print(*report);
+  return joinErrors(std::move(printed), tuner->checkCandidates());
+}
+
+Error RunTool::run() const {
+  Job job;
+  if (Error error = problem.resolve(seed).moveInto(job.request))
+    return error;
+  if (Error error = checkFlags())
+    return error;
+  // Before the card is opened, so that bad input is refused at once.
+  if (Error error = compileSteps(job.request).moveInto(job.compilations))
+    return error;
+  if (Error error = makeOperands(job.request, seed).moveInto(job.operands))
+    return error;
+  return tune ? tuneAndRun(job) : runAsGiven(job);
 }
 
 extern "C" int qgemmRunMain(int argc, char **argv) {

@@ -58,8 +58,7 @@ static void replaceAborts() {
   std::signal(SIGXFSZ, SIG_IGN);
 }
 
-/// A diagnostic quotes its source, which may be binary and command a terminal.
-static std::string makePrintable(StringRef message) {
+std::string qgemm::makePrintable(StringRef message) {
   std::string text =
       json::isUTF8(message) ? message.str() : json::fixUTF8(message);
   for (char &character : text)

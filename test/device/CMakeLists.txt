@@ -4,6 +4,7 @@ endif()
 
 qgemm_add_unit_test(QGemmDeviceTests
   SOURCES
+    BatchTest.cpp
     DecoderTest.cpp
     ExpertTest.cpp
     Flavors.cpp

@@ -43,6 +43,9 @@ public:
   /// Takes the caller's operands instead.
   llvm::Error prepare(Operands given);
 
+  /// The reference keeps the size that it was drawn with.
+  void setCare(Care other) { care = other; }
+
   const DeviceOperands &getOperands() const { return *placed; }
 
   /// Fails, without timing it, if `kernel` is wrong.

@@ -39,6 +39,7 @@ public:
   /// Waits for the stream. A fault, or work that outlasts the patience, loses
   /// the card: every later wait fails in the same way.
   Status synchronize();
+  static constexpr std::chrono::seconds defaultPatience{120};
   void setPatience(std::chrono::seconds limit) { patience = limit; }
 
   /// Whether a fault or a hang has made the card useless to this process.
@@ -55,7 +56,7 @@ private:
   Status lose(const Status &reason);
 
   GpuProperties properties;
-  std::chrono::seconds patience{120};
+  std::chrono::seconds patience = defaultPatience;
   std::mutex healthMutex;
   Status health;
   cuda::Handle context = nullptr;

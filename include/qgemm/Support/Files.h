@@ -20,6 +20,14 @@ readFile(llvm::StringRef path);
 llvm::Error writeFile(llvm::StringRef path,
                       llvm::ArrayRef<llvm::StringRef> pieces);
 
+/// Makes the file if it is missing.
+llvm::Error appendToFile(llvm::StringRef path, llvm::StringRef text);
+
+/// Runs `action` while no other process does so for the same file. The lock is
+/// a second file beside it, and a process that dies lets go.
+llvm::Error withFileLock(llvm::StringRef path,
+                         llvm::function_ref<llvm::Error()> action);
+
 /// Fails as `writeFile` would for want of a folder or of permission, so that a
 /// long run can find out before it starts.
 llvm::Error checkWritable(llvm::StringRef path);

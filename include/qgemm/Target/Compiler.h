@@ -14,6 +14,7 @@
 
 #include "llvm/Support/Error.h"
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -38,11 +39,16 @@ struct SourceSummary {
   Problem problem;
   /// Set if the source's types fix M.
   std::optional<int64_t> m;
+  /// The function's name.
+  std::string name;
+  /// The knobs that the cost model may not choose, as the compiler prints them.
+  std::string schedule;
 };
 
 /// Parses and verifies `source`, which is one kernel, and says what it
-/// computes.
-llvm::Expected<SourceSummary> summarize(const Source &source);
+/// computes. `schedule` is as in `CompileOptions`.
+llvm::Expected<SourceSummary> summarize(const Source &source,
+                                        llvm::StringRef schedule = {});
 
 struct CompileOptions {
   std::string arch = "sm_90a";
@@ -54,6 +60,8 @@ struct CompileOptions {
   std::string schedule;
   /// Off, that pass is skipped, to show the error that it prevents.
   bool twoLevelAccumulation = true;
+  /// Replace even `schedule`, in the kernels whose functions have these names.
+  std::map<std::string, std::string> kernelSchedules{};
 };
 
 /// Every schedule that the cost model considers, as text for `CompileOptions`,

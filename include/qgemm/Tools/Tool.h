@@ -46,6 +46,9 @@ void removeForeignFlags();
 int runTool(int argc, char **argv, llvm::StringRef overview,
             llvm::function_ref<llvm::Error()> body);
 
+/// A diagnostic quotes its source, which may be binary and command a terminal.
+std::string makePrintable(llvm::StringRef message);
+
 llvm::Expected<const Scheme *> parseScheme(llvm::StringRef name);
 
 /// Fails if `output` cannot be written, or if that would destroy `input`.

@@ -1,6 +1,6 @@
 //===- FilesTest.cpp - Whole files, and host memory -----------------------===//
 
-#include "Matchers.h"
+#include "InFolder.h"
 
 #include "qgemm/Support/Files.h"
 #include "qgemm/Support/HostMemory.h"
@@ -16,32 +16,7 @@ using namespace qgemm;
 using namespace qgemm::test;
 namespace fs = llvm::sys::fs;
 
-namespace {
-class Files : public testing::Test {
-protected:
-  void SetUp() override {
-    ASSERT_FALSE(fs::createUniqueDirectory("qgemm-test", folder));
-  }
-  void TearDown() override { EXPECT_FALSE(fs::remove_directories(folder)); }
-
-  std::string locate(StringRef name) const {
-    return (folder + "/" + name).str();
-  }
-  std::string read(StringRef name) const {
-    return take(readFile(locate(name)))->getBuffer().str();
-  }
-  int countFiles() const {
-    int count = 0;
-    std::error_code code;
-    for (fs::directory_iterator entry(folder, code), end; entry != end;
-         entry.increment(code))
-      ++count;
-    return count;
-  }
-
-  SmallString<128> folder;
-};
-} // namespace
+using Files = InFolder;
 
 TEST_F(Files, ReplacesAFileAndLeavesNoDraft) {
   ASSERT_OK(writeFile(locate("100% sure"), {"the first contents"}));

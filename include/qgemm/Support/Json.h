@@ -1,0 +1,16 @@
+//===- Json.h - Reading JSON from outside -----------------------*- C++ -*-===//
+
+#ifndef QGEMM_SUPPORT_JSON_H
+#define QGEMM_SUPPORT_JSON_H
+
+#include "llvm/Support/JSON.h"
+
+namespace qgemm {
+
+/// Refuses more than 16 levels of nesting. Errors begin with `name`.
+llvm::Expected<llvm::json::Object> parseJsonObject(llvm::StringRef text,
+                                                   llvm::StringRef name);
+
+} // namespace qgemm
+
+#endif // QGEMM_SUPPORT_JSON_H

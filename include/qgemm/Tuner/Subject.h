@@ -1,0 +1,41 @@
+//===- Subject.h - What is tuned --------------------------------*- C++ -*-===//
+
+#ifndef QGEMM_TUNER_SUBJECT_H
+#define QGEMM_TUNER_SUBJECT_H
+
+#include "qgemm/Target/Compiler.h"
+
+namespace qgemm {
+
+struct Card {
+  std::string name;
+  int64_t multiprocessors = 0;
+
+  bool operator==(const Card &) const = default;
+};
+
+/// One kernel with a product, at one M.
+struct TuningSubject {
+  CompileOptions getOptions(std::string schedule) const {
+    return {.expectedM = m, .schedule = std::move(schedule)};
+  }
+  /// The whole of `schedule`, as the compiler prints it. Fails if it is
+  /// illegal.
+  llvm::Expected<std::string> complete(std::string schedule) const {
+    llvm::Expected<std::vector<std::string>> ranking =
+        rankSchedules(problem, getOptions(std::move(schedule)));
+    if (!ranking)
+      return ranking.takeError();
+    return std::move(ranking->front());
+  }
+
+  Problem problem;
+  /// As `CompileOptions::expectedM`.
+  int64_t m = 0;
+  /// The knobs that the user gave, as the compiler prints them.
+  std::string fixed{};
+};
+
+} // namespace qgemm
+
+#endif // QGEMM_TUNER_SUBJECT_H

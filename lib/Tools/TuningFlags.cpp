@@ -1,0 +1,91 @@
+//===- TuningFlags.cpp - Schedules from a tuning file ---------------------===//
+
+#include "TuningFlags.h"
+
+#include "qgemm/Runner/GpuDevice.h"
+#include "qgemm/Runtime/Gpu.h"
+#include "qgemm/Support/Error.h"
+#include "qgemm/Tuner/TuningFile.h"
+
+#include "llvm/Support/WithColor.h"
+
+using namespace llvm;
+using namespace qgemm;
+
+Expected<std::vector<Product>> qgemm::findProducts(const Request &request) {
+  std::vector<Product> products;
+  for (auto [index, step] : enumerate(request.program.steps)) {
+    if (!step.problem.multiplies)
+      continue;
+    Expected<SourceSummary> summary =
+        summarize(step.source, request.options.schedule);
+    if (!summary)
+      return summary.takeError();
+    products.push_back(
+        {index,
+         summary->name,
+         {step.problem, request.expectedRows[index], summary->schedule}});
+  }
+  return products;
+}
+
+std::optional<Card> qgemm::getCard(Device &device) {
+  Gpu *gpu = device.getGpu();
+  if (!gpu)
+    return std::nullopt;
+  return Card{gpu->getProperties().name, gpu->getProperties().multiprocessors};
+}
+
+/// The card to look up when the kernel is not about to run on one.
+static Expected<std::optional<Card>> chooseCard(ArrayRef<Card> cards,
+                                                StringRef path) {
+  if (cards.size() <= 1)
+    return cards.empty() ? std::nullopt : std::optional(cards.front());
+  Expected<std::unique_ptr<Device>> device = openGpuDevice();
+  if (!device)
+    return makeInputError("'{0}' has this kernel for {1} cards, and none is "
+                          "here to choose between them: {2}",
+                          path, cards.size(), toString(device.takeError()));
+  return getCard(**device);
+}
+
+Expected<std::vector<size_t>>
+TuningFlags::apply(Request &request, const std::optional<Card> &card) const {
+  std::vector<size_t> steps;
+  if (!file.isGiven())
+    return steps;
+  Expected<TuningFile> tunings = TuningFile::read(file);
+  if (!tunings)
+    return tunings.takeError();
+  Expected<std::vector<Product>> products = findProducts(request);
+  if (!products)
+    return products.takeError();
+
+  for (const auto &[step, name, subject] : *products) {
+    std::optional<Card> target = card;
+    if (!target)
+      if (Error error =
+              chooseCard(tunings->findCards(subject), file).moveInto(target))
+        return error;
+    TuningFile::Choice choice;
+    if (target)
+      choice = tunings->choose(*target, subject);
+    if (!choice.schedule.empty()) {
+      request.options.kernelSchedules[name] = choice.schedule;
+      steps.push_back(step);
+    } else if (choice.warnings.empty()) {
+      choice.warnings.push_back(formatv(
+          "no entry fits this product at M = {0}, N = {1}, K = {2}{3}{4}",
+          subject.m, subject.problem.getWeightRows(),
+          subject.problem.getWeightColumns(),
+          target ? " on the " + target->name : "",
+          subject.fixed.empty() ? "" : " with " + subject.fixed));
+    }
+    for (const std::string &warning : choice.warnings)
+      WithColor::warning() << makePrintable(
+          formatv("'{0}': {1}{2}\n", getPath(), warning,
+                  choice.schedule.empty() ? "; using the cost model" : "")
+              .str());
+  }
+  return steps;
+}

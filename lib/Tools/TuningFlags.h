@@ -1,0 +1,50 @@
+//===- TuningFlags.h - Schedules from a tuning file -------------*- C++ -*-===//
+
+#ifndef QGEMM_TOOLS_TUNINGFLAGS_H
+#define QGEMM_TOOLS_TUNINGFLAGS_H
+
+#include "ProblemFlags.h"
+
+#include "qgemm/Runner/Device.h"
+#include "qgemm/Tuner/Subject.h"
+
+namespace qgemm {
+
+/// A kernel of a request that has a product.
+struct Product {
+  /// Its index among the program's steps, and its function's name.
+  size_t step;
+  std::string name;
+  TuningSubject subject;
+};
+
+llvm::Expected<std::vector<Product>> findProducts(const Request &request);
+
+/// Empty unless `device` is a card.
+std::optional<Card> getCard(Device &device);
+
+class TuningFlags {
+public:
+  /// The file that `apply` reads, if any.
+  llvm::StringRef getInputPath() const {
+    return file.isGiven() ? getPath() : "";
+  }
+  /// The file that `--tune` writes.
+  llvm::StringRef getPath() const { return file.getValue(); }
+
+  /// Gives the request the file's schedules for `card`. Without one it takes a
+  /// kernel's only card, or else the GPU of this machine. Returns the steps
+  /// that gained a schedule.
+  llvm::Expected<std::vector<size_t>>
+  apply(Request &request, const std::optional<Card> &card) const;
+
+private:
+  Flag<std::string> file{
+      "tuning-file", llvm::cl::value_desc("FILE.json"),
+      llvm::cl::init("qgemm-tuning.json"),
+      llvm::cl::desc("Use the schedules that qgemm-run --tune kept there")};
+};
+
+} // namespace qgemm
+
+#endif // QGEMM_TOOLS_TUNINGFLAGS_H
