@@ -9,6 +9,9 @@ ARGS ?= --scheme fp8-block $(if $(shell nvidia-smi --list-gpus 2>/dev/null | gre
 # What `make test` gives to ctest, such as `-R Fault`.
 CTEST_ARGS ?=
 FUZZ_SECONDS ?= 60
+# What `make bench` gives to qgemm-suite, and the Python whose packages are its peers.
+SUITE ?= peers
+BENCH_PYTHON ?= $(TOOLCHAIN)/python/bin/python
 
 TOOLCHAIN := $(CURDIR)/.toolchain
 export PATH := $(TOOLCHAIN)/bin:$(PATH)
@@ -24,7 +27,7 @@ PYTHON_SOURCES = $(shell find . -name '*.py' -not -path './.*' -not -path './bui
   -not -path './dist/*' -not -path './test/*')
 NINJA = cmake --build $(BUILD) --target
 
-.PHONY: all run test dist docs fuzz lint format clean configure linters
+.PHONY: all run bench test dist docs fuzz lint format clean configure linters
 .NOTPARALLEL:
 
 all: configure
@@ -33,6 +36,10 @@ all: configure
 run: configure
 	@$(NINJA) qgemm-run
 	$(BUILD)/bin/qgemm-run $(strip $(ARGS))
+
+bench: configure
+	@$(NINJA) qgemm-bench
+	$(BENCH_PYTHON) $(BUILD)/bin/qgemm-suite $(SUITE)
 
 test: all
 	@scripts/run-tests.sh $(BUILD) $(CTEST_ARGS)

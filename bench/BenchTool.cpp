@@ -1,7 +1,8 @@
 //===- BenchTool.cpp - qgemm-bench ----------------------------------------===//
 
-#include "Benchmark.h"
 #include "Studies.h"
+#include "Sweep.h"
+#include "Worker.h"
 
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
@@ -38,22 +39,26 @@ private:
       cl::desc("[file of '[scheme] M N K [E] [schedule]' lines]")};
   Flag<std::string> scheme{
       "scheme", cl::value_desc("names"), cl::init("fp8-block"),
-      cl::desc("The schemes to time, with commas between them; or all. A "
-               "product may have -t, -masked or -contiguous, and +silu-mul or "
+      cl::desc("The schemes to sweep, with commas between them. A product may "
+               "have -hqq, -f16, -t, -masked or -contiguous, and +silu-mul or "
                "+silu-mul-fp8 after its name (fp8-block)")};
   Flag<Study> study{
       "study", cl::desc("Run a fixed comparison instead"),
       cl::values(
-          clEnumValN(Study::Quantizers, "moe-quant",
+          clEnumValN(Study::Quantizers, "quantizers",
                      "masked quantisers, against the time to move their bytes"),
           clEnumValN(Study::Endings, "fused-ending",
                      "a product with a fused ending, against two kernels"))};
-  Flag<std::string> output{"o", cl::value_desc("file"),
-                           cl::desc("Also save the results, if all pass")};
+  Flag<std::string> output{
+      "o", cl::value_desc("file"),
+      cl::desc("Also save a study's results, if all pass")};
   NumberFlag<unsigned> top{
       "sweep", cl::value_desc("T"),
       cl::desc("Compare schedules quickly: those that are "
                "listed, and elsewhere the cost model's best T")};
+  Flag<bool> worker{
+      "worker",
+      cl::desc("Answer the requests of qgemm-suite on standard input")};
   NumberFlag<unsigned> resumeAt{"resume-at", cl::ReallyHidden};
 };
 } // namespace
@@ -61,20 +66,22 @@ private:
 Error BenchTool::checkFlags() const {
   if (top.isGiven() && top == 0)
     return makeInputError("--sweep is 0, but must be at least 1");
-  if (study.isGiven() && (file.isGiven() || scheme.isGiven() || top.isGiven()))
-    return makeInputError("--study has its own schemes and shapes, and takes "
-                          "no file, --scheme or --sweep");
+  if (top.getNumOccurrences() + study.getNumOccurrences() +
+          worker.getNumOccurrences() !=
+      1)
+    return makeInputError("give one of --sweep, --study and --worker; to time "
+                          "a suite, run qgemm-suite");
+  if (!top.isGiven() && (file.isGiven() || scheme.isGiven()))
+    return makeInputError("only --sweep takes a file or --scheme");
   if (!output.isGiven())
     return Error::success();
-  if (top.isGiven() || output == "-")
-    return makeInputError("-o names a file for a suite's results; they, and a "
+  if (!study.isGiven() || output == "-")
+    return makeInputError("-o names a file for a study's results; they, and a "
                           "sweep's, always go to standard output");
   return checkOutputPath(output, file);
 }
 
 static Expected<std::vector<Subject>> parseSubjects(StringRef names) {
-  if (names == "all")
-    return getPublishedSubjects();
   std::vector<Subject> subjects;
   do {
     auto [name, rest] = names.split(',');
@@ -142,20 +149,23 @@ Error BenchTool::runSweep(ArrayRef<Trial> shapes) const {
 Error BenchTool::run() const {
   if (Error error = checkFlags())
     return error;
+  if (worker.isGiven())
+    return answerRequests();
   if (study.isGiven())
     return save(study == Study::Quantizers ? studyQuantizers()
                                            : studyEndings());
   Expected<std::vector<Trial>> trials = readTrials();
   if (!trials)
     return trials.takeError();
-  return top.isGiven() ? runSweep(*trials) : save(timeSuite(*trials));
+  return runSweep(*trials);
 }
 
 extern "C" int qgemmBenchMain(int argc, char **argv) {
   removeForeignFlags();
   BenchTool tool(ArrayRef(argv, argc));
-  return runTool(argc, argv,
-                 "Checks and times kernels on a GPU, and prints CSV. Without a "
-                 "file, takes each scheme's standard suite.\n",
-                 [&] { return tool.run(); });
+  return runTool(
+      argc, argv,
+      "Sweeps schedules or runs a study on a GPU, and prints CSV. "
+      "Without a file, a sweep takes each scheme's standard shapes.\n",
+      [&] { return tool.run(); });
 }

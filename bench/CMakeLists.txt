@@ -3,13 +3,22 @@ if(NOT TARGET QGemmTools)
 endif()
 
 qgemm_add_library(QGemmBench
-  SOURCES Benchmark.cpp BenchTool.cpp Csv.cpp Cublas.cpp CublasLt.cpp
-    CudaLibrary.cpp EndingStudy.cpp QuantizerStudy.cpp
-    Sequence.cpp Speedups.cpp Suite.cpp
+  SOURCES BenchTool.cpp Csv.cpp Cublas.cpp CudaLibrary.cpp EndingStudy.cpp
+    LayerKernels.cpp OperandFiles.cpp QuantizerStudy.cpp Sequence.cpp Suite.cpp
+    Sweep.cpp Worker.cpp
   LINK QGemmTools)
 target_include_directories(QGemmBench INTERFACE .)
-set_source_files_properties(Benchmark.cpp PROPERTIES
+set_source_files_properties(Worker.cpp PROPERTIES
   COMPILE_DEFINITIONS QGEMM_VERSION="${PROJECT_VERSION}")
+
+# The launcher finds its package in the same place, built or installed.
+configure_file(qgemm-suite.py ${PROJECT_BINARY_DIR}/bin/qgemm-suite COPYONLY)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/qgemm/python)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/qgemm_suite
+  ${PROJECT_BINARY_DIR}/share/qgemm/python/qgemm_suite SYMBOLIC)
+install(PROGRAMS qgemm-suite.py TYPE BIN RENAME qgemm-suite COMPONENT tools)
+install(DIRECTORY qgemm_suite DESTINATION share/qgemm/python COMPONENT tools
+  PATTERN __pycache__ EXCLUDE)
 
 add_executable(qgemm-compile-time CompileTime.cpp)
 target_link_libraries(qgemm-compile-time PRIVATE QGemmBench)

@@ -78,6 +78,11 @@ Expected<Cublas> Cublas::open(Device &device) {
   if (Error error =
           toError(call("cublasSetStream_v2", handle, gpu->getStream())))
     return error;
+  int version = 0;
+  if (Error error = toError(call("cublasGetVersion_v2", handle, &version)))
+    return error;
+  cublas.version = formatv("{0}.{1}.{2}", version / 10000, version / 100 % 100,
+                           version % 100);
 
   // Without one it allocates inside a graph.
   if (Error error = DeviceBuffer::create(device, cublasWorkspaceBytes)

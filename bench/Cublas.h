@@ -24,11 +24,14 @@ public:
   /// Computes a problem from `getProblem`. It must not outlive this object.
   std::unique_ptr<DeviceKernel> getKernel(const Problem &problem) const;
 
+  const std::string &getVersion() const { return version; }
+
 private:
   Cublas() = default;
 
   DeviceBuffer workspace;
   Gpu::Owned handle;
+  std::string version;
 };
 
 } // namespace qgemm::bench

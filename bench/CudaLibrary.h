@@ -17,9 +17,7 @@ inline constexpr size_t cublasWorkspaceBytes = size_t{32} << 20;
 namespace toolkit {
 inline constexpr int plain = 0;
 inline constexpr int transposed = 1;
-inline constexpr int f32 = 0;
 inline constexpr int bf16 = 14;
-inline constexpr int e4m3 = 28;
 inline constexpr int computeInF32 = 68;
 } // namespace toolkit
 

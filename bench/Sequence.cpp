@@ -27,11 +27,27 @@ Expected<Operands> bench::makeBareOperands(const Problem &problem, int64_t m,
   return operands;
 }
 
+static Error compareOutputs(const DeviceOperands &own,
+                            const DeviceOperands &twin) {
+  for (const DeviceOperands *each : {&own, &twin})
+    if (Error error = each->readOutput())
+      return error;
+  for (const auto &[operand, matrix] : own.getOutputs())
+    for (auto [first, size] : own.getLiveRows().getHeldBytes(operand))
+      if (matrix.getBytes().slice(first, size) !=
+          twin.getOutputs().at(operand).getBytes().slice(first, size))
+        return makeRunFailure("'{0}' differs from the fused kernel's",
+                              getName(operand));
+  return Error::success();
+}
+
 Expected<SequenceTime> bench::timeSequence(Device &device,
-                                           ArrayRef<Stage> stages) {
+                                           ArrayRef<Stage> stages,
+                                           const DeviceOperands *twin) {
   std::vector<std::unique_ptr<DeviceKernel>> kernels;
   ProgramRun run(device);
   int64_t bytes = 0;
+  double lastError = 0;
   for (const Stage &stage : stages) {
     auto index = static_cast<int>(kernels.size());
     if (Error error = stage.kernel.load(*device.getGpu())
@@ -51,12 +67,17 @@ Expected<SequenceTime> bench::timeSequence(Device &device,
     if (!check->passed())
       return makeRunFailure("check {0}", check->describe());
     bytes += run.getSteps().back()->getLiveRows().countLiveBytes();
+    lastError = check->error;
   }
+  if (twin)
+    if (Error error = compareOutputs(*run.getSteps().back(), *twin))
+      return error;
   Expected<Stopwatch> watch = Stopwatch::create(run.getSteps());
   if (!watch)
     return watch.takeError();
-  Expected<double> seconds = watch->time(run.getKernels(), Stopwatch::thorough);
+  Expected<Stopwatch::Spread> seconds =
+      watch->sample(run.getKernels(), Stopwatch::thorough);
   if (!seconds)
     return seconds.takeError();
-  return SequenceTime{1e6 * *seconds, bytes};
+  return SequenceTime{1e6 * seconds->median, *seconds, lastError, bytes};
 }

@@ -6,6 +6,7 @@
 #include "Suite.h"
 
 #include "qgemm/Runner/KernelQueue.h"
+#include "qgemm/Runner/Stopwatch.h"
 
 #include "qgemm/Reference/Operands.h"
 
@@ -24,13 +25,18 @@ llvm::Expected<Operands> makeBareOperands(const Problem &problem, int64_t m,
 
 struct SequenceTime {
   double microseconds;
+  Stopwatch::Spread seconds;
+  /// Of the last stage.
+  double error;
   /// What the kernels must read and write.
   int64_t liveBytes;
 };
 
-/// Checks each stage on a sample, then times them together.
+/// Checks each stage on a sample, then times them together. If there is a
+/// `twin`, the last stage must write the same bytes as it holds.
 llvm::Expected<SequenceTime> timeSequence(Device &device,
-                                          llvm::ArrayRef<Stage> stages);
+                                          llvm::ArrayRef<Stage> stages,
+                                          const DeviceOperands *twin = nullptr);
 
 } // namespace qgemm::bench
 

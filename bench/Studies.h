@@ -13,7 +13,7 @@ namespace qgemm::bench {
 // if any kernel did.
 
 /// Every form of quantiser on masked rows, against the time to move its live
-/// bytes, and fused NVFP4 against its two halves.
+/// bytes.
 llvm::Expected<std::string> studyQuantizers();
 
 /// The gate and up projection with SiLU-mul and FP8 quantisation in its kernel,

@@ -15,6 +15,8 @@ using namespace qgemm;
 using namespace qgemm::bench;
 
 static constexpr StringLiteral transposedSuffix = "-t";
+static constexpr StringLiteral f16Suffix = "-f16";
+static constexpr StringLiteral floatZerosSuffix = "-hqq";
 /// In the order of the enums.
 static constexpr std::array<StringRef, 3> groupingSuffixes{"", "-contiguous",
                                                            "-masked"};
@@ -34,6 +36,8 @@ Expected<Subject> Subject::parse(StringRef name) {
   subject.ending = consumeSuffix<Ending>(name, endingSuffixes);
   subject.grouping = consumeSuffix<Grouping>(name, groupingSuffixes);
   subject.transposed = name.consume_back(transposedSuffix);
+  subject.f16 = name.consume_back(f16Suffix);
+  subject.floatZeros = name.consume_back(floatZerosSuffix);
   if (Error error = parseScheme(name).moveInto(subject.scheme))
     return error;
   if (!subject.scheme->multiplies() && subject != Subject{subject.scheme})
@@ -43,11 +47,17 @@ Expected<Subject> Subject::parse(StringRef name) {
     return makeInputError("scheme '{0}' has no transposed product, which needs "
                           "16-bit activations",
                           name);
+  if (subject.floatZeros && (getBitWidth(subject.scheme->a.codes) != 16 ||
+                             !isInteger(subject.scheme->b->codes)))
+    return makeInputError("scheme '{0}' takes no float zeros, which need "
+                          "integer weights and 16-bit activations",
+                          name);
   return subject;
 }
 
 std::string Subject::getName() const {
-  return (Twine(scheme->name) + (transposed ? transposedSuffix : "") +
+  return (Twine(scheme->name) + (floatZeros ? floatZerosSuffix : "") +
+          (f16 ? f16Suffix : "") + (transposed ? transposedSuffix : "") +
           groupingSuffixes[static_cast<size_t>(grouping)] +
           endingSuffixes[static_cast<size_t>(ending)])
       .str();
@@ -65,32 +75,42 @@ int64_t Trial::countRows() const {
            static_cast<int64_t>(alignTo(shape.m, expertRowAlignment));
   // As in SGLang's benchmark of its quantisers.
   constexpr int64_t leastCapacity = 6144;
-  return !subject.scheme->multiplies() && shape.experts > 1
+  return !subject.scheme->multiplies() && shape.experts > 1 && liveRows.empty()
              ? std::max(shape.m, leastCapacity)
              : shape.m;
 }
 
 std::vector<int64_t> Trial::getCounts() const {
+  if (!liveRows.empty())
+    return liveRows;
   return std::vector(getGrouping(*this) == Grouping::None ? 0 : shape.experts,
                      shape.m);
 }
 
 CompileOptions Trial::getOptions() const {
+  if (!liveRows.empty())
+    return {.expectedM =
+                std::max<int64_t>(1, sum_of(liveRows) / std::ssize(liveRows)),
+            .schedule = schedule};
   return {.expectedM =
               subject.grouping == Grouping::Contiguous ? countRows() : shape.m,
           .schedule = schedule};
 }
 
 Problem Trial::getProblem() const {
-  Problem problem =
-      subject.scheme->getProblem(shape.n, shape.k,
-                                 {.transposed = subject.transposed,
-                                  .grouping = getGrouping(*this),
-                                  .experts = shape.experts,
-                                  .ending = subject.ending});
+  Variant variant{.zeroPoint =
+                      subject.floatZeros ? ZeroPoint::Float : ZeroPoint::None,
+                  .transposed = subject.transposed,
+                  .grouping = getGrouping(*this),
+                  .experts = shape.experts,
+                  .ending = subject.ending};
+  if (subject.f16 && getBitWidth(subject.scheme->a.codes) == 16)
+    variant.activations = ElementType::F16;
+  Problem problem = subject.scheme->getProblem(shape.n, shape.k, variant);
   problem.constantWeights = problem.multiplies;
   // QServe, whose scales are F16, writes that too.
-  if (problem.a.scale && problem.a.scale->type == ElementType::F16)
+  if (subject.f16 ||
+      (problem.a.scale && problem.a.scale->type == ElementType::F16))
     problem.output = ElementType::F16;
   return problem;
 }
@@ -100,16 +120,6 @@ std::vector<KernelQueue::Job> bench::getJobs(ArrayRef<Trial> trials) {
   for (const Trial &trial : trials)
     jobs.push_back({trial.getProblem(), trial.getOptions()});
   return jobs;
-}
-
-std::vector<Subject> bench::getPublishedSubjects() {
-  std::vector<Subject> subjects;
-  for (StringRef name :
-       {"fp8-block", "w4a16", "w4a16-t", "w8a16", "w8a16-fp8", "nvfp4-a16",
-        "mxfp4-a16", "bf16", "fp8", "w8a8", "w4a8-channel", "w4a8-group",
-        "w4a8-fp8", "fp8-block-masked", "silu-mul-fp8"})
-    subjects.push_back(cantFail(Subject::parse(name)));
-  return subjects;
 }
 
 static std::vector<Trial> cross(Subject subject,
@@ -173,20 +183,18 @@ static Expected<Trial> parseTrial(StringRef line) {
                             "before E or a schedule");
     line = rest;
   }
-  if (Error error = toError(checkSizes(shape.m, shape.n, shape.k)))
-    return error;
-  if (shape.m == 0)
-    return makeInputError("M is 0, which leaves nothing to time");
   if (auto [word, rest] = getToken(line); to_integer(word, shape.experts, 10))
     line = rest;
   trial.schedule = line.trim();
   return trial;
 }
 
-/// Once the subject is known.
-static Error checkShape(const Trial &trial) {
-  const Shape &shape = trial.shape;
-  Problem problem = trial.getProblem();
+Error Trial::check() const {
+  if (Error error = toError(checkSizes(shape.m, shape.n, shape.k)))
+    return error;
+  if (shape.m == 0)
+    return makeInputError("M is 0, which leaves nothing to time");
+  Problem problem = getProblem();
   if (Error error = toError(checkSizes(problem, shape.m)))
     return error;
   if (shape.experts > 1 && problem.grouping == Grouping::None)
@@ -196,7 +204,7 @@ static Error checkShape(const Trial &trial) {
   if (!problem.multiplies && shape.n != problem.getOutputColumns())
     return makeInputError("N is {0}, but the output is {1} wide", shape.n,
                           problem.getOutputColumns());
-  return toError(checkSizes(problem, trial.countRows()));
+  return toError(checkSizes(problem, countRows()));
 }
 
 Expected<std::vector<Trial>> bench::parseSuite(StringRef text, StringRef name,
@@ -219,7 +227,7 @@ Expected<std::vector<Trial>> bench::parseSuite(StringRef text, StringRef name,
       Trial &added =
           trials.emplace(std::pair(subject, trial->shape), *trial)->second;
       added.subject = subject;
-      if (Error error = checkShape(added))
+      if (Error error = added.check())
         return locate(std::move(error));
     }
   }

@@ -18,7 +18,8 @@ namespace qgemm::bench {
 
 /// A scheme, and how its product is taken.
 struct Subject {
-  /// Takes `scheme[-t][-masked|-contiguous][+silu-mul|+silu-mul-fp8]`.
+  /// Takes `scheme[-hqq][-f16][-t][-masked|-contiguous]`, then perhaps
+  /// `+silu-mul` or `+silu-mul-fp8`.
   static llvm::Expected<Subject> parse(llvm::StringRef name);
   std::string getName() const;
 
@@ -26,6 +27,10 @@ struct Subject {
   bool transposed = false;
   Grouping grouping = Grouping::None;
   Ending ending = Ending::None;
+  /// Unsigned codes less a float, as in HQQ.
+  bool floatZeros = false;
+  /// The output is F16, and so are 16-bit activations.
+  bool f16 = false;
 
   auto operator<=>(const Subject &) const = default;
 };
@@ -52,6 +57,8 @@ struct Trial {
   /// Empty without experts.
   std::vector<int64_t> getCounts() const;
   CompileOptions getOptions() const;
+  /// Fails unless the shape suits the subject.
+  llvm::Error check() const;
 
   Subject subject;
   Shape shape;
@@ -59,12 +66,12 @@ struct Trial {
   std::string schedule;
   /// The schedule's place in the cost model's ranking, if it came from there.
   std::optional<int> rank;
+  /// Masked experts' own counts of live rows. The shape's M is then the room
+  /// that each has.
+  std::vector<int64_t> liveRows = {};
 };
 
 std::vector<KernelQueue::Job> getJobs(llvm::ArrayRef<Trial> trials);
-
-/// The subjects whose results are published.
-std::vector<Subject> getPublishedSubjects();
 
 /// The layers of a model that uses such formats, each at several values of M.
 std::vector<Trial> getStandardSuite(Subject subject);

@@ -123,6 +123,13 @@ install_from_pypi() {
   link "$(dirname "$(find "$environment" -type f -path "*/bin/$program")")" "$program"
 }
 
+# It has no program of its own to look for.
+provide_matplotlib() {
+  compgen -G "$toolchain/python/lib/*/site-packages/matplotlib" >/dev/null && return
+  say "installing from PyPI into $toolchain/python: matplotlib"
+  quietly "$toolchain/python/bin/pip" install 'matplotlib==3.*'
+}
+
 provide_ptxas() {
   local home
   has ptxas && return
@@ -157,6 +164,10 @@ case ${QGEMM_PACKAGES:-} in
   *) die "QGEMM_PACKAGES is '$QGEMM_PACKAGES', but must be apt or conda" ;;
 esac
 provide_ptxas
+install_from_pypi tqdm 'tqdm==4.*'
+install_from_pypi tabulate 'tabulate==0.*'
+install_from_pypi pytest 'pytest==9.*'
+provide_matplotlib
 if $lint; then
   install_from_pypi ruff 'ruff==0.17.*'
   install_from_pypi mypy 'mypy==2.5.*'

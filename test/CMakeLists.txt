@@ -15,6 +15,15 @@ foreach(test IN LISTS lit_tests)
     LABELS lit TIMEOUT 600 SKIP_REGULAR_EXPRESSION "UNSUPPORTED: qgemm ::")
 endforeach()
 
+find_program(QGEMM_PYTEST pytest HINTS ${PROJECT_SOURCE_DIR}/.toolchain/bin)
+if(NOT QGEMM_PYTEST)
+  message(WARNING "pytest is missing, so qgemm-suite will not be tested")
+elseif(TARGET QGemmBench)
+  add_test(NAME python COMMAND ${QGEMM_PYTEST} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(python PROPERTIES LABELS python TIMEOUT 600
+    ENVIRONMENT QGEMM_BENCH=$<TARGET_FILE:qgemm-bench>)
+endif()
+
 qgemm_add_subdirectories(unit/*)
 qgemm_add_subdirectories(device)
 qgemm_add_subdirectories(device/*)

@@ -83,12 +83,12 @@ static Status toStatus(Error error) {
 }
 
 Expected<GpuGraph> Stopwatch::capture(ArrayRef<DeviceKernel *> kernels,
-                                      int64_t rounds) const {
+                                      int64_t rounds, Ordering ordering) const {
   return toExpected(GpuGraph::capture(*gpu, [&] {
     for (int64_t index = 0; index < rounds; ++index)
       for (const std::vector<LaunchArguments> &turn : round)
         for (auto [kernel, arguments] : zip_equal(kernels, turn))
-          if (Error error = kernel->launch(arguments, Ordering::Dependent))
+          if (Error error = kernel->launch(arguments, ordering))
             return toStatus(std::move(error));
     return Status{};
   }));
@@ -101,20 +101,38 @@ static Expected<double> estimate(const GpuGraph &graph) {
   return toExpected(graph.replay());
 }
 
+/// Interpolates between the two nearest of `sorted`.
+static double getPercentile(ArrayRef<double> sorted, double percent) {
+  double place = percent / 100 * static_cast<double>(sorted.size() - 1);
+  double below = std::floor(place);
+  return std::lerp(sorted[static_cast<size_t>(below)],
+                   sorted[static_cast<size_t>(std::ceil(place))],
+                   place - below);
+}
+
 Expected<double> Stopwatch::time(ArrayRef<DeviceKernel *> kernels,
                                  Effort effort) const {
-  Expected<GpuGraph> graph = capture(kernels, 1);
+  Expected<Spread> spread = sample(kernels, effort);
+  if (!spread)
+    return spread.takeError();
+  return spread->median;
+}
+
+Expected<Stopwatch::Spread> Stopwatch::sample(ArrayRef<DeviceKernel *> kernels,
+                                              Effort effort,
+                                              Ordering ordering) const {
+  Expected<GpuGraph> graph = capture(kernels, 1, ordering);
   if (!graph)
     return graph.takeError();
   Expected<double> roundSeconds = estimate(*graph);
   if (!roundSeconds)
-    return roundSeconds;
+    return roundSeconds.takeError();
 
   // One round alone is slowed by the graph's own start, so aim past 1 ms.
   constexpr double graphSeconds = 1.2e-3;
   auto rounds = static_cast<int64_t>(std::ceil(graphSeconds / *roundSeconds));
   if (rounds > 1) {
-    if (Error error = capture(kernels, rounds).moveInto(*graph))
+    if (Error error = capture(kernels, rounds, ordering).moveInto(*graph))
       return error;
     if (Error error = toError(graph->replay()))
       return error;
@@ -126,8 +144,10 @@ Expected<double> Stopwatch::time(ArrayRef<DeviceKernel *> kernels,
     if (Error error = toExpected(graph->replay()).moveInto(seconds))
       return error;
   llvm::sort(replays);
-  return replays[replays.size() / 2] /
-         static_cast<double>(rounds * std::ssize(round));
+  for (double &seconds : replays)
+    seconds /= static_cast<double>(rounds * std::ssize(round));
+  return Spread{getPercentile(replays, 50), getPercentile(replays, 20),
+                getPercentile(replays, 80)};
 }
 
 Throughput::Throughput(const DeviceOperands &operands, double seconds) {

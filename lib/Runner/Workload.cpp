@@ -56,7 +56,8 @@ Expected<double> Workload::verifyOutput() const {
   return check->error;
 }
 
-Expected<Measurement> Workload::measure(DeviceKernel &kernel) const {
+Expected<Measurement> Workload::measure(DeviceKernel &kernel,
+                                        Ordering ordering) const {
   Measurement measurement{};
   if (Error error = placed->run(kernel))
     return error;
@@ -65,10 +66,10 @@ Expected<Measurement> Workload::measure(DeviceKernel &kernel) const {
 
   if (Error error = placed->poisonOutput())
     return error;
-  Expected<double> seconds = stopwatch->time(kernel, care.effort);
-  if (!seconds)
-    return seconds.takeError();
-  measurement.microseconds = 1e6 * *seconds;
+  if (Error error = stopwatch->sample(&kernel, care.effort, ordering)
+                        .moveInto(measurement.seconds))
+    return error;
+  measurement.microseconds = 1e6 * measurement.seconds.median;
 
   // The timed launches overlap and use copies of the weights, as the first did
   // not.

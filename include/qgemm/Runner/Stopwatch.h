@@ -30,6 +30,13 @@ public:
   static constexpr Effort thorough{std::chrono::milliseconds(50), 7};
   static constexpr Effort quick{std::chrono::milliseconds(5), 3};
 
+  /// Seconds for each launch, at three percentiles of the replays.
+  struct Spread {
+    double median;
+    double p20;
+    double p80;
+  };
+
   static constexpr int64_t rotationBytes = int64_t{128} << 20;
   static constexpr int64_t maxCopies = 1024;
   /// Copies take the room of their dead rows and idle experts too.
@@ -50,6 +57,10 @@ public:
   /// The seconds that all the steps take, with a kernel for each.
   llvm::Expected<double> time(llvm::ArrayRef<DeviceKernel *> kernels,
                               Effort effort) const;
+  /// The same with its spread. `Ordering::Full` turns dependent launch off.
+  llvm::Expected<Spread> sample(llvm::ArrayRef<DeviceKernel *> kernels,
+                                Effort effort,
+                                Ordering ordering = Ordering::Dependent) const;
 
   /// False for weights so small that all their copies may stay in L2.
   bool hasColdWeights() const { return cold; }
@@ -57,7 +68,7 @@ public:
 private:
   Stopwatch() = default;
   llvm::Expected<GpuGraph> capture(llvm::ArrayRef<DeviceKernel *> kernels,
-                                   int64_t rounds) const;
+                                   int64_t rounds, Ordering ordering) const;
   /// Gives each turn but the first a copy of an operand of step `index`.
   llvm::Error rotate(const DeviceOperands &step, size_t index, Operand operand);
 

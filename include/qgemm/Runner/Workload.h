@@ -11,6 +11,7 @@ struct Measurement {
   double microseconds;
   /// Relative to the reference, over all the compared elements.
   double error;
+  Stopwatch::Spread seconds = {};
 };
 
 class Workload {
@@ -47,9 +48,11 @@ public:
   void setCare(Care other) { care = other; }
 
   const DeviceOperands &getOperands() const { return *placed; }
+  const Operands &getHostOperands() const { return *operands; }
 
   /// Fails, without timing it, if `kernel` is wrong.
-  llvm::Expected<Measurement> measure(DeviceKernel &kernel) const;
+  llvm::Expected<Measurement>
+  measure(DeviceKernel &kernel, Ordering ordering = Ordering::Dependent) const;
 
 private:
   /// Returns the output's error, or fails if it is past the bound.

@@ -2,9 +2,7 @@
 
 #include "Suite.h"
 #include "Csv.h"
-#include "CublasLt.h"
 #include "Matchers.h"
-#include "Speedups.h"
 
 using namespace qgemm::bench;
 using namespace qgemm::test;
@@ -86,24 +84,24 @@ TEST(Suite, OutputsAreThoseOfThePeers) {
   EXPECT_EQ(getSuite("w4a8-group").front().getProblem().output, F16);
 }
 
-TEST(Suite, OnlyFp8IsTimedAgainstCublasLt) {
-  for (Subject subject : getPublishedSubjects())
-    EXPECT_EQ(
-        CublasLt::computes(getStandardSuite(subject).front().getProblem()),
-        subject.getName() == "fp8")
-        << subject.getName();
+TEST(Suite, SuffixesChooseF16AndFloatZeros) {
+  using enum qgemm::ElementType;
+  Trial hqq = getSuite("w4a16-hqq-f16-t").front();
+  EXPECT_EQ(hqq.subject.getName(), "w4a16-hqq-f16-t");
+  EXPECT_EQ(hqq.getProblem().a.codes, F16);
+  EXPECT_EQ(hqq.getProblem().b.zero.value_or(qgemm::Scale{}).type, F16);
+  qgemm::Problem integers = getSuite("w8a8-f16").front().getProblem();
+  EXPECT_EQ(integers.a.codes, S8);
+  EXPECT_EQ(integers.output, F16);
+  EXPECT_ERROR(Subject::parse("w8a16-fp8-hqq"), "takes no float zeros");
 }
 
-TEST(Speedups, AreGeometricMeansByPeerAndRegime) {
-  Speedups speedups;
-  speedups.add("one", 1, 0.5);
-  speedups.add("one", 64, 8);
-  speedups.add("one", 256, 1.25);
-  speedups.add("two", 257, 0.75);
-  EXPECT_EQ(speedups.summarize(),
-            "M up to 64: 2.000x one, at worst 0.500x; shapes: 2\n"
-            "M from 65 to 256: 1.250x one, at worst 1.250x; shapes: 1\n"
-            "M above 256: 0.750x two, at worst 0.750x; shapes: 1\n");
+TEST(Suite, ExpertsWithTheirOwnCountsHaveRoomForM) {
+  Trial trial = take(parse("silu-mul-fp8 512 128 256 2")).front();
+  trial.liveRows = {100, 300};
+  EXPECT_EQ(trial.countRows(), 512);
+  EXPECT_EQ(trial.getCounts(), trial.liveRows);
+  EXPECT_EQ(trial.getOptions().expectedM, 200);
 }
 
 TEST(Csv, TextStaysText) {

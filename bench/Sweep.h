@@ -1,22 +1,13 @@
-//===- Benchmark.h - The two ways to time a list of trials ------*- C++ -*-===//
-//
-// Both print a line of CSV to standard output as each trial ends.
-//
-//===----------------------------------------------------------------------===//
+//===- Sweep.h - Comparing schedules ----------------------------*- C++ -*-===//
 
-#ifndef QGEMM_BENCH_BENCHMARK_H
-#define QGEMM_BENCH_BENCHMARK_H
+#ifndef QGEMM_BENCH_SWEEP_H
+#define QGEMM_BENCH_SWEEP_H
 
 #include "Suite.h"
 
 #include "llvm/ADT/ArrayRef.h"
 
 namespace qgemm::bench {
-
-/// Times each trial thoroughly, beside cuBLAS, and against cuBLASLt where that
-/// computes the same. Returns the whole CSV, or fails at the end if any trial
-/// did.
-llvm::Expected<std::string> timeSuite(llvm::ArrayRef<Trial> trials);
 
 /// Replaces each product that has no schedule by the `top` best ranked.
 llvm::Expected<std::vector<Trial>> expandTrials(llvm::ArrayRef<Trial> trials,
@@ -33,9 +24,10 @@ struct SweepOutcome {
   size_t failures = 0;
 };
 
-/// Times each trial quickly. A trial's failure goes in its line.
+/// Times each trial quickly, and prints a line of CSV as it ends. A trial's
+/// failure goes in its line.
 llvm::Expected<SweepOutcome> sweep(llvm::ArrayRef<Trial> trials);
 
 } // namespace qgemm::bench
 
-#endif // QGEMM_BENCH_BENCHMARK_H
+#endif // QGEMM_BENCH_SWEEP_H

@@ -1,0 +1,91 @@
+//===- Sweep.cpp - Comparing schedules ------------------------------------===//
+
+#include "Sweep.h"
+
+#include "Csv.h"
+
+#include "qgemm/Runner/Assembler.h"
+#include "qgemm/Runner/Workload.h"
+#include "qgemm/Runtime/Gpu.h"
+#include "qgemm/Support/Error.h"
+#include "qgemm/Support/Files.h"
+
+using namespace llvm;
+using namespace qgemm;
+using namespace qgemm::bench;
+
+namespace {
+struct TrialResult {
+  Measurement measurement;
+  std::string slowdowns;
+};
+} // namespace
+
+static Expected<TrialResult> runTrial(const KernelQueue::Entry &entry,
+                                      const Trial &trial, Workload &workload,
+                                      Gpu &gpu) {
+  Expected<std::unique_ptr<DeviceKernel>> kernel = entry.load(gpu);
+  if (!kernel)
+    return kernel.takeError();
+  if (Error error = workload.prepare(trial.getProblem(), trial.countRows(),
+                                     trial.getCounts()))
+    return error;
+  Expected<Measurement> measurement = workload.measure(**kernel);
+  if (!measurement)
+    return measurement.takeError();
+  return TrialResult{*measurement, findSlowdowns((*kernel)->getLog())};
+}
+
+Expected<std::vector<Trial>> bench::expandTrials(ArrayRef<Trial> trials,
+                                                 size_t top) {
+  std::vector<Trial> expanded;
+  for (const Trial &trial : trials) {
+    if (!trial.schedule.empty() || !trial.subject.scheme->multiplies()) {
+      expanded.push_back(trial);
+      continue;
+    }
+    Expected<std::vector<std::string>> ranking =
+        rankSchedules(trial.getProblem(), trial.getOptions());
+    if (!ranking)
+      return ranking.takeError();
+    for (auto [rank, schedule] : enumerate(ArrayRef(*ranking).take_front(top)))
+      expanded.push_back(
+          {trial.subject, trial.shape, schedule, static_cast<int>(rank + 1)});
+  }
+  return expanded;
+}
+
+/// The last three fields of a sweep's line.
+static std::string formatResult(Expected<TrialResult> result) {
+  if (!result)
+    return ",," + toCsvField(toString(result.takeError()));
+  return formatv("{0:F2},{1:e3},{2}", result->measurement.microseconds,
+                 result->measurement.error, toCsvField(result->slowdowns));
+}
+
+Expected<SweepOutcome> bench::sweep(ArrayRef<Trial> trials) {
+  // The card idles while its outputs are checked, so compiling gives way.
+  KernelQueue kernels(getJobs(trials), ThreadPriority::Background);
+  Expected<std::unique_ptr<Device>> device = openGpuDevice();
+  if (!device)
+    return device.takeError();
+  Gpu &gpu = *(*device)->getGpu();
+  Workload workload(**device, Workload::quick);
+
+  SweepOutcome outcome;
+  for (; outcome.finished < trials.size() && !gpu.isLost();
+       ++outcome.finished) {
+    const Trial &trial = trials[outcome.finished];
+    const KernelQueue::Entry &entry = kernels.get(outcome.finished);
+    Expected<TrialResult> result = runTrial(entry, trial, workload, gpu);
+    outcome.failures += result.errorIsA<RunFailure>();
+    std::string line = formatv(
+        "{0},{1},{2},{3},{4},{5},{6},{7}\n", trial.subject.getName(),
+        trial.shape.m, trial.shape.n, trial.shape.k, trial.shape.experts,
+        trial.rank ? std::to_string(*trial.rank) : "",
+        toCsvField(entry.schedule), formatResult(std::move(result)));
+    if (Error error = writeFile("-", {line}))
+      return error;
+  }
+  return outcome;
+}

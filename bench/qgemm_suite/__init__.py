@@ -1,0 +1,1 @@
+"""Times qgemm beside other libraries. See docs/benchmarks.md."""

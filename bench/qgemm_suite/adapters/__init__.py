@@ -1,0 +1,1 @@
+"""One module for each library. Each function turns `Operands` into a `Kernel`."""

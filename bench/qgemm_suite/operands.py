@@ -1,0 +1,136 @@
+"""The operands that qgemm was timed on, as torch tensors, and the output that they should give."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .cases import Case
+
+# Any other type is a byte, with a 4-bit code in its low half.
+TYPES = {
+    "e4m3": torch.float8_e4m3fn,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f32": torch.float32,
+    "s8": torch.int8,
+    "i32": torch.int32,
+}
+Description = Mapping[str, Any]
+
+
+def interpret(raw: Tensor, about: Description) -> Tensor:
+    if missing_rows := about["shape"][1] - raw.shape[1]:
+        raw = torch.nn.functional.pad(raw, (0, 0, 0, missing_rows))
+    tensor = raw.view(TYPES.get(about["type"], torch.uint8))
+    if about["type"] == "s4":
+        tensor = (tensor << 4).view(torch.int8) >> 4
+    if about["column_major"]:
+        tensor = tensor.mT
+    return tensor if about["has_planes"] else tensor[0]
+
+
+def pack_nibbles(codes: Tensor) -> Tensor:
+    """Two unsigned codes to a byte along the last axis, the even one lowest."""
+    return (codes[..., 0::2] | codes[..., 1::2] << 4).contiguous()
+
+
+def pad_token_scales(scales: Tensor) -> Tensor:
+    """From FP32 [M, blocks] to [blocks, M], with rows padded to 16 bytes for TMA."""
+    return torch.nn.functional.pad(scales.mT, (0, -scales.shape[-2] % 4)).contiguous()
+
+
+@dataclass(frozen=True)
+class Operands:
+    """Tensors are named as in docs/formats.md, and indexed [expert,] row, column."""
+
+    case: Case
+    description: Description
+    tensors: Mapping[str, Tensor]
+
+    @classmethod
+    def from_bytes(cls, case: Case, about: Description, raw: Mapping[str, Tensor]) -> "Operands":
+        return cls(case, about, {key: interpret(raw[key], about["inputs"][key]) for key in raw})
+
+    @classmethod
+    def make_blank(cls, case: Case, description: Description, device: str) -> "Operands":
+        """Enough to make a library compile its kernel."""
+        raw = {}
+        for name, about in description["inputs"].items():
+            dtype = TYPES.get(about["type"], torch.uint8)
+            value = case.m if name == "groups" else int("scale" in name)
+            raw[name] = torch.full(about["shape"], value, dtype=dtype, device=device)
+        return cls.from_bytes(case, description, raw)
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.tensors[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.tensors
+
+    def without(self, name: str, **replaced: Tensor) -> "Operands":
+        kept = {key: tensor for key, tensor in self.tensors.items() if key != name}
+        return replace(self, tensors=kept | replaced)
+
+    @property
+    def output_type(self) -> torch.dtype:
+        return TYPES[self.description["output"]]
+
+    @property
+    def transposed(self) -> bool:
+        return bool(self.description["transposed"])
+
+    @property
+    def weight_bits(self) -> int:
+        return 4 if self.description["inputs"]["b"]["type"] in ("s4", "u4") else 8
+
+    @property
+    def counts(self) -> list[int]:
+        """Each expert's live rows."""
+        return list(self.case.live_rows) or [self.case.m] * self.case.groups
+
+    def get_block(self, name: str) -> list[int]:
+        """The rows and columns that share each of its values; 0 for all."""
+        return list(self.description["inputs"][name]["block"])
+
+    def make_output(self) -> Tensor:
+        shape = (*self["a"].shape[:-1], self.case.n)
+        return torch.empty(shape, dtype=self.output_type, device=self["a"].device)
+
+    def get_unsigned_weight(self) -> tuple[Tensor, Tensor]:
+        """Integer codes q from 0 up, and float zeros z, for a weight of (q - z) * scale."""
+        codes, scale = self["b"], self["b_scale"].float()
+        if codes.dtype == torch.int8:
+            middle = 1 << (self.weight_bits - 1)
+            return codes.view(torch.uint8) + middle, torch.full_like(scale, middle)
+        if "b_zero" in self:
+            return codes, self["b_zero"].float()
+        return codes, (-self["b_offset"].float() / scale).round()
+
+    def dequantize(self, matrix: str, expert: int) -> Tensor:
+        """One expert's "a" or "b" in FP32."""
+
+        def get(name: str) -> Tensor:
+            return (self[name][expert] if self[name].dim() == 3 else self[name]).float()
+
+        values = get(matrix)
+        steps = {"zero": torch.sub, "scale": torch.mul, "offset": torch.add}
+        for factor, apply in (steps | {"outer_scale": torch.mul}).items():
+            if (name := f"{matrix}_{factor}") in self:
+                spread = get(name)
+                for axis, size in enumerate(self.get_block(name)):
+                    if size > 1:
+                        spread = spread.repeat_interleave(size, axis)
+                values = apply(values, spread[: values.shape[0], : values.shape[1]])
+        return values
+
+    def compute_reference(self, expert: int) -> Tensor:
+        """The expert's live rows of the output, in FP32."""
+        a = self.dequantize("a", expert)[: self.counts[expert]]
+        if not self.case.multiplies:
+            gate, up = a.chunk(2, dim=1)
+            return torch.nn.functional.silu(gate) * up
+        b = self.dequantize("b", expert)
+        return a @ (b if self.transposed else b.T)

@@ -1,0 +1,92 @@
+"""Tables of results, in Markdown."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import geometric_mean
+
+from tabulate import tabulate
+
+from .cases import Case
+from .peers import OURS, YARDSTICK, is_ours
+from .results import Row, Timing
+
+REGIMES = ("M up to 64", "M from 65 to 256", "M above 256")
+FASTEST = "the fastest peer"
+
+Timings = dict[Case, dict[str, Timing]]
+
+
+def group_by_scheme(rows: Sequence[Row]) -> dict[str, Timings]:
+    """Other versions of a peer get their version after its name."""
+    first_versions: dict[str, str] = {}
+    schemes: dict[str, Timings] = defaultdict(lambda: defaultdict(dict))
+    for row in rows:
+        is_first = first_versions.setdefault(row.peer, row.version) == row.version
+        name = row.peer if is_first else f"{row.peer} {row.version}"
+        schemes[row.case.scheme][row.case].setdefault(name, row.timing)
+    return schemes
+
+
+def list_names(timings: Timings) -> list[str]:
+    """Ours come first, and cuBLAS last."""
+    names = dict.fromkeys(name for each in timings.values() for name in each)
+    return sorted(names, key=lambda name: (name != OURS, not is_ours(name), not is_rival(name)))
+
+
+def is_rival(name: str) -> bool:
+    """The yardstick multiplies other operands."""
+    return not is_ours(name) and not name.startswith(YARDSTICK)
+
+
+def find_speedups(timings: Timings, name: str) -> dict[Case, float]:
+    """Its time over ours, on each case that both have."""
+    speedups = {}
+    for case, each in timings.items():
+        others = filter(is_rival, each) if name == FASTEST else each.keys() & {name}
+        times = [each[other].us for other in others]
+        if times and OURS in each:
+            speedups[case] = min(times) / each[OURS].us
+    return speedups
+
+
+def format_table(lines: Iterable[Sequence[object]], headers: Sequence[str]) -> str:
+    return str(tabulate(lines, headers, "github", disable_numparse=True))
+
+
+def format_timing(timing: Timing | None) -> str:
+    return f"{timing.us:.2f} ({timing.us_p20:.2f} to {timing.us_p80:.2f})" if timing else ""
+
+
+def format_times(timings: Timings) -> str:
+    names = list_names(timings)
+    lines = (
+        [case.size, case.m, *(format_timing(each.get(name)) for name in names)]
+        for case, each in timings.items()
+    )
+    return format_table(lines, ["N x K", "M", *names])
+
+
+def summarize_speedups(speedups: dict[Case, float]) -> list[str]:
+    regimes: list[list[float]] = [[] for _ in REGIMES]
+    for case, speedup in speedups.items():
+        regimes[(case.m > 64) + (case.m > 256)].append(speedup)
+    means = [f"{geometric_mean(each):.2f}x" if each else "" for each in regimes]
+    return [*means, f"{min(speedups.values()):.2f}x", str(len(speedups))]
+
+
+def format_report(rows: Sequence[Row]) -> str:
+    schemes = group_by_scheme(rows)
+    parts = [
+        f"## {scheme}\n\nMicroseconds: median (20th to 80th percentile).\n\n{format_times(timings)}"
+        for scheme, timings in schemes.items()
+    ]
+    summary = [
+        [scheme, name, *summarize_speedups(speedups)]
+        for scheme, timings in schemes.items()
+        for name in [FASTEST, *list_names(timings)]
+        if name != OURS and (speedups := find_speedups(timings, name))
+    ]
+    if summary:
+        table = format_table(summary, ["Scheme", "Against", *REGIMES, "Worst", "Shapes"])
+        parts.append(f"## Summary\n\nThe other's time over qgemm's, as geometric means.\n\n{table}")
+    return "\n\n".join(parts)

@@ -1,0 +1,47 @@
+"""The peers' reference and check, on the CPU. These need torch."""
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from qgemm_suite.adapters import pytorch  # noqa: E402
+from qgemm_suite.cases import Case  # noqa: E402
+from qgemm_suite.errors import RunError  # noqa: E402
+from qgemm_suite.kernel import measure_error  # noqa: E402
+from qgemm_suite.operands import Operands  # noqa: E402
+from qgemm_suite.stopwatch import count_turns  # noqa: E402
+
+
+@pytest.fixture
+def blank(worker):
+    return lambda case: Operands.make_blank(case, worker.describe(case), "cpu")
+
+
+def test_each_block_takes_its_own_scale(blank):
+    operands = blank(Case("fp8-block", 2, 130, 256))
+    operands["a"].fill_(1)
+    operands["b"].fill_(2)
+    operands["a_scale"].copy_(torch.tensor([[1, 0], [0, 1]]))
+    operands["b_scale"].copy_(torch.tensor([[1, 2], [3, 4]]))
+    assert operands.compute_reference(0)[:, 127:129].tolist() == [[256, 768], [512, 1024]]
+
+
+@pytest.mark.parametrize("scheme", ["w4a16", "w4a16-hqq", "w4a16-hqq-t", "w8a16", "w8a16-fp8-f16"])
+def test_dequantising_passes_the_check_and_one_bad_row_fails_it(blank, scheme):
+    operands = blank(Case(scheme, 8, 64, 256))
+    torch.manual_seed(0)
+    for tensor in operands.tensors.values():
+        values = torch.randint(1, 8, tensor.shape)
+        tensor.copy_(values - 4 if tensor.dtype == torch.int8 else values)
+    kernel = pytorch.dequantize(operands)
+    output = kernel.decode(kernel.launch(*kernel.rotated))
+    assert measure_error(operands, output) < 0.005
+    for spoiled in (output[3] * 1.1, torch.nan):
+        output[3] = spoiled
+        with pytest.raises(RunError, match="wrong in 1 of 8 rows"):
+            measure_error(operands, output)
+
+
+def test_an_input_rotates_by_its_live_bytes(blank):
+    operands = blank(Case("silu-mul-fp8", 2048, 512, 1024, 2, (256, 768)))
+    assert count_turns(operands, operands["a"]) == 64
