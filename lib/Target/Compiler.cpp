@@ -19,7 +19,7 @@ using namespace qgemm;
 using llvm::Error;
 using llvm::Expected;
 
-Expected<Source> qgemm::writeSource(const Problem &problem) {
+static Expected<Source> write(const Problem &problem, bool isOneKernel) {
   Session session;
   ImplicitLocOpBuilder builder(UnknownLoc::get(&session.context),
                                &session.context);
@@ -28,9 +28,22 @@ Expected<Source> qgemm::writeSource(const Problem &problem) {
       &session.context,
       [&](Diagnostic &diagnostic) { message = diagnostic.str(); });
   OwningOpRef<func::FuncOp> function = writeChain(builder, "product", problem);
-  if (failed(verify(*function)) || failed(readChain(*function)))
+  auto isSupported = [&](Operation &op) {
+    return !isLink(&op) || succeeded(readChain(ArrayRef{&op}));
+  };
+  if (failed(verify(*function)) ||
+      (isOneKernel ? failed(readChain(*function))
+                   : !llvm::all_of(function->getOps(), isSupported)))
     return makeInputError("{0}", message);
   return Source{"product.mlir", print(*function)};
+}
+
+Expected<Source> qgemm::writeSource(const Problem &problem) {
+  return write(problem, /*isOneKernel=*/true);
+}
+
+Expected<Source> qgemm::writeProgram(const Problem &problem) {
+  return write(problem, /*isOneKernel=*/false);
 }
 
 static Expected<Chain> parseChain(Session &session, const Source &source) {

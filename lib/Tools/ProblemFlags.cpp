@@ -147,7 +147,7 @@ Error ProblemFlags::resolveScheme(Request &request) const {
   problem.fastAccumulation = fastAccumulation;
   problem.batchInvariant = batchInvariant;
   problem.constantWeights = problem.multiplies;
-  return writeSource(problem).moveInto(request.source);
+  return writeProgram(problem).moveInto(request.source);
 }
 
 /// The live rows of an expert that has any, on average.
@@ -226,6 +226,34 @@ Error ProblemFlags::resolveCase(Request &request) const {
   return Error::success();
 }
 
+static Error resolveProducts(Request &request) {
+  CompileOptions &options = request.options;
+  for (auto [index, step] : enumerate(request.program.steps)) {
+    if (!step.problem.multiplies)
+      continue;
+    Expected<SourceSummary> summary = summarize(step.source, options.schedule);
+    if (!summary)
+      return summary.takeError();
+    int64_t rows = std::max<int64_t>(request.expectedRows[index], 1);
+    request.products.push_back(
+        {index, summary->name, {step.problem, rows, summary->schedule}});
+  }
+  if (!options.schedule.empty() && request.products.size() != 1)
+    return makeInputError("--schedule is for one product, but there are {0}",
+                          request.products.size());
+
+  // The options have one M, so products with another get their schedules here.
+  for (const auto &[step, name, subject] : request.products) {
+    if (step == request.products.front().step)
+      options.expectedM = subject.m;
+    // Compiling explains a failure better, as it knows the place.
+    else if (subject.m != options.expectedM)
+      options.kernelSchedules[name] =
+          expectedToOptional(subject.complete(subject.fixed)).value_or("");
+  }
+  return Error::success();
+}
+
 Expected<Request> ProblemFlags::resolve(uint64_t seed) const {
   if (Error error = checkCombination())
     return error;
@@ -239,21 +267,8 @@ Expected<Request> ProblemFlags::resolve(uint64_t seed) const {
     if (Error error = resolveRows(request, seed))
       return error;
 
-  SmallVector<int64_t> productRows;
-  for (auto [step, rows] :
-       zip_equal(request.program.steps, request.expectedRows)) {
-    rows = std::max<int64_t>(rows, 1);
-    if (step.problem.multiplies)
-      productRows.push_back(rows);
-  }
-  if (!schedule.empty() && productRows.size() != 1)
-    return makeInputError("--schedule is for one product, but there are {0}",
-                          productRows.size());
-  // The first product decides, if there is one.
-  request.options = {.arch = arch,
-                     .expectedM = productRows.empty()
-                                      ? request.expectedRows.back()
-                                      : productRows.front(),
-                     .schedule = schedule};
+  request.options = {.arch = arch, .schedule = schedule};
+  if (Error error = resolveProducts(request))
+    return error;
   return request;
 }

@@ -10,8 +10,17 @@
 #include "qgemm/Runner/CaseFile.h"
 #include "qgemm/Target/Program.h"
 #include "qgemm/Tools/Tool.h"
+#include "qgemm/Tuner/Subject.h"
 
 namespace qgemm {
+
+/// A kernel of a request that has a product.
+struct Product {
+  /// Its index among the program's steps, and its function's name.
+  size_t step;
+  std::string name;
+  TuningSubject subject;
+};
 
 /// A problem, however it was named.
 struct Request {
@@ -23,6 +32,7 @@ struct Request {
   std::vector<std::vector<int64_t>> counts;
   /// For each kernel, the M that suits it: see `CompileOptions::expectedM`.
   std::vector<int64_t> expectedRows;
+  std::vector<Product> products;
   CompileOptions options;
   /// Set if a case file gave them.
   std::optional<Case> operands;

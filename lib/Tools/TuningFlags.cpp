@@ -12,23 +12,6 @@
 using namespace llvm;
 using namespace qgemm;
 
-Expected<std::vector<Product>> qgemm::findProducts(const Request &request) {
-  std::vector<Product> products;
-  for (auto [index, step] : enumerate(request.program.steps)) {
-    if (!step.problem.multiplies)
-      continue;
-    Expected<SourceSummary> summary =
-        summarize(step.source, request.options.schedule);
-    if (!summary)
-      return summary.takeError();
-    products.push_back(
-        {index,
-         summary->name,
-         {step.problem, request.expectedRows[index], summary->schedule}});
-  }
-  return products;
-}
-
 std::optional<Card> qgemm::getCard(Device &device) {
   Gpu *gpu = device.getGpu();
   if (!gpu)
@@ -57,11 +40,8 @@ TuningFlags::apply(Request &request, const std::optional<Card> &card) const {
   Expected<TuningFile> tunings = TuningFile::read(file);
   if (!tunings)
     return tunings.takeError();
-  Expected<std::vector<Product>> products = findProducts(request);
-  if (!products)
-    return products.takeError();
 
-  for (const auto &[step, name, subject] : *products) {
+  for (const auto &[step, name, subject] : request.products) {
     std::optional<Card> target = card;
     if (!target)
       if (Error error =

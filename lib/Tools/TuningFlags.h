@@ -6,19 +6,8 @@
 #include "ProblemFlags.h"
 
 #include "qgemm/Runner/Device.h"
-#include "qgemm/Tuner/Subject.h"
 
 namespace qgemm {
-
-/// A kernel of a request that has a product.
-struct Product {
-  /// Its index among the program's steps, and its function's name.
-  size_t step;
-  std::string name;
-  TuningSubject subject;
-};
-
-llvm::Expected<std::vector<Product>> findProducts(const Request &request);
 
 /// Empty unless `device` is a card.
 std::optional<Card> getCard(Device &device);

@@ -15,17 +15,14 @@ using namespace qgemm;
 Expected<TuningRun> TuningRun::create(const Request &request,
                                       ArrayRef<Operands> operands,
                                       StringRef path) {
-  Expected<std::vector<Product>> products = findProducts(request);
-  if (!products)
-    return products.takeError();
-  if (products->empty())
+  if (request.products.empty())
     return makeInputError("--tune needs a product, and the problem has none");
   TuningRun run;
   run.path = path;
-  for (Product &product : *products) {
+  for (const Product &product : request.products) {
     if (LiveRows(operands[product.step]).count() == 0)
       return makeInputError("--tune needs a live row to time");
-    run.jobs.push_back({std::move(product)});
+    run.jobs.push_back({product});
   }
   if (Error error = TuningFile::checkStorable(path))
     return error;

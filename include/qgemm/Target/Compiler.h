@@ -34,6 +34,8 @@ struct Source {
 
 /// Writes `problem` in the dialect. Fails if it does not verify.
 llvm::Expected<Source> writeSource(const Problem &problem);
+/// The same, though what follows the product may need kernels of its own.
+llvm::Expected<Source> writeProgram(const Problem &problem);
 
 struct SourceSummary {
   Problem problem;
