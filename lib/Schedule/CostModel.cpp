@@ -51,6 +51,11 @@ private:
     return schedule.promote == 0 && (!decodes || fragments * slabsPerStep <= 2);
   }
 
+  /// How many blocks share an SM. Where there is room for two, some blocks of
+  /// one launch end up together.
+  double getSharing() const {
+    return isDoubledUp ? 2 : schedule.occupancy > 1 ? 1 + 0.023 : 1;
+  }
   double getOutputRowBytes() const {
     Storage output = problem.getStorage(Operand::Out, 1);
     return static_cast<double>(output.columns * getByteWidth(output.type));
@@ -80,9 +85,8 @@ private:
                        getBitWidth(problem.a.codes);
 
   double waves;
-  /// Blocks at work together, and how many of them share an SM.
+  /// Blocks at work together.
   double blocks;
-  double sharing;
   bool isDoubledUp;
   bool isReadOnce;
 
@@ -143,10 +147,6 @@ Estimator::Estimator(const Problem &problem, int64_t m,
       items / (resident * (schedule.splitK > 1 ? schedule.occupancy : 1)));
   blocks = items / waves * schedule.getClusterSize();
   isDoubledUp = items / waves > resident;
-  // Where there is room for two, some blocks of one launch end up together.
-  sharing = schedule.occupancy > 1 ? 1 + 0.023 : 1;
-  if (isDoubledUp)
-    sharing = 2;
 
   if (decodes)
     decoding = countUnpackingInstructions(problem, schedule);
@@ -177,7 +177,7 @@ void Estimator::addFactor(Operand operand) {
       problem.transposed
           ? 2
           : slabColumns / 2 / std::min<double>(tile.columnStep, slabColumns);
-  decoding += loads * (bytes == 1 ? 1.5 : 1);
+  decoding += loads * (bytes == 1 ? 3.0 / 2 : 1);
   // An integer zero replaces a constant; FP32 takes two more conversions.
   if (!isInteger(storage.type))
     decoding += holdsExactly(problem.a.codes, storage.type) ? 4 : 20;
@@ -186,7 +186,7 @@ void Estimator::addFactor(Operand operand) {
 double Estimator::estimateSlabMath() const {
   double products = height / mmaRows * teams;
   double tensor = 2 * width;
-  double promotion = promotions * (28 + (decodes ? 65.3 : 0) + 0.208 * width +
+  double promotion = promotions * (28.1 + (decodes ? 65.3 : 0) + 0.208 * width +
                                    19.6 * scaleLoads);
   // A second partial sum hides much of that.
   if (schedule.partials > 1)
@@ -197,7 +197,7 @@ double Estimator::estimateSlabMath() const {
   // them.
   double occupied = tensor;
   double elapsed = std::max(tensor, mmaRows + width);
-  double step = 65;
+  double step = 65.1;
   if (decodes) {
     double issue = 36.4 + 6.66 * decoding + promotions * (24.4 + width / 2) +
                    36.2 / (slabsPerStep * fragments);
@@ -215,8 +215,8 @@ double Estimator::estimateSlabMath() const {
   double load = products * tensor /
                 std::max({sharedMemory, warpgroup, products * occupied}) *
                 std::min(blocks / multiprocessors, 1.0);
-  return blend(3.54, {products * occupied * sharing, sharedMemory * sharing,
-                      warpgroup}) *
+  return blend(3.54, {products * occupied * getSharing(),
+                      sharedMemory * getSharing(), warpgroup}) *
          (1 + 0.037 * load) / cyclesPerMicrosecond;
 }
 
@@ -226,8 +226,8 @@ double Estimator::estimateSlab(double math) const {
       (schedule.tileM / (schedule.multicast == Multicast::A ? 2.0 : 1) +
        weightShare * tileN / (schedule.multicast == Multicast::B ? 2.0 : 1));
   double cache = bytes * blocks / 2.15e7;
-  double port = bytes * sharing / 4.02e5;
-  double slotsLoading = schedule.stages - (overlapsSteps() ? 1.9 : 1);
+  double port = bytes * getSharing() / 4.02e5;
+  double slotsLoading = schedule.stages - (overlapsSteps() ? 1 + 0.9 : 1);
   double latency = 0.675 / (slotsLoading * slabsPerStep + 0.11);
   double gathers = 0.1 * serialLoads * teams / slabsPerStep;
   double lockstep = schedule.multicast == Multicast::None ? 1 : 1 + 0.0095;
@@ -237,7 +237,7 @@ double Estimator::estimateSlab(double math) const {
 double Estimator::estimateEpilogue() const {
   double cyclesPerColumn = 22.1;
   if (problem.quantization) {
-    cyclesPerColumn = 8;
+    cyclesPerColumn = 8.1;
   } else if (schedule.storeBuffers > 0) {
     double pieces = fragments * width / getStoreWidth(schedule.getWidth());
     cyclesPerColumn =
@@ -248,8 +248,8 @@ double Estimator::estimateEpilogue() const {
     cyclesPerColumn *= 1.67;
 
   double splits = schedule.splitK;
-  double cycles =
-      700 + height / mmaRows * width * cyclesPerColumn / std::min(splits, 4.0);
+  double cycles = 700.1 + height / mmaRows * width * cyclesPerColumn /
+                              std::min(splits, 4.0);
   if (splits > 1)
     cycles +=
         91.8 + 0.248 * height * width * (schedule.countShares() - 1) / splits;
@@ -263,13 +263,13 @@ double Estimator::estimateDram() const {
   // Weights that stream through L2 leave more of the rest in it.
   double missRate = schedule.stream ? 0.255 : 0.98;
   // But they may be gone before the next tile of M reads them.
-  double reads = schedule.stream && !isReadOnce ? 1.5 : 1;
+  double reads = schedule.stream && !isReadOnce ? 1 + 0.5 : 1;
   double bytes = reads * weights * (n * rowBytes * weightShare + factorBytes) +
                  missRate * rows * (rowBytes + getOutputRowBytes());
   double shortRows =
       0.009 / slabsPerStep + 0.0088 * schedule.tileN / maxTileSide;
   double crowding = schedule.occupancy > 1 && !isDoubledUp ? 0.124 : 0;
-  double idleSms = 0.105 * std::max(0.0, 1 - blocks / 112);
+  double idleSms = 0.105 * std::max(0.0, 1 - blocks / 112.1);
   return bytes / 3.55e6 * (1 + shortRows + crowding + idleSms);
 }
 
@@ -287,7 +287,7 @@ double Estimator::estimateLaunch() const {
                  (isDoubledUp ? 0.513 : 0);
   double end = 0.199 * math * slabsPerStep + epilogue;
   // A band that is too low makes each row of tiles fetch the weights anew.
-  double disorder = schedule.band == 1 && !isReadOnce ? 1.1 : 1;
+  double disorder = schedule.band == 1 && !isReadOnce ? 1 + 0.1 : 1;
   return start + disorder * blend(2.46, {loops, estimateDram(), output}) + end;
 }
 
