@@ -23,8 +23,8 @@ using llvm::divideCeil;
 
 /// How many clusters of each size an H100 holds, with one block on each SM.
 static constexpr std::array<int, maxClusterSize + 1> residentClusters{
-    0, 132, 66, 39, 30, 22, 17, 15, 15};
-static constexpr double multiprocessors = residentClusters[1];
+    0, multiprocessors, 66, 39, 30, 22, 17, 15, 15};
+
 static constexpr double cyclesPerMicrosecond = 1980;
 
 /// A maximum that is higher when times are close, since they never overlap
@@ -54,13 +54,30 @@ private:
   /// How many blocks share an SM. Where there is room for two, some blocks of
   /// one launch end up together.
   double getSharing() const {
-    return isDoubledUp ? 2 : schedule.occupancy > 1 ? 1 + 0.023 : 1;
-  }
-  double getOutputRowBytes() const {
-    Storage output = problem.getStorage(Operand::Out, 1);
-    return static_cast<double>(output.columns * getByteWidth(output.type));
+    if (isDoubledUp)
+      return 1.63;
+    return schedule.occupancy > 1 && 2 * blocks > multiprocessors
+               ? 1 + 0.0554 * (1 - blocks / multiprocessors)
+               : 1;
   }
 
+  /// The share of blocks that find room to start, and fill their rings, while
+  /// the previous launch runs.
+  double getEarlyShare() const {
+    double room = multiprocessors * schedule.occupancy - blocks;
+    return std::clamp(room / blocks, 0.0, 1.0);
+  }
+
+  /// A slab's cycles: those that one fragment takes of its SM, and those that a
+  /// warpgroup takes for all of its own.
+  struct Pace {
+    double product;
+    double warpgroup;
+  };
+  Pace paceSharedOperands() const;
+  Pace paceDecodedOperands() const;
+
+  double estimateStart() const;
   double estimateSlabMath() const;
   double estimateSlab(double math) const;
   double estimateEpilogue() const;
@@ -89,6 +106,7 @@ private:
   double blocks;
   bool isDoubledUp;
   bool isReadOnce;
+  bool isRagged;
 
   /// A thread's instructions to decode the operand of one `wgmma`.
   double decoding = 0;
@@ -98,6 +116,7 @@ private:
   /// The trips to L2 that a step's loads make one after another.
   double serialLoads = 0;
   double factorBytes = 0;
+  double boxes = (decodes ? 1 : slabsPerStep) * parts;
 };
 
 } // namespace
@@ -141,6 +160,7 @@ Estimator::Estimator(const Problem &problem, int64_t m,
     items *= weights;
   }
   isReadOnce = readsWeightsOnce(problem, m, schedule);
+  isRagged = m % schedule.tileM != 0;
   int resident = residentClusters[schedule.getClusterSize()];
   // A persistent grid leaves an SM's second place to the next launch.
   waves = std::ceil(
@@ -167,9 +187,11 @@ void Estimator::addFactor(Operand operand) {
   if (!tile.isBox && !tile.coversK && bytes < 4)
     serialLoads += divideCeil(tile.entries * tile.segments, warpThreads);
 
+  boxes += tile.isBox && !belongsToA(operand) ? parts : 0;
+
   if (!tile.isDecoded) {
     promotions = std::max(promotions, slabColumns / tile.columnStep);
-    if (belongsToA(operand) == schedule.swap)
+    if (belongsToA(operand) == schedule.swap && tile.entries > 1)
       scaleLoads += std::min<double>(tile.entries, width / 8);
     return;
   }
@@ -177,47 +199,54 @@ void Estimator::addFactor(Operand operand) {
       problem.transposed
           ? 2
           : slabColumns / 2 / std::min<double>(tile.columnStep, slabColumns);
-  decoding += loads * (bytes == 1 ? 3.0 / 2 : 1);
+  constexpr double forByte = 1.5;
+  decoding += loads * (bytes == 1 ? forByte : 1);
   // An integer zero replaces a constant; FP32 takes two more conversions.
   if (!isInteger(storage.type))
     decoding += holdsExactly(problem.a.codes, storage.type) ? 4 : 20;
 }
 
-double Estimator::estimateSlabMath() const {
-  double products = height / mmaRows * teams;
+Estimator::Pace Estimator::paceSharedOperands() const {
   double tensor = 2 * width;
-  double promotion = promotions * (28.1 + (decodes ? 65.3 : 0) + 0.208 * width +
-                                   19.6 * scaleLoads);
-  // A second partial sum hides much of that.
+  double promotion = promotions * (8.75 + 1.73 * width + 3.28 * scaleLoads);
+  // A second partial sum hides most of that.
   if (schedule.partials > 1)
-    promotion /=
-        decodes ? 2 : std::max(1.0, fragments * slabsPerStep * promotions);
+    promotion *= 0.0912;
+  double issue = promotions * (136.0 + 0.531 * width + 9.88 * scaleLoads);
+  double step = schedule.promote != 0
+                    ? 243.0
+                    : 28.0 + (schedule.occupancy > 1 ? 235.0 : 0);
+  return {blend(2.44, {tensor, issue}),
+          fragments * (std::max(tensor, 78.5 + 0.348 * width) + promotion) +
+              step / slabsPerStep};
+}
 
-  // The cycles of one fragment's products, as an SM and as a warpgroup see
-  // them.
-  double occupied = tensor;
-  double elapsed = std::max(tensor, mmaRows + width);
-  double step = 65.1;
-  if (decodes) {
-    double issue = 36.4 + 6.66 * decoding + promotions * (24.4 + width / 2) +
-                   36.2 / (slabsPerStep * fragments);
-    occupied = blend(1.77, {tensor, issue});
-    elapsed = blend(1.77, {std::max(tensor, 37.5), 13.3 * decoding});
-    if (!overlapsSteps())
-      step += 31.9;
-  }
-  double warpgroup = fragments * (elapsed + promotion) + step / slabsPerStep;
-  // Each product reads both operands from shared memory, while TMA writes it.
-  double sharedMemory = 0.748 * products * (mmaRows * weightShare + width) +
-                        0.893 * teams * (schedule.tileM + tileN * weightShare);
+Estimator::Pace Estimator::paceDecodedOperands() const {
+  double tensor = 2 * width;
+  double promotion =
+      promotions * (76.4 + 3.02 * width) * (schedule.partials > 1 ? 0.18 : 1);
+  double issue = 18.9 + 8.37 * decoding + promotions * (27.7 + 0.775 * width) +
+                 44.6 / (slabsPerStep * fragments);
+  double least = getBitWidth(problem.a.codes) == 8 ? 173.0 : 140.0;
+  double step = schedule.promote != 0
+                    ? 9.17
+                    : 282.0 + (schedule.occupancy > 1 ? 98.2 : 0);
+  if (!overlapsSteps())
+    step += 229.0;
+  return {blend(2.09, {tensor, issue}),
+          fragments *
+                  (blend(1.39, {tensor, least, 13.8 * decoding}) + promotion) +
+              step / slabsPerStep};
+}
 
-  // Busy tensor cores meet the power limit, which lowers the clock.
-  double load = products * tensor /
-                std::max({sharedMemory, warpgroup, products * occupied}) *
-                std::min(blocks / multiprocessors, 1.0);
-  return blend(3.54, {products * occupied * getSharing(),
-                      sharedMemory * getSharing(), warpgroup}) *
-         (1 + 0.037 * load) / cyclesPerMicrosecond;
+double Estimator::estimateSlabMath() const {
+  Pace pace = decodes ? paceDecodedOperands() : paceSharedOperands();
+  // Each product also reads both operands from shared memory.
+  double product =
+      0.756 * pace.product + 0.276 * (mmaRows * weightShare + width);
+  double products = height / mmaRows * teams * getSharing();
+  return blend(1.78, {products * product, 0.394 * pace.warpgroup}) /
+         cyclesPerMicrosecond;
 }
 
 double Estimator::estimateSlab(double math) const {
@@ -225,35 +254,45 @@ double Estimator::estimateSlab(double math) const {
       slabBytes * teams *
       (schedule.tileM / (schedule.multicast == Multicast::A ? 2.0 : 1) +
        weightShare * tileN / (schedule.multicast == Multicast::B ? 2.0 : 1));
-  double cache = bytes * blocks / 2.15e7;
-  double port = bytes * getSharing() / 4.02e5;
-  double slotsLoading = schedule.stages - (overlapsSteps() ? 1 + 0.9 : 1);
-  double latency = 0.675 / (slotsLoading * slabsPerStep + 0.11);
-  double gathers = 0.1 * serialLoads * teams / slabsPerStep;
-  double lockstep = schedule.multicast == Multicast::None ? 1 : 1 + 0.0095;
-  return blend(3.54, {math, cache, port, latency, gathers}) * lockstep;
+  double cache = bytes * blocks / (isReadOnce ? 8.12e7 : 1.99e7);
+  double port = bytes * getSharing() / 9.07e5;
+  double slotsLoading = schedule.stages - (overlapsSteps() ? 1 + 0.249 : 1);
+  double latency = 0.713 / (slotsLoading * slabsPerStep);
+  // A warp starts one load after another.
+  double loads =
+      teams * (0.0963 * serialLoads + 0.0153 * boxes + 0.0159) / slabsPerStep;
+  double lockstep = schedule.multicast == Multicast::None ? 1 : 1 + 0.0108;
+  return blend(2.79, {math, cache, port, latency, loads}) * lockstep;
 }
 
 double Estimator::estimateEpilogue() const {
-  double cyclesPerColumn = 22.1;
+  double cyclesPerColumn = 18.3;
   if (problem.quantization) {
-    cyclesPerColumn = 8.1;
+    cyclesPerColumn = 23.1;
   } else if (schedule.storeBuffers > 0) {
     double pieces = fragments * width / getStoreWidth(schedule.getWidth());
     cyclesPerColumn =
-        4.49 + 0.361 * std::max(0.0, 1 - schedule.storeBuffers / pieces);
+        3.3 + 0.824 * std::max(0.0, 1 - schedule.storeBuffers / pieces);
   }
   // These write short or unaligned runs.
-  if (schedule.swap || schedule.tileN % 16 != 0)
-    cyclesPerColumn *= 1.67;
+  if (schedule.tileN % 16 != 0)
+    cyclesPerColumn *= 1.97;
+  else if (schedule.tileN % 32 != 0)
+    cyclesPerColumn *= 1.14;
+  else if (schedule.swap)
+    cyclesPerColumn *= 1.9;
 
   double splits = schedule.splitK;
-  double cycles = 700.1 + height / mmaRows * width * cyclesPerColumn /
-                              std::min(splits, 4.0);
+  double cycles =
+      height / mmaRows * width * cyclesPerColumn / std::min(splits, 4.0);
   if (splits > 1)
-    cycles +=
-        91.8 + 0.248 * height * width * (schedule.countShares() - 1) / splits;
-  return cycles / cyclesPerMicrosecond;
+    cycles += 7.29 * splits +
+              0.291 * height * width * (schedule.countShares() - 1) / splits;
+  if (isDoubledUp)
+    cycles *= 1.67;
+  // All blocks write at once.
+  double burst = blocks / splits * schedule.tileM * schedule.tileN / 1.72e7;
+  return cycles / cyclesPerMicrosecond + burst;
 }
 
 double Estimator::estimateDram() const {
@@ -261,16 +300,27 @@ double Estimator::estimateDram() const {
   auto rowBytes =
       static_cast<double>(problem.k * getByteWidth(problem.a.codes));
   // Weights that stream through L2 leave more of the rest in it.
-  double missRate = schedule.stream ? 0.255 : 0.98;
-  // But they may be gone before the next tile of M reads them.
-  double reads = schedule.stream && !isReadOnce ? 1 + 0.5 : 1;
-  double bytes = reads * weights * (n * rowBytes * weightShare + factorBytes) +
-                 missRate * rows * (rowBytes + getOutputRowBytes());
-  double shortRows =
-      0.009 / slabsPerStep + 0.0088 * schedule.tileN / maxTileSide;
-  double crowding = schedule.occupancy > 1 && !isDoubledUp ? 0.124 : 0;
-  double idleSms = 0.105 * std::max(0.0, 1 - blocks / 112.1);
-  return bytes / 3.55e6 * (1 + shortRows + crowding + idleSms);
+  double rowCost = isReadOnce ? 0.594 : 1.04;
+  Storage output = problem.getStorage(Operand::Out, 1);
+  auto outputBytes =
+      static_cast<double>(output.columns * getByteWidth(output.type));
+  double bytes = weights * (n * rowBytes * weightShare + factorBytes) +
+                 rowCost * rows * (rowBytes + outputBytes);
+  double shortRows = 0.0381 * schedule.tileN / maxTileSide;
+  double crowding = schedule.occupancy > 1 && !isDoubledUp ? 0.079 : 0;
+  double idleSms = 0.186 * std::max(0.0, 1 - blocks / 112.0);
+  return bytes / 3.21e6 * (1 + shortRows + crowding + idleSms);
+}
+
+double Estimator::estimateStart() const {
+  double start = 0.728 + 0.918 * (1 - getEarlyShare()) + (decodes ? 0.114 : 0);
+  if (getBitWidth(problem.a.codes) == 8)
+    start += 0.201;
+  if (schedule.getClusterSize() > 1)
+    start += schedule.multicast == Multicast::A ? 0.54 : 0.0975;
+  // TMA is slow to fill rows that do not exist, and L2 to serve a line that is
+  // on its way.
+  return start + (isRagged ? 0.166 : 0) + (isReadOnce ? 0 : 0.195);
 }
 
 double Estimator::estimateLaunch() const {
@@ -279,16 +329,20 @@ double Estimator::estimateLaunch() const {
       slabsPerStep * static_cast<double>(divideCeil(steps, schedule.splitK));
   double math = estimateSlabMath();
   double epilogue = estimateEpilogue();
-  double loops = waves * slabs * estimateSlab(math) + (waves - 1) * epilogue;
-  double output = rows * getOutputRowBytes() / 3.55e6;
-
-  double start = (schedule.occupancy > 1 ? 0.353 : 1.04) +
-                 (schedule.getClusterSize() > 1 ? 0.113 : 0) +
-                 (isDoubledUp ? 0.513 : 0);
-  double end = 0.199 * math * slabsPerStep + epilogue;
-  // A band that is too low makes each row of tiles fetch the weights anew.
-  double disorder = schedule.band == 1 && !isReadOnce ? 1 + 0.1 : 1;
-  return start + disorder * blend(2.46, {loops, estimateDram(), output}) + end;
+  double restart = schedule.splitK > 1 ? 2.43 : 0;
+  double loops =
+      waves * slabs * estimateSlab(math) + (waves - 1) * (epilogue + restart);
+  double dram = estimateDram();
+  double body = blend(1.88, {loops, 0.678 * dram});
+  // A low band and streaming suit one tile of M. With more, weights leave L2
+  // before all have read them.
+  constexpr double misfit = 1.04;
+  if (!isReadOnce && (schedule.band == 1 || (schedule.stream && waves > 1)))
+    body *= misfit;
+  // Launches overlap, but none outruns its bytes.
+  return blend(
+      6.66,
+      {estimateStart() + body + 0.165 * math * slabsPerStep + epilogue, dram});
 }
 
 double qgemm::estimateMicroseconds(const Problem &problem, int64_t m,

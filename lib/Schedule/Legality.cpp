@@ -115,7 +115,7 @@ static std::string checkRanges(const Problem & /*problem*/,
         Range{"stages", schedule.stages, minStages, maxStages},
         Range{"partials", schedule.partials, 1, 4},
         Range{"split_k", schedule.splitK, 1, maxClusterSize},
-        Range{"band", schedule.band, 1, 256},
+        Range{"band", schedule.band, 1, maxBand},
         Range{"occupancy", schedule.occupancy, 1, 2},
         Range{"store_buffers", schedule.storeBuffers, 0, 8}})
     if (value < least || value > most)

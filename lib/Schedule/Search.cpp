@@ -33,6 +33,10 @@ private:
   void chooseBuffers();
   void chooseStagesAndOrder();
 
+  int64_t countTiles() const {
+    return llvm::divideCeil(m, candidate.tileM) *
+           llvm::divideCeil(problem.getOutputColumns(), candidate.tileN);
+  }
   /// Whether the candidate is legal with its remaining knobs at their least.
   bool isLegal();
   /// The sides, in steps of `step`, that a tile of `extent` could have.
@@ -139,8 +143,7 @@ void Search::chooseCluster() {
   Schedule start = candidate;
   // Splitting K gains nothing once the blocks are several times the SMs.
   constexpr int64_t mostBlocks = 600;
-  int64_t tiles = llvm::divideCeil(m, start.tileM) *
-                  llvm::divideCeil(problem.getOutputColumns(), start.tileN);
+  int64_t tiles = countTiles();
   Choices splits{start.splitK};
   for (int count : {2, 3, 4, 6, 8})
     if (count > start.splitK && count * tiles <= mostBlocks)
@@ -200,11 +203,18 @@ void Search::chooseStagesAndOrder() {
   candidate.stages =
       given.getStages().value_or(std::min<int64_t>(fit, maxStages));
 
+  // In one wave, all of a weight's readers come at once.
   bool isReadOnce = readsWeightsOnce(problem, m, candidate);
-  candidate.stream = getFlag(given.getStream()).value_or(isReadOnce);
-  // A band of about 2048 rows makes the tiles in flight roughly a square.
-  candidate.band =
-      given.getBand().value_or(isReadOnce ? 1 : 2048 / candidate.getWorkRows());
+  bool isOneWave =
+      countTiles() <= multiprocessors && problem.grouping == Grouping::None;
+  candidate.stream =
+      getFlag(given.getStream()).value_or(isReadOnce || isOneWave);
+  // A band of 2048 rows makes the tiles in flight roughly a square. More are
+  // better while L2 holds them.
+  int bandRows =
+      problem.k * getByteWidth(problem.a.codes) <= 4096 ? 4096 : 2048;
+  candidate.band = given.getBand().value_or(
+      isReadOnce ? 1 : std::min(maxBand, bandRows / candidate.getWorkRows()));
 
   times.emplace_back(estimateMicroseconds(problem, m, candidate), found.size());
   found.push_back(candidate);

@@ -72,6 +72,12 @@ static void overlapPromotions(ArrayRef<MmaOp> mmas, size_t partials) {
       moveHere(read);
   };
 
+  // Unless a warp barrier keeps them back, ptxas lifts loads of scales among
+  // the wgmmas, which then wait for them. A warpgroup with one sum would sooner
+  // have them early.
+  bool holdsScalesBack =
+      partials == 1 && llvm::count_if(last->getBlock()->getArgumentTypes(),
+                                      llvm::IsaPred<FragmentType>) > 1;
   SmallVector<Value> sums;
   for (auto [index, mma] : llvm::enumerate(mmas)) {
     // Naming the registers of a sum that has been promoted keeps ptxas from
@@ -86,9 +92,7 @@ static void overlapPromotions(ArrayRef<MmaOp> mmas, size_t partials) {
     if (sums.size() < mmas.size())
       placeRead(MmaOp(mmas[sums.size()]).getLhs());
     auto promote = cast<PromoteOp>(*mma->user_begin());
-    // Unless a warp barrier keeps them back, ptxas lifts these loads among the
-    // wgmmas, which then wait for them.
-    if (partials == 1 && !promote.getScales().empty())
+    if (holdsScalesBack && !promote.getScales().empty())
       qthread::SyncOp::create(builder, qthread::Scope::Warp);
     llvm::for_each(promote.getScales(), placeRead);
     if (mma == last)

@@ -7,6 +7,9 @@
 
 namespace qgemm::hopper {
 
+/// Of an H100 SXM. Schedules are chosen for it, and are correct on any other.
+inline constexpr int multiprocessors = 132;
+
 inline constexpr int warpThreads = 32;
 inline constexpr int warpgroupWarps = 4;
 inline constexpr int warpgroupThreads = warpgroupWarps * warpThreads;

@@ -9,6 +9,7 @@ namespace qgemm {
 
 inline constexpr int minStages = 2;
 inline constexpr int maxStages = 32;
+inline constexpr int maxBand = 256;
 /// The most K that is summed without a promotion, outside fast mode.
 inline constexpr int maxPromotionInterval = 128;
 
