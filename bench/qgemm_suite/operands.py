@@ -60,7 +60,9 @@ class Operands:
         raw = {}
         for name, about in description["inputs"].items():
             dtype = TYPES.get(about["type"], torch.uint8)
-            value = case.m if name == "groups" else int("scale" in name)
+            # Humming picks another kernel for a weight that lacks the lowest code.
+            lowest = {"s4": 8, "s8": -128}.get(about["type"], 0)
+            value = case.m if name == "groups" else 1 if "scale" in name else lowest
             raw[name] = torch.full(about["shape"], value, dtype=dtype, device=device)
         return cls.from_bytes(case, description, raw)
 
@@ -100,7 +102,10 @@ class Operands:
         return torch.empty(shape, dtype=self.output_type, device=self["a"].device)
 
     def get_unsigned_weight(self) -> tuple[Tensor, Tensor]:
-        """Integer codes q from 0 up, and float zeros z, for a weight of (q - z) * scale."""
+        """Integer codes q from 0 up, and float zeros z, for a weight of (q - z) * scale.
+
+        An offset gives the nearest whole zero.
+        """
         codes, scale = self["b"], self["b_scale"].float()
         if codes.dtype == torch.int8:
             middle = 1 << (self.weight_bits - 1)
@@ -108,6 +113,12 @@ class Operands:
         if "b_zero" in self:
             return codes, self["b_zero"].float()
         return codes, (-self["b_offset"].float() / scale).round()
+
+    def with_whole_zeros(self) -> "Operands":
+        """The weight that `get_unsigned_weight` describes."""
+        if "b_offset" not in self:
+            return self
+        return self.without("b_offset", b_offset=-self.get_unsigned_weight()[1] * self["b_scale"])
 
     def dequantize(self, matrix: str, expert: int) -> Tensor:
         """One expert's "a" or "b" in FP32."""

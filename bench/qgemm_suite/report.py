@@ -54,7 +54,11 @@ def format_table(lines: Iterable[Sequence[object]], headers: Sequence[str]) -> s
 
 
 def format_timing(timing: Timing | None) -> str:
-    return f"{timing.us:.2f} ({timing.us_p20:.2f} to {timing.us_p80:.2f})" if timing else ""
+    if not timing:
+        return ""
+    # Recorded times have no spread.
+    spread = f" ({timing.us_p20:.2f} to {timing.us_p80:.2f})" * (timing.us_p20 != timing.us_p80)
+    return f"{timing.us:.2f}{spread}"
 
 
 def format_times(timings: Timings) -> str:

@@ -42,6 +42,14 @@ def test_dequantising_passes_the_check_and_one_bad_row_fails_it(blank, scheme):
             measure_error(operands, output)
 
 
+def test_an_offset_becomes_the_nearest_whole_zero(blank):
+    operands = blank(Case("w4a8-channel", 1, 1, 32))
+    operands["b_scale"].fill_(2)
+    operands["b_offset"].fill_(-14.5)
+    assert operands.get_unsigned_weight()[1].item() == 7
+    assert operands.with_whole_zeros().dequantize("b", 0).unique().item() == -14
+
+
 def test_an_input_rotates_by_its_live_bytes(blank):
     operands = blank(Case("silu-mul-fp8", 2048, 512, 1024, 2, (256, 768)))
     assert count_turns(operands, operands["a"]) == 64

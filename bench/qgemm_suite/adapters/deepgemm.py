@@ -18,7 +18,7 @@ def multiply(operands: Operands) -> Kernel:
         if counts is None:
             deep_gemm.fp8_gemm_nt(a, b, out, compiled_dims="nk")
         else:
-            deep_gemm.m_grouped_fp8_gemm_nt_masked(
+            deep_gemm.fp8_m_grouped_gemm_nt_masked(
                 a, b, out, counts, operands.case.m, compiled_dims="nk"
             )
         return out

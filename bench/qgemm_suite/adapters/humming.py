@@ -1,7 +1,6 @@
-"""Humming, with the kernel that its own heuristics choose for each M, and dependent launch on."""
+"""Humming, with its heuristics' kernel for each M, and dependent launch on."""
 
 import json
-from dataclasses import replace
 
 import torch
 from humming.forward import humming_forward
@@ -82,7 +81,7 @@ def multiply(operands: Operands) -> Kernel:
         arguments["input_scale"] = scale.contiguous()
     # Without an M it would compile the kernels of every M.
     tuning = get_heuristics_config(layer.humming_config, shape_m=len(a), **compute)
-    # Its heuristics leave dependent launch off on Hopper, though that is slower here.
+    # Its heuristics for Hopper leave this off.
     tuning = {**tuning, "use_pdl": True}
     configs = {"compute_config": json.dumps(compute), "tuning_config": json.dumps(tuning)}
     names = [name for name in WEIGHT_NAMES if getattr(layer, name, None) is not None]
@@ -93,10 +92,11 @@ def multiply(operands: Operands) -> Kernel:
             layer.humming_config, locks=layer.locks, **arguments, **configs, **named
         )
 
-    return Kernel([getattr(layer, name).data for name in names], launch)
+    weights = [getattr(layer, name).data for name in names]
+    return Kernel(weights, launch, operands=operands.with_whole_zeros())
 
 
 def multiply_symmetric(operands: Operands) -> Kernel:
     """The same codes, all less 8 instead of their zero points: less work than qgemm does."""
     symmetric = operands.without("b_offset", b=operands["b"].to(torch.int8) - 8)
-    return replace(multiply(symmetric), operands=symmetric)
+    return multiply(symmetric)
