@@ -156,6 +156,7 @@ static void expectSoundPlan(const Problem &problem) {
               testing::AllOf(testing::Gt(1U), testing::Le(16U)));
   ASSERT_EQ(plan.ranges.back().first, maxExtent);
   std::vector<std::unique_ptr<DeviceKernel>> kernels;
+  kernels.reserve(plan.schedules.size());
   for (const std::string &schedule : plan.schedules)
     kernels.push_back(take(loadKernel(problem, 1, schedule)));
 
