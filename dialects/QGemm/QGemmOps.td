@@ -175,7 +175,7 @@ def QGemm_QuantizeOp : QGemm_Op<"quantize", [AttrSizedOperandSegments,
     or by 0 if the scale is 0.
 
     A block is a whole row, 128 x 128, or 1 x a power of two from 16 to 512.
-    Scales lie as their block says, except:
+    Scales lie as their block says, except for two layouts that only other libraries' products read:
 
     - `i32` scales are powers of two, packed: the exponent of row `r`'s block `c` is byte
       `c % 4` of `[c / 4, r]`.

@@ -32,8 +32,9 @@ private:
   func::FuncOp function;
   Program program;
   DenseMap<Value, int> numbers;
-  /// How each value lies at one M, as its first use has it.
-  DenseMap<Value, std::array<int64_t, 3>> shapes;
+  /// How each value lies at one M, and the unit that it is packed for, as its
+  /// first use has it.
+  DenseMap<Value, std::array<int64_t, 4>> shapes;
 };
 
 } // namespace
@@ -47,12 +48,14 @@ LogicalResult Splitter::checkUse(Value value, const Program::Step &step,
            << getName(operand)
            << " must be packed, so it must be an argument of the function";
   Storage storage =
-      step.problem.getStorage(operand, step.m.value_or(maxExtent));
-  std::array shape{storage.planes, storage.rows, storage.columns};
+      step.problem.getPacked().getStorage(operand, step.m.value_or(maxExtent));
+  bool isPacked = operand == Operand::B && step.problem.hasNarrowWeights();
+  std::array<int64_t, 4> shape{storage.planes, storage.rows, storage.columns,
+                               isPacked ? step.problem.getOrder().unitBits : 0};
   if (shapes.try_emplace(value, shape).first->second != shape)
     return emitError(value.getLoc())
            << "this value is used as " << getName(operand)
-           << " in a shape that it does not have elsewhere";
+           << " in a shape or a packing that it does not have elsewhere";
   return success();
 }
 

@@ -23,6 +23,20 @@ struct Group {
 };
 } // namespace
 
+/// Whether `op` would share a scale between an expert's rows and the padding
+/// after them.
+static bool mixesInPadding(Operation *op) {
+  auto quantize = dyn_cast<QuantizeOp>(op);
+  if (!quantize || !quantize.getBlockAttr() ||
+      quantize.getBlockAttr().getBlocking().rows.size == 1)
+    return false;
+  Value source = quantize.getInput();
+  while (auto gate = source.getDefiningOp<SiluMulOp>())
+    source = gate.getInput();
+  auto product = source.getDefiningOp<MatmulOp>();
+  return product && product.getRowExperts();
+}
+
 static LogicalResult checkProgram(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     return function.emitOpError("must have one block");
@@ -31,6 +45,9 @@ static LogicalResult checkProgram(func::FuncOp function) {
       return op.emitOpError("cannot be part of a kernel");
     if (op.use_empty())
       return op.emitOpError("is never used");
+    if (mixesInPadding(&op))
+      return op.emitOpError("has blocks of several rows, which would take in "
+                            "the padding between experts");
     auto isOperandOfProduct = [](OpOperand &use) {
       return isa<MatmulOp>(use.getOwner()) && use.getOperandNumber() < 2;
     };
