@@ -45,8 +45,9 @@ def QThread_Register : QThread_Enum<"Register", "a special register", [
 
 def QThread_Scope : QThread_Enum<"Scope", "a group of threads", [
   I32EnumCase<"Warp", 0, "warp">,
-  I32EnumCase<"Block", 1, "block">,
-  I32EnumCase<"Cluster", 2, "cluster">]>;
+  I32EnumCase<"Warpgroup", 1, "warpgroup">,
+  I32EnumCase<"Block", 2, "block">,
+  I32EnumCase<"Cluster", 3, "cluster">]>;
 
 def QThread_FenceKind : QThread_Enum<"FenceKind", "what a fence orders", [
   I32EnumCase<"AsyncProxy", 0, "async_proxy">,

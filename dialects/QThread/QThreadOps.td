@@ -104,9 +104,9 @@ def QThread_ToFp8Op : QThread_Op<"to_fp8", [Pure]> {
 }
 
 def QThread_SyncOp : QThread_Op<"sync"> {
-  let summary = "Waits for the warp, block or cluster";
+  let summary = "Waits for the warp, warpgroup, block or cluster";
   let description = [{
-    It orders the accesses of a warp or a block. Across a cluster it shows only
+    It orders the accesses of threads in a block. Across a cluster it shows only
     the barriers that a `fence mbarrier_init` has published, which spares a slow
     fence of global memory (`barrier.cluster.arrive.relaxed`).
   }];

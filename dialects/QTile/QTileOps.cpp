@@ -364,6 +364,15 @@ LogicalResult DepositOp::verify() {
   return success();
 }
 
+LogicalResult WriteBackOp::verify() {
+  GlobalType matrix = getDestination().getType();
+  if (matrix.getElementType() != getTile().getType().getElementType() ||
+      matrix.getAlignment() < 16)
+    return emitOpError(
+        "needs a destination of its tile's type, aligned to 16 bytes");
+  return success();
+}
+
 LogicalResult ReorderOp::verify() {
   GlobalType source = getSource().getType();
   GlobalType destination = getDestination().getType();

@@ -365,6 +365,17 @@ def QTile_DepositOp : QTile_Op<"deposit"> {
   let hasVerifier = 1;
 }
 
+def QTile_WriteBackOp : QTile_Op<"write_back"> {
+  let summary = "One thread of the warpgroup starts TMA copying a tile to a matrix";
+  let description = [{ The copies join its next `qthread.tma.commit`. }];
+  let arguments = (ins QTile_Tile:$tile, QTile_Matrix:$destination, I32:$row, I32:$column);
+  let assemblyFormat = [{
+    $tile `to` $destination `[` $row `,` $column `]` attr-dict
+    `:` type($tile) `,` type($destination)
+  }];
+  let hasVerifier = 1;
+}
+
 def QTile_ReorderOp : QTile_Op<"reorder"> {
   let summary = "The whole grid copies a matrix, with its columns in another order";
   let description = [{

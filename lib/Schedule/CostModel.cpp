@@ -266,9 +266,13 @@ double Estimator::estimateSlab(double math) const {
 }
 
 double Estimator::estimateEpilogue() const {
+  bool isWhole = storesByWarpgroup(schedule, schedule.getWidth(),
+                                   schedule.countFragments());
   double cyclesPerColumn = 18.3;
   if (problem.quantization) {
     cyclesPerColumn = 23.1;
+  } else if (isWhole) {
+    cyclesPerColumn = 2.2;
   } else if (schedule.storeBuffers > 0) {
     double pieces = fragments * width / getStoreWidth(schedule.getWidth());
     cyclesPerColumn =
@@ -279,7 +283,7 @@ double Estimator::estimateEpilogue() const {
     cyclesPerColumn *= 1.97;
   else if (schedule.tileN % 32 != 0)
     cyclesPerColumn *= 1.14;
-  else if (schedule.swap)
+  else if (schedule.swap && !isWhole)
     cyclesPerColumn *= 1.9;
 
   double splits = schedule.splitK;

@@ -90,9 +90,16 @@ void Search::chooseTiles() {
        choose(getFlag(given.getSwap()), decodesWeights(problem)
                                             ? SmallVector<bool>{true}
                                             : SmallVector<bool>{false, true})) {
-    Choices ms = getSides(m, swap ? mmaColumnStep : mmaRows);
-    Choices ns =
-        getSides(problem.getOutputColumns(), swap ? mmaRows : mmaColumnStep);
+    // What is given may need a tile larger than the problem.
+    auto list = [&](int64_t extent, bool isTall) {
+      int least = isTall ? mmaRows * given.getWarpgroups().value_or(1)
+                  : given.getMulticast() ? 2 * mmaColumnStep
+                                         : 1;
+      return getSides(std::max<int64_t>(extent, least),
+                      isTall ? mmaRows : mmaColumnStep);
+    };
+    Choices ms = list(m, !swap);
+    Choices ns = list(problem.getOutputColumns(), swap);
     // These need round sides, whatever the extent.
     if (problem.grouping == Grouping::Contiguous)
       ms = {64, expertRowAlignment};
@@ -174,10 +181,12 @@ void Search::chooseBuffers() {
   int width = start.getWidth();
   int stores = start.countFragments() * width / getStoreWidth(width);
   Choices buffers{0};
-  if (canStageStores(problem))
-    for (int count : {1, 2, 4})
-      if (count < 2 * stores)
-        buffers.push_back(std::min(count, stores));
+  if (canStageStores(problem)) {
+    for (int count : {1, 2})
+      if (count < stores)
+        buffers.push_back(count);
+    buffers.push_back(stores);
+  }
   Choices partials{1};
   if (start.promote && countSums(problem, start) * start.tileK > start.promote)
     partials.push_back(2);

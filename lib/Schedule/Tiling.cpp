@@ -215,3 +215,9 @@ int qgemm::getStoreWidth(int width) {
   int common = std::gcd(width, 64);
   return common >= 32 ? common : width;
 }
+
+bool qgemm::storesByWarpgroup(const Schedule &schedule, int width,
+                              int fragments) {
+  return schedule.splitK == 1 && width % 16 == 0 && width >= 48 &&
+         schedule.storeBuffers * getStoreWidth(width) >= fragments * width;
+}

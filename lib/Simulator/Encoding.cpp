@@ -36,6 +36,8 @@ static Opcode getOpcode(qthread::Scope scope) {
   switch (scope) {
   case qthread::Scope::Warp:
     return Opcode::SyncWarp;
+  case qthread::Scope::Warpgroup:
+    return Opcode::SyncWarpgroup;
   case qthread::Scope::Block:
     return Opcode::SyncBlock;
   case qthread::Scope::Cluster:

@@ -146,6 +146,7 @@ struct Block {
   Rendezvous rendezvous;
   /// That of `sync_first`, which does wait for warps that have exited.
   Rendezvous firstWarps;
+  std::array<Rendezvous, 8> groupRendezvous;
   /// In registers per thread, summed over warps.
   int spareRegisters = 0;
   /// What the warps knew when they exited.

@@ -14,6 +14,7 @@ namespace qgemm::sim {
 
 // SyncOps.cpp
 llvm::Error executeSyncWarp(Warp &warp);
+llvm::Error executeSyncWarpgroup(Warp &warp);
 llvm::Error executeSyncBlock(Warp &warp);
 llvm::Error executeSyncFirst(Warp &warp);
 llvm::Error executeSyncCluster(Warp &warp);

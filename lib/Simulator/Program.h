@@ -118,6 +118,7 @@ enum class Opcode : uint8_t {
   Reduce, // flag: the maximum
   Elect,
   SyncWarp,
+  SyncWarpgroup,
   SyncBlock,
   SyncFirst, // value: the warps
   SyncCluster,

@@ -48,6 +48,13 @@ static Error meetAndOrder(Warp &warp, Rendezvous &rendezvous) {
               [&] { warp.knowledge.release(allLanes, rendezvous.pending); });
 }
 
+Error qgemm::sim::executeSyncWarpgroup(Warp &warp) {
+  Rendezvous &rendezvous =
+      warp.block.groupRendezvous[warp.index / warpsPerGroup];
+  rendezvous.expected = warpsPerGroup;
+  return meetAndOrder(warp, rendezvous);
+}
+
 Error qgemm::sim::executeSyncBlock(Warp &warp) {
   return meetAndOrder(warp, warp.block.rendezvous);
 }

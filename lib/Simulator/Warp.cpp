@@ -235,6 +235,8 @@ static Error execute(Warp &warp, const Instruction &instruction) {
     return executeExit(warp);
   case Opcode::SyncWarp:
     return executeSyncWarp(warp);
+  case Opcode::SyncWarpgroup:
+    return executeSyncWarpgroup(warp);
   case Opcode::SyncBlock:
     return executeSyncBlock(warp);
   case Opcode::SyncFirst:

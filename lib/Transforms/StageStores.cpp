@@ -6,6 +6,8 @@
 #include "qgemm/Transforms/Integer.h"
 #include "qgemm/Transforms/Kernel.h"
 
+#include <numeric>
+
 namespace qgemm {
 #define GEN_PASS_DEF_STAGESTORESPASS
 #include "qgemm/Transforms/Passes.h.inc"
@@ -39,7 +41,50 @@ static int64_t countBetweenUses(int64_t index, int64_t pieces,
   return pieces - 1 - lastOfPreviousTile + index;
 }
 
-static void stageStores(func::FuncOp kernel, ArrayRef<StoreOp> stores,
+/// Each warpgroup writes all its fragments, and then starts a few large copies.
+/// Many small ones would fill TMA's queue, and make it wait.
+static void stageByWarpgroup(func::FuncOp kernel, ArrayRef<StoreOp> stores) {
+  StoreOp last = stores.back();
+  std::array<int64_t, 2> shape{FragmentType::height,
+                               last.getValue().getType().getColumns()};
+  if (last.getTransposed())
+    std::swap(shape[0], shape[1]);
+  GlobalType matrix = last.getDestination().getType();
+  auto type = SharedType::get(
+      kernel.getContext(), shape, matrix.getElementType(),
+      std::gcd(static_cast<int>(shape[1]) * matrix.getElementBytes(),
+               hopper::slabBytes));
+  int64_t warpgroups =
+      LaunchShape::get(kernel).threads / hopper::warpgroupThreads;
+  auto builder =
+      ImplicitLocOpBuilder::atBlockBegin(last.getLoc(), &kernel.front());
+  Value array =
+      AllocOp::create(builder, type.getArray(warpgroups * std::ssize(stores)),
+                      /*offset=*/nullptr);
+
+  builder.setInsertionPoint(last);
+  Integer firstTile = Integer(builder, WarpOp::create(builder)) /
+                      hopper::warpgroupWarps * stores.size();
+  qthread::TmaWaitOp::create(builder, 0U);
+  qthread::SyncOp::create(builder, qthread::Scope::Warpgroup);
+  SmallVector<Value> tiles;
+  for (StoreOp store : stores) {
+    tiles.push_back(ViewOp::create(builder, array, firstTile + tiles.size()));
+    DepositOp::create(builder, store.getValue(), tiles.back(),
+                      Integer(builder, 0), store.getTransposed());
+  }
+  qthread::FenceOp::create(builder, qthread::FenceKind::AsyncProxy);
+  qthread::SyncOp::create(builder, qthread::Scope::Warpgroup);
+  for (auto [store, tile] :
+       llvm::zip_equal(SmallVector<StoreOp>(stores), tiles))
+    WriteBackOp::create(builder, tile, store.getDestination(), store.getRow(),
+                        store.getColumn());
+  qthread::TmaCommitOp::create(builder);
+  for (StoreOp store : stores)
+    store.erase();
+}
+
+static void stageByWarp(func::FuncOp kernel, ArrayRef<StoreOp> stores,
                         int64_t buffers) {
   StoreOp first = stores.front();
   int64_t width = first.getValue().getType().getColumns();
@@ -67,10 +112,6 @@ static void stageStores(func::FuncOp kernel, ArrayRef<StoreOp> stores,
           countBetweenUses(index, pieces, buffers), store.getTransposed());
     store.erase();
   }
-
-  // Shared memory must outlive the copies that read it.
-  builder.setInsertionPoint(kernel.front().getTerminator());
-  qthread::TmaWaitOp::create(builder, 0U);
 }
 
 namespace {
@@ -95,7 +136,17 @@ struct StageStores : qgemm::impl::StageStoresPassBase<StageStores> {
         return signalPassFailure();
       }
     }
-    stageStores(kernel, stores, buffers);
+    auto width = static_cast<int>(stores[0].getValue().getType().getColumns());
+    if (storesByWarpgroup(getSchedule(kernel), width,
+                          static_cast<int>(stores.size())))
+      stageByWarpgroup(kernel, stores);
+    else
+      stageByWarp(kernel, stores, buffers);
+
+    // Shared memory must outlive the copies that read it.
+    auto builder = ImplicitLocOpBuilder::atBlockTerminator(kernel.getLoc(),
+                                                           &kernel.front());
+    qthread::TmaWaitOp::create(builder, 0U);
   }
 };
 

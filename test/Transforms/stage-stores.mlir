@@ -20,9 +20,16 @@ func.func @a_buffer_is_free_before_it_is_reused(%i: i32, %v: !sum, %out: !halves
   return
 }
 
+// The one buffer holds the tile, so the warpgroup stores it at once.
 // CHECK-LABEL: func @the_kernel_outlives_its_copies
-// CHECK:       qtile.staged_store transposed
 // CHECK:       qthread.tma.wait 0
+// CHECK-NEXT:  qthread.sync warpgroup
+// CHECK:       qtile.deposit transposed
+// CHECK-NEXT:  qthread.fence async_proxy
+// CHECK-NEXT:  qthread.sync warpgroup
+// CHECK-NEXT:  qtile.write_back
+// CHECK-NEXT:  qthread.tma.commit
+// CHECK-NEXT:  qthread.tma.wait 0
 // CHECK-NEXT:  return
 func.func @the_kernel_outlives_its_copies(%i: i32, %v: !sum, %out: !halves)
     attributes {qgemm.schedule = #qgemm.schedule<store_buffers = 1>, qthread.launch = #qthread.launch<

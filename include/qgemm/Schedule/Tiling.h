@@ -102,6 +102,10 @@ bool readsWeightsOnce(const Problem &problem, int64_t m,
 /// The columns of a fragment `width` wide that one staged store covers.
 int getStoreWidth(int width);
 
+/// Whether the buffers hold all of a warpgroup's `fragments`, and its warps
+/// finish together, so that it stores them at once.
+bool storesByWarpgroup(const Schedule &schedule, int width, int fragments);
+
 } // namespace qgemm
 
 #endif // QGEMM_SCHEDULE_TILING_H

@@ -92,7 +92,8 @@ def StageStoresPass : QGemm_Pass<"stage-stores"> {
   let summary = "Writes the output through shared memory and TMA";
   let description = [{
     Each warp rotates through `store_buffers` buffers of its own, so it meets no
-    other warp at a barrier, and its stores finish during the next tile.
+    other warp at a barrier, and its stores finish during the next tile. If the buffers
+    hold a whole tile of wide fragments, each warpgroup stores its own at once instead.
   }];
 }
 

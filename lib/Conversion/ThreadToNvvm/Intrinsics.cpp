@@ -91,11 +91,25 @@ static Value lowerElect(NvvmEmitter &emit, ElectOp op,
   return NVVM::ElectSyncOp::create(emit, op.getType(), /*membermask=*/Value());
 }
 
+/// Barrier 0 is the block's, 1 that of its first warps, and each warpgroup has
+/// one of the rest.
+static void meet(NvvmEmitter &emit, Value barrier, int64_t warps) {
+  NVVM::BarrierOp::create(emit, /*res=*/Type(), barrier,
+                          emit.getConstant(32 * warps), /*reductionOp=*/nullptr,
+                          /*reductionPredicate=*/nullptr);
+}
+
 static void lowerSync(NvvmEmitter &emit, SyncOp op, SyncOp::Adaptor /*in*/) {
   switch (op.getScope()) {
   case Scope::Warp:
     NVVM::SyncWarpOp::create(emit, emit.getConstant(allLanes));
     return;
+  case Scope::Warpgroup: {
+    Value thread = NVVM::ThreadIdXOp::create(emit, emit.getI32Type());
+    Value index = LLVM::UDivOp::create(emit, thread, emit.getConstant(128));
+    meet(emit, LLVM::AddOp::create(emit, index, emit.getConstant(2)), 4);
+    return;
+  }
   case Scope::Block:
     NVVM::Barrier0Op::create(emit);
     return;
@@ -108,11 +122,7 @@ static void lowerSync(NvvmEmitter &emit, SyncOp op, SyncOp::Adaptor /*in*/) {
 
 static void lowerSyncFirst(NvvmEmitter &emit, SyncFirstOp op,
                            SyncFirstOp::Adaptor /*in*/) {
-  Value barrier = emit.getConstant(1);
-  NVVM::BarrierOp::create(emit, /*res=*/Type(), barrier,
-                          emit.getConstant(int64_t{32} * op.getWarps()),
-                          /*reductionOp=*/nullptr,
-                          /*reductionPredicate=*/nullptr);
+  meet(emit, emit.getConstant(1), op.getWarps());
 }
 
 static void lowerFence(NvvmEmitter &emit, FenceOp op, FenceOp::Adaptor /*in*/) {

@@ -124,6 +124,25 @@ static void lowerStagedStore(Emitter &emit, StagedStoreOp op,
   });
 }
 
+static void lowerWriteBack(Emitter &emit, WriteBackOp op,
+                           WriteBackOp::Adaptor in) {
+  SharedType tile = op.getTile().getType();
+  int64_t slab = tile.getSlabColumns();
+  Value map = emit.frame.getTensorMap(op.getDestination(), tile.getRows(), slab,
+                                      tile.getSwizzle());
+  emitIf(emit, emit.getWarpRow().equals(0), [&] {
+    emit.emitElected([&] {
+      for (int64_t first = 0; first < tile.getColumns(); first += slab) {
+        Integer source = emit(in.getTile()) +
+                         first * tile.getRows() * tile.getElementBytes();
+        Integer column = emit(in.getColumn()) + first;
+        qthread::TmaStoreOp::create(emit, source, map, in.getRow(), column,
+                                    emit.getPlane(op.getDestination()));
+      }
+    });
+  });
+}
+
 // Blocks take rows in turn. A row's scattered loads then hit in L1.
 static void lowerReorder(Emitter &emit, ReorderOp op,
                          ReorderOp::Adaptor /*in*/) {
@@ -159,5 +178,6 @@ static void lowerReorder(Emitter &emit, ReorderOp op,
 }
 
 void qgemm::addStoreLowerings(TileLowerings &lowerings) {
-  lowerings.add(lowerStore, lowerStagedStore, lowerDeposit, lowerReorder);
+  lowerings.add(lowerStore, lowerStagedStore, lowerDeposit, lowerWriteBack,
+                lowerReorder);
 }

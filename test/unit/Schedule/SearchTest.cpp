@@ -107,3 +107,15 @@ TEST(Cover, APlanKeepsWhatIsGiven) {
               testing::Each(testing::HasSubstr("warpgroups = 1")));
   EXPECT_NE(plan.getSchedule(0), plan.getSchedule(maxExtent));
 }
+
+TEST(Search, GrowsATileToSuitWhatIsGiven) {
+  CompileOptions options;
+  options.expectedM = 3;
+  for (const char *knob :
+       {"warpgroups = 2", "warpgroups = 3", "multicast = a", "multicast = b"}) {
+    options.schedule = knob;
+    EXPECT_FALSE(take(rankSchedules(findScheme("fp8-block")->getProblem(7, 256),
+                                    options))
+                     .empty());
+  }
+}
