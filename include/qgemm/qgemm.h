@@ -1,0 +1,249 @@
+/*===- qgemm.h - Quantized matrix multiplication ------------------*- C -*-===*\
+|*
+|* Describe a problem, pack its weight, prepare a layer, and launch that at any
+|* M. docs/c-api.md is the manual.
+|*
+|* libqgemm has every function. libqgemm-runtime has no compiler, takes its
+|* layers from bundles, and lacks the functions marked "Compiler".
+|*
+|* A handle never changes, so any number of threads may use it at once. Each is
+|* independent of the one that it was made from. Destroying null does nothing.
+|*
+\*===----------------------------------------------------------------------===*/
+
+#ifndef QGEMM_QGEMM_H
+#define QGEMM_QGEMM_H
+
+/* NOLINTBEGIN(modernize-*, performance-enum-size, readability-*): this is C. */
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/*===--- Status -----------------------------------------------------------===*/
+
+typedef int32_t qgemm_status;
+enum {
+  QGEMM_OK = 0,
+  /** The input was good, but the driver, a kernel or the host failed. */
+  QGEMM_FAILED = 1,
+  /** The call was refused, and wrote to no buffer. */
+  QGEMM_BAD_INPUT = 2,
+  /** There is no kernel for this problem on this architecture. */
+  QGEMM_UNSUPPORTED = 3
+};
+
+/** Why this thread's last failed call failed. It lasts until the next one. */
+const char *qgemm_last_error(void);
+
+/** The library's version, as in "0.1.0". */
+const char *qgemm_version(void);
+
+/*===--- Problems ---------------------------------------------------------===*/
+
+/** What one kernel computes, at any M: a product, a gate, a quantiser, or these
+    in a row. */
+typedef struct qgemm_problem qgemm_problem;
+
+/** Compiler. The problem of a scheme such as "w4a16", with a weight of N x K.
+    Without a product, K is the width of the input and N is ignored.
+
+    `options` is null, or a list that ends in null. Each is a flag of the tools
+    without its dashes, as in {"group-size=64", "bias", NULL}. */
+qgemm_status qgemm_problem_create(const char *scheme, int64_t n, int64_t k,
+                                  const char *const *options,
+                                  qgemm_problem **problem);
+
+/** Compiler. The problem that `text` writes in the `qgemm` dialect. It takes
+    those options that need no scheme, such as "transposed". */
+qgemm_status qgemm_problem_parse(const char *text, const char *const *options,
+                                 qgemm_problem **problem);
+
+/** Compiler. The problem in that dialect. The text lasts as long as it does. */
+qgemm_status qgemm_problem_text(const qgemm_problem *problem,
+                                const char **text);
+
+/** Compiler. `QGEMM_UNSUPPORTED`, with the reason, unless the problem has
+    kernels for an architecture such as "sm_90a". It needs no GPU. */
+qgemm_status qgemm_problem_check(const qgemm_problem *problem,
+                                 const char *arch);
+
+void qgemm_problem_destroy(qgemm_problem *problem);
+
+/*===--- Operands ---------------------------------------------------------===*/
+
+/** out[m, n] = sum over k of A[m, k] * B[n, k], plus bias[n], where a value is
+    ((code - zero) * scale + offset) * outer_scale. */
+typedef int32_t qgemm_operand;
+enum {
+  QGEMM_A = 0,
+  QGEMM_A_SCALE = 1,
+  QGEMM_A_OUTER_SCALE = 2,
+  QGEMM_A_ZERO = 3,
+  QGEMM_A_SUMS = 4,
+  /* The weight: from here to QGEMM_B_GROUP_INDEX. */
+  QGEMM_B = 5,
+  QGEMM_B_SCALE = 6,
+  QGEMM_B_OUTER_SCALE = 7,
+  QGEMM_B_ZERO = 8,
+  QGEMM_B_OFFSET = 9,
+  QGEMM_B_SUMS = 10,
+  QGEMM_B_GROUP_INDEX = 11,
+  QGEMM_BIAS = 12,
+  /** Each expert's count of live rows, or each row's expert. */
+  QGEMM_GROUPS = 13,
+  /** A quantiser's static or global scale. */
+  QGEMM_GIVEN_SCALE = 14,
+  /** See `qgemm_layer_workspace`. No problem lists it. */
+  QGEMM_WORKSPACE = 15,
+  QGEMM_OUT = 16,
+  QGEMM_OUT_SCALE = 17,
+  QGEMM_OUT_SUMS = 18
+};
+
+/** An operand: `planes` row-major matrices, one for each expert that has one.
+    The strings last as long as the library. */
+typedef struct qgemm_operand_info {
+  qgemm_operand operand;
+  /** Bytes that must divide the address and the strides. */
+  int32_t alignment;
+  /** "a", "b_scale", "out" and so on. */
+  const char *name;
+  /** "bf16", "e4m3", "s8", "i32" and so on. "u4", "s4" and "e2m1" have a byte
+      each, and lie in its low half. */
+  const char *type;
+  /** "plain"; or for a packed weight, a name such as "fragment16-v1". */
+  const char *layout;
+  int64_t planes;
+  int64_t rows;
+  int64_t columns;
+  /** In bytes: the smallest strides, and a buffer that has them. */
+  int64_t plane_stride;
+  int64_t row_stride;
+  int64_t bytes;
+} qgemm_operand_info;
+
+/** The operands as a launch of `m` rows takes them. Writes the first `capacity`
+    of them to `operands`, and how many there are to `count`. */
+qgemm_status qgemm_problem_operands(const qgemm_problem *problem, int64_t m,
+                                    qgemm_operand_info *operands,
+                                    size_t capacity, size_t *count);
+
+/** Likewise the operands of one expert's weight, in the layout "plain". */
+qgemm_status qgemm_problem_plain_weight(const qgemm_problem *problem,
+                                        qgemm_operand_info *operands,
+                                        size_t capacity, size_t *count);
+
+/*===--- Weights ----------------------------------------------------------===*/
+
+/** One operand of a weight, with the smallest strides. */
+typedef struct qgemm_buffer {
+  qgemm_operand operand;
+  /** How the bytes are ordered: "plain", a packed layout, or another library's,
+      such as "gptq". In a target it may be null. */
+  const char *layout;
+  void *data;
+  size_t bytes;
+} qgemm_buffer;
+
+/** Converts the weight of one expert, or with `expert` 0 the only one, to what
+    launches take. `sources` are in host memory, and are only read. `targets`
+    have room for all experts.
+
+    Targets may be on a card, and in use. They are then written after the work
+    on `stream`, and the call waits for that. So any later launch or replay of a
+    graph sees the new weight. */
+qgemm_status qgemm_weight_pack(const qgemm_problem *problem, int64_t expert,
+                               const qgemm_buffer *sources, size_t source_count,
+                               const qgemm_buffer *targets, size_t target_count,
+                               void *stream);
+
+/** The inverse, to the layout "plain", all in host memory. `sources` hold all
+    experts, and `targets` one. */
+qgemm_status qgemm_weight_unpack(const qgemm_problem *problem, int64_t expert,
+                                 const qgemm_buffer *sources,
+                                 size_t source_count,
+                                 const qgemm_buffer *targets,
+                                 size_t target_count);
+
+/*===--- Layers -----------------------------------------------------------===*/
+
+/** A problem's kernels for every M, ready to launch. It holds no weight. */
+typedef struct qgemm_layer qgemm_layer;
+
+/** A device is a card's CUDA ordinal, or one of these. */
+enum {
+  /** Runs on host memory, slowly, and has finished when a launch returns. */
+  QGEMM_SIMULATOR = -1,
+  /** Every visible card. */
+  QGEMM_ALL_CARDS = -2
+};
+
+/** Compiler. Compiles the kernels, or finds them in the cache, and loads them.
+    The options are "tuning-file=PATH", "schedule=KNOBS" and "arch=NAME". */
+qgemm_status qgemm_layer_prepare(const qgemm_problem *problem, int32_t device,
+                                 const char *const *options,
+                                 qgemm_layer **layer);
+
+/** The bytes of `QGEMM_WORKSPACE` that suffice for up to `m` rows; often zero.
+    It is aligned to 16 bytes, and launches that overlap need one each. */
+qgemm_status qgemm_layer_workspace(const qgemm_layer *layer, int64_t m,
+                                   size_t *bytes);
+
+/** Where an operand lies. A stride is in bytes, and 0 means the smallest. */
+typedef struct qgemm_view {
+  qgemm_operand operand;
+  void *data;
+  int64_t plane_stride;
+  int64_t row_stride;
+} qgemm_view;
+
+enum {
+  /** The kernel may start, and read its weight and bias, while the one before
+      it on the stream still runs. That one must not write them. */
+  QGEMM_LAUNCH_DEPENDENT = 1
+};
+
+/** Queues the layer on `stream`, a `cudaStream_t` of the card that holds the
+    operands. Never compiles, allocates on the card or waits.
+
+    `expected_m` chooses the kernel, and any gives a correct result. It is the
+    typical count of a masked expert's live rows, or 0 for `m`. */
+qgemm_status qgemm_layer_launch(const qgemm_layer *layer, int64_t m,
+                                int64_t expected_m, const qgemm_view *views,
+                                size_t view_count, uint32_t flags,
+                                void *stream);
+
+/** Its launches must have finished, and no graph with one may run again. */
+void qgemm_layer_destroy(qgemm_layer *layer);
+
+/*===--- Bundles ----------------------------------------------------------===*/
+
+/** Named layers, compiled ahead of time by `qgemm-compile --emit bundle`. */
+typedef struct qgemm_bundle qgemm_bundle;
+
+qgemm_status qgemm_bundle_open(const char *path, qgemm_bundle **bundle);
+
+/** The layers' names. They last as long as the bundle. */
+qgemm_status qgemm_bundle_names(const qgemm_bundle *bundle,
+                                const char *const **names, size_t *count);
+
+qgemm_status qgemm_bundle_problem(const qgemm_bundle *bundle, const char *name,
+                                  qgemm_problem **problem);
+
+/** Loads a layer on a card, or on all. Layers of one problem share kernels. */
+qgemm_status qgemm_bundle_layer(const qgemm_bundle *bundle, const char *name,
+                                int32_t device, qgemm_layer **layer);
+
+void qgemm_bundle_close(qgemm_bundle *bundle);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* NOLINTEND(modernize-*, performance-enum-size, readability-*) */
+
+#endif /* QGEMM_QGEMM_H */

@@ -1,0 +1,22 @@
+//===- Problem.h - The handle of a problem ----------------------*- C++ -*-===//
+
+#ifndef QGEMM_LIB_CAPI_PROBLEM_H
+#define QGEMM_LIB_CAPI_PROBLEM_H
+
+#include "qgemm/Formats/Problem.h"
+#include "qgemm/qgemm.h"
+
+#include <mutex>
+#include <string>
+
+struct qgemm_problem { // NOLINT(readability-identifier-naming)
+  explicit qgemm_problem(const qgemm::Problem &problem) : problem(problem) {}
+
+  /// Not `packed`.
+  const qgemm::Problem problem;
+  /// Written when it is first asked for.
+  mutable std::string text;
+  mutable std::mutex textMutex;
+};
+
+#endif // QGEMM_LIB_CAPI_PROBLEM_H
