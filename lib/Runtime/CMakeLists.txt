@@ -1,3 +1,3 @@
 qgemm_add_library(QGemmRuntime
-  SOURCES Driver.cpp Gpu.cpp GpuGraph.cpp GpuKernel.cpp Launch.cpp
+  SOURCES Architecture.cpp Driver.cpp Gpu.cpp GpuGraph.cpp GpuKernel.cpp Launch.cpp
   LINK QGemmFormats ${CMAKE_DL_LIBS})

@@ -24,7 +24,7 @@ public:
       attributes[config.attributeCount++] = {
           cuda::LaunchAttribute::clusterDimension,
           {static_cast<unsigned>(info.clusterSize), 1, 1}};
-    if (ordering == Ordering::Dependent)
+    if (ordering == Ordering::Dependent && info.overlaps)
       attributes[config.attributeCount++] = {
           cuda::LaunchAttribute::programmaticStreamSerialization, {1}};
   }

@@ -111,10 +111,38 @@ static Result<OperandView> checkView(const Problem &problem, Operand operand,
   return view;
 }
 
+static int64_t countItems(const KernelInfo &kernel, int64_t m) {
+  const Problem &problem = kernel.problem;
+  return divideUp(m, kernel.workRows) *
+         divideUp(problem.getOutputColumns(), kernel.workColumns) *
+         (problem.grouping == Grouping::Masked ? problem.experts : 1);
+}
+
+int64_t qgemm::countScratchBytes(const KernelInfo &kernel, int64_t m) {
+  if (kernel.scratchBytes == 0 || m == 0)
+    return 0;
+  return scratchCounterBytes + countItems(kernel, m) * kernel.scratchBytes;
+}
+
+static Status checkScratch(const KernelInfo &kernel, int64_t items,
+                           uint64_t address) {
+  if (kernel.scratchBytes == 0)
+    return {};
+  constexpr int threadsPerCounterByte = 32 / sizeof(int32_t);
+  if (int most = scratchCounterBytes * threadsPerCounterByte / kernel.threads;
+      items > most)
+    return refuse("the schedule cuts the output into " + to_string(items) +
+                  " work items, but without clusters split_k allows " +
+                  to_string(most));
+  if (address == 0 || address % 16 != 0)
+    return refuse("the kernel needs a workspace, aligned to 16 bytes");
+  return {};
+}
+
 static int64_t countClusters(const KernelInfo &kernel, int64_t items,
                              int residentClusters) {
   if (!kernel.persistent)
-    return items;
+    return items * kernel.splits;
   // Only the device knows how many of a grouped problem's items are live, and
   // where blocks share an SM, fewer of them would leave none idle.
   if (kernel.problem.grouping != Grouping::None || kernel.blocksPerSm > 1)
@@ -137,6 +165,8 @@ static ParameterValue getValue(const KernelParameter &parameter,
     return view.rowStride;
   case KernelParameter::Kind::PlaneStride:
     return view.planeStride;
+  case KernelParameter::Kind::Scratch:
+    return static_cast<int64_t>(arguments.scratch);
   case KernelParameter::Kind::TensorMap:
     break;
   }
@@ -165,7 +195,7 @@ Result<Launch> qgemm::describeLaunch(const KernelInfo &kernel,
   if (m == 0)
     return Launch{};
 
-  LaunchArguments checked{.m = m};
+  LaunchArguments checked{.m = m, .scratch = arguments.scratch};
   for (Operand operand : problem.getOperands()) {
     Result<OperandView> view =
         checkView(problem, operand, m, arguments[operand]);
@@ -174,9 +204,10 @@ Result<Launch> qgemm::describeLaunch(const KernelInfo &kernel,
     checked[operand] = *view;
   }
 
-  int64_t items = divideUp(m, kernel.workRows) *
-                  divideUp(problem.getOutputColumns(), kernel.workColumns) *
-                  (problem.grouping == Grouping::Masked ? problem.experts : 1);
+  int64_t items = countItems(kernel, m);
+  if (Status status = checkScratch(kernel, items, arguments.scratch);
+      status.failed())
+    return status.getFailure();
   if (items * kernel.clusterSize > std::numeric_limits<int32_t>::max())
     return refuse("the schedule cuts the output into " + to_string(items) +
                   " work items, more than a grid can index");

@@ -16,6 +16,10 @@
 
 namespace qgemm {
 
+/// Scratch space begins with a counter for each warp of each work item. They
+/// are zero between launches.
+inline constexpr int scratchCounterBytes = 1 << 18;
+
 /// One parameter of a kernel's entry point.
 struct KernelParameter {
   enum class Kind : uint8_t {
@@ -30,6 +34,9 @@ struct KernelParameter {
     /// A tiled tensor map of the operand's storage, passed by value. It is 3-D
     /// if the operand `hasPlanes`.
     TensorMap,
+
+    /// The address of the launch's scratch space, as an i64.
+    Scratch,
   };
 
   Kind kind = Kind::Rows;
@@ -58,6 +65,12 @@ struct KernelInfo {
   bool persistent = true;
   /// How many blocks of a persistent kernel to run on each SM.
   int blocksPerSm = 1;
+  /// It waits for the previous kernel itself, so it may be launched beside it.
+  bool overlaps = true;
+  /// The clusters that share each work item. They meet in scratch space, where
+  /// an item takes `scratchBytes`.
+  int splits = 1;
+  int scratchBytes = 0;
 
   /// A kernel of the same module to launch first, with the same operands.
   std::shared_ptr<const KernelInfo> prologue = nullptr;

@@ -30,6 +30,9 @@ struct OperandView {
 struct LaunchArguments {
   int64_t m = 0;
   std::array<OperandView, operandKinds> operands{};
+  /// `countScratchBytes` of memory, aligned to 16 bytes, whose counters were
+  /// zeroed once. Launches that may run together need one each.
+  uint64_t scratch = 0;
 
   OperandView &operator[](Operand operand) {
     return operands[static_cast<size_t>(operand)];
@@ -81,6 +84,9 @@ struct Launch {
 Status checkSizes(int64_t m, int64_t n, int64_t k);
 /// Likewise, counting the rows of every expert.
 Status checkSizes(const Problem &problem, int64_t m);
+
+/// Zero for a kernel that needs no scratch space. `m` is within the limits.
+int64_t countScratchBytes(const KernelInfo &kernel, int64_t m);
 
 /// `residentClusters` is how many of the kernel's clusters the device runs at
 /// once, with one block on each SM.

@@ -5,5 +5,5 @@ set_target_properties(FakeDriver PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 qgemm_add_unit_test(RuntimeTests
-  SOURCES GpuTest.cpp LaunchTest.cpp
+  SOURCES ArchitectureTest.cpp GpuTest.cpp LaunchTest.cpp
   LINK FakeDriver QGemmRuntime)

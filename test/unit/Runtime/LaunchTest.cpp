@@ -34,6 +34,28 @@ TEST(Launch, GivesEachItemAClusterUnlessPersistent) {
   EXPECT_EQ(countBlocks(kernel, 100, 30), 400);
 }
 
+TEST(Launch, SplitsMeetInScratchSpace) {
+  KernelInfo kernel = getSampleKernel();
+  kernel.threads = 256;
+  kernel.persistent = false;
+  kernel.splits = 3;
+  kernel.scratchBytes = 1000;
+  EXPECT_EQ(countScratchBytes(kernel, 129), scratchCounterBytes + 2000);
+  EXPECT_EQ(countScratchBytes(getSampleKernel(), 129), 0);
+
+  auto launch = [&](int64_t items, uint64_t scratch) {
+    LaunchArguments arguments = getSampleArguments(128 * items);
+    arguments.scratch = scratch;
+    return describeLaunch(kernel, arguments, 132);
+  };
+  EXPECT_EQ(launch(8192, 4096)->blocks, 3 * 8192);
+  EXPECT_THAT(launch(8193, 4096).getFailure().message,
+              HasSubstr("allows 8192"));
+  for (uint64_t scratch : {0, 4100})
+    EXPECT_THAT(launch(1, scratch).getFailure().message,
+                HasSubstr("needs a workspace"));
+}
+
 TEST(Launch, FillsParametersInOrder) {
   LaunchArguments arguments = getSampleArguments(3);
   arguments[Operand::A].rowStride = 576;
