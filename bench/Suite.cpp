@@ -2,9 +2,9 @@
 
 #include "Suite.h"
 
+#include "qgemm/Options/ProblemOptions.h"
 #include "qgemm/Runtime/Launch.h"
 #include "qgemm/Support/Error.h"
-#include "qgemm/Tools/Tool.h"
 
 #include "llvm/ADT/StringExtras.h"
 

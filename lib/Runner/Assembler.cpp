@@ -4,6 +4,7 @@
 
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
+#include "qgemm/Support/Signals.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
@@ -43,7 +44,7 @@ public:
             sys::fs::createTemporaryFile("qgemm", extension, path))
       return makeRunFailure("cannot make a temporary file for ptxas: {0}",
                             code.message());
-    sys::RemoveFileOnSignal(path);
+    removeOnSignal(path);
     return Error::success();
   }
 

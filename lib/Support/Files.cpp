@@ -3,6 +3,7 @@
 #include "qgemm/Support/Files.h"
 
 #include "qgemm/Support/Error.h"
+#include "qgemm/Support/Signals.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/Errc.h"
@@ -10,7 +11,8 @@
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
-#include "llvm/Support/Signals.h"
+
+#include <random>
 
 using namespace llvm;
 using namespace qgemm;
@@ -54,10 +56,14 @@ Expected<std::unique_ptr<MemoryBuffer>> qgemm::readFile(StringRef path) {
   return buffer;
 }
 
-static Error writePieces(raw_fd_ostream &stream, ArrayRef<StringRef> pieces) {
+static Error writePieces(raw_fd_ostream &stream, ArrayRef<StringRef> pieces,
+                         bool close) {
   for (StringRef piece : pieces)
     stream << piece;
   stream.flush();
+  // A network file system may not find that it is full until then.
+  if (close)
+    stream.close();
   // A stream that is destroyed with its error still set aborts the process.
   std::error_code code = stream.error();
   stream.clear_error();
@@ -68,7 +74,8 @@ static Error writeStream(StringRef path, ArrayRef<StringRef> pieces,
                          fs::OpenFlags flags = fs::OF_None) {
   std::error_code code;
   raw_fd_ostream stream(path, code, flags);
-  return code ? errorCodeToError(code) : writePieces(stream, pieces);
+  return code ? errorCodeToError(code)
+              : writePieces(stream, pieces, /*close=*/path != "-");
 }
 
 /// Writes `pieces` to a new file beside `path`, and returns that file's name.
@@ -79,13 +86,13 @@ static Expected<std::string> writeBeside(StringRef path,
     return errorCodeToError(make_error_code(errc::no_such_file_or_directory));
   SmallString<128> name(sys::path::parent_path(path));
   sys::path::append(name, ".qgemm-" + Twine(sys::Process::getProcessId()) +
-                              "-" + Twine(sys::Process::GetRandomNumber()));
+                              "-" + Twine(std::random_device()()));
   std::error_code code;
   raw_fd_ostream stream(name, code, fs::CD_CreateNew);
   if (code)
     return errorCodeToError(code);
-  sys::RemoveFileOnSignal(name);
-  if (Error error = writePieces(stream, pieces))
+  removeOnSignal(name);
+  if (Error error = writePieces(stream, pieces, /*close=*/true))
     return joinErrors(std::move(error), errorCodeToError(fs::remove(name)));
   return name.str().str();
 }

@@ -3,9 +3,8 @@ if(NOT TARGET QGemmTarget)
 endif()
 
 qgemm_add_library(QGemmTools
-  SOURCES CompileTool.cpp ExpertFlags.cpp ProblemFlags.cpp QuantizerFlags.cpp
+  SOURCES CompileTool.cpp ExpertFlags.cpp OptionFlags.cpp ProblemFlags.cpp
     Report.cpp RunTool.cpp Tool.cpp TuningFlags.cpp TuningRun.cpp
-    VariantFlags.cpp
-  LINK QGemmSimulator QGemmTuner)
+  LINK QGemmOptions QGemmSimulator QGemmTuner)
 set_source_files_properties(Tool.cpp PROPERTIES
   COMPILE_DEFINITIONS QGEMM_VERSION="${PROJECT_VERSION}")

@@ -1,10 +1,9 @@
-//===- ExpertFlags.cpp - The flags that share rows among experts ----------===//
+//===- ExpertFlags.cpp - The flag that gives experts their rows -----------===//
 
 #include "ExpertFlags.h"
 
-#include "FlagRules.h"
-
 #include "qgemm/Reference/RandomOperands.h"
+#include "qgemm/Support/Error.h"
 #include "qgemm/Support/Safetensors.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -14,33 +13,9 @@ using namespace qgemm;
 using cl::desc;
 
 ExpertFlags::ExpertFlags()
-    : experts("experts", cl::value_desc("E"),
-              desc("With --scheme: so many experts, each with M rows of which "
-                   "some are live")),
-      contiguous("contiguous", desc("With --experts: they share M rows, each "
-                                    "from a multiple of 128")),
-      liveRows("live-rows", cl::value_desc("counts"),
+    : liveRows("live-rows", cl::value_desc("counts"),
                desc("With experts: the live rows of all, or of each with "
                     "commas between (random)")) {}
-
-const cl::Option *ExpertFlags::findGiven() const {
-  return qgemm::findGiven({&experts, &contiguous});
-}
-
-Error ExpertFlags::apply(const Scheme &scheme, Variant &variant) const {
-  if (!experts.isGiven())
-    return contiguous ? makeInputError("--contiguous goes only with --experts")
-                      : Error::success();
-  if (experts < 1 || experts > maxExperts)
-    return makeInputError("--experts is {0}, but must be from 1 to {1}",
-                          experts.getValue(), maxExperts);
-  if (variant.actOrder)
-    return makeInputError("give --experts or --act-order, but not both");
-  variant.experts = experts;
-  variant.grouping = contiguous ? Grouping::Contiguous : Grouping::Masked;
-  return checkRules(scheme.name,
-                    {{contiguous, {scheme.multiplies(), "a product"}}});
-}
 
 Expected<std::vector<int64_t>>
 ExpertFlags::parseCounts(const Problem &problem) const {

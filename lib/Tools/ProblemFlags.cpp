@@ -27,20 +27,6 @@ ProblemFlags::ProblemFlags()
         desc("With --scheme: the weight's rows, or output channels")),
       k("k", value_desc("K"),
         desc("With --scheme: the weight's columns, or the width of the input")),
-      outDtype(
-          "out-dtype",
-          desc("With --scheme: the output's type (that of 16-bit activations, "
-               "or else bf16)"),
-          cl::values(clEnumValN(ElementType::BF16, "bf16", "bfloat16"),
-                     clEnumValN(ElementType::F16, "f16", "half precision"),
-                     clEnumValN(ElementType::F32, "f32", "single precision"))),
-      bias("bias", desc("With --scheme: add a bias of the output's type")),
-      fastAccumulation("fast-accumulation",
-                       desc("With --scheme or --inputs: never promote sums to "
-                            "FP32; the error grows with K")),
-      batchInvariant("batch-invariant",
-                     desc("With --scheme or --inputs: give a row the same bits "
-                          "at any M and in any place")),
       inputs("inputs", value_desc("CASE.safetensors"),
              desc("A case file that holds the operands")),
       op("op", value_desc("name"),
@@ -56,21 +42,21 @@ Error ProblemFlags::checkCombination() const {
     return makeInputError("name one problem: FILE.mlir, --scheme NAME -m M "
                           "-n N -k K, or --inputs CASE.safetensors");
   struct Pairing {
-    const cl::Option *flag;
+    /// Empty if none was given.
+    std::string flag;
     bool applies;
     StringRef partner;
   };
-  for (auto [flag, applies, partner] :
-       {Pairing{findGiven({&m, &experts.getLiveRowsFlag(), &noFuse}),
+  for (const auto &[flag, applies, partner] :
+       {Pairing{spell(findGiven({&m, &experts.getLiveRowsFlag(), &noFuse})),
                 !inputs.isGiven(), "--scheme or FILE.mlir"},
-        Pairing{findGiven({&n, &k, &outDtype, &bias, variant.findGiven(),
-                           quantizer.findGiven(), experts.findGiven()}),
-                scheme.isGiven(), "--scheme"},
-        Pairing{findGiven({&fastAccumulation, &batchInvariant}),
-                !file.isGiven(), "--scheme or --inputs"},
-        Pairing{findGiven({&op}), inputs.isGiven(), "--inputs"}})
-    if (flag && !applies)
-      return makeInputError("{0} goes only with {1}", spell(*flag), partner);
+        Pairing{spell(findGiven({&n, &k})), scheme.isGiven(), "--scheme"},
+        Pairing{spell(changes.findGivenFormat()), scheme.isGiven(), "--scheme"},
+        Pairing{spell(changes.findGivenArithmetic()), !file.isGiven(),
+                "--scheme or --inputs"},
+        Pairing{spell(findGiven({&op})), inputs.isGiven(), "--inputs"}})
+    if (!flag.empty() && !applies)
+      return makeInputError("{0} goes only with {1}", flag, partner);
   return Error::success();
 }
 
@@ -111,43 +97,13 @@ Error ProblemFlags::resolveScheme(Request &request) const {
   Expected<const Scheme *> found = parseScheme(scheme);
   if (!found)
     return found.takeError();
-  const Scheme &formats = **found;
-  Need product{formats.multiplies(), "a product"};
-  if (Error error = checkRules(formats.name, {{outDtype, product},
-                                              {bias, product},
-                                              {fastAccumulation, product},
-                                              {batchInvariant, product}}))
-    return error;
-  Expected<int64_t> width = getInputWidth(formats);
+  Expected<int64_t> width = getInputWidth(**found);
   if (!width)
     return width.takeError();
-  if (Error error =
-          toError(checkSizes(0, product.isMet ? n.getValue() : 1, *width)))
-    return error;
-  Expected<Variant> changes = variant.resolve(formats);
-  if (!changes)
-    return changes.takeError();
-  if (Error error = quantizer.apply(formats, *changes))
-    return error;
-  if (Error error = experts.apply(formats, *changes))
-    return error;
-
-  Problem problem = formats.getProblem(n, *width, *changes);
-  if (problem.gate != Gate::None && problem.n % 2 != 0)
-    return makeInputError("{0} is {1}, which a gate cannot halve",
-                          product.isMet && !problem.transposed ? "-n" : "-k",
-                          problem.n);
-  if (problem.gate != Gate::None && outDtype.isGiven() &&
-      outDtype == ElementType::F32)
-    return makeInputError("--ending needs an --out-dtype of bf16 or f16");
-  if (outDtype.isGiven())
-    problem.output = outDtype;
-  if (bias)
-    problem.bias = problem.output;
-  problem.fastAccumulation = fastAccumulation;
-  problem.batchInvariant = batchInvariant;
-  problem.constantWeights = problem.multiplies;
-  return writeProgram(problem).moveInto(request.source);
+  Expected<Problem> problem = changes.resolve(**found, n, *width);
+  if (!problem)
+    return problem.takeError();
+  return writeProgram(*problem).moveInto(request.source);
 }
 
 /// The live rows of an expert that has any, on average.
@@ -201,12 +157,8 @@ Error ProblemFlags::resolveCase(Request &request) const {
   if (!operands)
     return operands.takeError();
   Problem &problem = operands->problem;
-  if (const cl::Option *flag = findGiven({&fastAccumulation, &batchInvariant});
-      flag && !problem.multiplies)
-    return makeInputError("{0} needs a product, and the case has none",
-                          spell(*flag));
-  problem.fastAccumulation = fastAccumulation;
-  problem.batchInvariant = batchInvariant;
+  if (Error error = changes.apply(problem))
+    return error;
   if (Error error = writeSource(problem).moveInto(request.source))
     return error;
 

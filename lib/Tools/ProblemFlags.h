@@ -4,9 +4,9 @@
 #define QGEMM_TOOLS_PROBLEMFLAGS_H
 
 #include "ExpertFlags.h"
-#include "QuantizerFlags.h"
-#include "VariantFlags.h"
+#include "OptionFlags.h"
 
+#include "qgemm/Options/ProblemOptions.h"
 #include "qgemm/Runner/CaseFile.h"
 #include "qgemm/Target/Program.h"
 #include "qgemm/Tools/Tool.h"
@@ -64,13 +64,9 @@ private:
   NumberFlag<int64_t> m;
   NumberFlag<int64_t> n;
   NumberFlag<int64_t> k;
-  VariantFlags variant;
-  QuantizerFlags quantizer;
+  ProblemOptions changes;
+  OptionFlags changeFlags = makeFlags(changes);
   ExpertFlags experts;
-  Flag<ElementType> outDtype;
-  Flag<bool> bias;
-  Flag<bool> fastAccumulation;
-  Flag<bool> batchInvariant;
   Flag<std::string> inputs;
   Flag<std::string> op;
   Flag<std::string> arch;

@@ -2,10 +2,9 @@
 
 #include "qgemm/Tools/Tool.h"
 
-#include "qgemm/Formats/Schemes.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
-#include "qgemm/Support/Safetensors.h"
+#include "qgemm/Support/Signals.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
@@ -71,6 +70,7 @@ std::string qgemm::makePrintable(StringRef message) {
 int qgemm::runTool(int argc, char **argv, StringRef overview,
                    function_ref<Error()> body) {
   replaceAborts();
+  allowSignalHandlers();
   cl::SetVersionPrinter(
       [](raw_ostream &stream) { stream << "qgemm " QGEMM_VERSION "\n"; });
   if (!cl::ParseCommandLineOptions(argc, argv, overview, &errs()))
@@ -82,16 +82,6 @@ int qgemm::runTool(int argc, char **argv, StringRef overview,
   WithColor::error(errs(), sys::path::filename(argv[0]))
       << makePrintable(StringRef(toString(std::move(error))).rtrim()) << '\n';
   return status;
-}
-
-Expected<const Scheme *> qgemm::parseScheme(StringRef name) {
-  if (const Scheme *scheme = findScheme(name))
-    return scheme;
-  SmallVector<StringRef> names;
-  for (const Scheme &scheme : getSchemes())
-    names.push_back(scheme.name);
-  return makeInputError("scheme {0} is not supported; these are: {1}",
-                        quote(name), join(names, ", "));
 }
 
 Error qgemm::checkOutputPath(StringRef output, StringRef input) {

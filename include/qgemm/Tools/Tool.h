@@ -8,8 +8,6 @@
 
 namespace qgemm {
 
-struct Scheme;
-
 /// A tool's flags belong to this category. They are made inside its entry
 /// point, since every tool lives in one library.
 llvm::cl::OptionCategory &getToolCategory();
@@ -48,8 +46,6 @@ int runTool(int argc, char **argv, llvm::StringRef overview,
 
 /// A diagnostic quotes its source, which may be binary and command a terminal.
 std::string makePrintable(llvm::StringRef message);
-
-llvm::Expected<const Scheme *> parseScheme(llvm::StringRef name);
 
 /// Fails if `output` cannot be written, or if that would destroy `input`.
 llvm::Error checkOutputPath(llvm::StringRef output, llvm::StringRef input);

@@ -1,77 +1,61 @@
-//===- VariantFlags.cpp - The flags that change a scheme ------------------===//
+//===- VariantOptions.cpp - Options that change a scheme ------------------===//
 
-#include "VariantFlags.h"
+#include "qgemm/Options/VariantOptions.h"
 
-#include "FlagRules.h"
+#include "qgemm/Support/Error.h"
 
 using namespace llvm;
 using namespace qgemm;
-using cl::desc;
 
-VariantFlags::VariantFlags()
-    : actDtype(
-          "act-dtype", desc("With 16-bit or FP8 activations: their type"),
-          cl::values(
-              clEnumValN(ElementType::BF16, "bf16",
-                         "bfloat16 (default for 16 bits)"),
-              clEnumValN(ElementType::F16, "f16", "half precision"),
-              clEnumValN(ElementType::E4M3, "e4m3", "FP8 (default for FP8)"),
-              clEnumValN(ElementType::E5M2, "e5m2", "FP8 of wider range"))),
-      weightDtype(
-          "weight-dtype",
-          desc("With FP8 activations and weights: the weights' type"),
-          cl::values(
-              clEnumValN(ElementType::E4M3, "e4m3", "FP8 (default)"),
-              clEnumValN(ElementType::E5M2, "e5m2", "FP8 of wider range"))),
+VariantOptions::VariantOptions(OptionList &list)
+    : actDtype(list, "act-dtype", "With 16-bit or FP8 activations: their type",
+               {{ElementType::BF16, "bf16", "bfloat16 (default for 16 bits)"},
+                {ElementType::F16, "f16", "half precision"},
+                {ElementType::E4M3, "e4m3", "FP8 (default for FP8)"},
+                {ElementType::E5M2, "e5m2", "FP8 of wider range"}}),
+      weightDtype(list, "weight-dtype",
+                  "With FP8 activations and weights: the weights' type",
+                  {{ElementType::E4M3, "e4m3", "FP8 (default)"},
+                   {ElementType::E5M2, "e5m2", "FP8 of wider range"}}),
       actGranularity(
-          "act-granularity",
-          desc("With 8-bit activations: what has a scale, and a zero point"),
-          cl::values(
-              clEnumValN(Granularity::Tensor, "tensor", "all the activations"),
-              clEnumValN(Granularity::Row, "token", "each row"))),
+          list, "act-granularity",
+          "With 8-bit activations: what has a scale, and a zero point",
+          {{Granularity::Tensor, "tensor", "all the activations"},
+           {Granularity::Row, "token", "each row"}}),
       actZeroPoint(
-          "act-zero-point",
-          desc("With int8 activations: subtract an integer from their codes")),
+          list, "act-zero-point",
+          "With int8 activations: subtract an integer from their codes"),
       scaleDtype(
-          "scale-dtype",
-          desc("With quantized weights or a quantiser: the float scales' type"),
-          cl::values(clEnumValN(ElementType::BF16, "bf16", "bfloat16"),
-                     clEnumValN(ElementType::F16, "f16", "half precision"),
-                     clEnumValN(ElementType::F32, "f32", "single precision"))),
+          list, "scale-dtype",
+          "With quantized weights or a quantiser: the float scales' type",
+          floatTypes),
       groupSize(
-          "group-size", cl::value_desc("G"),
-          desc("With integer weights, a weight-only scheme or a quantiser: the "
-               "columns that share a scale, or -1 for a whole row")),
-      granularity(
-          "granularity",
-          desc("With quantized weights: what has a scale, instead of groups"),
-          cl::values(
-              clEnumValN(Granularity::Tensor, "tensor", "the whole weight"),
-              clEnumValN(Granularity::Row, "channel", "each row"),
-              clEnumValN(Granularity::Block, "block", "each 128 x 128 block"))),
+          list, "group-size", "G",
+          "With integer weights, a weight-only scheme or a quantiser: the "
+          "columns that share a scale, or -1 for a whole row"),
+      granularity(list, "granularity",
+                  "With quantized weights: what has a scale, instead of groups",
+                  {{Granularity::Tensor, "tensor", "the whole weight"},
+                   {Granularity::Row, "channel", "each row"},
+                   {Granularity::Block, "block", "each 128 x 128 block"}}),
       zeroPoint(
-          "zero-point", cl::init(ZeroPoint::None),
-          desc("With integer weights: how codes are centred"),
-          cl::values(
-              clEnumValN(ZeroPoint::None, "none", "signed codes (default)"),
-              clEnumValN(ZeroPoint::Integer, "int",
-                         "less an integer, as in GPTQ and AWQ"),
-              clEnumValN(ZeroPoint::Float, "float", "less a float, as in HQQ"),
-              clEnumValN(ZeroPoint::Offset, "offset",
-                         "plus a float after scaling, as in tinygemm"))),
-      actOrder("act-order", desc("With a weight-only scheme: a table gives "
-                                 "each column's group")),
-      transposed("transposed",
-                 desc("With 16-bit activations: the backward product, of an "
-                      "M x N matrix and the N x K weight")) {}
+          list, "zero-point", "With integer weights: how codes are centred",
+          {{ZeroPoint::None, "none", "signed codes (default)"},
+           {ZeroPoint::Integer, "int", "less an integer, as in GPTQ and AWQ"},
+           {ZeroPoint::Float, "float", "less a float, as in HQQ"},
+           {ZeroPoint::Offset, "offset",
+            "plus a float after scaling, as in tinygemm"}}),
+      actOrder(list, "act-order",
+               "With a weight-only scheme: a table gives "
+               "each column's group") {}
 
-const cl::Option *VariantFlags::findGiven() const {
-  return qgemm::findGiven({&actDtype, &weightDtype, &actGranularity,
-                           &actZeroPoint, &scaleDtype, &groupSize, &granularity,
-                           &zeroPoint, &actOrder, &transposed});
+const Option *VariantOptions::findGiven() const {
+  return findGivenOption({&actDtype, &weightDtype, &actGranularity,
+                          &actZeroPoint, &scaleDtype, &groupSize, &granularity,
+                          &zeroPoint, &actOrder});
 }
 
-Error VariantFlags::checkFitWithoutProduct(const Scheme &scheme) const {
+Error VariantOptions::checkFitWithoutProduct(const Scheme &scheme) const {
   Need product{false, "a product"};
   const std::optional<Quantization> &how = scheme.quantization;
   Need scales{how && !how->hasGlobalScale(),
@@ -85,11 +69,10 @@ Error VariantFlags::checkFitWithoutProduct(const Scheme &scheme) const {
                      {groupSize, {how.has_value(), "a quantiser"}},
                      {granularity, product},
                      {zeroPoint, product},
-                     {actOrder, product},
-                     {transposed, product}});
+                     {actOrder, product}});
 }
 
-Error VariantFlags::checkFit(const Scheme &scheme) const {
+Error VariantOptions::checkFit(const Scheme &scheme) const {
   if (!scheme.b)
     return checkFitWithoutProduct(scheme);
   const Format &a = scheme.a;
@@ -127,10 +110,10 @@ Error VariantFlags::checkFit(const Scheme &scheme) const {
        Rule{zeroPoint, floatScale, " int", zeroPoint == Integer},
        Rule{zeroPoint, wide, " float or offset",
             zeroPoint == Float || zeroPoint == Offset},
-       Rule{actOrder, weightOnly}, Rule{transposed, wide}});
+       Rule{actOrder, weightOnly}});
 }
 
-Expected<std::optional<Blocking>> VariantFlags::resolveBlocking() const {
+Expected<std::optional<Blocking>> VariantOptions::resolveBlocking() const {
   if (groupSize.isGiven() && granularity.isGiven())
     return makeInputError("give --group-size or --granularity, but not both");
   if (granularity.isGiven())
@@ -147,22 +130,18 @@ Expected<std::optional<Blocking>> VariantFlags::resolveBlocking() const {
   return perGroup(groupSize);
 }
 
-Expected<Variant> VariantFlags::resolve(const Scheme &scheme) const {
+Expected<Variant> VariantOptions::resolve(const Scheme &scheme) const {
   if (Error error = checkFit(scheme))
     return error;
   Variant variant{.zeroPoint = zeroPoint,
                   .actOrder = actOrder,
-                  .transposed = transposed,
                   .activationZero = actZeroPoint};
-  if (actDtype.isGiven())
-    variant.activations = actDtype;
-  if (weightDtype.isGiven())
-    variant.weights = weightDtype;
+  variant.activations = actDtype.getIfGiven();
+  variant.weights = weightDtype.getIfGiven();
   if (actGranularity.isGiven())
     variant.activationBlocking =
         actGranularity == Granularity::Tensor ? perTensor : perRow;
-  if (scaleDtype.isGiven())
-    variant.scaleType = scaleDtype;
+  variant.scaleType = scaleDtype.getIfGiven();
   if (Error error = resolveBlocking().moveInto(variant.blocking))
     return error;
   if (!scheme.multiplies()) {

@@ -1,0 +1,52 @@
+//===- ProblemOptions.h - The options that shape a problem ------*- C++ -*-===//
+
+#ifndef QGEMM_OPTIONS_PROBLEMOPTIONS_H
+#define QGEMM_OPTIONS_PROBLEMOPTIONS_H
+
+#include "qgemm/Options/QuantizerOptions.h"
+#include "qgemm/Options/VariantOptions.h"
+
+namespace qgemm {
+
+llvm::Expected<const Scheme *> parseScheme(llvm::StringRef name);
+
+class ProblemOptions : public OptionList {
+public:
+  ProblemOptions();
+
+  /// The scheme's problem, as `Scheme::getProblem` takes its sizes. Its weights
+  /// are constant.
+  llvm::Expected<Problem> resolve(const Scheme &scheme, int64_t n,
+                                  int64_t k) const;
+  /// Changes a problem that came from no scheme. Refuses the options that need
+  /// one.
+  llvm::Error apply(Problem &problem) const;
+
+  /// A given option that leaves every operand as it is, or null.
+  const Option *findGivenArithmetic() const;
+  /// Any other given option, or null.
+  const Option *findGivenFormat() const;
+
+private:
+  llvm::Error addExperts(const Scheme &scheme, Variant &changes) const;
+  llvm::Error change(Problem &problem, llvm::StringRef scheme) const;
+
+  VariantOptions variant;
+  QuantizerOptions quantizer;
+  NumberOption experts;
+  Switch contiguous;
+  /// These need no scheme.
+  Switch transposed;
+  ChoiceOption<ElementType> outDtype;
+  Switch bias;
+  ChoiceOption<ElementType> biasDtype;
+  NumberOption rowOrigin;
+  NumberOption columnOrigin;
+  TextOption align;
+  Switch fastAccumulation;
+  Switch batchInvariant;
+};
+
+} // namespace qgemm
+
+#endif // QGEMM_OPTIONS_PROBLEMOPTIONS_H

@@ -1,0 +1,45 @@
+//===- VariantOptions.h - Options that change a scheme ----------*- C++ -*-===//
+
+#ifndef QGEMM_OPTIONS_VARIANTOPTIONS_H
+#define QGEMM_OPTIONS_VARIANTOPTIONS_H
+
+#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Options/Option.h"
+
+namespace qgemm {
+
+inline constexpr std::array<ChoiceOption<ElementType>::Choice, 3> floatTypes{
+    {{ElementType::BF16, "bf16", "bfloat16"},
+     {ElementType::F16, "f16", "half precision"},
+     {ElementType::F32, "f32", "single precision"}}};
+
+class VariantOptions {
+public:
+  explicit VariantOptions(OptionList &list);
+
+  /// One of these options that was given, or null.
+  const Option *findGiven() const;
+  /// Refuses an option that means nothing for `scheme`.
+  llvm::Expected<Variant> resolve(const Scheme &scheme) const;
+
+private:
+  enum class Granularity : uint8_t { Tensor, Row, Block };
+
+  llvm::Error checkFitWithoutProduct(const Scheme &scheme) const;
+  llvm::Error checkFit(const Scheme &scheme) const;
+  llvm::Expected<std::optional<Blocking>> resolveBlocking() const;
+
+  ChoiceOption<ElementType> actDtype;
+  ChoiceOption<ElementType> weightDtype;
+  ChoiceOption<Granularity> actGranularity;
+  Switch actZeroPoint;
+  ChoiceOption<ElementType> scaleDtype;
+  NumberOption groupSize;
+  ChoiceOption<Granularity> granularity;
+  ChoiceOption<ZeroPoint> zeroPoint;
+  Switch actOrder;
+};
+
+} // namespace qgemm
+
+#endif // QGEMM_OPTIONS_VARIANTOPTIONS_H

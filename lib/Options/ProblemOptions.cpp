@@ -1,0 +1,197 @@
+//===- ProblemOptions.cpp - The options that shape a problem --------------===//
+
+#include "qgemm/Options/ProblemOptions.h"
+
+#include "qgemm/Runtime/Launch.h"
+#include "qgemm/Support/Error.h"
+#include "qgemm/Support/Safetensors.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace llvm;
+using namespace qgemm;
+
+Expected<const Scheme *> qgemm::parseScheme(StringRef name) {
+  if (const Scheme *scheme = findScheme(name))
+    return scheme;
+  SmallVector<StringRef> names;
+  for (const Scheme &scheme : getSchemes())
+    names.push_back(scheme.name);
+  return makeInputError("scheme {0} is not supported; these are: {1}",
+                        quote(name), join(names, ", "));
+}
+
+ProblemOptions::ProblemOptions()
+    : variant(*this), quantizer(*this),
+      experts(*this, "experts", "E",
+              "With --scheme: so many experts, each with M rows of which some "
+              "are live"),
+      contiguous(*this, "contiguous",
+                 "With --experts: they share M rows, each from a multiple of "
+                 "128"),
+      transposed(*this, "transposed",
+                 "With 16-bit activations: the backward product, of an M x N "
+                 "matrix and the N x K weight"),
+      outDtype(*this, "out-dtype",
+               "With --scheme: the output's type (that of 16-bit activations, "
+               "or else bf16)",
+               floatTypes),
+      bias(*this, "bias", "With --scheme: add a bias of the output's type"),
+      biasDtype(*this, "bias-dtype", "With --scheme: add a bias of this type",
+                floatTypes),
+      rowOrigin(*this, "row-origin", "R",
+                "With quantized weights: they are a shard that begins at this "
+                "row"),
+      columnOrigin(*this, "column-origin", "C",
+                   "With quantized weights: they are a shard that begins at "
+                   "this column"),
+      align(*this, "align", "operand:bytes,...",
+            "With --scheme: what divides those operands' addresses and "
+            "strides"),
+      fastAccumulation(*this, "fast-accumulation",
+                       "With a product: never promote sums to FP32; the error "
+                       "grows with K"),
+      batchInvariant(*this, "batch-invariant",
+                     "With a product: give a row the same bits at any M and in "
+                     "any place") {}
+
+const Option *ProblemOptions::findGivenArithmetic() const {
+  return findGivenOption({&fastAccumulation, &batchInvariant});
+}
+
+const Option *ProblemOptions::findGivenFormat() const {
+  for (const Option *option : getOptions())
+    if (option->isGiven() && option != &fastAccumulation &&
+        option != &batchInvariant)
+      return option;
+  return nullptr;
+}
+
+Error ProblemOptions::addExperts(const Scheme &scheme, Variant &changes) const {
+  if (!experts.isGiven())
+    return contiguous ? makeInputError("--contiguous goes only with --experts")
+                      : Error::success();
+  if (experts < 1 || experts > maxExperts)
+    return makeInputError("--experts is {0}, but must be from 1 to {1}",
+                          experts.getValue(), maxExperts);
+  if (changes.actOrder)
+    return makeInputError("give --experts or --act-order, but not both");
+  changes.experts = experts;
+  changes.grouping = contiguous ? Grouping::Contiguous : Grouping::Masked;
+  return checkRules(scheme.name,
+                    {{contiguous, {scheme.multiplies(), "a product"}}});
+}
+
+/// The other direction has another input and output, and no use for the bias.
+static void reverse(Problem &problem) {
+  problem.transposed = !problem.transposed;
+  std::swap(problem.n, problem.k);
+  problem.bias = std::nullopt;
+  for (Operand operand : {Operand::A, Operand::Bias, Operand::Out})
+    problem.alignments[static_cast<size_t>(operand)] = 0;
+}
+
+/// Starts that axis of each of the format's blockings at `origin`.
+static Error setOrigin(Format &format, BlockAxis Blocking::*side,
+                       const NumberOption &origin) {
+  if (!origin.isGiven())
+    return Error::success();
+  if (origin < 0)
+    return makeInputError("{0} is {1}, but must not be negative",
+                          origin.spell(), origin.getValue());
+  for (std::optional<Scale> *scale :
+       {&format.scale, &format.outerScale, &format.zero, &format.offset})
+    if (*scale)
+      if (BlockAxis &axis = (*scale)->blocking.*side; !axis.isWhole())
+        axis.origin = origin % axis.size;
+  return Error::success();
+}
+
+static Error setAlignments(Problem &problem, StringRef list) {
+  constexpr int mostBytes = 4096;
+  std::vector<Operand> operands = problem.getOperands();
+  auto names = map_range(
+      operands, [](Operand operand) { return StringRef(getName(operand)); });
+  for (StringRef item : split(list, ',')) {
+    auto [name, number] = item.split(':');
+    auto found = find(names, name.trim());
+    if (found == names.end())
+      return makeInputError("--align names {0}, but the operands are {1}",
+                            quote(name), join(names, ", "));
+    Operand operand = *found.getCurrent();
+    int least = getByteWidth(problem.getStorage(operand, 1).type);
+    int &bytes = problem.alignments[static_cast<size_t>(operand)];
+    if (number.trim().getAsInteger(10, bytes) || bytes < least ||
+        bytes > mostBytes || !isPowerOf2_32(bytes))
+      return makeInputError(
+          "--align has {0}, but needs a power of two from {1} to {2}",
+          quote(item), least, mostBytes);
+  }
+  return Error::success();
+}
+
+Error ProblemOptions::change(Problem &problem, StringRef scheme) const {
+  Need product{problem.multiplies, "a product"};
+  Need wide{getBitWidth(problem.a.codes) == 16, "16-bit activations"};
+  Need quantized{problem.b.scale.has_value(), "quantized weights"};
+  if (Error error = checkRules(scheme, {{transposed, product},
+                                        {transposed, wide},
+                                        {outDtype, product},
+                                        {bias, product},
+                                        {biasDtype, product},
+                                        {rowOrigin, quantized},
+                                        {columnOrigin, quantized},
+                                        {fastAccumulation, product},
+                                        {batchInvariant, product}}))
+    return error;
+  if (transposed.isGiven() && transposed != problem.transposed)
+    reverse(problem);
+  if (problem.gate != Gate::None && problem.n % 2 != 0)
+    return makeInputError("{0} is {1}, which a gate cannot halve",
+                          product.isMet && !problem.transposed ? "-n" : "-k",
+                          problem.n);
+  if (problem.gate != Gate::None && outDtype.getIfGiven() == ElementType::F32)
+    return makeInputError("--ending needs an --out-dtype of bf16 or f16");
+
+  problem.output = outDtype.getIfGiven().value_or(problem.output);
+  if (bias.isGiven())
+    problem.bias = bias ? std::optional(problem.output) : std::nullopt;
+  if (biasDtype.isGiven())
+    problem.bias = biasDtype.getValue();
+  problem.fastAccumulation =
+      fastAccumulation.getIfGiven().value_or(problem.fastAccumulation);
+  problem.batchInvariant =
+      batchInvariant.getIfGiven().value_or(problem.batchInvariant);
+  if (Error error = setOrigin(problem.b, &Blocking::rows, rowOrigin))
+    return error;
+  for (Format *format : {&problem.a, &problem.b})
+    if (Error error = setOrigin(*format, &Blocking::columns, columnOrigin))
+      return error;
+  return align.isGiven() ? setAlignments(problem, align.getValue())
+                         : Error::success();
+}
+
+Expected<Problem> ProblemOptions::resolve(const Scheme &scheme, int64_t n,
+                                          int64_t k) const {
+  if (Error error = toError(checkSizes(0, scheme.multiplies() ? n : 1, k)))
+    return error;
+  Expected<Variant> changes = variant.resolve(scheme);
+  if (!changes)
+    return changes.takeError();
+  if (Error error = quantizer.apply(scheme, *changes))
+    return error;
+  if (Error error = addExperts(scheme, *changes))
+    return error;
+  Problem problem = scheme.getProblem(n, k, *changes);
+  problem.constantWeights = problem.multiplies;
+  if (Error error = change(problem, scheme.name))
+    return error;
+  return problem;
+}
+
+Error ProblemOptions::apply(Problem &problem) const {
+  if (const Option *option = findGivenOption(
+          {variant.findGiven(), quantizer.findGiven(), &experts, &contiguous}))
+    return makeInputError("{0} goes only with a scheme", option->spell());
+  return change(problem, "");
+}
