@@ -3,6 +3,15 @@
 install(DIRECTORY docs examples DESTINATION share/qgemm COMPONENT tools OPTIONAL)
 install(FILES README.md DESTINATION share/qgemm COMPONENT tools OPTIONAL)
 
+# The C API, for find_package(qgemm).
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(qgemmConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES include/qgemm/qgemm.h DESTINATION include/qgemm COMPONENT tools)
+install(EXPORT qgemm NAMESPACE qgemm:: FILE qgemmConfig.cmake
+  DESTINATION lib/cmake/qgemm COMPONENT tools)
+install(FILES ${PROJECT_BINARY_DIR}/qgemmConfigVersion.cmake
+  DESTINATION lib/cmake/qgemm COMPONENT tools)
+
 # Libraries that are not the system's, such as conda-forge's C++ runtime, go too.
 install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib COMPONENT tools
   PRE_EXCLUDE_REGEXES "^(ld-linux|lib(c|m|dl|rt|pthread)\\.so)"

@@ -1,8 +1,12 @@
-# One shared library holds LLVM and all of our code. It exports only the tools'
-# entry points, so it can share a process with another copy of LLVM.
+# One shared library holds LLVM and all of our code. It exports only the C API
+# and the tools' entry points, so it can share a process with another LLVM.
+add_library(qgemm SHARED
+  $<TARGET_OBJECTS:QGemmRuntimeAPI> $<TARGET_OBJECTS:QGemmCompilerAPI>)
+target_link_libraries(qgemm PRIVATE QGemmCompilerAPI)
 
-file(CONFIGURE OUTPUT Empty.cpp CONTENT "")
-add_library(qgemm SHARED ${CMAKE_CURRENT_BINARY_DIR}/Empty.cpp)
+# The part of that API which needs no compiler.
+add_library(qgemm-runtime SHARED $<TARGET_OBJECTS:QGemmRuntimeAPI>)
+target_link_libraries(qgemm-runtime PRIVATE QGemmRuntimeAPI)
 
 # qgemm_add_tool(NAME ENTRY_POINT LIBRARY_THAT_DEFINES_IT)
 function(qgemm_add_tool name entry_point library)
@@ -23,10 +27,19 @@ qgemm_add_tool(qgemm-compile qgemmCompileMain QGemmTools)
 qgemm_add_tool(qgemm-run qgemmRunMain QGemmTools)
 qgemm_add_tool(qgemm-bench qgemmBenchMain QGemmBench)
 
-set(version_script ${CMAKE_CURRENT_BINARY_DIR}/Exports.map)
-file(CONFIGURE OUTPUT ${version_script} CONTENT "{ global:@exports@ local: *; };\n")
-set_target_properties(qgemm PROPERTIES LINK_DEPENDS ${version_script})
-target_link_options(qgemm PRIVATE
-  LINKER:--version-script=${version_script} LINKER:--no-undefined)
-install(TARGETS qgemm RUNTIME_DEPENDENCY_SET libraries
+# qgemm_export(LIBRARY OTHER_SYMBOLS)
+function(qgemm_export library symbols)
+  set(version_script ${CMAKE_CURRENT_BINARY_DIR}/${library}.map)
+  file(CONFIGURE OUTPUT ${version_script}
+    CONTENT "{ global: qgemm_*;@symbols@ local: *; };\n")
+  set_target_properties(${library} PROPERTIES LINK_DEPENDS ${version_script})
+  target_link_options(${library} PRIVATE
+    LINKER:--version-script=${version_script} LINKER:--no-undefined)
+  target_include_directories(${library} INTERFACE $<INSTALL_INTERFACE:include>)
+endfunction()
+
+qgemm_export(qgemm "${exports}")
+qgemm_export(qgemm-runtime "")
+set_target_properties(qgemm-runtime PROPERTIES EXPORT_NAME runtime)
+install(TARGETS qgemm qgemm-runtime EXPORT qgemm RUNTIME_DEPENDENCY_SET libraries
   LIBRARY DESTINATION lib COMPONENT tools)

@@ -189,7 +189,8 @@ qgemm_status qgemm_layer_prepare(const qgemm_problem *problem, int32_t device,
                                  qgemm_layer **layer);
 
 /** The bytes of `QGEMM_WORKSPACE` that suffice for up to `m` rows; often zero.
-    It is aligned to 16 bytes, and launches that overlap need one each. */
+    The caller aligns it to 16 bytes and zeroes it once. It then belongs to one
+    stream, whose layers may all share it. */
 qgemm_status qgemm_layer_workspace(const qgemm_layer *layer, int64_t m,
                                    size_t *bytes);
 
@@ -210,8 +211,8 @@ enum {
 /** Queues the layer on `stream`, a `cudaStream_t` of the card that holds the
     operands. Never compiles, allocates on the card or waits.
 
-    `expected_m` chooses the kernel, and any gives a correct result. It is the
-    typical count of a masked expert's live rows, or 0 for `m`. */
+    With masked experts, `expected_m` is the typical count of live rows, or 0
+    for `m`. It chooses the kernel, and any gives a correct result. */
 qgemm_status qgemm_layer_launch(const qgemm_layer *layer, int64_t m,
                                 int64_t expected_m, const qgemm_view *views,
                                 size_t view_count, uint32_t flags,

@@ -15,17 +15,40 @@
 
 namespace qgemm::capi {
 
-/// Keeps the message for `qgemm_last_error`.
-qgemm_status report(const Failure &failure) noexcept;
+/// A `Status`, or the answer that there is no kernel.
+struct [[nodiscard]] Outcome {
+  Outcome() = default;
+  Outcome(const Failure &failure)
+      : code(failure.kind == Failure::Kind::Run ? QGEMM_FAILED
+                                                : QGEMM_BAD_INPUT),
+        message(failure.message) {}
+  Outcome(const Status &status) {
+    if (status.failed())
+      *this = status.getFailure();
+  }
+  static Outcome unsupported(std::string reason) {
+    Outcome outcome;
+    outcome.code = QGEMM_UNSUPPORTED;
+    outcome.message = std::move(reason);
+    return outcome;
+  }
+
+  bool failed() const { return code != QGEMM_OK; }
+
+  qgemm_status code = QGEMM_OK;
+  std::string message;
+};
+
+/// These keep the message for `qgemm_last_error`.
+qgemm_status report(Outcome outcome) noexcept;
 qgemm_status report(const std::exception &exception) noexcept;
 
-/// Runs `body`, which returns a `Status`. Only the standard library throws, and
-/// only for want of memory or threads.
+/// Runs `body`, which returns a `Status` or an `Outcome`. Only the standard
+/// library throws, and only for want of memory or threads.
 template <typename Body>
 qgemm_status guard(Body body) noexcept {
   try {
-    Status status = body();
-    return status.failed() ? report(status.getFailure()) : QGEMM_OK;
+    return report(body());
   } catch (const std::exception &exception) {
     return report(exception);
   }
@@ -43,7 +66,7 @@ struct Required {
 template <typename Body>
 qgemm_status guard(std::initializer_list<Required> pointers,
                    Body body) noexcept {
-  return guard([&]() -> Status {
+  return guard([&]() -> Outcome {
     for (auto [name, pointer, count] : pointers)
       if (!pointer && count != 0)
         return refuse("'" + std::string(name) + "' is null");

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <string>
 
-struct qgemm_problem { // NOLINT(readability-identifier-naming)
+struct qgemm_problem {
   explicit qgemm_problem(const qgemm::Problem &problem) : problem(problem) {}
 
   /// Not `packed`.

@@ -4,6 +4,7 @@
 
 #include "IntegerWeight.h"
 #include "Squares.h"
+#include "qgemm/Layout/NamedLayouts.h"
 
 #include <algorithm>
 #include <cstring>
@@ -17,14 +18,6 @@ using ColumnOrder = std::vector<int32_t>;
 
 static Failure refuseOperand(Operand operand, const std::string &reason) {
   return refuse("operand '" + std::string(getName(operand)) + "' " + reason);
-}
-
-static std::vector<Operand> getWeightOperands(const Problem &problem) {
-  std::vector<Operand> operands = problem.getOperands();
-  std::erase_if(operands, [](Operand operand) {
-    return !isWeight(operand) || operand == Operand::Bias;
-  });
-  return operands;
 }
 
 static bool isColumnMajor(const Problem &problem, Operand operand) {
@@ -136,13 +129,12 @@ static SquareGrid getGrid(const Problem &problem, const ColumnOrder &order) {
 }
 
 static std::string getLayoutName(const Problem &problem) {
-  return std::string(problem.hasNarrowWeights() ? problem.getOrder().getName()
-                                                : "rows-v1");
+  return std::string(getPackedLayout(problem));
 }
 
 Result<PackedWeight> qgemm::packWeight(const Problem &problem,
                                        const StoredWeight &weight) {
-  assert(problem.needsPacking() && !problem.packed);
+  assert(problem.multiplies && !problem.packed);
   for (Operand operand : getWeightOperands(problem))
     if (Status status = checkStored(problem, operand, weight); status.failed())
       return status.getFailure();
@@ -245,7 +237,7 @@ static void writeGroupIndex(const Problem &problem, const ColumnOrder &order,
 
 Result<WeightBuffers> qgemm::unpackWeight(const Problem &problem,
                                           const PackedWeight &packed) {
-  assert(problem.needsPacking() && !problem.packed);
+  assert(problem.multiplies && !problem.packed);
   if (Status status = checkPacked(problem, packed); status.failed())
     return status.getFailure();
   Result<ColumnOrder> order = readOrder(problem, packed);

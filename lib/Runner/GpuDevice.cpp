@@ -105,12 +105,12 @@ Expected<GpuImage> GpuImage::build(const Compilation &compilation) {
   if (!ptx)
     return ptx.takeError();
   if (!findPtxas())
-    return GpuImage{compilation.getKernelInfo(), std::move(*ptx), {}};
+    return GpuImage{compilation.getKernelInfo(), *ptx, {}, *ptx};
   Expected<Assembly> assembly = assemble(*ptx);
   if (!assembly)
     return assembly.takeError();
   return GpuImage{compilation.getKernelInfo(), std::move(assembly->cubin),
-                  std::move(assembly->log)};
+                  std::move(assembly->log), std::move(*ptx)};
 }
 
 Expected<std::unique_ptr<DeviceKernel>> GpuImage::load(Gpu &gpu) const {

@@ -25,14 +25,14 @@ static Error compile(const KernelQueue::Job &job, KernelQueue::Entry &entry) {
   return GpuImage::build(*compilation).moveInto(entry.image);
 }
 
-/// Leaves a core to the thread that times.
-static ThreadPoolStrategy getSpareCores() {
+ThreadPoolStrategy KernelQueue::getSpareCores() {
   return hardware_concurrency(
       std::max(2U, hardware_concurrency().compute_thread_count()) - 1);
 }
 
-KernelQueue::KernelQueue(ArrayRef<Job> jobs, ThreadPriority priority)
-    : pool(getSpareCores()) {
+KernelQueue::KernelQueue(ArrayRef<Job> jobs, ThreadPriority priority,
+                         ThreadPoolStrategy cores)
+    : pool(cores) {
   for (const Job &job : jobs) {
     entries.push_back(pool.async([this, job, priority] {
       Entry entry{job.options.schedule, std::nullopt, {}};

@@ -2,6 +2,7 @@
 
 #include "qgemm/Runtime/Gpu.h"
 
+#include <map>
 #include <thread>
 
 using namespace qgemm;
@@ -34,12 +35,26 @@ static Result<GpuProperties> queryProperties(int device) {
   return properties;
 }
 
-Result<std::unique_ptr<Gpu>> Gpu::open() {
+Result<int> Gpu::count() {
   const cuda::Driver &driver = cuda::getDriver();
   if (Status status = driver.init(0); status.failed())
     return status.getFailure();
+  int cards = 0;
+  if (Status status = driver.countDevices(&cards); status.failed())
+    return status.getFailure();
+  return cards;
+}
+
+Result<std::unique_ptr<Gpu>> Gpu::attach(int ordinal) {
+  const cuda::Driver &driver = cuda::getDriver();
+  Result<int> cards = count();
+  if (cards.failed())
+    return cards.getFailure();
+  if (ordinal >= *cards)
+    return refuse("there is no device " + std::to_string(ordinal) + ": " +
+                  std::to_string(*cards) + " are visible");
   int device = 0;
-  if (Status status = driver.getDevice(&device, 0); status.failed())
+  if (Status status = driver.getDevice(&device, ordinal); status.failed())
     return status.getFailure();
   Result<GpuProperties> properties = queryProperties(device);
   if (properties.failed())
@@ -51,9 +66,18 @@ Result<std::unique_ptr<Gpu>> Gpu::open() {
   if (Status status = driver.retainContext(&gpu->context, device);
       status.failed())
     return status.getFailure();
+  return gpu;
+}
+
+Result<std::unique_ptr<Gpu>> Gpu::open() {
+  Result<std::unique_ptr<Gpu>> attached = attach(0);
+  if (attached.failed())
+    return attached;
+  std::unique_ptr<Gpu> gpu = std::move(*attached);
   if (Status status = gpu->makeCurrent(); status.failed())
     return status.getFailure();
 
+  const cuda::Driver &driver = cuda::getDriver();
   constexpr unsigned nonBlocking = 1;
   cuda::Handle stream = nullptr;
   if (Status status = driver.createStream(&stream, nonBlocking);
@@ -61,6 +85,41 @@ Result<std::unique_ptr<Gpu>> Gpu::open() {
     return status.getFailure();
   gpu->stream = gpu->own(stream, driver.destroyStream);
   return gpu;
+}
+
+Result<Gpu *> Gpu::share(int ordinal) {
+  // Layers may be destroyed after static objects are.
+  static std::mutex mutex;
+  static auto &cards = *new std::map<int, std::unique_ptr<Gpu>>;
+  std::scoped_lock lock(mutex);
+  if (!cards.contains(ordinal)) {
+    Result<std::unique_ptr<Gpu>> gpu = attach(ordinal);
+    if (gpu.failed())
+      return gpu.getFailure();
+    cards[ordinal] = std::move(*gpu);
+  }
+  return cards[ordinal].get();
+}
+
+Result<std::optional<int>> Gpu::findOwner(uint64_t address) {
+  constexpr int memoryType = 2;
+  constexpr int deviceOrdinal = 9;
+  constexpr unsigned deviceMemory = 2;
+  constexpr int notInitialized = 3;
+  constexpr int stubLibrary = 34;
+  constexpr int noDevice = 100;
+  // The driver leaves these alone for an address that it does not know.
+  unsigned type = 0;
+  int ordinal = 0;
+  std::array attributes{memoryType, deviceOrdinal};
+  std::array<void *, attributes.size()> values{&type, &ordinal};
+  const auto &query = cuda::getDriver().getPointerAttributes;
+  int code = query.getCode(attributes.size(), attributes.data(), values.data(),
+                           address);
+  if (code != 0 && query.isPresent() && code != notInitialized &&
+      code != stubLibrary && code != noDevice)
+    return query.check(code).getFailure();
+  return type == deviceMemory ? std::optional(ordinal) : std::nullopt;
 }
 
 Status Gpu::makeCurrent() const {
@@ -94,7 +153,7 @@ Gpu::Owned Gpu::own(cuda::Handle handle,
 void Gpu::release(const std::function<Status()> &call) {
   if (getHealth().failed())
     return;
-  if (Status status = call(); status.failed())
+  if (Status status = whileCurrent(call); status.failed())
     (void)lose(status);
 }
 

@@ -12,6 +12,7 @@
 #include "llvm/Support/MathExtras.h"
 #include "llvm/Support/MemoryBuffer.h"
 
+#include <bit>
 #include <map>
 
 using namespace qgemm;
@@ -105,6 +106,10 @@ Error Simulator::access(uint64_t address, size_t size,
                         llvm::function_ref<void(uint8_t *)> use) {
   if (size == 0)
     return Error::success();
+  if (options.usesHostMemory) {
+    use(std::bit_cast<uint8_t *>(address));
+    return Error::success();
+  }
   if (auto after = allocations.upper_bound(address);
       after != allocations.begin()) {
     const auto &[start, buffer] = *std::prev(after);

@@ -8,13 +8,12 @@
 using namespace qgemm;
 
 const std::string &LayerPlan::getSchedule(int64_t m) const {
-  auto range = llvm::partition_point(
-      ranges, [&](auto each) { return each.first < std::min(m, maxExtent); });
-  return schedules[range->second];
+  return schedules[findKernel(ranges, m)];
 }
 
 llvm::Expected<LayerPlan> qgemm::planLayer(const Problem &problem,
-                                           const CompileOptions &options) {
+                                           const CompileOptions &options,
+                                           size_t mostKernels) {
   if (llvm::Error error = checkOptions(options))
     return error;
   if (llvm::Error error = writeSource(problem).takeError())
@@ -25,7 +24,7 @@ llvm::Expected<LayerPlan> qgemm::planLayer(const Problem &problem,
   llvm::Expected<ScheduleAttr> given = session.parseSchedule(options.schedule);
   if (!given)
     return given.takeError();
-  llvm::Expected<Cover> cover = coverRows(problem, *given, maxLayerKernels);
+  llvm::Expected<Cover> cover = coverRows(problem, *given, mostKernels);
   if (!cover)
     return cover.takeError();
   LayerPlan plan{{}, cover->ranges};

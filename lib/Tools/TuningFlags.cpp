@@ -12,16 +12,17 @@
 using namespace llvm;
 using namespace qgemm;
 
-std::optional<Card> qgemm::getCard(Device &device) {
+std::optional<TunedCard> qgemm::getCard(Device &device) {
   Gpu *gpu = device.getGpu();
   if (!gpu)
     return std::nullopt;
-  return Card{gpu->getProperties().name, gpu->getProperties().multiprocessors};
+  return TunedCard{gpu->getProperties().name,
+                   gpu->getProperties().multiprocessors};
 }
 
 /// The card to look up when the kernel is not about to run on one.
-static Expected<std::optional<Card>> chooseCard(ArrayRef<Card> cards,
-                                                StringRef path) {
+static Expected<std::optional<TunedCard>> chooseCard(ArrayRef<TunedCard> cards,
+                                                     StringRef path) {
   if (cards.size() <= 1)
     return cards.empty() ? std::nullopt : std::optional(cards.front());
   Expected<std::unique_ptr<Device>> device = openGpuDevice();
@@ -33,7 +34,8 @@ static Expected<std::optional<Card>> chooseCard(ArrayRef<Card> cards,
 }
 
 Expected<std::vector<size_t>>
-TuningFlags::apply(Request &request, const std::optional<Card> &card) const {
+TuningFlags::apply(Request &request,
+                   const std::optional<TunedCard> &card) const {
   std::vector<size_t> steps;
   if (!file.isGiven())
     return steps;
@@ -42,7 +44,7 @@ TuningFlags::apply(Request &request, const std::optional<Card> &card) const {
     return tunings.takeError();
 
   for (const auto &[step, name, subject] : request.products) {
-    std::optional<Card> target = card;
+    std::optional<TunedCard> target = card;
     if (!target)
       if (Error error =
               chooseCard(tunings->findCards(subject), file).moveInto(target))

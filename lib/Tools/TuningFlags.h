@@ -10,7 +10,7 @@
 namespace qgemm {
 
 /// Empty unless `device` is a card.
-std::optional<Card> getCard(Device &device);
+std::optional<TunedCard> getCard(Device &device);
 
 class TuningFlags {
 public:
@@ -25,7 +25,7 @@ public:
   /// kernel's only card, or else the GPU of this machine. Returns the steps
   /// that gained a schedule.
   llvm::Expected<std::vector<size_t>>
-  apply(Request &request, const std::optional<Card> &card) const;
+  apply(Request &request, const std::optional<TunedCard> &card) const;
 
 private:
   Flag<std::string> file{

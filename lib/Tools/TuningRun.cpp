@@ -31,7 +31,7 @@ Expected<TuningRun> TuningRun::create(const Request &request,
 
 Error TuningRun::tune(Device &device, ArrayRef<Operands> operands,
                       Request &request) {
-  card = getCard(device).value_or(Card());
+  card = getCard(device).value_or(TunedCard());
   for (auto &[product, journal, result] : jobs) {
     if (Error error =
             Journal::open(path, card, product.subject).moveInto(journal))

@@ -35,7 +35,7 @@ private:
   };
 
   std::string path;
-  Card card;
+  TunedCard card;
   std::vector<Job> jobs;
 };
 

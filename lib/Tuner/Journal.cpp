@@ -14,7 +14,7 @@ using namespace llvm;
 using namespace qgemm;
 namespace fs = llvm::sys::fs;
 
-Expected<Journal> Journal::open(StringRef tuningFile, const Card &card,
+Expected<Journal> Journal::open(StringRef tuningFile, const TunedCard &card,
                                 const TuningSubject &subject) {
   Expected<Source> source = writeSource(subject.problem);
   if (!source)

@@ -12,6 +12,7 @@
 #include "llvm/Support/FileSystem.h"
 
 #include <cmath>
+#include <set>
 
 using namespace llvm;
 using namespace qgemm;
@@ -124,7 +125,7 @@ TuningFile::findEntries(const TuningSubject &subject) const {
       source ? readProblem(source->text) : std::nullopt;
   std::vector<size_t> found;
   for (auto [index, entry] : enumerate(entries))
-    if (problem && entry.m == subject.m &&
+    if (problem && (entry.m == subject.m || subject.m == everyM) &&
         entry.n == problem->getWeightRows() &&
         entry.k == problem->getWeightColumns() &&
         readProblem(entry.kernel) == problem)
@@ -132,15 +133,16 @@ TuningFile::findEntries(const TuningSubject &subject) const {
   return found;
 }
 
-std::vector<Card> TuningFile::findCards(const TuningSubject &subject) const {
-  std::vector<Card> cards;
+std::vector<TunedCard>
+TuningFile::findCards(const TuningSubject &subject) const {
+  std::vector<TunedCard> cards;
   for (size_t index : findEntries(subject))
     if (!is_contained(cards, entries[index].card))
       cards.push_back(entries[index].card);
   return cards;
 }
 
-TuningFile::Choice TuningFile::choose(const Card &card,
+TuningFile::Choice TuningFile::choose(const TunedCard &card,
                                       const TuningSubject &subject) const {
   std::vector<size_t> found = findEntries(subject);
   erase_if(found, [&](size_t index) { return entries[index].card != card; });
@@ -162,13 +164,29 @@ TuningFile::Choice TuningFile::choose(const Card &card,
   return choice;
 }
 
+std::map<int64_t, std::string>
+TuningFile::chooseAll(const TunedCard &card, TuningSubject subject) const {
+  subject.m = everyM;
+  std::set<int64_t> tuned;
+  for (size_t index : findEntries(subject))
+    if (entries[index].card == card && entries[index].m > 0)
+      tuned.insert(entries[index].m);
+  std::map<int64_t, std::string> winners;
+  for (int64_t m : tuned) {
+    subject.m = m;
+    if (Choice choice = choose(card, subject); !choice.schedule.empty())
+      winners[m] = std::move(choice.schedule);
+  }
+  return winners;
+}
+
 static std::string joinLines(StringRef text) {
   SmallVector<StringRef> words;
   SplitString(text, words);
   return join(words, " ");
 }
 
-Error TuningFile::store(StringRef path, const Card &card,
+Error TuningFile::store(StringRef path, const TunedCard &card,
                         const TuningSubject &subject, StringRef schedule,
                         double microseconds) {
   Expected<Source> source = writeSource(subject.problem);

@@ -35,7 +35,7 @@ struct PackedWeight {
 StoredMatrix viewPlain(const Problem &problem, Operand operand,
                        std::span<const uint8_t> bytes);
 
-/// `problem` needs packing. Refuses an operand that is missing or too short, a
+/// `problem` has a product. Refuses an operand that is missing or too short, a
 /// group index that does not give each group its size, and a code that its
 /// integer scale and offset take out of the range of int8.
 Result<PackedWeight> packWeight(const Problem &problem,

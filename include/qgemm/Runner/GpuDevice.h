@@ -25,6 +25,8 @@ struct GpuImage {
   KernelInfo info;
   std::string code;
   std::string log;
+  /// What `code` was made from, or is.
+  std::string ptx{};
 };
 
 } // namespace qgemm

@@ -12,7 +12,7 @@
 
 namespace qgemm {
 
-/// Compiles kernels, in order, on the spare cores.
+/// Compiles kernels, in order, on other threads.
 class KernelQueue {
 public:
   struct Job {
@@ -29,9 +29,13 @@ public:
     std::string failure;
   };
 
+  /// All but one, which is left to the thread that times.
+  static llvm::ThreadPoolStrategy getSpareCores();
+
   explicit KernelQueue(
       llvm::ArrayRef<Job> jobs,
-      llvm::ThreadPriority priority = llvm::ThreadPriority::Default);
+      llvm::ThreadPriority priority = llvm::ThreadPriority::Default,
+      llvm::ThreadPoolStrategy cores = getSpareCores());
   /// Drops the jobs that have not begun.
   ~KernelQueue() { cancelled = true; }
 

@@ -49,6 +49,7 @@ public:
 
   /// Explains a `CUresult`.
   Status check(int code) const;
+  bool isPresent() const { return address != nullptr; }
 
 protected:
   static constexpr int notFound = 500;
@@ -75,18 +76,25 @@ public:
 struct Driver {
   EntryPoint<unsigned> init{"cuInit"};
   EntryPoint<int, const char **> getErrorString{"cuGetErrorString"};
+  EntryPoint<int *> countDevices{"cuDeviceGetCount"};
   EntryPoint<int *, int> getDevice{"cuDeviceGet"};
   EntryPoint<char *, int, int> getDeviceName{"cuDeviceGetName"};
   EntryPoint<int *, int, int> getDeviceAttribute{"cuDeviceGetAttribute"};
   EntryPoint<Handle *, int> retainContext{"cuDevicePrimaryCtxRetain"};
   EntryPoint<Handle> setContext{"cuCtxSetCurrent"};
+  EntryPoint<Handle *> getContext{"cuCtxGetCurrent"};
+  EntryPoint<Handle> pushContext{"cuCtxPushCurrent_v2"};
+  EntryPoint<Handle *> popContext{"cuCtxPopCurrent_v2"};
 
   EntryPoint<Handle *, unsigned> createStream{"cuStreamCreate"};
   EntryPoint<Handle> queryStream{"cuStreamQuery"};
+  EntryPoint<Handle> waitForStream{"cuStreamSynchronize"};
   EntryPoint<Handle> destroyStream{"cuStreamDestroy_v2"};
 
   EntryPoint<uint64_t *, size_t> allocate{"cuMemAlloc_v2"};
   EntryPoint<uint64_t> free{"cuMemFree_v2"};
+  EntryPoint<unsigned, int *, void **, uint64_t> getPointerAttributes{
+      "cuPointerGetAttributes"};
   EntryPoint<uint64_t, const void *, size_t, Handle> copyToDevice{
       "cuMemcpyHtoDAsync_v2"};
   EntryPoint<void *, uint64_t, size_t, Handle> copyToHost{
@@ -115,6 +123,7 @@ struct Driver {
   EntryPoint<Handle> destroyEvent{"cuEventDestroy_v2"};
 
   EntryPoint<Handle, int> beginCapture{"cuStreamBeginCapture_v2"};
+  EntryPoint<Handle, int *> queryCapture{"cuStreamIsCapturing"};
   EntryPoint<Handle, Handle *> endCapture{"cuStreamEndCapture"};
   EntryPoint<Handle> destroyGraph{"cuGraphDestroy"};
   EntryPoint<Handle *, Handle, uint64_t> instantiateGraph{

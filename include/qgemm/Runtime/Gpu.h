@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 namespace qgemm {
@@ -30,11 +31,22 @@ public:
 
   /// Opens the first visible card and makes it current on this thread.
   static Result<std::unique_ptr<Gpu>> open();
+  /// The card with that ordinal, for a library in another's process. It has no
+  /// stream, is not made current, and is never closed.
+  static Result<Gpu *> share(int ordinal);
+  static Result<int> count();
+  /// The ordinal of the card whose memory `address` is; nothing if it is the
+  /// host's. This does not start the driver.
+  static Result<std::optional<int>> findOwner(uint64_t address);
 
   const GpuProperties &getProperties() const { return properties; }
   cuda::Handle getStream() const { return stream.get(); }
   /// Another thread calls this before it uses the card.
   Status makeCurrent() const;
+  /// Runs `body`, which returns a `Status`, with the card current. Then the
+  /// thread has the context that it had before.
+  template <typename Body>
+  Status whileCurrent(const Body &body) const;
 
   /// Waits for the stream. A fault, or work that outlasts the patience, loses
   /// the card: every later wait fails in the same way.
@@ -52,6 +64,7 @@ public:
 
 private:
   Gpu() = default;
+  static Result<std::unique_ptr<Gpu>> attach(int ordinal);
   Status getHealth();
   Status lose(const Status &reason);
 
@@ -62,6 +75,21 @@ private:
   cuda::Handle context = nullptr;
   Owned stream;
 };
+
+template <typename Body>
+Status Gpu::whileCurrent(const Body &body) const {
+  const cuda::Driver &driver = cuda::getDriver();
+  cuda::Handle current = nullptr;
+  if (Status status = driver.getContext(&current); status.failed())
+    return status;
+  if (current == context)
+    return body();
+  if (Status status = driver.pushContext(context); status.failed())
+    return status;
+  Status status = body();
+  Status restored = driver.popContext(&current);
+  return status.failed() ? status : restored;
+}
 
 } // namespace qgemm
 

@@ -21,6 +21,7 @@ public:
   Status launch(const LaunchArguments &arguments, cuda::Handle stream,
                 Ordering ordering) const;
 
+  const KernelInfo &getInfo() const { return entries.back().info; }
   /// What the driver said while it compiled PTX. Empty for a cubin.
   const std::string &getLog() const { return log; }
 

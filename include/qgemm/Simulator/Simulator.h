@@ -22,6 +22,8 @@ struct SimulatorOptions {
   int residentClusters = 0;
   /// Where a long launch reports its progress and an estimate, if anywhere.
   llvm::raw_ostream *progress = nullptr;
+  /// Addresses are the host's own, and not those of `allocate`.
+  bool usesHostMemory = false;
 };
 
 std::unique_ptr<Device> createSimulator(const SimulatorOptions &options = {});

@@ -3,6 +3,7 @@
 #ifndef QGEMM_TARGET_LAYER_H
 #define QGEMM_TARGET_LAYER_H
 
+#include "qgemm/Runtime/LayerImage.h"
 #include "qgemm/Target/Compiler.h"
 
 namespace qgemm {
@@ -13,9 +14,7 @@ struct LayerPlan {
   /// As text for `CompileOptions`. Without a product there is one, which is
   /// empty.
   std::vector<std::string> schedules;
-  /// Ascending. Each has the most rows that it takes, and the index of its
-  /// schedule.
-  std::vector<std::pair<int64_t, size_t>> ranges;
+  RowRanges ranges;
 
   /// With masked rows, `m` is what each expert is expected to have.
   const std::string &getSchedule(int64_t m) const;
@@ -23,7 +22,8 @@ struct LayerPlan {
 
 /// Keeps the knobs of `options.schedule`, and ignores its M.
 llvm::Expected<LayerPlan> planLayer(const Problem &problem,
-                                    const CompileOptions &options);
+                                    const CompileOptions &options,
+                                    size_t mostKernels = maxLayerKernels);
 
 } // namespace qgemm
 

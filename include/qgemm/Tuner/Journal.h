@@ -20,7 +20,7 @@ public:
   /// Reads what an earlier run on the same card and subject left beside
   /// `tuningFile`.
   static llvm::Expected<Journal> open(llvm::StringRef tuningFile,
-                                      const Card &card,
+                                      const TunedCard &card,
                                       const TuningSubject &subject);
 
   /// Null if it has not been tried.

@@ -7,11 +7,11 @@
 
 namespace qgemm {
 
-struct Card {
+struct TunedCard {
   std::string name;
   int64_t multiprocessors = 0;
 
-  bool operator==(const Card &) const = default;
+  bool operator==(const TunedCard &) const = default;
 };
 
 /// One kernel with a product, at one M.

@@ -17,9 +17,11 @@ class TuningFile {
 public:
   static constexpr int64_t version = 1;
   static constexpr size_t maxBytes = size_t{64} << 20;
+  /// A subject with this M matches the entries of any.
+  static constexpr int64_t everyM = -1;
 
   struct Entry {
-    Card card;
+    TunedCard card;
     /// The weight's sides. They spare parsing the kernels of other layers.
     int64_t n = 0;
     int64_t k = 0;
@@ -45,14 +47,17 @@ public:
   static llvm::Error checkStorable(llvm::StringRef path);
   /// Adds an entry to the file as it is now, or makes the file. Only an entry
   /// for the same card and subject is replaced.
-  static llvm::Error store(llvm::StringRef path, const Card &card,
+  static llvm::Error store(llvm::StringRef path, const TunedCard &card,
                            const TuningSubject &subject,
                            llvm::StringRef schedule, double microseconds);
 
   /// The cards with an entry for the subject's kernel and M.
-  std::vector<Card> findCards(const TuningSubject &subject) const;
+  std::vector<TunedCard> findCards(const TuningSubject &subject) const;
   /// The fastest such entry for `card` that agrees with the fixed knobs.
-  Choice choose(const Card &card, const TuningSubject &subject) const;
+  Choice choose(const TunedCard &card, const TuningSubject &subject) const;
+  /// The schedule that `choose` gives at each M where it gives one.
+  std::map<int64_t, std::string> chooseAll(const TunedCard &card,
+                                           TuningSubject subject) const;
 
 private:
   static llvm::Expected<TuningFile> readIfAny(llvm::StringRef path);

@@ -29,7 +29,7 @@ protected:
     ASSERT_OK(writeFile(getPath(), StringRef(text)));
   }
 
-  Card card{"card", 132};
+  TunedCard card{"card", 132};
   TuningSubject subject{findScheme("w4a16")->getProblem(512, 1024), 16};
 };
 } // namespace

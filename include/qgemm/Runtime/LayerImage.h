@@ -1,0 +1,42 @@
+//===- LayerImage.h - A layer's kernels, ready to load ----------*- C++ -*-===//
+
+#ifndef QGEMM_RUNTIME_LAYERIMAGE_H
+#define QGEMM_RUNTIME_LAYERIMAGE_H
+
+#include "qgemm/Runtime/KernelInfo.h"
+
+#include <algorithm>
+
+namespace qgemm {
+
+/// Ascending, up to `maxExtent`. Each has the most rows that it takes, and the
+/// index of its kernel.
+using RowRanges = std::vector<std::pair<int64_t, size_t>>;
+
+inline size_t findKernel(const RowRanges &ranges, int64_t m) {
+  return std::ranges::lower_bound(ranges, std::min(m, maxExtent), {},
+                                  &RowRanges::value_type::first)
+      ->second;
+}
+
+struct KernelImage {
+  KernelInfo info;
+  /// Empty if there was no assembler.
+  std::string cubin;
+  /// Empty if the cubin serves every card that this would.
+  std::string ptx;
+};
+
+struct LayerImage {
+  std::string arch;
+  /// Not `packed`.
+  Problem problem;
+  /// The name of the order that the kernels read the weight in.
+  std::string layout;
+  std::vector<KernelImage> kernels;
+  RowRanges ranges;
+};
+
+} // namespace qgemm
+
+#endif // QGEMM_RUNTIME_LAYERIMAGE_H

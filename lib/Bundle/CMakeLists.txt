@@ -1,0 +1,3 @@
+qgemm_add_library(QGemmBundle
+  SOURCES Bundle.cpp Record.cpp Validate.cpp
+  LINK QGemmLayout QGemmRuntime)

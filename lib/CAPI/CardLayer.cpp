@@ -1,0 +1,77 @@
+//===- CardLayer.cpp - A layer on one card or several ---------------------===//
+
+#include "CardLayer.h"
+
+#include "Layer.h"
+
+#include <map>
+
+using namespace qgemm;
+using namespace qgemm::capi;
+
+namespace {
+struct CardLayer : qgemm_layer {
+  using qgemm_layer::qgemm_layer;
+
+  int64_t countScratchBytes(int64_t m) const override {
+    int64_t most = 0;
+    for (const auto &[ordinal, loaded] : cards)
+      most = std::max(most, loaded->countScratchBytes(m));
+    return most;
+  }
+
+  Status launch(const LaunchArguments &arguments, int64_t expectedM,
+                const Memory &memory, Ordering ordering,
+                void *stream) const override {
+    auto found = cards.find(memory.getCard().value_or(-1));
+    if (found == cards.end())
+      return memory.refuse(
+          "the layer is loaded on " +
+          (cards.size() == 1 ? "device " + std::to_string(cards.begin()->first)
+                             : "the cards"));
+    return found->second->launch(arguments, expectedM, stream, ordering);
+  }
+
+  /// By ordinal.
+  std::map<int, SharedLayer> cards;
+};
+} // namespace
+
+Outcome capi::loadImage(Gpu &gpu, const LayerImage &image,
+                        SharedLayer &loaded) {
+  if (Status status = checkRunsOn(image.arch, gpu.getProperties());
+      status.failed())
+    return Outcome::unsupported(status.getFailure().message);
+  Result<GpuLayer> layer = GpuLayer::load(gpu, image);
+  if (layer.failed())
+    return layer.getFailure();
+  loaded = std::make_shared<GpuLayer>(std::move(*layer));
+  return {};
+}
+
+Outcome
+capi::makeCardLayer(const Problem &problem, int32_t device,
+                    const std::function<Outcome(Gpu &, SharedLayer &)> &load,
+                    qgemm_layer *&layer) {
+  if (device < 0 && device != QGEMM_ALL_CARDS)
+    return refuse("the device is " + std::to_string(device) +
+                  ", which names no card");
+  int first = std::max(device, 0);
+  int last = device;
+  if (device == QGEMM_ALL_CARDS) {
+    Result<int> count = Gpu::count();
+    if (count.failed())
+      return count.getFailure();
+    last = std::max(*count - 1, 0);
+  }
+  auto made = std::make_unique<CardLayer>(problem);
+  for (int ordinal = first; ordinal <= last; ++ordinal) {
+    Result<Gpu *> gpu = Gpu::share(ordinal);
+    if (gpu.failed())
+      return gpu.getFailure();
+    if (Outcome outcome = load(**gpu, made->cards[ordinal]); outcome.failed())
+      return outcome;
+  }
+  layer = made.release();
+  return {};
+}

@@ -1,0 +1,47 @@
+//===- Memory.cpp - Where a caller's operands lie -------------------------===//
+
+#include "Memory.h"
+
+#include "Operands.h"
+
+#include "qgemm/Runtime/Gpu.h"
+
+using namespace qgemm;
+using namespace qgemm::capi;
+
+static std::string describePlace(std::optional<int> card) {
+  return card ? "is on device " + std::to_string(*card) : "is in host memory";
+}
+
+Status Memory::add(Operand operand, uint64_t address) {
+  if (address == 0)
+    return {};
+  Result<std::optional<int>> found = Gpu::findOwner(address);
+  if (found.failed())
+    return found.getFailure();
+  if (!first) {
+    first = operand;
+    card = *found;
+  }
+  if (*found == card)
+    return {};
+  return refuse("'" + std::string(getName(operand)) + "' " +
+                describePlace(*found));
+}
+
+Status Memory::add(const LaunchArguments &arguments) {
+  for (size_t index = 0; index < operandKinds; ++index) {
+    auto operand = static_cast<Operand>(index);
+    uint64_t address = operand == Operand::Workspace
+                           ? arguments.scratch
+                           : arguments[operand].address;
+    if (address != 0)
+      if (Status status = add(operand, address); status.failed())
+        return status;
+  }
+  return {};
+}
+
+Failure Memory::refuse(const std::string &need) const {
+  return refuseOperand(*first, describePlace(card) + ", but " + need);
+}

@@ -1,0 +1,175 @@
+//===- NamedLayouts.cpp - Layouts by the names that users give ------------===//
+
+#include "qgemm/Layout/NamedLayouts.h"
+
+#include "qgemm/Layout/Upstream.h"
+
+#include <algorithm>
+
+using namespace qgemm;
+using namespace qgemm::upstream;
+
+std::string_view qgemm::getPackedLayout(const Problem &problem) {
+  if (problem.hasNarrowWeights())
+    return problem.getOrder().getName();
+  return problem.needsPacking() ? "rows-v1" : plainLayout;
+}
+
+std::vector<Operand> qgemm::getWeightOperands(const Problem &problem) {
+  std::vector<Operand> operands = problem.getOperands();
+  std::erase_if(operands, [](Operand operand) {
+    return !isWeight(operand) || operand == Operand::Bias;
+  });
+  return operands;
+}
+
+namespace {
+/// An operand, as a matrix with a row for each channel or block of them.
+struct Part {
+  bool isCodes() const { return operand == Operand::B; }
+  /// Integer zeros are packed into words, as codes are.
+  bool isPackedZero() const {
+    return operand == Operand::BZero && isInteger(type);
+  }
+  /// Most libraries store a signed integer with half its range added.
+  BitLayout asUnsigned(BitLayout layout) const {
+    layout.offsetBinary = type == ElementType::S4 || type == ElementType::S8;
+    return layout;
+  }
+  BitLayout getRows() const {
+    return bits == 4 ? getE2M1Pairs(columns)
+                     : BitLayout::getRowMajor(bits, columns * bits);
+  }
+  BitLayout getColumns() const { return getChannelsLast(bits, rows); }
+
+  Operand operand;
+  ElementType type;
+  int bits;
+  int64_t rows;
+  int64_t columns;
+};
+
+/// Empty if the library cannot store the part.
+using Found = std::optional<BitLayout>;
+
+struct Library {
+  std::string_view name;
+  Found (*describe)(const Part &);
+  /// What it holds.
+  std::string_view limits = {};
+};
+} // namespace
+
+static Found onlyIf(bool fits, const BitLayout &layout) {
+  return fits ? Found(layout) : std::nullopt;
+}
+
+template <GptqVersion Version>
+static Found describeGptq(const Part &part) {
+  if (part.isCodes())
+    return part.asUnsigned(getGptqCodes(part.bits, part.rows));
+  if (part.isPackedZero())
+    return part.asUnsigned(getGptqZeros(part.bits, part.rows, Version));
+  return part.getColumns();
+}
+
+static Found describeAwq(const Part &part) {
+  if (part.isCodes() || part.isPackedZero())
+    return onlyIf(part.bits == 4, part.asUnsigned(getAwqCodes(part.rows)));
+  return part.getColumns();
+}
+
+static Found describeCompressedTensors(const Part &part) {
+  if (part.isCodes())
+    return part.asUnsigned(getCompressedTensorsCodes(part.bits, part.columns));
+  if (part.isPackedZero())
+    return part.asUnsigned(getCompressedTensorsZeros(part.bits, part.columns));
+  return part.getRows();
+}
+
+static Found describeHqq(const Part &part) {
+  if (part.isCodes())
+    return onlyIf(part.bits == 4, getHqqCodes(part.rows));
+  return onlyIf(!part.isPackedZero(), part.getColumns());
+}
+
+static Found describeTinygemm(const Part &part) {
+  if (part.isCodes())
+    return onlyIf(part.bits == 4,
+                  part.asUnsigned(getTinygemmCodes(part.columns)));
+  if (part.operand == Operand::BOffset)
+    return onlyIf(part.bits == 16, getTinygemmOffsets(part.rows));
+  return onlyIf(part.bits == 16 && part.operand == Operand::BScale,
+                getTinygemmScales(part.rows));
+}
+
+static Found describeMarlin(const Part &part) {
+  if (part.isCodes())
+    return onlyIf(isFp8(part.type) && part.rows % 64 == 0 &&
+                      part.columns % 16 == 0,
+                  getMarlinCodes(part.rows));
+  return onlyIf(part.operand == Operand::BScale && part.rows % 32 == 0 &&
+                    part.columns == 1,
+                getMarlinScales(part.bits));
+}
+
+static Found describeQServe(const Part &part) {
+  bool fillsTiles = part.rows % 32 == 0;
+  if (part.isCodes())
+    return onlyIf(part.type == ElementType::U4 && fillsTiles &&
+                      part.columns % 32 == 0,
+                  getQServeCodes(part.columns));
+  if (isInteger(part.type))
+    return onlyIf(part.bits == 8 && fillsTiles, getQServeGroups(part.rows));
+  return part.getRows();
+}
+
+static constexpr std::array<Library, 10> libraries{{
+    {"pairs", [](const Part &part) -> Found { return part.getRows(); }},
+    {"channels-last",
+     [](const Part &part) -> Found { return part.getColumns(); }},
+    {"gptq", describeGptq<GptqVersion::V1>},
+    {"gptq-v2", describeGptq<GptqVersion::V2>},
+    {"awq", describeAwq, "4-bit codes"},
+    {"compressed-tensors", describeCompressedTensors},
+    {"hqq", describeHqq, "4-bit codes and float zeros"},
+    {"tinygemm", describeTinygemm, "4-bit codes, 16-bit scales and offsets"},
+    {"marlin", describeMarlin,
+     "FP8 codes in tiles of 64 x 16, and a scale for each channel"},
+    {"qserve", describeQServe, "u4 codes in tiles of 32 x 32"},
+}};
+
+static Part getPart(const Problem &problem, Operand operand) {
+  auto [type, rows, columns, planes] = problem.getStorage(operand, 1);
+  if (const Scale *scale = problem.getScale(operand);
+      scale && scale->blocking.columnMajor)
+    std::swap(rows, columns);
+  return {operand, type, getBitWidth(type), rows, columns};
+}
+
+Result<StoredMatrix> qgemm::viewNamed(const Problem &problem, Operand operand,
+                                      std::string_view layout,
+                                      std::span<const uint8_t> bytes) {
+  std::string subject = "operand '" + std::string(getName(operand)) + "' ";
+  const auto *library = std::ranges::find(libraries, layout, &Library::name);
+  if (layout != plainLayout && library == libraries.end()) {
+    std::string names(plainLayout);
+    if (problem.needsPacking())
+      names.append(", ").append(getPackedLayout(problem));
+    for (const Library &known : libraries)
+      names.append(", ").append(known.name);
+    return refuse(subject + "has the layout '" + std::string(layout) +
+                  "', but this problem takes " + names);
+  }
+  // Every library has the same group index.
+  if (layout == plainLayout || operand == Operand::BGroupIndex)
+    return viewPlain(problem, operand, bytes);
+  Part part = getPart(problem, operand);
+  if (Found found = library->describe(part))
+    return StoredMatrix{bytes, *found};
+  return refuse(subject + "is " + std::to_string(part.rows) + " x " +
+                std::to_string(part.columns) + " of " +
+                std::string(getName(part.type)) + ", but the layout '" +
+                std::string(layout) + "' is for " +
+                std::string(library->limits));
+}
