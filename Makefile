@@ -42,6 +42,7 @@ bench: configure
 	$(BENCH_PYTHON) $(BUILD)/bin/qgemm-suite $(SUITE)
 
 test: all
+	@scripts/setup.sh --test
 	@scripts/run-tests.sh $(BUILD) $(CTEST_ARGS)
 
 dist: all

@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Installs what is missing to build and test qgemm, and says what it installs.
 #
-#   scripts/setup.sh [--lint]      --lint adds the linters
+#   scripts/setup.sh [--test | --lint]
+#
+# --test adds PyTorch and Transformers, and --lint the linters as well.
 #
 # LLVM comes from apt where apt has MLIR 22 and we may use it, and otherwise from
 # conda-forge. QGEMM_PACKAGES=apt or conda decides instead. Everything but apt's
@@ -20,6 +22,7 @@ conda_packages=(
   cmake ninja ccache clangxx=22 lld=22 compiler-rt=22 llvmdev=22 llvm-tools=22
   mlir=22 lit gtest gmock zlib zstd libxml2-devel python)
 lint=false
+torch=false
 
 say() { echo "setup: $*" >&2; }
 die() { say "error: $*"; exit 1; }
@@ -123,11 +126,11 @@ install_from_pypi() {
   link "$(dirname "$(find "$environment" -type f -path "*/bin/$program")")" "$program"
 }
 
-# It has no program of its own to look for.
-provide_matplotlib() {
-  compgen -G "$toolchain/python/lib/*/site-packages/matplotlib" >/dev/null && return
-  say "installing from PyPI into $toolchain/python: matplotlib"
-  quietly "$toolchain/python/bin/pip" install 'matplotlib==3.*'
+# provide_module MODULE REQUIREMENT, for what has no program of its own to look for.
+provide_module() {
+  compgen -G "$toolchain/python/lib/*/site-packages/$1" >/dev/null && return
+  say "installing from PyPI into $toolchain/python: $2"
+  quietly "$toolchain/python/bin/pip" install --no-compile "$2"
 }
 
 provide_ptxas() {
@@ -144,12 +147,14 @@ provide_ptxas() {
 
 case ${1:-} in
   "") ;;
+  --test) torch=true ;;
   --lint)
     lint=true
+    torch=true
     apt_packages+=(clang-format-22 clang-tidy-22)
     conda_packages+=(clang-format=22 clang-tools=22)
     ;;
-  *) die "unknown option '$1'; there is only --lint" ;;
+  *) die "unknown option '$1'; there are --test and --lint" ;;
 esac
 [[ $(uname -s) == Linux ]] || die "qgemm builds only on Linux"
 mkdir -p "$toolchain/bin"
@@ -167,7 +172,11 @@ provide_ptxas
 install_from_pypi tqdm 'tqdm==4.*'
 install_from_pypi tabulate 'tabulate==0.*'
 install_from_pypi pytest 'pytest==9.*'
-provide_matplotlib
+provide_module matplotlib 'matplotlib==3.*'
+if $torch; then
+  provide_module torch 'torch==2.11.*'
+  provide_module transformers 'transformers==5.17.*'
+fi
 if $lint; then
   install_from_pypi ruff 'ruff==0.17.*'
   install_from_pypi mypy 'mypy==2.5.*'

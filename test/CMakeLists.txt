@@ -17,11 +17,14 @@ endforeach()
 
 find_program(QGEMM_PYTEST pytest HINTS ${PROJECT_SOURCE_DIR}/.toolchain/bin)
 if(NOT QGEMM_PYTEST)
-  message(WARNING "pytest is missing, so qgemm-suite will not be tested")
+  message(WARNING "pytest is missing, so no Python will be tested")
 elseif(TARGET QGemmBench)
-  add_test(NAME python COMMAND ${QGEMM_PYTEST} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(python PROPERTIES LABELS python TIMEOUT 600
-    ENVIRONMENT QGEMM_BENCH=$<TARGET_FILE:qgemm-bench>)
+  add_test(NAME python COMMAND ${QGEMM_PYTEST} --ignore test/python/package
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  add_test(NAME python-package COMMAND ${QGEMM_PYTEST} -rs test/python/package
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(python python-package PROPERTIES LABELS python TIMEOUT 900
+    ENVIRONMENT "QGEMM_BENCH=$<TARGET_FILE:qgemm-bench>;QGEMM_LIBRARY=$<TARGET_FILE:qgemm>")
 endif()
 
 qgemm_add_subdirectories(unit/*)

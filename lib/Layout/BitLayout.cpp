@@ -16,6 +16,7 @@ static constexpr int wordBits = 32;
 
 int64_t BitLayout::Axis::locate(int64_t index) const {
   int64_t bit = 0;
+  index += first;
   for (const Digit &digit : std::span(digits).first(digits.size() - 1)) {
     bit += index % digit.radix * digit.stride;
     index /= digit.radix;
@@ -71,7 +72,7 @@ void StoredMatrix::copyTo(std::span<uint8_t> target, int64_t rowStride,
     int64_t rowBit = layout.rows.locate(row);
     uint8_t *next = &target[row * rowStride];
     if (hasPlainRows) {
-      std::memcpy(next, &bytes[(layout.firstBit + rowBit) / 8],
+      std::memcpy(next, &bytes[(layout.firstBit + rowBit + columnBits[0]) / 8],
                   columns * width);
       continue;
     }

@@ -122,6 +122,12 @@ static Result<ColumnOrder> sortByGroup(const Problem &problem,
   return order;
 }
 
+Status qgemm::checkGroupIndex(const Problem &problem,
+                              const StoredMatrix &index) {
+  Result<ColumnOrder> order = sortByGroup(problem, index);
+  return order.failed() ? order.getFailure() : Status();
+}
+
 static SquareGrid getGrid(const Problem &problem, const ColumnOrder &order) {
   return {problem.getOrder(), problem.getWeightRows(),
           problem.getColumnPadding(), order,

@@ -58,6 +58,12 @@ BitLayout upstream::getHqqCodes(int64_t n) {
   return getStackedRows(4, n, byte).transpose();
 }
 
+BitLayout upstream::getHqqCheckpointCodes(int bits, int64_t n, int64_t k) {
+  if (bits == byte)
+    return getPaddedRows(bits, k, byte);
+  return {4, Axis{{{k * byte, n / 2}, {-4}}}, Axis{{{byte}}}, /*firstBit=*/4};
+}
+
 BitLayout upstream::getTinygemmCodes(int64_t k) {
   BitLayout layout = makeSigned(getPaddedRows(4, k, byte));
   // The high half of a byte comes first.

@@ -67,6 +67,16 @@ const Option *ProblemOptions::findGivenFormat() const {
   return nullptr;
 }
 
+Error ProblemOptions::checkFitsStoredWeight() const {
+  std::array<const Option *, 4> fitting{&variant.getActivations(), &outDtype,
+                                        &fastAccumulation, &batchInvariant};
+  for (const Option *option : getOptions())
+    if (option->isGiven() && !is_contained(fitting, option))
+      return makeInputError("{0} does not go with a checkpoint",
+                            option->spell());
+  return Error::success();
+}
+
 Error ProblemOptions::addExperts(const Scheme &scheme, Variant &changes) const {
   if (!experts.isGiven())
     return contiguous ? makeInputError("--contiguous goes only with --experts")

@@ -136,8 +136,7 @@ static void drawExperts(const Operands &operands, const LiveRows &live,
   }
 }
 
-/// Draws everything but the weights.
-static Expected<Operands> drawBatch(const Problem &problem, int64_t m,
+Expected<Operands> qgemm::drawBatch(const Problem &problem, int64_t m,
                                     uint64_t seed, ArrayRef<int64_t> counts) {
   Expected<Operands> operands = Operands::create(problem, m);
   if (!operands)

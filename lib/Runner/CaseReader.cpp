@@ -13,25 +13,12 @@
 using namespace llvm;
 using namespace qgemm;
 
-std::string qgemm::getDtype(ElementType type) {
-  std::string name = StringRef(getName(type)).upper();
-  if (isFp8(type))
-    return "F8_" + name;
-  return type == ElementType::S8 ? "I8" : name;
-}
-
 Expected<int64_t> qgemm::parseGroupSize(StringRef text) {
   int64_t size = 0;
   if (text.getAsInteger(10, size) || size < 1 || size > maxExtent)
     return makeInputError("group_size is {0}, but must be from 1 to {1}",
                           quote(text), maxExtent);
   return size;
-}
-
-static std::string formatShape(ArrayRef<int64_t> shape) {
-  constexpr size_t longest = 8;
-  return formatv("[{0}{1}]", iterator_range(shape.take_front(longest)),
-                 shape.size() > longest ? ", ..." : "");
 }
 
 bool CaseReader::find(Operand operand, const Twine &name) {
@@ -129,16 +116,20 @@ int64_t CaseReader::countCodes(size_t axis, int64_t each) {
   return extent > most / each ? most : extent * each;
 }
 
+void qgemm::copyStored(const StoredMatrix &stored, const Matrix &matrix) {
+  const PackedLayout &target = matrix.getLayout();
+  assert(stored.holds(target.rows, target.columns) && "shapes were checked");
+  MutableArrayRef<uint8_t> bytes = matrix.getBytes();
+  stored.copyTo({bytes.data(), bytes.size()}, target.rowStride, target.rows,
+                target.columns);
+}
+
 void CaseReader::setLayout(Operand operand, BitLayout layout) {
   Origin &origin = getOrigin(operand);
   StoredMatrix stored{arrayRefFromStringRef(origin.tensor->bytes),
                       std::move(layout)};
   origin.convert = [stored](const Matrix &matrix) {
-    const PackedLayout &target = matrix.getLayout();
-    assert(stored.holds(target.rows, target.columns) && "shapes were checked");
-    MutableArrayRef<uint8_t> bytes = matrix.getBytes();
-    stored.copyTo({bytes.data(), bytes.size()}, target.rowStride, target.rows,
-                  target.columns);
+    copyStored(stored, matrix);
     return Error::success();
   };
 }
@@ -173,12 +164,7 @@ Error CaseReader::expectShape(Operand operand, ArrayRef<Shape> allowed) {
 Expected<ElementType> CaseReader::getType(Operand operand,
                                           ArrayRef<ElementType> allowed) {
   const Origin &origin = getOrigin(operand);
-  for (ElementType type : allowed)
-    if (origin.tensor->dtype == getDtype(type))
-      return type;
-  return makeInputError("tensor '{0}' is {1}, but must be {2}", origin.name,
-                        quote(origin.tensor->dtype),
-                        join(map_range(allowed, getDtype), " or "));
+  return findType(*origin.tensor, quote(origin.name), allowed);
 }
 
 std::optional<StringRef> CaseReader::getMetadata(StringRef key) const {
@@ -229,22 +215,32 @@ static bool isLive(const Operands &operands, const LiveRows &live,
                        : row) != nullptr;
 }
 
-/// No output could be judged against a reference that is not finite.
-static Error checkFinite(const CaseReader::Origin &origin,
-                         const Operands &operands, const LiveRows &live,
-                         Operand operand) {
-  const Matrix &matrix = operands[operand];
+std::optional<int64_t>
+qgemm::findNonFiniteRow(const Matrix &matrix,
+                        function_ref<bool(int64_t, int64_t)> matter) {
   std::vector<double> values(matrix.getLayout().columns);
   for (int64_t row = 0; row < matrix.getLayout().countAllRows(); ++row) {
     matrix.read(row, 0, values);
     for (int64_t column = 0; column < std::ssize(values); ++column)
-      if (!std::isfinite(values[column]) &&
-          isLive(operands, live, operand, row, column))
-        return makeInputError(
-            "tensor '{0}' has a NaN or an infinity {1} row {2}", origin.name,
-            origin.convert ? "in its unpacked" : "in", row);
+      if (!std::isfinite(values[column]) && (!matter || matter(row, column)))
+        return row;
   }
-  return Error::success();
+  return std::nullopt;
+}
+
+/// No output could be judged against a reference that is not finite.
+static Error checkFinite(const CaseReader::Origin &origin,
+                         const Operands &operands, const LiveRows &live,
+                         Operand operand) {
+  std::optional<int64_t> found =
+      findNonFiniteRow(operands[operand], [&](int64_t row, int64_t column) {
+        return isLive(operands, live, operand, row, column);
+      });
+  if (!found)
+    return Error::success();
+  return makeInputError("tensor '{0}' has a NaN or an infinity {1} row {2}",
+                        origin.name, origin.convert ? "in its unpacked" : "in",
+                        *found);
 }
 
 Expected<Case> CaseReader::copy() {

@@ -15,10 +15,15 @@
 
 namespace qgemm {
 
-/// As safetensors spells it.
-std::string getDtype(ElementType type);
-
 llvm::Expected<int64_t> parseGroupSize(llvm::StringRef text);
+
+/// `stored` holds a matrix of that shape, which is not column-major.
+void copyStored(const StoredMatrix &stored, const Matrix &matrix);
+
+/// The first row with a NaN or an infinity among the elements that `matter`.
+std::optional<int64_t> findNonFiniteRow(
+    const Matrix &matrix,
+    llvm::function_ref<bool(int64_t row, int64_t column)> matter = nullptr);
 
 class CaseReader {
 public:

@@ -56,6 +56,12 @@ Expected<std::unique_ptr<MemoryBuffer>> qgemm::readFile(StringRef path) {
   return buffer;
 }
 
+Expected<std::unique_ptr<MemoryBuffer>> qgemm::mapFile(StringRef path) {
+  if (isStream(path))
+    return makeInputError("cannot read '{0}': it is not a file", path);
+  return readFile(path);
+}
+
 static Error writePieces(raw_fd_ostream &stream, ArrayRef<StringRef> pieces,
                          bool close) {
   for (StringRef piece : pieces)

@@ -29,6 +29,29 @@ std::string qgemm::quote(StringRef text) {
   return quoted;
 }
 
+std::string qgemm::getDtype(ElementType type) {
+  std::string name = StringRef(getName(type)).upper();
+  if (isFp8(type) || type == ElementType::E8M0)
+    return "F8_" + name;
+  return type == ElementType::S8 ? "I8" : name;
+}
+
+Expected<ElementType> qgemm::findType(const Tensor &tensor, StringRef name,
+                                      ArrayRef<ElementType> allowed) {
+  for (ElementType type : allowed)
+    if (tensor.dtype == getDtype(type))
+      return type;
+  return makeInputError("tensor {0} is {1}, but must be {2}", name,
+                        quote(tensor.dtype),
+                        join(map_range(allowed, getDtype), " or "));
+}
+
+std::string qgemm::formatShape(ArrayRef<int64_t> shape) {
+  constexpr size_t longest = 8;
+  return formatv("[{0}{1}]", iterator_range(shape.take_front(longest)),
+                 shape.size() > longest ? ", ..." : "");
+}
+
 /// Zero for a type that we do not know.
 static uint64_t getElementBytes(StringRef dtype) {
   return StringSwitch<uint64_t>(dtype)
@@ -99,7 +122,7 @@ static Error parseMetadata(const json::Value &value, Safetensors &contents) {
 }
 
 Expected<Safetensors> qgemm::parseSafetensors(StringRef file) {
-  if (file.starts_with("version https://git-lfs"))
+  if (isGitLfsPointer(file))
     return makeInputError("this is a Git LFS pointer, not the file itself");
   if (file.size() < lengthBytes)
     return makeInputError("{0} bytes are too few for a safetensors file",

@@ -19,7 +19,29 @@ using namespace qgemm;
 using llvm::Error;
 using llvm::Expected;
 
-static Expected<Source> write(const Problem &problem, bool isOneKernel) {
+/// Makes the results of `first`, which is emptied, the leading arguments of
+/// `second`. That takes the arguments of `first` in their place.
+static void feed(func::FuncOp first, func::FuncOp second) {
+  Block &body = second.front();
+  Operation *end = first.front().getTerminator();
+  unsigned fed = end->getNumOperands();
+  for (BlockArgument argument : first.getArguments()) {
+    unsigned place = fed + argument.getArgNumber();
+    std::ignore =
+        second.insertArgument(place, argument.getType(), {}, argument.getLoc());
+    argument.replaceAllUsesWith(body.getArgument(place));
+  }
+  body.getOperations().splice(body.begin(), first.front().getOperations(),
+                              first.front().begin(), end->getIterator());
+  for (Value result : end->getOperands()) {
+    body.getArgument(0).replaceAllUsesWith(result);
+    std::ignore = second.eraseArgument(0);
+  }
+  end->erase();
+}
+
+static Expected<Source> write(const Problem &problem, bool isOneKernel,
+                              const Problem *quantizer = nullptr) {
   Session session;
   ImplicitLocOpBuilder builder(UnknownLoc::get(&session.context),
                                &session.context);
@@ -28,6 +50,9 @@ static Expected<Source> write(const Problem &problem, bool isOneKernel) {
       &session.context,
       [&](Diagnostic &diagnostic) { message = diagnostic.str(); });
   OwningOpRef<func::FuncOp> function = writeChain(builder, "product", problem);
+  if (quantizer)
+    feed(OwningOpRef<func::FuncOp>(writeChain(builder, "", *quantizer)).get(),
+         *function);
   auto isSupported = [&](Operation &op) {
     return !isLink(&op) || succeeded(readChain(ArrayRef{&op}));
   };
@@ -44,6 +69,11 @@ Expected<Source> qgemm::writeSource(const Problem &problem) {
 
 Expected<Source> qgemm::writeProgram(const Problem &problem) {
   return write(problem, /*isOneKernel=*/false);
+}
+
+Expected<Source> qgemm::writeProgram(const Problem &quantizer,
+                                     const Problem &product) {
+  return write(product, /*isOneKernel=*/false, &quantizer);
 }
 
 static Expected<Chain> parseChain(Session &session, const Source &source) {

@@ -39,12 +39,20 @@ static Expected<std::string> emit(const Request &request, Stage stage) {
 
 static Error compile(const ProblemFlags &flags, const TuningFlags &tuning,
                      Stage stage, StringRef output) {
+  if (flags.namesWholeCheckpoint()) {
+    if (output != "-")
+      return makeInputError("-o needs --layer");
+    Expected<std::vector<ListedLayer>> layers = flags.listLayers();
+    return layers ? printListing(*layers, /*asJson=*/false)
+                  : layers.takeError();
+  }
   Expected<Request> request = flags.resolve();
   if (!request)
     return request.takeError();
-  for (StringRef input : {flags.getInputPath(), tuning.getInputPath()})
-    if (Error error = checkOutputPath(output, input))
-      return error;
+  if (Error error = flags.checkOutput(output))
+    return error;
+  if (Error error = checkOutputPath(output, tuning.getInputPath()))
+    return error;
   if (stage == Stage::Cubin && output == "-" &&
       sys::Process::StandardOutIsDisplayed())
     return makeInputError("a cubin is binary; name a file with -o");

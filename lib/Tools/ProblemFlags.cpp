@@ -28,7 +28,8 @@ ProblemFlags::ProblemFlags()
       k("k", value_desc("K"),
         desc("With --scheme: the weight's columns, or the width of the input")),
       inputs("inputs", value_desc("CASE.safetensors"),
-             desc("A case file that holds the operands")),
+             desc("A case file that holds the operands; with --checkpoint, a "
+                  "file that holds the activations 'a'")),
       op("op", value_desc("name"),
          desc("With --inputs: the operation, instead of the metadata's")),
       arch("arch", value_desc("name"), cl::init(CompileOptions().arch),
@@ -38,9 +39,13 @@ ProblemFlags::ProblemFlags()
       noFuse("no-fuse", desc("Give each op a kernel of its own")) {}
 
 Error ProblemFlags::checkCombination() const {
-  if (file.isGiven() + scheme.isGiven() + inputs.isGiven() != 1)
-    return makeInputError("name one problem: FILE.mlir, --scheme NAME -m M "
-                          "-n N -k K, or --inputs CASE.safetensors");
+  bool hasCase = inputs.isGiven() && !checkpoint.isGiven();
+  if (file.isGiven() + scheme.isGiven() + hasCase + checkpoint.isGiven() != 1)
+    return makeInputError(
+        "name one problem: FILE.mlir, --scheme NAME -m M -n N -k K, --inputs "
+        "CASE.safetensors, or --checkpoint DIR --layer NAME");
+  if (checkpoint.isGiven() && inputs.isGiven() && m.isGiven())
+    return makeInputError("give --inputs or -m, but not both");
   struct Pairing {
     /// Empty if none was given.
     std::string flag;
@@ -49,12 +54,17 @@ Error ProblemFlags::checkCombination() const {
   };
   for (const auto &[flag, applies, partner] :
        {Pairing{spell(findGiven({&m, &experts.getLiveRowsFlag(), &noFuse})),
-                !inputs.isGiven(), "--scheme or FILE.mlir"},
+                !hasCase, "--scheme or FILE.mlir"},
         Pairing{spell(findGiven({&n, &k})), scheme.isGiven(), "--scheme"},
-        Pairing{spell(changes.findGivenFormat()), scheme.isGiven(), "--scheme"},
+        Pairing{spell(changes.findGivenFormat()),
+                scheme.isGiven() || checkpoint.isGiven(), "--scheme"},
         Pairing{spell(changes.findGivenArithmetic()), !file.isGiven(),
                 "--scheme or --inputs"},
-        Pairing{spell(findGiven({&op})), inputs.isGiven(), "--inputs"}})
+        Pairing{spell(findGiven({&op})), hasCase, "--inputs"},
+        Pairing{checkpoint.findDependent(), checkpoint.isGiven(),
+                "--checkpoint"},
+        Pairing{spell(findGiven({&inputs})), !namesWholeCheckpoint(),
+                "--layer"}})
     if (!flag.empty() && !applies)
       return makeInputError("{0} goes only with {1}", flag, partner);
   return Error::success();
@@ -129,12 +139,13 @@ Error ProblemFlags::resolveRows(Request &request, uint64_t seed) const {
     return makeInputError(
         "--live-rows needs experts, and the problem has none");
 
-  int64_t rows = m;
+  bool hasInput = request.stored && request.stored->input;
+  int64_t rows = hasInput ? request.stored->input->getLayout().rows : m;
   for (const Program::Step &step : steps) {
     Expected<int64_t> needed = experts.countNeededRows(step.problem);
     if (!needed)
       return needed.takeError();
-    if (!m.isGiven())
+    if (!m.isGiven() && !hasInput)
       rows = std::max(rows, *needed);
   }
   for (Program::Step &step : steps) {
@@ -178,6 +189,33 @@ Error ProblemFlags::resolveCase(Request &request) const {
   return Error::success();
 }
 
+Error ProblemFlags::resolveLayer(Request &request) const {
+  std::optional<StringRef> activations;
+  if (inputs.isGiven())
+    activations = inputs;
+  if (Error error =
+          checkpoint.resolve(arch, activations).moveInto(request.stored))
+    return error;
+  const CheckpointLayer &layer = request.stored->layer;
+  return (layer.quantizer ? writeProgram(*layer.quantizer, layer.product)
+                          : writeProgram(layer.product))
+      .moveInto(request.source);
+}
+
+Expected<std::vector<ListedLayer>> ProblemFlags::listLayers() const {
+  if (Error error = checkCombination())
+    return error;
+  return checkpoint.list(arch);
+}
+
+Error ProblemFlags::checkOutput(StringRef output) const {
+  for (const std::string &path : checkpoint.getPaths())
+    if (Error error = checkOutputPath(output, path))
+      return error;
+  return checkOutputPath(output,
+                         file.isGiven() ? file.getValue() : inputs.getValue());
+}
+
 static Error resolveProducts(Request &request) {
   CompileOptions &options = request.options;
   for (auto [index, step] : enumerate(request.program.steps)) {
@@ -211,9 +249,10 @@ Expected<Request> ProblemFlags::resolve(uint64_t seed) const {
     return error;
   Request request;
   request.fuse = !noFuse;
-  if (Error error = file.isGiven()     ? resolveFile(request)
-                    : scheme.isGiven() ? resolveScheme(request)
-                                       : resolveCase(request))
+  if (Error error = file.isGiven()         ? resolveFile(request)
+                    : scheme.isGiven()     ? resolveScheme(request)
+                    : checkpoint.isGiven() ? resolveLayer(request)
+                                           : resolveCase(request))
     return error;
   if (!request.operands)
     if (Error error = resolveRows(request, seed))

@@ -3,6 +3,7 @@
 #ifndef QGEMM_TOOLS_PROBLEMFLAGS_H
 #define QGEMM_TOOLS_PROBLEMFLAGS_H
 
+#include "CheckpointFlags.h"
 #include "ExpertFlags.h"
 #include "OptionFlags.h"
 
@@ -36,6 +37,8 @@ struct Request {
   CompileOptions options;
   /// Set if a case file gave them.
   std::optional<Case> operands;
+  /// Set if a checkpoint gave the weight.
+  std::optional<StoredLayer> stored;
 };
 
 /// The flags that qgemm-compile and qgemm-run have in common.
@@ -45,10 +48,13 @@ public:
 
   /// `seed` draws the live rows, if they are not given.
   llvm::Expected<Request> resolve(uint64_t seed = 0) const;
-  /// The file that the problem is read from, if any.
-  llvm::StringRef getInputPath() const {
-    return file.isGiven() ? file.getValue() : inputs.getValue();
+  /// There is then no one problem to resolve, but a list of layers.
+  bool namesWholeCheckpoint() const {
+    return checkpoint.isGiven() && !checkpoint.namesLayer();
   }
+  llvm::Expected<std::vector<ListedLayer>> listLayers() const;
+  /// Fails if `output` cannot be written, or is a file that was read.
+  llvm::Error checkOutput(llvm::StringRef output) const;
 
 private:
   llvm::Error checkCombination() const;
@@ -58,6 +64,7 @@ private:
   /// Cuts the source into kernels, and gives each its rows.
   llvm::Error resolveRows(Request &request, uint64_t seed) const;
   llvm::Error resolveCase(Request &request) const;
+  llvm::Error resolveLayer(Request &request) const;
 
   Flag<std::string> file;
   Flag<std::string> scheme;
@@ -67,6 +74,7 @@ private:
   ProblemOptions changes;
   OptionFlags changeFlags = makeFlags(changes);
   ExpertFlags experts;
+  CheckpointFlags checkpoint{changes};
   Flag<std::string> inputs;
   Flag<std::string> op;
   Flag<std::string> arch;

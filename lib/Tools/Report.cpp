@@ -61,6 +61,10 @@ static std::string describe(const Format &format) {
   return format.hasGroupIndex ? text + ", act-order" : text;
 }
 
+std::string qgemm::describeFormats(const Problem &problem) {
+  return formatv("A = {0}, B = {1}", describe(problem.a), describe(problem.b));
+}
+
 static std::string describeSizes(const Problem &problem, int64_t m) {
   if (!problem.multiplies)
     return formatv("M = {0}, K = {1}, {2} input", m, problem.k,
@@ -144,9 +148,7 @@ static std::string formatProblem(const KernelReport &kernel) {
                        formatv("{0}, {1}, with {2} live rows", problem.experts,
                                getGroupingName(problem), kernel.live.count()));
   if (problem.multiplies)
-    text +=
-        formatLine("formats", formatv("A = {0}, B = {1}", describe(problem.a),
-                                      describe(problem.b)));
+    text += formatLine("formats", describeFormats(problem));
   if (problem.gate != Gate::None)
     text +=
         formatLine("gate", problem.gate == Gate::Silu ? "silu(g) * u"
@@ -173,10 +175,10 @@ bool Report::passed() const {
 }
 
 std::string Report::formatText() const {
+  std::string text = formatLine("layer", layer) + formatLine("note", note);
   if (kernels.size() == 1)
-    return formatProblem(kernels.front()) + formatLine("device", device) +
-           formatOutcome(kernels.front());
-  std::string text;
+    return text + formatProblem(kernels.front()) +
+           formatLine("device", device) + formatOutcome(kernels.front());
   for (auto [index, kernel] : enumerate(kernels))
     text += formatLine("kernel", formatv("{0}: {1}", index,
                                          join(listOps(kernel.problem), ", "))) +
@@ -272,5 +274,9 @@ std::string Report::formatJson() const {
         seconds ? json::Value(json::Object{{"us", 1e6 * *seconds}}) : nullptr;
   }
   report["device"] = device;
+  if (!layer.empty()) {
+    report["layer"] = toText(layer);
+    report["note"] = toText(note);
+  }
   return formatv("{0:2}\n", json::Value(std::move(report)));
 }

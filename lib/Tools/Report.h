@@ -33,11 +33,17 @@ struct KernelReport {
   std::optional<Timing> timing;
 };
 
+/// As in "A = bf16, B = s4 * bf16 per 1 x 128".
+std::string describeFormats(const Problem &problem);
+
 struct Report {
   bool passed() const;
   std::string formatText() const;
   std::string formatJson() const;
 
+  /// Set for a checkpoint's layer: which it is, and what to know about it.
+  std::string layer;
+  std::string note;
   std::string device;
   /// In the order in which they ran.
   std::vector<KernelReport> kernels;

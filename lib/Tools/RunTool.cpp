@@ -1,11 +1,13 @@
 //===- RunTool.cpp - qgemm-run --------------------------------------------===//
 
+#include "FlagRules.h"
 #include "Report.h"
 #include "TuningRun.h"
 
 #include "qgemm/Reference/RandomOperands.h"
 #include "qgemm/Runner/Assembler.h"
 #include "qgemm/Runner/GpuDevice.h"
+#include "qgemm/Runner/LayerOperands.h"
 #include "qgemm/Runner/ProgramRun.h"
 #include "qgemm/Runtime/Gpu.h"
 #include "qgemm/Simulator/Simulator.h"
@@ -41,6 +43,7 @@ private:
   Error print(const Report &report) const;
   Error runAsGiven(Job &job) const;
   Error tuneAndRun(Job &job) const;
+  Error list() const;
 
   ProblemFlags problem;
   TuningFlags tuning;
@@ -76,7 +79,7 @@ Error RunTool::checkFlags() const {
   if (Error error = checkOutputPath(output, tune ? tuning.getPath()
                                                  : tuning.getInputPath()))
     return error;
-  return checkOutputPath(output, problem.getInputPath());
+  return problem.checkOutput(output);
 }
 
 Expected<std::unique_ptr<Device>> RunTool::openChosenDevice() const {
@@ -110,6 +113,10 @@ static Expected<std::vector<Operands>> makeOperands(const Request &request,
                                                     uint64_t seed) {
   if (request.operands)
     return std::vector<Operands>{*request.operands};
+  if (request.stored)
+    return makeLayerOperands(
+        request.stored->layer, request.program.steps.back().m.value_or(0),
+        request.stored->input, seed, request.counts.back());
   std::vector<Operands> operands;
   for (auto [index, step] : enumerate(request.program.steps)) {
     // By the weight, so that it is the same however the ops before are fused.
@@ -152,6 +159,10 @@ Expected<Report> RunTool::execute(Device &device, const Job &job) const {
   const Request &request = job.request;
   Report report;
   report.device = device.getName();
+  if (request.stored) {
+    report.layer = request.stored->description;
+    report.note = request.stored->layer.note;
+  }
   std::vector<std::unique_ptr<DeviceKernel>> kernels;
   ProgramRun run(device);
   for (auto [step, compilation, operands] :
@@ -237,7 +248,16 @@ Error RunTool::tuneAndRun(Job &job) const {
   return joinErrors(std::move(printed), tuner->checkCandidates());
 }
 
+Error RunTool::list() const {
+  if (const cl::Option *flag = findGiven({&output, &tune}))
+    return makeInputError("{0} needs --layer", spell(*flag));
+  Expected<std::vector<ListedLayer>> layers = problem.listLayers();
+  return layers ? printListing(*layers, json) : layers.takeError();
+}
+
 Error RunTool::run() const {
+  if (problem.namesWholeCheckpoint())
+    return list();
   Job job;
   if (Error error = problem.resolve(seed).moveInto(job.request))
     return error;

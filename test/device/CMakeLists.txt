@@ -5,6 +5,7 @@ endif()
 qgemm_add_unit_test(QGemmDeviceTests
   SOURCES
     BatchTest.cpp
+    CheckpointTest.cpp
     DecoderTest.cpp
     ExpertTest.cpp
     Flavors.cpp

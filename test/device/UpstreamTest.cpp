@@ -82,15 +82,6 @@ protected:
     return take(parseSafetensors(buffers.back()->getBuffer()));
   }
 
-  struct Part {
-    Operand operand;
-    /// How the tensor's name ends.
-    StringRef suffix;
-    BitLayout layout;
-  };
-  void expectCheckpoint(StringRef name, const Problem &problem,
-                        ArrayRef<Part> parts);
-
 private:
   StringRef folder = std::getenv("QGEMM_GOLDEN_DIR");
   std::vector<std::unique_ptr<MemoryBuffer>> buffers;
@@ -192,92 +183,4 @@ TEST_F(Golden, QuantizersAndGatesGiveTheirVeryBits) {
     }
     EXPECT_GT(layouts, 0) << name.str();
   }
-}
-
-void Golden::expectCheckpoint(StringRef name, const Problem &problem,
-                              ArrayRef<Part> parts) {
-  SCOPED_TRACE(name.str());
-  Safetensors model = open("checkpoints/" + name + "/model");
-  Safetensors io = open("checkpoints/" + name + "/io");
-  StoredWeight weight;
-  for (const Part &part : parts)
-    for (const auto &[key, tensor] : model.tensors)
-      if (StringRef(key).ends_with(part.suffix))
-        weight[part.operand] = {arrayRefFromStringRef(tensor.bytes),
-                                part.layout};
-
-  const Tensor &a = io.tensors["a"];
-  Operands operands = take(Operands::create(problem, a.shape[0]));
-  ASSERT_EQ(a.bytes.size(), operands[Operand::A].getBytes().size());
-  llvm::copy(a.bytes, operands[Operand::A].getBytes().begin());
-  if (problem.bias)
-    llvm::copy(weight[Operand::Bias].bytes.first(2 * problem.n),
-               operands[Operand::Bias].getBytes().begin());
-  importWeight(operands, weight);
-  expectToGive(operands, io.tensors["expected"]);
-}
-
-/// Every checkpoint that is read here has this many channels.
-static constexpr int64_t channels = 128;
-
-TEST_F(Golden, GptqAndAwqLayersGiveTheirExpectedOutput) {
-  Variant variant{.activations = F16, .zeroPoint = ZeroPoint::Integer};
-  Part scales{Operand::BScale, "scales", getChannelsLast(16, channels)};
-  expectCheckpoint("awq_int4",
-                   findScheme("w4a16")->getProblem(channels, 512, variant),
-                   {{Operand::B, "qweight", getAwqCodes(channels)},
-                    {Operand::BZero, "qzeros", getAwqCodes(channels)},
-                    scales});
-  variant.actOrder = true;
-  for (auto [name, bits, version] :
-       {std::tuple{"gptq_int4_sym", 4, GptqVersion::V1},
-        {"gptq_int4_asym", 4, GptqVersion::V1},
-        {"gptq_v2_int4", 4, GptqVersion::V2},
-        {"gptq_int8", 8, GptqVersion::V1}})
-    expectCheckpoint(
-        name,
-        findScheme(bits == 4 ? "w4a16" : "w8a16")
-            ->getProblem(channels, 2048 / bits, variant),
-        {{Operand::B, "qweight", getGptqCodes(bits, channels)},
-         {Operand::BZero, "qzeros", getGptqZeros(bits, channels, version)},
-         {Operand::BGroupIndex, "g_idx", BitLayout::getRowMajor(32, 0)},
-         scales});
-}
-
-TEST_F(Golden, CompressedTensorsLayersGiveTheirExpectedOutput) {
-  for (auto [name, bits, hasZeros] : {std::tuple{"ct_pack_int4", 4, false},
-                                      {"ct_pack_int4_asym", 4, true},
-                                      {"ct_pack_int8", 8, false}}) {
-    int64_t k = 2048 / bits;
-    Problem problem =
-        findScheme(bits == 4 ? "w4a16" : "w8a16")->getProblem(channels, k);
-    if (hasZeros)
-      problem.b.zero = Scale{problem.b.codes, perGroup(128)};
-    expectCheckpoint(
-        name, problem,
-        {{Operand::B, "weight_packed", getCompressedTensorsCodes(bits, k)},
-         {Operand::BZero, "zero_point",
-          getCompressedTensorsZeros(bits, k / 128)},
-         {Operand::BScale, "weight_scale",
-          BitLayout::getRowMajor(16, k / 128 * 16)}});
-  }
-}
-
-TEST_F(Golden, Fp4LayersGiveTheirExpectedOutput) {
-  constexpr int64_t k = 256;
-  expectCheckpoint(
-      "modelopt_nvfp4", findScheme("nvfp4-a16")->getProblem(channels, k),
-      {{Operand::B, "weight", getE2M1Pairs(k)},
-       {Operand::BScale, "weight_scale", BitLayout::getRowMajor(8, k / 16 * 8)},
-       {Operand::BOuterScale, "weight_scale_2",
-        BitLayout::getRowMajor(32, 0)}});
-
-  // The first expert's tensors begin those of the layer.
-  Problem expert = findScheme("mxfp4-a16")->getProblem(channels, k);
-  expert.bias = BF16;
-  expectCheckpoint(
-      "gptoss_mxfp4", expert,
-      {{Operand::B, "blocks", getE2M1Pairs(k)},
-       {Operand::BScale, "scales", BitLayout::getRowMajor(8, k / 32 * 8)},
-       {Operand::Bias, "bias", {}}});
 }

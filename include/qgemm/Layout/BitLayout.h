@@ -27,6 +27,8 @@ struct BitLayout {
   /// The digits of a row or a column, least significant first.
   struct Axis {
     std::vector<Digit> digits;
+    /// The stored index of index 0, where a matrix is part of a larger one.
+    int64_t first = 0;
 
     int64_t locate(int64_t index) const;
     /// `locate` for every index below `extent`.

@@ -35,6 +35,9 @@ struct PackedWeight {
 StoredMatrix viewPlain(const Problem &problem, Operand operand,
                        std::span<const uint8_t> bytes);
 
+/// Refuses an index that does not give each of the problem's groups its size.
+Status checkGroupIndex(const Problem &problem, const StoredMatrix &index);
+
 /// `problem` has a product. Refuses an operand that is missing or too short, a
 /// group index that does not give each group its size, and a code that its
 /// integer scale and offset take out of the range of int8.

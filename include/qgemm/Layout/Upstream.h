@@ -37,6 +37,10 @@ BitLayout getE2M1Pairs(int64_t k);
 /// The codes of HQQ's mixed GEMM, U8 [K / 2, N].
 BitLayout getHqqCodes(int64_t n);
 
+/// HQQ's `W_q` with groups along K. At 4 bits N is even, and the first half of
+/// the rows lies in the high halves of the bytes.
+BitLayout getHqqCheckpointCodes(int bits, int64_t n, int64_t k);
+
 /// tinygemm's codes, U8 [N, K / 2]. They are signed.
 BitLayout getTinygemmCodes(int64_t k);
 

@@ -21,6 +21,14 @@ public:
   /// Changes a problem that came from no scheme. Refuses the options that need
   /// one.
   llvm::Error apply(Problem &problem) const;
+  /// The same, ignoring them.
+  llvm::Error change(Problem &problem, llvm::StringRef scheme = "") const;
+
+  /// Refuses the options that would change a weight that is already stored.
+  llvm::Error checkFitsStoredWeight() const;
+  std::optional<ElementType> getActivations() const {
+    return variant.getActivations().getIfGiven();
+  }
 
   /// A given option that leaves every operand as it is, or null.
   const Option *findGivenArithmetic() const;
@@ -29,7 +37,6 @@ public:
 
 private:
   llvm::Error addExperts(const Scheme &scheme, Variant &changes) const;
-  llvm::Error change(Problem &problem, llvm::StringRef scheme) const;
 
   VariantOptions variant;
   QuantizerOptions quantizer;

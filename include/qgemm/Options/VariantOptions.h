@@ -21,6 +21,7 @@ public:
   const Option *findGiven() const;
   /// Refuses an option that means nothing for `scheme`.
   llvm::Expected<Variant> resolve(const Scheme &scheme) const;
+  const ChoiceOption<ElementType> &getActivations() const { return actDtype; }
 
 private:
   enum class Granularity : uint8_t { Tensor, Row, Block };

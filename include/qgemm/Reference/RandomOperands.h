@@ -20,6 +20,11 @@ llvm::Expected<Operands>
 makeRandomOperands(const Problem &problem, int64_t m, uint64_t seed = 0,
                    llvm::ArrayRef<int64_t> counts = {});
 
+/// The same, but for the weights, which are left undefined.
+llvm::Expected<Operands> drawBatch(const Problem &problem, int64_t m,
+                                   uint64_t seed,
+                                   llvm::ArrayRef<int64_t> counts);
+
 /// New activations of `m` rows, with the weights that `layer` has. If they use
 /// an expert that `layer` did not, the weights are new too.
 llvm::Expected<Operands> redrawActivations(const Operands &layer, int64_t m,

@@ -15,6 +15,16 @@ namespace qgemm {
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 readFile(llvm::StringRef path);
 
+/// Maps a regular file, and refuses anything that a read could wait on.
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+mapFile(llvm::StringRef path);
+
+/// Whether `contents` are what Git leaves in place of a file it has not
+/// fetched.
+inline bool isGitLfsPointer(llvm::StringRef contents) {
+  return contents.starts_with("version https://git-lfs");
+}
+
 /// Writes `pieces` in turn. A file is replaced whole or left as it was. "-" is
 /// standard output.
 llvm::Error writeFile(llvm::StringRef path,

@@ -8,6 +8,9 @@
 #ifndef QGEMM_SUPPORT_SAFETENSORS_H
 #define QGEMM_SUPPORT_SAFETENSORS_H
 
+#include "qgemm/Formats/ElementType.h"
+
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
@@ -35,6 +38,15 @@ struct Safetensors {
 llvm::Expected<Safetensors> parseSafetensors(llvm::StringRef file);
 
 llvm::Error writeSafetensors(llvm::StringRef path, const Safetensors &contents);
+
+/// As the format spells it.
+std::string getDtype(ElementType type);
+
+/// The one of `allowed` that `tensor` has. `name` is quoted already.
+llvm::Expected<ElementType> findType(const Tensor &tensor, llvm::StringRef name,
+                                     llvm::ArrayRef<ElementType> allowed);
+
+std::string formatShape(llvm::ArrayRef<int64_t> shape);
 
 /// Text from a file, quoted, shortened and made safe for a terminal.
 std::string quote(llvm::StringRef text);

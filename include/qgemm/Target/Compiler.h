@@ -36,6 +36,9 @@ struct Source {
 llvm::Expected<Source> writeSource(const Problem &problem);
 /// The same, though what follows the product may need kernels of its own.
 llvm::Expected<Source> writeProgram(const Problem &problem);
+/// `quantizer`, and `product` with its codes and scales as A's.
+llvm::Expected<Source> writeProgram(const Problem &quantizer,
+                                    const Problem &product);
 
 struct SourceSummary {
   Problem problem;

@@ -1,0 +1,37 @@
+//===- CheckpointOptions.h - How to take a stored layer ---------*- C++ -*-===//
+
+#ifndef QGEMM_CHECKPOINT_CHECKPOINTOPTIONS_H
+#define QGEMM_CHECKPOINT_CHECKPOINTOPTIONS_H
+
+#include "qgemm/Checkpoint/Checkpoint.h"
+#include "qgemm/Options/ProblemOptions.h"
+
+namespace qgemm {
+
+class CheckpointOptions {
+public:
+  /// Adds itself to `list`. Of `changes`, a layer takes those that leave its
+  /// weight alone.
+  CheckpointOptions(OptionList &list, const ProblemOptions &changes);
+
+  const Option *findGiven() const {
+    return findGivenOption({&weightOnly, &shard, &expert, &grouping});
+  }
+
+  /// `defaults`, changed by the options that were given.
+  llvm::Expected<LayerOptions> resolve(LayerOptions defaults = {}) const;
+  llvm::Expected<CheckpointLayer> getLayer(const Checkpoint &checkpoint,
+                                           llvm::StringRef name,
+                                           const LayerOptions &options) const;
+
+private:
+  const ProblemOptions &changes;
+  Switch weightOnly;
+  TextOption shard;
+  NumberOption expert;
+  ChoiceOption<Grouping> grouping;
+};
+
+} // namespace qgemm
+
+#endif // QGEMM_CHECKPOINT_CHECKPOINTOPTIONS_H

@@ -1,0 +1,45 @@
+//===- Awq.cpp - AutoAWQ's layers -----------------------------------------===//
+
+#include "LayerReader.h"
+
+#include "qgemm/Layout/Upstream.h"
+
+using namespace llvm;
+using namespace qgemm;
+using Shape = LayerReader::Shape;
+using enum ElementType;
+
+Error qgemm::readAwq(LayerReader &reader) {
+  Settings settings = reader.config.getQuantization();
+  // `w_bit` and `q_group_size` are the names in quant_config.json.
+  for (auto [key, supported] : {std::pair{"version", "gemm"},
+                                {"format", "gemm"},
+                                {"checkpoint_format", "gemm"},
+                                {"zero_point", "true"},
+                                {"bits", "4"},
+                                {"w_bit", "4"}})
+    if (Error error = settings.expect(key, supported))
+      return error;
+  Expected<Blocking> groups = settings.getGroups(
+      settings.find("q_group_size") ? "q_group_size" : "group_size");
+  if (!groups)
+    return groups.takeError();
+
+  Expected<Shape> shape = reader.getShape(".qweight");
+  if (!shape)
+    return shape.takeError();
+  auto [k, words] = std::pair{shape->front(), shape->back()};
+  int64_t n = 8 * words;
+  if (Error error = reader.setSizes(n, k, U4))
+    return error;
+  reader.getFormat().zero = Scale{U4, *groups};
+  for (auto [operand, suffix, rows] :
+       {std::tuple{Operand::B, ".qweight", k},
+        {Operand::BZero, ".qzeros", groups->columns.countBlocks(k)}})
+    if (Error error = reader
+                          .take(operand, suffix, I32, Shape{rows, words},
+                                upstream::getAwqCodes(n))
+                          .takeError())
+      return error;
+  return reader.takeChannelsLastScales(".scales", *groups);
+}

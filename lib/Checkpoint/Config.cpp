@@ -1,0 +1,132 @@
+//===- Config.cpp - How a checkpoint says it is quantised -----------------===//
+
+#include "Config.h"
+
+#include "qgemm/Support/Error.h"
+#include "qgemm/Support/Files.h"
+#include "qgemm/Support/Json.h"
+#include "qgemm/Support/Safetensors.h"
+
+#include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/FileSystem.h"
+
+using namespace llvm;
+using namespace qgemm;
+
+/// Takes the string that `text` begins with, quotes included.
+static StringRef consumeString(StringRef &text) {
+  size_t end = 1;
+  while (end < text.size() && text[end] != '"')
+    end += text[end] == '\\' ? 2 : 1;
+  StringRef string = text.take_front(end + 1);
+  text = text.drop_front(string.size());
+  return string;
+}
+
+static std::string toStrictJson(StringRef text,
+                                function_ref<void(StringRef)> visitKey) {
+  std::string strict;
+  while (!text.empty()) {
+    if (text.front() == '"') {
+      StringRef string = consumeString(text);
+      strict += string;
+      if (visitKey && text.ltrim().starts_with(':'))
+        if (auto key = expectedToOptional(json::parse<std::string>(string)))
+          visitKey(*key);
+    } else if (text.consume_front("NaN") || text.consume_front("Infinity") ||
+               text.consume_front("-Infinity")) {
+      strict += "null";
+    } else {
+      strict += text.front();
+      text = text.drop_front();
+    }
+  }
+  return strict;
+}
+
+Expected<json::Object>
+qgemm::readJsonFile(StringRef path, function_ref<void(StringRef)> visitKey) {
+  constexpr size_t limit = size_t{256} << 20;
+  Expected<std::unique_ptr<MemoryBuffer>> file = mapFile(path);
+  if (!file)
+    return file.takeError();
+  StringRef text = (*file)->getBuffer();
+  if (text.size() > limit)
+    return makeInputError("'{0}' is larger than {1} MiB", path, limit >> 20);
+  if (isGitLfsPointer(text))
+    return makeInputError("'{0}' is a Git LFS pointer, not the file itself",
+                          path);
+  std::string converted;
+  if (ArrayRef bytes(text.data(), text.size());
+      hasUTF16ByteOrderMark(bytes) &&
+      convertUTF16ToUTF8String(bytes, converted))
+    text = converted;
+  text.consume_front("\xEF\xBB\xBF");
+  return parseJsonObject(toStrictJson(text, visitKey), "'" + path.str() + "'");
+}
+
+Expected<json::Object> Config::readObject(StringRef path) {
+  paths.push_back(path.str());
+  return readJsonFile(path, [&](StringRef key) {
+    keyPlaces.try_emplace(key, keyPlaces.size());
+  });
+}
+
+Error Config::addSideFile(StringRef path, StringRef method) {
+  if (!sys::fs::exists(path) ||
+      getQuantization().getWord("quant_method", method) != method)
+    return Error::success();
+  Expected<json::Object> file = readObject(path);
+  if (!file)
+    return file.takeError();
+  json::Object *nested = file->getObject("quantization");
+  json::Object &side = nested ? *nested : *file;
+  // No tensor's shape would show which of the two is right.
+  for (StringRef key : {"checkpoint_format", "format", "quant_algo"}) {
+    std::string ours = getQuantization().getWord(key);
+    std::string theirs = Settings(&side).getWord(key);
+    if (!ours.empty() && !theirs.empty() && ours != theirs)
+      return makeInputError("'{0}' is {1} in config.json, but {2} in '{3}'",
+                            key, quote(ours), quote(theirs), path);
+  }
+  for (auto &[key, value] : side)
+    if (!getQuantization().find(key))
+      quantization[key] = std::move(value);
+  if (!getQuantization().find("quant_method"))
+    quantization["quant_method"] = method.str();
+  return Error::success();
+}
+
+Expected<Config> Config::read(StringRef folder) {
+  Config config;
+  if (Error error = config.readObject((folder + "/config.json").str())
+                        .moveInto(config.model))
+    return error;
+  Expected<Settings> text = config.getModel().getSection("text_config");
+  if (!text)
+    return text.takeError();
+  for (auto [parent, key] :
+       {std::pair{config.getModel(), "quantization_config"},
+        {*text, "quantization_config"},
+        {config.getModel(), "compression_config"}}) {
+    Expected<Settings> section = parent.getSection(key);
+    if (!section)
+      return section.takeError();
+    if (config.quantization.empty() && !section->empty())
+      config.quantization = *parent.find(key)->getAsObject();
+  }
+  for (auto [name, method] : {std::pair{"quantize_config.json", "gptq"},
+                              {"quant_config.json", "awq"},
+                              {"hf_quant_config.json", "modelopt"}})
+    if (Error error = config.addSideFile((folder + "/" + name).str(), method))
+      return error;
+  return config;
+}
+
+std::vector<StringRef> Config::getKeysInOrder(Settings settings) const {
+  std::vector<StringRef> keys = settings.getKeys();
+  sort(keys, [&](StringRef left, StringRef right) {
+    return keyPlaces.lookup(left) < keyPlaces.lookup(right);
+  });
+  return keys;
+}

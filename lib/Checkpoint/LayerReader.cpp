@@ -1,0 +1,272 @@
+//===- LayerReader.cpp - From a layer's tensors to its problem ------------===//
+
+#include "LayerReader.h"
+
+#include "qgemm/Layout/Upstream.h"
+#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Runtime/Launch.h"
+
+#include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Endian.h"
+
+#include <cmath>
+
+using namespace llvm;
+using namespace qgemm;
+using Shape = LayerReader::Shape;
+using enum ElementType;
+
+bool LayerReader::has(StringRef suffix) const {
+  return files.tensors.contains((name + suffix).str());
+}
+
+std::string LayerReader::spell(StringRef suffix) const {
+  return quote((name + suffix).str());
+}
+
+Expected<const Tensor *> LayerReader::get(StringRef suffix) const {
+  return files.get((name + suffix).str());
+}
+
+Expected<Shape> LayerReader::getShape(StringRef suffix, size_t rank) const {
+  Expected<const Tensor *> tensor = get(suffix);
+  if (!tensor)
+    return tensor.takeError();
+  const Shape &shape = (*tensor)->shape;
+  if (shape.size() != rank ||
+      any_of(shape, [](int64_t size) { return size < 1 || size > maxExtent; }))
+    return makeInputError(
+        "tensor {0} has shape {1}, but must have {2} axes of 1 to {3}",
+        spell(suffix), formatShape(shape), rank, maxExtent);
+  return shape;
+}
+
+Expected<ElementType> LayerReader::check(StringRef suffix,
+                                         ArrayRef<ElementType> types,
+                                         ArrayRef<Shape> shapes) const {
+  Expected<const Tensor *> tensor = get(suffix);
+  if (!tensor)
+    return tensor.takeError();
+  Expected<ElementType> type = findType(**tensor, spell(suffix), types);
+  if (!type || is_contained(shapes, (*tensor)->shape))
+    return type;
+  return makeInputError(
+      "tensor {0} has shape {1}, but the config and the other tensors need {2}",
+      spell(suffix), formatShape((*tensor)->shape),
+      join(map_range(shapes, formatShape), " or "));
+}
+
+Expected<Shape> LayerReader::readIntegers(StringRef suffix,
+                                          int64_t count) const {
+  SmallVector<Shape, 2> shapes{{count}};
+  if (count == 1)
+    shapes.emplace_back();
+  Expected<ElementType> type = check(suffix, {I32, I64}, shapes);
+  if (!type)
+    return type.takeError();
+  const char *bytes = cantFail(get(suffix))->bytes.data();
+  Shape values;
+  for (int64_t index : seq(count))
+    values.push_back(
+        *type == I32
+            ? static_cast<int32_t>(support::endian::read32le(bytes + 4 * index))
+            : static_cast<int64_t>(
+                  support::endian::read64le(bytes + 8 * index)));
+  return values;
+}
+
+Expected<float> LayerReader::readScale(StringRef suffix) const {
+  Expected<ElementType> type = check(suffix, floatTypes, {{}, {1}, {1, 1}});
+  if (!type)
+    return type.takeError();
+  double value = 0;
+  decode(*type, cantFail(get(suffix))->bytes.bytes_begin(), value);
+  auto scale = static_cast<float>(value);
+  if (!std::isnormal(scale) || scale < 0)
+    return makeInputError("tensor {0} is {1:E}, but must be finite and above 0",
+                          spell(suffix), value);
+  return scale;
+}
+
+Error LayerReader::setSizes(int64_t n, int64_t k, ElementType codes) {
+  layer.product.n = n;
+  layer.product.k = k;
+  layer.product.b.codes = codes;
+  layer.weights.resize(1);
+  return toError(checkSizes(0, n, k));
+}
+
+Error LayerReader::setExperts(int64_t count) {
+  layer.storedExperts = count;
+  if (count > maxExperts)
+    return makeInputError("there are {0} experts, but the limit is {1}", count,
+                          maxExperts);
+  layer.weights.resize(count);
+  return Error::success();
+}
+
+Expected<ElementType> LayerReader::take(Operand operand, StringRef suffix,
+                                        ArrayRef<ElementType> types,
+                                        ArrayRef<Shape> shapes,
+                                        std::optional<BitLayout> layout) {
+  SmallVector<Shape> stacked(shapes);
+  if (layer.storedExperts != 0)
+    for (Shape &shape : stacked)
+      shape.insert(shape.begin(), layer.storedExperts);
+  Expected<ElementType> type = check(suffix, types, stacked);
+  if (!type)
+    return type;
+  if (int bits = getBitWidth(*type); !layout)
+    layout = BitLayout::getRowMajor(bits, bits * shapes.front().back());
+
+  ArrayRef<uint8_t> bytes = arrayRefFromStringRef(cantFail(get(suffix))->bytes);
+  size_t plane = bytes.size() / layer.weights.size();
+  for (auto [expert, weight] : enumerate(layer.weights))
+    weight[operand] = {bytes.slice(expert * plane, plane), *layout};
+  layer.tensorNames[operand] = (name + suffix).str();
+  return type;
+}
+
+Error LayerReader::takePlainCodes(ArrayRef<ElementType> types) {
+  Expected<Shape> shape = getShape(".weight");
+  if (!shape)
+    return shape.takeError();
+  if (Error error = setSizes(shape->front(), shape->back(), types.front()))
+    return error;
+  return take(Operand::B, ".weight", types, *shape).moveInto(getFormat().codes);
+}
+
+Expected<Scale> LayerReader::takeFactor(Operand operand, StringRef suffix,
+                                        ArrayRef<ElementType> types,
+                                        Blocking blocking) {
+  int64_t rows = blocking.rows.countBlocks(layer.product.n);
+  int64_t columns = blocking.columns.countBlocks(layer.product.k);
+  SmallVector<Shape> shapes{{rows, columns}};
+  if (columns == 1)
+    shapes.push_back({rows});
+  if (columns == 1 && rows == 1)
+    shapes.emplace_back();
+  Scale factor{.blocking = blocking};
+  if (Error error = take(operand, suffix, types, shapes).moveInto(factor.type))
+    return error;
+  return factor;
+}
+
+Error LayerReader::takeChannelsLastScales(StringRef suffix, Blocking groups) {
+  auto [n, k] = std::pair{layer.product.n, layer.product.k};
+  Scale &scale = getFormat().scale.emplace(Scale{.blocking = groups});
+  if (Error error = take(Operand::BScale, suffix, floatTypes,
+                         Shape{groups.columns.countBlocks(k), n})
+                        .moveInto(scale.type))
+    return error;
+  getMatrix(Operand::BScale).layout =
+      upstream::getChannelsLast(getBitWidth(scale.type), n);
+  return Error::success();
+}
+
+Error LayerReader::takeGroupIndex(StringRef suffix) {
+  int64_t k = layer.product.k;
+  Expected<Shape> groups = readIntegers(suffix, k);
+  if (!groups)
+    return groups.takeError();
+  BlockAxis axis = getFormat().scale->blocking.columns;
+  if (all_of(seq(k), [&](int64_t column) {
+        return (*groups)[column] == axis.getBlock(column);
+      }))
+    return Error::success();
+  if (Error error =
+          take(Operand::BGroupIndex, suffix, I32, Shape{k}).takeError())
+    return error;
+  getFormat().hasGroupIndex = true;
+  if (Status status =
+          checkGroupIndex(layer.product, getMatrix(Operand::BGroupIndex));
+      status.failed())
+    return makeInputError("tensor {0}: {1}", spell(suffix),
+                          status.getFailure().message);
+  return Error::success();
+}
+
+Error LayerReader::takeBias(StringRef suffix) {
+  if (!has(suffix))
+    return Error::success();
+  return take(Operand::Bias, suffix, floatTypes, Shape{layer.product.n})
+      .moveInto(layer.product.bias);
+}
+
+void LayerReader::setOuterScale(StringRef suffix, float value) {
+  auto bytes = std::make_shared<std::array<uint8_t, sizeof(float)>>(
+      std::bit_cast<std::array<uint8_t, sizeof(float)>>(value));
+  getFormat().outerScale = Scale{F32, perTensor};
+  layer.weights.front()[Operand::BOuterScale] = {
+      *bytes, BitLayout::getRowMajor(32, 32)};
+  layer.tensorNames[Operand::BOuterScale] = (name + suffix).str();
+  layer.owners.push_back(bytes);
+}
+
+bool LayerReader::quantizesInput(ElementType codes) {
+  if (codes == E2M1)
+    layer.note = "the config's NVFP4 activations stay in 16 bits, since this "
+                 "GPU has no FP4 arithmetic";
+  else if (isFp8(codes) && !options.hasFp8)
+    layer.note = "the config's FP8 activations stay in 16 bits, since this GPU "
+                 "has no FP8 arithmetic";
+  else if (options.weightOnly)
+    layer.note = "weight-only was asked for, so activations stay in 16 bits";
+  return layer.note.empty();
+}
+
+void LayerReader::setDynamicInput(Quantization how, Blocking blocking) {
+  // As TMA loads them.
+  blocking.columnMajor = !blocking.columns.isWhole();
+  how.scale = Scale{F32, blocking};
+  inputQuantization = how;
+}
+
+Error LayerReader::setStaticInput(ElementType codes, StringRef suffix) {
+  inputQuantization = Quantization{
+      .codes = codes, .hasGivenScale = true, .recipe = Recipe::Divide};
+  return readScale(suffix).moveInto(layer.inputScale);
+}
+
+ElementType LayerReader::getInputType() const {
+  if (options.input)
+    return *options.input;
+  const Format &weight = layer.product.b;
+  if (getBitWidth(weight.codes) == 16)
+    return weight.codes;
+  Settings model = config.getModel();
+  std::string dtype = model.getWord("dtype", model.getWord("torch_dtype"));
+  if (dtype.ends_with("float16"))
+    return dtype.ends_with("bfloat16") ? BF16 : F16;
+  return weight.scale && weight.scale->type == F16 ? F16 : BF16;
+}
+
+Expected<CheckpointLayer> LayerReader::finish() {
+  Problem &product = layer.product;
+  if (layer.storedExperts != 0 && options.grouping != Grouping::None) {
+    product.grouping = options.grouping;
+    product.experts = layer.storedExperts;
+  } else if (options.expert < 0 ||
+             options.expert >= std::ssize(layer.weights)) {
+    return makeInputError("expert {0} was asked for, but the layer has {1}",
+                          options.expert, layer.storedExperts);
+  } else {
+    layer.weights = {layer.weights[options.expert]};
+  }
+  if (Error error = takeShard(layer, options.shard))
+    return error;
+
+  product.a.codes = product.output = getInputType();
+  product.constantWeights = true;
+  if (inputQuantization) {
+    Problem &quantizer = layer.quantizer.emplace();
+    quantizer.multiplies = false;
+    quantizer.n = quantizer.k = product.k;
+    quantizer.a.codes = quantizer.output = product.output;
+    quantizer.quantization = inputQuantization;
+    product.a.codes = inputQuantization->codes;
+    product.a.scale = inputQuantization->scale.value_or(Scale{F32, perTensor});
+  }
+  return std::move(layer);
+}

@@ -1,0 +1,63 @@
+//===- Patterns.cpp - A config's regular expressions ----------------------===//
+//
+// ECMAScript's syntax is close to Python's. llvm::Regex has neither \d nor
+// lookahead, and configs use both.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Patterns.h"
+
+#include "qgemm/Support/Error.h"
+#include "qgemm/Support/Safetensors.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringMap.h"
+
+#include <mutex>
+#include <regex>
+
+using namespace llvm;
+using namespace qgemm;
+
+struct Patterns::Cache {
+  std::mutex mutex;
+  StringMap<std::regex> compiled;
+};
+
+Patterns::Patterns() : cache(std::make_unique<Cache>()) {}
+Patterns::~Patterns() = default;
+
+/// Escapes such as \A and \Z, which std::regex would take for letters.
+static bool hasForeignEscape(StringRef pattern) {
+  for (size_t at = 0; at + 1 < pattern.size(); ++at)
+    if (pattern[at] == '\\' && isAlpha(pattern[++at]) &&
+        !StringRef("bBdDsSwW").contains(pattern[at]))
+      return true;
+  return false;
+}
+
+Expected<bool> Patterns::matches(StringRef pattern, StringRef name) const {
+  // std::regex recurses for each character of either.
+  constexpr size_t longestPattern = 4096;
+  constexpr size_t longestName = 1024;
+  if (pattern.size() > longestPattern || name.size() > longestName)
+    return makeInputError("a pattern may have {0} characters, and a name {1}",
+                          longestPattern, longestName);
+  auto refusePattern = [&] {
+    return makeInputError("the config's pattern {0} is not a regular "
+                          "expression that we support",
+                          quote(pattern));
+  };
+  if (hasForeignEscape(pattern))
+    return refusePattern();
+
+  std::scoped_lock lock(cache->mutex);
+  try {
+    if (!cache->compiled.contains(pattern))
+      cache->compiled[pattern] = std::regex(pattern.begin(), pattern.end());
+    return std::regex_search(name.begin(), name.end(), cache->compiled[pattern],
+                             std::regex_constants::match_continuous);
+  } catch (const std::regex_error &) {
+    return refusePattern();
+  }
+}
