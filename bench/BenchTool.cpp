@@ -56,6 +56,8 @@ private:
       "sweep", cl::value_desc("T"),
       cl::desc("Compare schedules quickly: those that are "
                "listed, and elsewhere the cost model's best T")};
+  Flag<std::string> arch{"arch", cl::value_desc("name"),
+                         cl::desc("The architecture to sweep (the card's)")};
   Flag<bool> worker{
       "worker",
       cl::desc("Answer the requests of qgemm-suite on standard input")};
@@ -71,8 +73,8 @@ Error BenchTool::checkFlags() const {
       1)
     return makeInputError("give one of --sweep, --study and --worker; to time "
                           "a suite, run qgemm-suite");
-  if (!top.isGiven() && (file.isGiven() || scheme.isGiven()))
-    return makeInputError("only --sweep takes a file or --scheme");
+  if (!top.isGiven() && (file.isGiven() || scheme.isGiven() || arch.isGiven()))
+    return makeInputError("only --sweep takes a file, --scheme or --arch");
   if (!output.isGiven())
     return Error::success();
   if (!study.isGiven() || output == "-")
@@ -157,6 +159,9 @@ Error BenchTool::run() const {
   Expected<std::vector<Trial>> trials = readTrials();
   if (!trials)
     return trials.takeError();
+  CompileOptions target = aimAtCard(arch);
+  for (Trial &trial : *trials)
+    trial.target = target;
   return runSweep(*trials);
 }
 

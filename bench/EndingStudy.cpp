@@ -86,10 +86,14 @@ Expected<std::string> bench::studyEndings() {
       Layer{"DeepSeek-V3 experts", 4096, 7168, 8, {32, 256, 1024}},
       Layer{"Qwen3-30B-A3B experts", 1536, 2048, 32, {32, 256, 1024}}};
   std::vector<KernelQueue::Job> jobs;
-  for (const Layer &layer : layers)
-    for (int64_t m : layer.rowCounts)
+  CompileOptions options = aimAtCard();
+  for (const Layer &layer : layers) {
+    for (int64_t m : layer.rowCounts) {
+      options.expectedM = m;
       for (const Problem &problem : getParts(layer))
-        jobs.push_back({problem, {.expectedM = m, .schedule = {}}});
+        jobs.push_back({problem, options});
+    }
+  }
   KernelQueue kernels(jobs);
   Expected<std::unique_ptr<Device>> device = openGpuDevice();
   if (!device)

@@ -11,7 +11,7 @@ using namespace qgemm::bench;
 LayerKernels::Layer LayerKernels::getLayer(const Use &use) {
   Shape shape = use.trial.shape;
   shape.m = 0;
-  return {use.trial.subject, shape, use.batchInvariant};
+  return {use.trial.subject, shape, use.batchInvariant, use.trial.target.arch};
 }
 
 void LayerKernels::plan(ArrayRef<Use> uses) {
@@ -23,9 +23,11 @@ void LayerKernels::plan(ArrayRef<Use> uses) {
     Planned *layer = added.emplace_back(&place->second);
     layer->problem = use.trial.getProblem();
     layer->problem.batchInvariant = use.batchInvariant;
+    layer->options = use.trial.target;
   }
   parallelForEach(added, [](Planned *layer) {
-    if (Error error = planLayer(layer->problem, {}).moveInto(layer->plan))
+    if (Error error =
+            planLayer(layer->problem, layer->options).moveInto(layer->plan))
       layer->refusal.failure = toString(std::move(error));
   });
 }
@@ -41,7 +43,8 @@ void LayerKernels::compile(ArrayRef<Use> uses) {
     const std::string &schedule =
         layer.plan.getSchedule(use.trial.getOptions().expectedM);
     if (auto [place, isNew] = layer.kernels.try_emplace(schedule); isNew) {
-      jobs.push_back({layer.problem, {.schedule = schedule}});
+      jobs.push_back({layer.problem, layer.options});
+      jobs.back().options.schedule = schedule;
       added.push_back(&place->second);
     }
   }

@@ -29,10 +29,11 @@ public:
   const KernelQueue::Entry &get(const Use &use);
 
 private:
-  /// Its shape has no M.
-  using Layer = std::tuple<Subject, Shape, bool>;
+  /// Its shape has no M. The last is its architecture.
+  using Layer = std::tuple<Subject, Shape, bool, std::string>;
   struct Planned {
     Problem problem;
+    CompileOptions options;
     LayerPlan plan;
     /// By schedule.
     std::map<std::string, KernelQueue::Entry> kernels;

@@ -92,9 +92,7 @@ Expected<std::string> bench::studyQuantizers() {
   std::vector<KernelQueue::Job> jobs;
   for (int64_t width : widths)
     for (const Form &form : forms)
-      jobs.push_back(
-          {form.getProblem(width),
-           {.expectedM = sum_of(drawMask(width)) / experts, .schedule = {}}});
+      jobs.push_back({form.getProblem(width), aimAtCard()});
   KernelQueue kernels(jobs);
   Expected<std::unique_ptr<Device>> device = openGpuDevice();
   if (!device)

@@ -88,13 +88,14 @@ std::vector<int64_t> Trial::getCounts() const {
 }
 
 CompileOptions Trial::getOptions() const {
+  CompileOptions options = target;
+  options.schedule = schedule;
+  options.expectedM =
+      subject.grouping == Grouping::Contiguous ? countRows() : shape.m;
   if (!liveRows.empty())
-    return {.expectedM =
-                std::max<int64_t>(1, sum_of(liveRows) / std::ssize(liveRows)),
-            .schedule = schedule};
-  return {.expectedM =
-              subject.grouping == Grouping::Contiguous ? countRows() : shape.m,
-          .schedule = schedule};
+    options.expectedM =
+        std::max<int64_t>(1, sum_of(liveRows) / std::ssize(liveRows));
+  return options;
 }
 
 Problem Trial::getProblem() const {

@@ -69,6 +69,8 @@ struct Trial {
   /// Masked experts' own counts of live rows. The shape's M is then the room
   /// that each has.
   std::vector<int64_t> liveRows = {};
+  /// The architecture and the card.
+  CompileOptions target = {};
 };
 
 std::vector<KernelQueue::Job> getJobs(llvm::ArrayRef<Trial> trials);

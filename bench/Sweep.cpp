@@ -48,9 +48,12 @@ Expected<std::vector<Trial>> bench::expandTrials(ArrayRef<Trial> trials,
         rankSchedules(trial.getProblem(), trial.getOptions());
     if (!ranking)
       return ranking.takeError();
-    for (auto [rank, schedule] : enumerate(ArrayRef(*ranking).take_front(top)))
-      expanded.push_back(
-          {trial.subject, trial.shape, schedule, static_cast<int>(rank + 1)});
+    for (auto [rank, schedule] :
+         enumerate(ArrayRef(*ranking).take_front(top))) {
+      expanded.push_back(trial);
+      expanded.back().schedule = schedule;
+      expanded.back().rank = rank + 1;
+    }
   }
   return expanded;
 }

@@ -56,6 +56,12 @@ static StringRef getText(const json::Object &request, StringRef key) {
   return request.getString(key).value_or("");
 }
 
+/// That of a peer such as "qgemm-sm_80"; empty for any other.
+static StringRef getArch(StringRef peer) {
+  return peer.consume_front("qgemm-") && !findArchitecture(peer).failed() ? peer
+                                                                          : "";
+}
+
 static Expected<Trial> readTrial(const json::Object &request) {
   Trial trial;
   if (Error error =
@@ -68,6 +74,7 @@ static Expected<Trial> readTrial(const json::Object &request) {
   if (const json::Array *counts = request.getArray("live_rows"))
     for (const json::Value &count : *counts)
       trial.liveRows.push_back(count.getAsInteger().value_or(-1));
+  trial.target = aimAtCard(getArch(getText(request, "peer")));
   if (Error error = trial.check())
     return error;
   return trial;
@@ -229,7 +236,8 @@ Expected<json::Object> Worker::time(const Trial &trial, StringRef peer) {
     return timeYardstick(trial);
   if (peer == unfusedPeer)
     return timeUnfused(trial);
-  if (!is_contained({ourPeer, orderedPeer, invariantPeer}, peer))
+  if (!is_contained({ourPeer, orderedPeer, invariantPeer}, peer) &&
+      getArch(peer).empty())
     return makeInputError("there is no peer '{0}'", peer);
   Expected<std::unique_ptr<DeviceKernel>> kernel =
       kernels.get({trial, peer == invariantPeer}).load(*device->getGpu());

@@ -10,7 +10,7 @@ from .errors import InputError
 OURS = "qgemm"
 YARDSTICK = "cublas-bf16"
 UNFUSED = "qgemm-unfused"
-VARIANTS = {"no-pdl": "qgemm-no-pdl", "invariant": "qgemm-invariant"}
+VARIANTS = {name: f"{OURS}-{name}" for name in ("no-pdl", "invariant", "sm_80", "sm_86", "sm_89")}
 
 
 def is_ours(name: str) -> bool:

@@ -1,3 +1,3 @@
 qgemm_add_dialect(QGemm
   SOURCES QGemm.cpp QGemmOps.cpp Types.cpp
-  LINK QGemmFormats MLIRIR MLIRSideEffectInterfaces MLIRInferTypeOpInterface)
+  LINK QGemmRuntime MLIRIR MLIRSideEffectInterfaces MLIRInferTypeOpInterface)

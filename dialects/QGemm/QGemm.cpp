@@ -2,6 +2,8 @@
 
 #include "QGemm/QGemm.h"
 
+#include "qgemm/Runtime/Architecture.h"
+
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -29,7 +31,7 @@ void QGemmDialect::initialize() {
 // Attributes of functions
 //===----------------------------------------------------------------------===//
 
-static LogicalResult refuse(Operation *op, NamedAttribute attribute) {
+static LogicalResult refuseAttribute(Operation *op, NamedAttribute attribute) {
   return op->emitOpError() << "has an unknown or misplaced attribute "
                            << attribute.getName();
 }
@@ -47,7 +49,12 @@ LogicalResult QGemmDialect::verifyOperationAttribute(Operation *op,
   if (attribute.getName() == scheduleName &&
       isa<ScheduleAttr>(attribute.getValue()))
     return success();
-  return refuse(op, attribute);
+  auto name = dyn_cast<StringAttr>(attribute.getValue());
+  if (attribute.getName() != architectureName || !name)
+    return refuseAttribute(op, attribute);
+  if (auto found = findArchitecture(name.getValue()); found.failed())
+    return op->emitError(found.getFailure().message);
+  return success();
 }
 
 LogicalResult QGemmDialect::verifyRegionArgAttribute(Operation *op,
@@ -57,7 +64,7 @@ LogicalResult QGemmDialect::verifyRegionArgAttribute(Operation *op,
   if (attribute.getName() == alignmentName)
     return verifyAlignment(op, attribute.getValue());
   if (attribute.getName() != constantName)
-    return refuse(op, attribute);
+    return refuseAttribute(op, attribute);
   if (!isa<UnitAttr>(attribute.getValue()))
     return op->emitOpError()
            << "gives " << constantName << " a value, but it takes none";
@@ -70,7 +77,7 @@ QGemmDialect::verifyRegionResultAttribute(Operation *op, unsigned /*region*/,
                                           NamedAttribute attribute) {
   if (attribute.getName() == alignmentName)
     return verifyAlignment(op, attribute.getValue());
-  return refuse(op, attribute);
+  return refuseAttribute(op, attribute);
 }
 
 //===----------------------------------------------------------------------===//
@@ -149,15 +156,14 @@ LogicalResult BlockAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 
 // Only what no target could mean is refused here. Whether a schedule fits its
 // problem and its GPU is for `checkSchedule` to say.
-LogicalResult
-ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                     DenseI32ArrayAttr tile, BoolAttr /*swap*/,
-                     std::optional<int> warpgroups, std::optional<int> stages,
-                     std::optional<int> promote, std::optional<int> partials,
-                     std::optional<int> splitK, std::optional<int> teams,
-                     std::optional<Multicast> /*multicast*/,
-                     std::optional<int> band, std::optional<int> occupancy,
-                     std::optional<int> storeBuffers, BoolAttr /*stream*/) {
+LogicalResult ScheduleAttr::verify(
+    function_ref<InFlightDiagnostic()> emitError, DenseI32ArrayAttr tile,
+    BoolAttr /*swap*/, std::optional<int> warpgroups, std::optional<int> stages,
+    std::optional<int> promote, std::optional<int> partials,
+    std::optional<int> splitK, std::optional<int> teams,
+    std::optional<Multicast> /*multicast*/, std::optional<int> band,
+    std::optional<int> occupancy, std::optional<int> storeBuffers,
+    BoolAttr /*stream*/, BoolAttr /*wgmma*/) {
   if (tile && tile.size() != 3)
     return emitError() << "tile has " << tile.size()
                        << " sides, but needs [M, N, K]";

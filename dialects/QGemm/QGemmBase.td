@@ -52,6 +52,8 @@ def QGemm_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral constantName = "qgemm.constant";
     /// On a kernel, the schedule that its remaining passes apply.
     static constexpr ::llvm::StringLiteral scheduleName = "qgemm.schedule";
+    /// On a function, the architecture that passes compile it for.
+    static constexpr ::llvm::StringLiteral architectureName = "qgemm.arch";
   }];
 }
 
@@ -114,15 +116,17 @@ def QGemm_ScheduleAttr : AttrDef<QGemm_Dialect, "Schedule"> {
     QGemm_Knob<"int", "tiles of K in flight">:$stages,
     QGemm_Knob<"int", "K summed between promotions to FP32; 0 in fast mode">:$promote,
     QGemm_Knob<"int", "partial sums in flight; more hide the promotion">:$partials,
-    QGemm_Knob<"int", "blocks of a cluster that share a tile's K">:$split_k,
+    QGemm_Knob<"int", "blocks that share a tile's K">:$split_k,
     QGemm_Knob<"int", "sets of `warpgroups` in a block that share its K">:$teams,
     QGemm_Knob<"::qgemm::Multicast",
                "`a` or `b`: a pair of blocks loads that tile once; or `none`">:$multicast,
     QGemm_Knob<"int", "tiles of M that sweep N together, for L2">:$band,
     QGemm_Knob<"int", "blocks that fit an SM; 2 lets launches overlap">:$occupancy,
-    QGemm_Knob<"int", "a warp's buffers for TMA stores; 0 stores directly">:$store_buffers,
+    QGemm_Knob<"int", "a warp's buffers for wide stores; 0 stores directly">:$store_buffers,
     OptionalParameter<"::mlir::BoolAttr",
-                      "weights leave L2 first, being read once">:$stream);
+                      "weights leave L2 first, being read once">:$stream,
+    OptionalParameter<"::mlir::BoolAttr",
+                      "if false, each warp multiplies by `mma.sync`">:$wgmma);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

@@ -72,12 +72,13 @@ LogicalResult TensorMapType::verify(function_ref<InFlightDiagnostic()> error,
 LogicalResult LaunchAttr::verify(function_ref<InFlightDiagnostic()> error,
                                  int threads, int sharedBytes, int clusterSize,
                                  int occupancy, int workRows, int workColumns,
-                                 bool /*persistent*/) {
+                                 bool /*persistent*/, int splits,
+                                 int scratchBytes, bool /*overlaps*/) {
   if (threads < 32 || threads > 1024 || threads % 32 != 0)
     return error() << "threads is " << threads
                    << ", but must be 32 to 1024 in steps of 32";
-  if (sharedBytes < 0 ||
-      std::min({clusterSize, occupancy, workRows, workColumns}) < 1)
+  if (sharedBytes < 0 || scratchBytes < 0 ||
+      std::min({clusterSize, occupancy, workRows, workColumns, splits}) < 1)
     return error() << "a launch needs positive sizes";
   return success();
 }
@@ -112,23 +113,32 @@ LogicalResult StoreOp::verify() {
   return verifyAccess(*this, getValue().getType());
 }
 
+template <typename Op>
+static LogicalResult verifyTypes(Op op) {
+  Type lhs = op.getLhsType();
+  Type rhs = op.getRhsType();
+  auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
+  bool isInteger = lhs.isSignlessInteger(8);
+  if (isFp8(lhs) ? !isFp8(rhs)
+                 : lhs != rhs || !(isInteger || lhs.isF16() || lhs.isBF16()))
+    return op.emitOpError() << "multiplies " << lhs << " by " << rhs
+                            << ", but needs two of FP8, i8, f16 or bf16";
+  if (isInteger != op.getType().getElementType().isInteger())
+    return op.emitOpError()
+           << "cannot sum " << lhs << " to " << op.getType().getElementType();
+  return success();
+}
+
+LogicalResult MmaOp::verify() { return verifyTypes(*this); }
+
 LogicalResult WgmmaOp::verify() {
   int64_t width = 2 * getType().getNumElements();
   if (width % 8 != 0 || width > 256)
     return emitOpError() << "is " << width
                          << " wide, but needs 8 to 256 in steps of 8";
-  Type lhs = getLhsType();
-  Type rhs = getRhsType();
-  auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
-  bool isInteger = lhs.isSignlessInteger(8);
-  if (isFp8(lhs) ? !isFp8(rhs)
-                 : lhs != rhs || !(isInteger || lhs.isF16() || lhs.isBF16()))
-    return emitOpError() << "multiplies " << lhs << " by " << rhs
-                         << ", but needs two of FP8, i8, f16 or bf16";
-  if (isInteger != getType().getElementType().isInteger())
-    return emitOpError() << "cannot sum " << lhs << " to "
-                         << getType().getElementType();
-  if (isInteger && width > 32 && width % 16 != 0)
+  if (failed(verifyTypes(*this)))
+    return failure();
+  if (getLhsType().isInteger() && width > 32 && width % 16 != 0)
     return emitOpError() << "is " << width
                          << " wide, but integers need steps of 16 above 32";
   if (getAccumulator() && getAccumulator().getType() != getType())

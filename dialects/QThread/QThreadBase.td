@@ -73,7 +73,8 @@ def QThread_ParameterKind
   I32EnumCase<"Address", 1, "address">,
   I32EnumCase<"RowStride", 2, "row_stride">,
   I32EnumCase<"PlaneStride", 3, "plane_stride">,
-  I32EnumCase<"TensorMap", 4, "tensor_map">]>;
+  I32EnumCase<"TensorMap", 4, "tensor_map">,
+  I32EnumCase<"Scratch", 5, "scratch">]>;
 
 def QThread_TensorMapType : TypeDef<QThread_Dialect, "TensorMap"> {
   let mnemonic = "tensor_map";
@@ -91,8 +92,8 @@ def QThread_ParameterAttr : AttrDef<QThread_Dialect, "Parameter"> {
   let mnemonic = "parameter";
   let summary = "Tells the launcher what to pass for a kernel argument";
   let description = [{
-    `operand` counts the buffers of the launch. `rows` is M, whatever the
-    operand, and strides are in bytes.
+    `operand` counts the buffers of the launch. `rows` is M and `scratch` an
+    address, whatever the operand. Strides are in bytes.
   }];
   let parameters = (ins EnumParameter<QThread_ParameterKind>:$kind,
                         "unsigned":$operand);
@@ -105,11 +106,16 @@ def QThread_LaunchAttr : AttrDef<QThread_Dialect, "Launch"> {
   let description = [{
     `occupancy` blocks must fit on an SM, which caps the registers. A cluster's
     work item is `work_rows` x `work_columns` outputs. A `persistent` kernel
-    runs with any number of clusters; another needs one for each item.
+    runs with any number of clusters; another needs `splits` for each item,
+    which share `scratch_bytes`. One that `overlaps` may start before the previous
+    kernel has ended.
   }];
   let parameters = (ins "int":$threads, "int":$shared_bytes,
                         "int":$cluster_size, "int":$occupancy, "int":$work_rows,
-                        "int":$work_columns, "bool":$persistent);
+                        "int":$work_columns, "bool":$persistent,
+                        DefaultValuedParameter<"int", "1">:$splits,
+                        DefaultValuedParameter<"int", "0">:$scratch_bytes,
+                        DefaultValuedParameter<"bool", "true">:$overlaps);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

@@ -172,6 +172,17 @@ def QThread_StoreOp : QThread_Op<"store", [MemoryEffects<[MemWrite]>]> {
   let hasVerifier = 1;
 }
 
+def QThread_CountOp : QThread_Op<"count"> {
+  let summary = "Returns a counter in global memory, and adds one modulo `period` (`atom.inc`)";
+  let description = [{
+    It releases what the thread is ordered after, and acquires what earlier counts
+    released, across the whole GPU.
+  }];
+  let arguments = (ins I64:$address, ConfinedAttr<I32Attr, [IntPositive]>:$period);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$address `of` $period attr-dict";
+}
+
 def QThread_LoadMatrixOp : QThread_Op<"ldmatrix"> {
   let summary = "The warp loads 1, 2 or 4 matrices of 8 x 8 16-bit elements";
   let description = [{
@@ -224,6 +235,16 @@ def QThread_CopyAsyncArriveOp : QThread_Op<"cp_async.arrive"> {
   }];
   let arguments = (ins I32:$barrier);
   let assemblyFormat = "$barrier attr-dict";
+}
+
+def QThread_CopyAsyncCommitOp : QThread_BareOp<"cp_async.commit"> {
+  let summary = "Closes a group of this thread's copies";
+}
+
+def QThread_CopyAsyncWaitGroupOp : QThread_Op<"cp_async.wait_group"> {
+  let summary = "Waits until at most `pending` of this thread's groups are unfinished";
+  let arguments = (ins QThread_Count:$pending);
+  let assemblyFormat = "$pending attr-dict";
 }
 
 def QThread_CopyAsyncWaitOp : QThread_BareOp<"cp_async.wait"> {
@@ -320,6 +341,24 @@ def QThread_TmaWaitOp : QThread_Op<"tma.wait"> {
 //===----------------------------------------------------------------------===//
 // Tensor cores
 //===----------------------------------------------------------------------===//
+
+def QThread_MmaOp : QThread_Op<"mma", [AllTypesMatch<["accumulator", "result"]>]> {
+  let summary = "The warp adds a 16 x 8 product over 32 bytes of K (`mma.sync`)";
+  let description = [{
+    `lhs` and the sums lie as in one warp of a `wgmma`, whose types it takes. `rhs` is
+    what `ldmatrix` gives for both halves of 8 K-major rows.
+  }];
+  let arguments = (ins FixedVectorOfLengthAndType<[4], [I32]>:$lhs,
+                       FixedVectorOfLengthAndType<[2], [I32]>:$rhs,
+                       FixedVectorOfLengthAndType<[4], [F32, I32]>:$accumulator,
+                       TypeAttr:$lhsType, TypeAttr:$rhsType);
+  let results = (outs FixedVectorOfLengthAndType<[4], [F32, I32]>:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `,` $accumulator attr-dict `as` $lhsType `,` $rhsType
+    `:` type($lhs) `,` type($rhs) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
 
 def QThread_WgmmaFenceOp : QThread_BareOp<"wgmma.fence"> {
   let summary = "Orders register accesses before the `wgmma`s that follow";

@@ -96,6 +96,7 @@ def QTile_FragmentType : QTile_Type<"Fragment", "fragment"> {
     static constexpr int64_t warpHeight = 16;
 
     bool isFull() const { return getRows() > 1 && getColumns() > 1; }
+    int64_t getWarpBytes() const { return warpHeight * getColumns() * 4; }
     ::mlir::Type getElementType() const;
     /// The same shape in FP32, or in integers.
     FragmentType getReal() const { return get(getContext(), getRows(), getColumns(), false); }

@@ -287,30 +287,50 @@ static LogicalResult verifyFactorOfProduct(Op op, SharedType tile,
 }
 
 template <typename Op>
-static LogicalResult verifyProduct(Op op) {
-  auto tile = dyn_cast<SharedType>(op.getLhs().getType());
-  auto decoded = dyn_cast<OperandType>(op.getLhs().getType());
+static LogicalResult verifyProduct(Op op, Type lhs, bool hasRow,
+                                   FragmentType result) {
+  auto tile = dyn_cast<SharedType>(lhs);
+  auto decoded = dyn_cast<OperandType>(lhs);
   SharedType rhs = op.getRhs().getType();
-  Type element = getTypeOfElements(op.getLhs().getType());
+  Type element = getTypeOfElements(lhs);
   if ((tile && failed(verifyFactorOfProduct(op, tile, element))) ||
       failed(verifyFactorOfProduct(op, rhs, element)))
     return failure();
-  if (tile ? !op.getRow()
-           : op.getRow() || decoded.getColumns() != op.getEnd() - op.getBegin())
+  if (tile ? !hasRow
+           : hasRow || decoded.getColumns() != op.getEnd() - op.getBegin())
     return op.emitOpError(
         "needs a tile and a row, or an operand of exactly its k");
   int64_t rows = tile ? tile.getRows() : FragmentType::height;
-  if (rows < FragmentType::height || rhs.getRows() != op.getType().getColumns())
-    return op.emitOpError() << "cannot make " << op.getType() << " from "
-                            << rows << " and " << rhs.getRows() << " rows";
+  if (rows < FragmentType::height || rhs.getRows() != result.getColumns())
+    return op.emitOpError() << "cannot make " << result << " from " << rows
+                            << " and " << rhs.getRows() << " rows";
   // Until two-level accumulation, scaled integer products add to FP32.
-  if (op.getType().getIsInteger() ? !element.isInteger()
-                                  : element.isInteger() && isa<MmaIssueOp>(op))
-    return op.emitOpError()
-           << "cannot sum " << element << " to " << op.getType();
+  if (result.getIsInteger() ? !element.isInteger()
+                            : element.isInteger() && !isa<MmaOp>(op))
+    return op.emitOpError() << "cannot sum " << element << " to " << result;
+  return success();
+}
+
+template <typename Op>
+static LogicalResult verifyProduct(Op op) {
   if (op.getAccumulator() && op.getAccumulator().getType() != op.getType())
     return op.emitOpError("must return the type of its accumulator");
-  return success();
+  return verifyProduct(op, op.getLhs().getType(), bool(op.getRow()),
+                       op.getType());
+}
+
+LogicalResult MmaSyncOp::verify() {
+  size_t count = getNumResults();
+  if (count == 0 || getLhs().size() != count ||
+      (!getRows().empty() && getRows().size() != count) ||
+      !llvm::all_equal(getLhs().getTypes()) ||
+      !llvm::all_equal(getResultTypes()))
+    return emitOpError("needs like operands for each of its like results");
+  if (!getAccumulators().empty() &&
+      !llvm::equal(getAccumulators().getTypes(), getResultTypes()))
+    return emitOpError("must return the types of its accumulators");
+  return verifyProduct(*this, getLhs().front().getType(), !getRows().empty(),
+                       cast<FragmentType>(getType(0)));
 }
 
 LogicalResult MmaOp::verify() {
@@ -405,12 +425,19 @@ LogicalResult StagedStoreOp::verify() {
   return success();
 }
 
-LogicalResult RingFillOp::verify() {
-  if (getBody()->empty() || !llvm::all_of(*getBody(), [](Operation &op) {
-        return isa<CopyOp, GatherOp>(op);
-      }))
-    return emitOpError("must hold copies and gathers, and nothing else");
+static LogicalResult verifyLoads(Operation *op, Block &loads) {
+  if (loads.empty() || !llvm::all_of(loads, llvm::IsaPred<CopyOp, GatherOp>))
+    return op->emitOpError("must hold copies and gathers, and nothing else");
   return success();
+}
+
+LogicalResult RingFillOp::verify() { return verifyLoads(*this, *getBody()); }
+
+LogicalResult StartLoadsOp::verify() {
+  for (CopyOp copy : getOps<CopyOp>())
+    if (copy.getMulticast() || copy.getStream())
+      return copy.emitOpError("needs TMA to multicast or to stream");
+  return verifyLoads(*this, *getBody());
 }
 
 static LogicalResult verifyMail(Operation *op, FragmentType fragment,

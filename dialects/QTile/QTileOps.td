@@ -87,7 +87,7 @@ def QTile_CopyOp : QTile_Op<"copy"> {
   let summary = "Copies a box of a matrix, with zeros outside the matrix";
   let description = [{
     `alignment` bytes divide the address of each of the box's rows. From 16, TMA
-    makes the copy; below, threads do. With `multicast`, both blocks of a pair
+    makes a ring's copy; otherwise threads do. With `multicast`, both blocks of a pair
     copy the same box, so each fetches half for both. `stream` says that the
     data will not be read again.
   }];
@@ -124,6 +124,15 @@ def QTile_GatherOp : QTile_Op<"gather"> {
     (`order` `(` $order^ `:` type($order) `)`)? attr-dict
     `:` type($source) `,` type($destination)
   }];
+  let hasVerifier = 1;
+}
+
+def QTile_StartLoadsOp : QTile_Op<"start_loads", [SingleBlock, NoTerminator,
+                                                  NoRegionArguments]> {
+  let summary = "All of the block's threads start their share of some loads";
+  let description = [{ The loads join each thread's next `qthread.cp_async.commit`. }];
+  let regions = (region SizedRegion<1>:$copies);
+  let assemblyFormat = "$copies attr-dict";
   let hasVerifier = 1;
 }
 
@@ -231,6 +240,22 @@ def QTile_MmaOp : QTile_Op<"mma", [AttrSizedOperandSegments,
     (`into` $accumulator^)? (`by` `(` $scales^ `:` type($scales) `)`)? attr-dict
     `:` type($lhs) `,` type($rhs) `->` type($result)
     `` custom<SameType>(ref($accumulator), type($accumulator), ref(type($result)))
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_MmaSyncOp : QTile_Op<"mma.sync", [AttrSizedOperandSegments,
+                                            MemoryEffects<[MemRead]>]> {
+  let summary = "Several `mma`s with one `rhs`, which each warp loads once for all";
+  let description = [{ Either each result has an accumulator, or none has. }];
+  let arguments = (ins Variadic<QTile_TileOrOperand>:$lhs, Variadic<I32>:$rows,
+                       QTile_Tile:$rhs, QTile_Count:$begin, QTile_Count:$end,
+                       Variadic<QTile_Accumulator>:$accumulators);
+  let results = (outs Variadic<QTile_Accumulator>:$results);
+  let assemblyFormat = [{
+    `(` $lhs `)` (`[` $rows^ `]`)? `,` $rhs `k` $begin `to` $end
+    (`into` `(` $accumulators^ `:` type($accumulators) `)`)? attr-dict
+    `:` `(` type($lhs) `)` `,` type($rhs) `->` type($results)
   }];
   let hasVerifier = 1;
 }
@@ -392,11 +417,12 @@ def QTile_ReorderOp : QTile_Op<"reorder"> {
 }
 
 def QTile_StagedStoreOp : QTile_Op<"staged_store"> {
-  let summary = "Each warp stores some columns of its rows through TMA";
+  let summary = "Each warp stores some columns of its rows through shared memory";
   let description = [{
     The warp writes the columns from `first` that fill its own `buffer`, and
     starts copying that to where `store` would put them. Beforehand it waits
-    until at most `pending` of its earlier copies are reading.
+    until at most `pending` of its earlier copies are reading. Without TMA it makes
+    the copy itself, and the destination's rows are whole pieces of 16 bytes.
   }];
   let arguments = (ins QTile_Reals:$value, QTile_Tile:$buffer,
                        QTile_Matrix:$destination, I32:$row, I32:$column,
@@ -515,6 +541,34 @@ def QTile_ReceiveOp : QTile_Op<"receive", [MemoryEffects<[MemRead]>]> {
   let results = (outs QTile_Accumulator:$result);
   let assemblyFormat = "$buffer attr-dict `:` type($buffer) `->` type($result)";
   let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Sums through global memory
+//===----------------------------------------------------------------------===//
+
+def QTile_ScratchWriteOp : QTile_Op<"scratch.write"> {
+  let summary = "Writes the warp's rows to the `index`th place of their size in scratch space";
+  let arguments = (ins QTile_Accumulator:$value, I32:$index);
+  let assemblyFormat = "$value `to` $index attr-dict `:` type($value)";
+}
+
+def QTile_ScratchArriveOp : QTile_Op<"scratch.arrive"> {
+  let summary = "Whether this warp is the last of `warps` to arrive at a counter";
+  let description = [{
+    It never waits. The last may read what the others wrote before they arrived, and
+    leaves the counter at zero.
+  }];
+  let arguments = (ins I32:$counter, QTile_Size:$warps);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$counter `of` $warps attr-dict";
+}
+
+def QTile_ScratchReadOp : QTile_Op<"scratch.read", [MemoryEffects<[MemRead]>]> {
+  let summary = "Reads what a `scratch.write` left";
+  let arguments = (ins I32:$index);
+  let results = (outs QTile_Accumulator:$result);
+  let assemblyFormat = "$index attr-dict `:` type($result)";
 }
 
 include "QTileRuns.td"

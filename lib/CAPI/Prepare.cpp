@@ -41,12 +41,15 @@ PrepareOptions::getRequest(const Problem &problem,
       problem,
       {.arch = arch.getIfGiven().value_or(std::string(chooseArch(card))),
        .schedule = schedule}};
+  if (card)
+    request.options.card = {card->capability, card->multiprocessors};
   if (!tuningFile.isGiven())
     return request;
   Expected<TuningFile> tunings = TuningFile::read(tuningFile.getValue());
   if (!tunings)
     return tunings.takeError();
-  TuningSubject subject{problem, TuningFile::everyM, schedule};
+  TuningSubject subject{problem, TuningFile::everyM, schedule,
+                        request.options.arch, request.options.card};
   std::vector<TunedCard> cards =
       card ? std::vector<TunedCard>{{card->name, card->multiprocessors}}
            : tunings->findCards(subject);

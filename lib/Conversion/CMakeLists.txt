@@ -10,7 +10,8 @@ qgemm_add_library(QGemmConversion MLIR
     TileToThread/Experts.cpp TileToThread/Runs.cpp
     TileToThread/Numbers.cpp TileToThread/Strip.cpp
     TileToThread/Emitter.cpp TileToThread/Frame.cpp TileToThread/Loads.cpp
-    TileToThread/Mail.cpp TileToThread/Math.cpp TileToThread/Rings.cpp
+    TileToThread/Mail.cpp TileToThread/Math.cpp TileToThread/Pieces.cpp
+    TileToThread/Products.cpp TileToThread/Rings.cpp
     TileToThread/Stores.cpp TileToThread/TileToThread.cpp
   LINK
     QGemmTransforms

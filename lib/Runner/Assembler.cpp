@@ -59,15 +59,16 @@ public:
 };
 } // namespace
 
-Expected<Assembly> qgemm::assemble(StringRef ptx) {
+Expected<Assembly> qgemm::assemble(StringRef ptx, StringRef target) {
   std::optional<std::string> ptxas = findPtxas();
   if (!ptxas)
     return makeRunFailure("making a cubin needs ptxas, which is neither on "
                           "PATH nor under CUDA_HOME");
-  StringRef target =
-      ptx.split("\n.target").second.ltrim().take_while([](char character) {
-        return isAlnum(character) || character == '_';
-      });
+  if (target.empty())
+    target =
+        ptx.split("\n.target").second.ltrim().take_while([](char character) {
+          return isAlnum(character) || character == '_';
+        });
 
   ScratchFile input;
   ScratchFile cubin;

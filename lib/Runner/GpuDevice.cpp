@@ -3,7 +3,7 @@
 #include "qgemm/Runner/GpuDevice.h"
 
 #include "qgemm/Runner/Assembler.h"
-#include "qgemm/Runtime/GpuKernel.h"
+#include "qgemm/Runtime/GpuLayer.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/HostMemory.h"
 #include "qgemm/Target/Compiler.h"
@@ -12,21 +12,70 @@ using namespace llvm;
 using namespace qgemm;
 using cuda::getDriver;
 
+static Expected<uint64_t> allocateOnCard(size_t bytes) {
+  uint64_t address = 0;
+  Status status = getDriver().allocate(&address, bytes);
+  if (!status.failed())
+    return address;
+  Failure failure = status.getFailure();
+  failure.message = formatv("cannot take {0} of the card's memory: {1}",
+                            formatBytes(bytes), failure.message);
+  return toError(Status(failure));
+}
+
+static void freeWhenIdle(Gpu &gpu, uint64_t address) {
+  // Freeing waits for the card with no time limit. A failure of this wait is
+  // kept, and the next one reports it.
+  if (!gpu.synchronize().failed())
+    gpu.release([&] { return getDriver().free(address); });
+}
+
 namespace {
+/// Brings its own scratch space, unless the caller does.
 class LoadedKernel : public DeviceKernel {
 public:
-  LoadedKernel(Gpu &gpu, GpuKernel kernel, std::string log)
-      : gpu(gpu), kernel(std::move(kernel)), log(std::move(log)) {}
+  LoadedKernel(Gpu &gpu, GpuKernel kernel, const GpuImage &image)
+      : gpu(gpu), kernel(std::move(kernel)), info(image.info), log(image.log) {}
+  ~LoadedKernel() override {
+    for (uint64_t address : scratches)
+      freeWhenIdle(gpu, address);
+  }
 
   Error launch(const LaunchArguments &arguments, Ordering ordering) override {
-    return toError(kernel.launch(arguments, gpu.getStream(), ordering));
+    LaunchArguments complete = arguments;
+    if (Error error = provideScratch(complete))
+      return error;
+    return toError(kernel.launch(complete, gpu.getStream(), ordering));
   }
   std::string getLog() const override { return log + kernel.getLog(); }
 
 private:
+  Error provideScratch(LaunchArguments &arguments) {
+    if (arguments.scratch != 0 || info.scratchBytes == 0 ||
+        checkSizes(info.problem, arguments.m).failed())
+      return Error::success();
+    if (int64_t bytes = countScratchBytes(info, arguments.m);
+        bytes > scratchBytes) {
+      uint64_t address = 0;
+      if (Error error = allocateOnCard(bytes).moveInto(address))
+        return error;
+      scratches.push_back(address);
+      if (Error error = toError(getDriver().fill(
+              address, 0, scratchCounterBytes, gpu.getStream())))
+        return error;
+      scratchBytes = bytes;
+    }
+    arguments.scratch = scratches.empty() ? 0 : scratches.back();
+    return Error::success();
+  }
+
   Gpu &gpu;
   GpuKernel kernel;
+  KernelInfo info;
   std::string log;
+  /// Graphs may still use those before the last.
+  std::vector<uint64_t> scratches;
+  int64_t scratchBytes = 0;
 };
 
 class GpuDevice : public Device {
@@ -37,21 +86,9 @@ public:
   Gpu *getGpu() override { return gpu.get(); }
 
   Expected<uint64_t> allocate(size_t bytes) override {
-    uint64_t address = 0;
-    Status status = getDriver().allocate(&address, bytes);
-    if (!status.failed())
-      return address;
-    Failure failure = status.getFailure();
-    failure.message = formatv("cannot take {0} of the card's memory: {1}",
-                              formatBytes(bytes), failure.message);
-    return toError(Status(failure));
+    return allocateOnCard(bytes);
   }
-  void release(uint64_t address) override {
-    // Freeing waits for the card with no time limit. A failure of this wait is
-    // kept, and the next one reports it.
-    if (!gpu->synchronize().failed())
-      gpu->release([&] { return getDriver().free(address); });
-  }
+  void release(uint64_t address) override { freeWhenIdle(*gpu, address); }
 
   Error write(uint64_t address, ArrayRef<uint8_t> from) override {
     return finish(getDriver().copyToDevice, address, from.data(), from.size());
@@ -90,32 +127,59 @@ Expected<std::unique_ptr<Device>> qgemm::openGpuDevice() {
   Expected<std::unique_ptr<Gpu>> gpu = toExpected(Gpu::open());
   if (!gpu)
     return makeRunFailure("no GPU: {0}", toString(gpu.takeError()));
-  constexpr int hopper = 90;
   const GpuProperties &card = (*gpu)->getProperties();
-  if (card.capability != hopper)
-    return makeRunFailure("the {0} has compute capability {1}.{2}, but sm_90a "
-                          "kernels need 9.0",
-                          card.name, card.capability / 10,
-                          card.capability % 10);
+  if (Error error = toError(checkRunsOn(getArchitectures().front().name, card)))
+    return makeRunFailure("{0}", toString(std::move(error)));
   return std::make_unique<GpuDevice>(std::move(*gpu));
+}
+
+CompileOptions qgemm::aimAtCard(StringRef arch) {
+  CompileOptions options;
+  if (!arch.empty())
+    options.arch = arch;
+  Result<GpuProperties> card = Gpu::probe();
+  if (card.failed() || !chooseArchitecture(card->capability))
+    return options;
+  if (arch.empty())
+    options.arch = chooseArchitecture(card->capability)->name;
+  if (auto found = findArchitecture(options.arch);
+      !found.failed() && (*found)->runsOn(card->capability))
+    options.card = {card->capability, card->multiprocessors};
+  return options;
 }
 
 Expected<GpuImage> GpuImage::build(const Compilation &compilation) {
   Expected<std::string> ptx = compilation.emitPtx();
   if (!ptx)
     return ptx.takeError();
+  GpuImage image{compilation.getKernelInfo(),
+                 *ptx,
+                 {},
+                 *ptx,
+                 &compilation.getArchitecture()};
   if (!findPtxas())
-    return GpuImage{compilation.getKernelInfo(), *ptx, {}, *ptx};
-  Expected<Assembly> assembly = assemble(*ptx);
-  if (!assembly)
+    return image;
+  int capability = compilation.getCard().capability;
+  bool isNewer = !image.architecture->assemblesFor(capability);
+  Expected<Assembly> assembly =
+      assemble(*ptx, isNewer ? "sm_" + std::to_string(capability) : "");
+  if (assembly) {
+    image.code = std::move(assembly->cubin);
+    image.log = std::move(assembly->log);
+  } else if (isNewer) {
+    consumeError(assembly.takeError());
+  } else {
     return assembly.takeError();
-  return GpuImage{compilation.getKernelInfo(), std::move(assembly->cubin),
-                  std::move(assembly->log), std::move(*ptx)};
+  }
+  return image;
 }
 
 Expected<std::unique_ptr<DeviceKernel>> GpuImage::load(Gpu &gpu) const {
+  if (Error error =
+          toError(checkRunsOn(architecture->name, gpu.getProperties())))
+    return error;
   Expected<GpuKernel> kernel = toExpected(GpuKernel::load(gpu, info, code));
   if (!kernel)
     return kernel.takeError();
-  return std::make_unique<LoadedKernel>(gpu, std::move(*kernel), log);
+  return std::make_unique<LoadedKernel>(gpu, std::move(*kernel), *this);
 }

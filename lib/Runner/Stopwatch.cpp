@@ -2,6 +2,7 @@
 
 #include "qgemm/Runner/Stopwatch.h"
 
+#include "qgemm/Runtime/Architecture.h"
 #include "qgemm/Runtime/GpuGraph.h"
 #include "qgemm/Support/Error.h"
 
@@ -159,8 +160,8 @@ Throughput::Throughput(const DeviceOperands &operands, double seconds) {
                    static_cast<double>(problem.multiplies ? problem.k : 0) /
                    seconds;
 
-  // A Hopper SM does 4096 8-bit multiply-adds a cycle, or half as many 16-bit.
-  double peakFlops = 2.0 * 4096 / getByteWidth(problem.a.codes) *
+  int multiplyAdds = chooseArchitecture(card.capability)->rates.multiplyAdds;
+  double peakFlops = 2.0 * multiplyAdds * 2 / getByteWidth(problem.a.codes) *
                      card.multiprocessors * card.clockHertz;
   double arithmetic = flopsPerSecond / peakFlops;
   double memory = bytesPerSecond / card.memoryBytesPerSecond;

@@ -45,6 +45,15 @@ Result<int> Gpu::count() {
   return cards;
 }
 
+Result<GpuProperties> Gpu::probe() {
+  if (Result<int> cards = count(); cards.failed())
+    return cards.getFailure();
+  int device = 0;
+  if (Status status = cuda::getDriver().getDevice(&device, 0); status.failed())
+    return status.getFailure();
+  return queryProperties(device);
+}
+
 Result<std::unique_ptr<Gpu>> Gpu::attach(int ordinal) {
   const cuda::Driver &driver = cuda::getDriver();
   Result<int> cards = count();

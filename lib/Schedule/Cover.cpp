@@ -11,6 +11,7 @@ using namespace qgemm;
 
 /// Past this many rows, the choice no longer changes.
 static constexpr int64_t mostRows = 16384;
+static constexpr int hugeRows = 1 << 20;
 
 namespace {
 
@@ -29,9 +30,10 @@ using Costs = std::vector<double>;
 // servers round batches to those.
 static std::vector<Batch> listBatches() {
   constexpr int64_t perDoubling = 16;
-  std::vector<Batch> batches{{hopper::mmaColumnStep, 3}};
-  for (int64_t low = hopper::mmaColumnStep; low < mostRows; low *= 2) {
-    int64_t step = std::max<int64_t>(hopper::mmaColumnStep, low / perDoubling);
+  std::vector<Batch> batches{{hardware::mmaColumnStep, 3}};
+  for (int64_t low = hardware::mmaColumnStep; low < mostRows; low *= 2) {
+    int64_t step =
+        std::max<int64_t>(hardware::mmaColumnStep, low / perDoubling);
     for (int64_t rows = low + step; rows <= 2 * low; rows += step)
       batches.push_back(
           {rows, 0.5 * static_cast<double>(step) / static_cast<double>(low)});
@@ -41,13 +43,16 @@ static std::vector<Batch> listBatches() {
 }
 
 static llvm::Expected<std::vector<Schedule>>
-listCandidates(const Problem &problem, ScheduleAttr given) {
+listCandidates(const Problem &problem, ScheduleAttr given,
+               const Target &target) {
   constexpr size_t perSearch = 12;
   std::vector<Schedule> candidates;
   for (int64_t m : {8, 16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024,
-                    1536, 2048, 4096, 8192}) {
+                    1536, 2048, 4096, 8192, hugeRows}) {
+    if (m == hugeRows && target.architecture->hasClusters)
+      break;
     llvm::Expected<std::vector<Schedule>> ranked =
-        searchSchedules(problem, m, given);
+        searchSchedules(problem, m, given, target);
     if (!ranked)
       return ranked;
     llvm::append_range(candidates,
@@ -86,13 +91,18 @@ static std::vector<size_t> chooseFew(llvm::ArrayRef<Batch> batches,
 }
 
 llvm::Expected<Cover> qgemm::coverRows(const Problem &problem,
-                                       ScheduleAttr given, size_t count) {
+                                       ScheduleAttr given, const Target &target,
+                                       size_t count) {
   llvm::Expected<std::vector<Schedule>> candidates =
-      listCandidates(problem, given);
+      listCandidates(problem, given, target);
   if (!candidates)
     return candidates.takeError();
   Problem packed = problem.getPacked();
   std::vector<Batch> batches = listBatches();
+  // Splitting K through memory takes room for each tile, so it must end
+  // somewhere.
+  if (!target.architecture->hasClusters)
+    batches.push_back({hugeRows, 1});
   std::vector<Costs> costs(candidates->size());
   for (auto [schedule, own] : llvm::zip_equal(*candidates, costs))
     for (Batch batch : batches)

@@ -8,11 +8,14 @@
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace qgemm;
-using namespace qgemm::hopper;
+using namespace qgemm::hardware;
 using llvm::alignTo;
 using llvm::formatv;
 
-bool qgemm::canStageStores(const Problem &problem) {
+bool qgemm::canStageStores(const Problem &problem,
+                           const Architecture &architecture) {
+  if (!architecture.hasTma && problem.getOutputColumns() % 8 != 0)
+    return false;
   return getByteWidth(problem.output) == 2 && !problem.quantization &&
          problem.getAlignment(Operand::Out) >= tmaAlignment &&
          getNShift(problem) == 0 && !problem.reordersOutput();
@@ -64,7 +67,7 @@ SharedFootprint qgemm::getSharedFootprint(const Problem &problem,
   if (problem.quantization)
     bytes.fixed +=
         int64_t{schedule.tileM} * schedule.tileN * getByteWidth(problem.output);
-  if (schedule.splitK > 1) {
+  if (schedule.splitK > 1 && schedule.getArchitecture().hasClusters) {
     int64_t owned = llvm::divideCeil(
         schedule.countWarps(), problem.quantization ? 1 : schedule.splitK);
     int64_t letters =
@@ -74,16 +77,33 @@ SharedFootprint qgemm::getSharedFootprint(const Problem &problem,
   return bytes;
 }
 
+/// Those of partial sums and of operands.
+static int countRegistersInFlight(const Problem &problem,
+                                  const Schedule &schedule) {
+  int partials =
+      schedule.wgmma ? schedule.partials : countSums(problem, schedule);
+  int registers = schedule.promote ? partials * schedule.getWidth() / 2 : 0;
+  int operands = partials;
+  if (schedule.wgmma) {
+    operands = schedule.promote ? partials + 1 : 2;
+  } else {
+    // Two loads of the wide operand, and a step of each tall one.
+    constexpr int forMatrices = 8;
+    registers += forMatrices + (decodesWeights(problem) ? 0 : 4 * operands);
+  }
+  constexpr int forDecoding = 6;
+  if (decodesWeights(problem))
+    registers += forDecoding + operands * getDecodeDepth(problem, schedule) *
+                                   getByteWidth(problem.a.codes) / 8;
+  constexpr int forCopies = 16;
+  return registers + (schedule.getArchitecture().hasTma ? 0 : forCopies);
+}
+
 int qgemm::countSpareRegisters(const Problem &problem,
                                const Schedule &schedule) {
   int width = schedule.getWidth();
   int sum = width / 2;
-  int inLoop = schedule.promote ? schedule.partials * sum : 0;
-  constexpr int forDecoding = 6;
-  if (decodesWeights(problem))
-    inLoop += forDecoding + (schedule.promote ? schedule.partials + 1 : 2) *
-                                getDecodeDepth(problem, schedule) *
-                                getByteWidth(problem.a.codes) / 8;
+  int inLoop = countRegistersInFlight(problem, schedule);
   int inEpilogue = schedule.splitK > 1 ? sum : 0;
   for (Operand operand : getFactors(problem)) {
     FactorTile tile = getFactorTile(problem, schedule, operand);
@@ -100,6 +120,46 @@ int qgemm::countSpareRegisters(const Problem &problem,
 // Rules. Each returns why it is broken, and may rely on those before it.
 //===----------------------------------------------------------------------===//
 
+static std::string checkArithmetic(const Problem &problem,
+                                   const Schedule &schedule) {
+  const Architecture &architecture = schedule.getArchitecture();
+  if (!isFp8(problem.a.codes))
+    return {};
+  if (!architecture.hasFp8)
+    return formatv("{0} cannot multiply {1} activations; {2} takes such "
+                   "weights with 16-bit ones",
+                   architecture.name, getName(problem.a.codes),
+                   problem.hasNarrowWeights() ? "w4a16" : "w8a16-fp8");
+  if (architecture.hasWgmma && !schedule.wgmma)
+    return formatv("wgmma is false, but {0} has no other product of FP8",
+                   architecture.name);
+  return {};
+}
+
+static std::string checkFeatures(const Problem &problem,
+                                 const Schedule &schedule) {
+  const Architecture &architecture = schedule.getArchitecture();
+  struct Need {
+    const char *knob;
+    bool isUsed;
+    const char *feature;
+    bool exists;
+  };
+  for (auto [knob, isUsed, feature, exists] :
+       {Need{"wgmma = true", schedule.wgmma, "wgmma", architecture.hasWgmma},
+        Need{"stream", schedule.stream, "TMA", architecture.hasTma},
+        Need{"multicast", schedule.multicast != Multicast::None, "clusters",
+             architecture.hasClusters},
+        Need{"teams", schedule.teams > 1, "clusters", architecture.hasClusters},
+        Need{"split_k before a quantiser",
+             schedule.splitK > 1 && problem.quantization, "clusters",
+             architecture.hasClusters}})
+    if (isUsed && !exists)
+      return formatv("{0} needs {1}, which {2} lacks", knob, feature,
+                     architecture.name);
+  return {};
+}
+
 static std::string checkRanges(const Problem & /*problem*/,
                                const Schedule &schedule) {
   struct Range {
@@ -113,11 +173,13 @@ static std::string checkRanges(const Problem & /*problem*/,
         Range{"warpgroups times teams", schedule.warpgroups * schedule.teams, 1,
               4},
         Range{"stages", schedule.stages, minStages, maxStages},
-        Range{"partials", schedule.partials, 1, 4},
+        Range{"partials", schedule.partials, 1, schedule.wgmma ? 4 : 1},
         Range{"split_k", schedule.splitK, 1, maxClusterSize},
         Range{"band", schedule.band, 1, maxBand},
-        Range{"occupancy", schedule.occupancy, 1, 2},
-        Range{"store_buffers", schedule.storeBuffers, 0, 8}})
+        Range{"occupancy", schedule.occupancy, 1,
+              getMostOccupancy(schedule.getArchitecture())},
+        Range{"store_buffers", schedule.storeBuffers, 0,
+              schedule.getArchitecture().hasTma ? 8 : 1}})
     if (value < least || value > most)
       return formatv("{0} is {1}, but must be {2} to {3}", name, value, least,
                      most);
@@ -131,8 +193,9 @@ static std::string checkSides(const Problem &problem,
       return formatv("the tile has a side of {0}, but M and N must be "
                      "multiples of {1} up to {2}",
                      side, mmaColumnStep, maxTileSide);
-  if (int width = schedule.getWidth();
-      isInteger(problem.a.codes) && width > 32 && width % 16 != 0)
+  if (int width = schedule.getWidth(); schedule.wgmma &&
+                                       isInteger(problem.a.codes) &&
+                                       width > 32 && width % 16 != 0)
     return formatv(
         "the tile's {0} is {1}, but above 32 integers need a multiple of 16",
         schedule.swap ? "M" : "N", width);
@@ -212,6 +275,8 @@ static std::string checkInvariance(const Problem &problem,
   if (schedule.countShares() > 1)
     return "a batch_invariant product can split K only if its sums are "
            "integers";
+  if (schedule.wgmma != schedule.getArchitecture().hasWgmma)
+    return "wgmma is false, but batch_invariant needs one kind of product";
   int interval = needsPromotion(problem) ? maxPromotionInterval : 0;
   // The shortest tile of 16-bit values.
   if (llvm::any_of(getFactors(problem), [&](Operand operand) {
@@ -275,7 +340,8 @@ static std::string checkQuantization(const Problem &problem,
 
 static std::string checkStores(const Problem &problem,
                                const Schedule &schedule) {
-  if (schedule.storeBuffers > 0 && !canStageStores(problem))
+  if (schedule.storeBuffers > 0 &&
+      !canStageStores(problem, schedule.getArchitecture()))
     return formatv("store_buffers needs a 16-bit output with rows aligned to "
                    "{0} bytes, and its columns in order",
                    tmaAlignment);
@@ -305,7 +371,8 @@ static std::string checkSharedMemory(const Problem &problem,
                                      const Schedule &schedule) {
   SharedFootprint footprint = getSharedFootprint(problem, schedule);
   int64_t bytes = footprint.fixed + schedule.stages * footprint.perStage;
-  if (int limit = getSharedLimit(schedule.occupancy); bytes > limit)
+  if (int limit = schedule.getArchitecture().getSharedLimit(schedule.occupancy);
+      bytes > limit)
     return formatv("{0} stages need {1} bytes of shared memory, but a block "
                    "has {2}",
                    schedule.stages, bytes, limit);
@@ -316,9 +383,10 @@ std::optional<Refusal> qgemm::checkSchedule(const Problem &problem,
                                             const Schedule &schedule) {
   int rulesMet = 0;
   for (auto *rule :
-       {checkRanges, checkSides, checkHeight, checkDecoding, checkPromotion,
-        checkScales, checkInvariance, checkCluster, checkExperts,
-        checkQuantization, checkStores, checkRegisters, checkSharedMemory}) {
+       {checkArithmetic, checkFeatures, checkRanges, checkSides, checkHeight,
+        checkDecoding, checkPromotion, checkScales, checkInvariance,
+        checkCluster, checkExperts, checkQuantization, checkStores,
+        checkRegisters, checkSharedMemory}) {
     if (std::string reason = rule(problem, schedule); !reason.empty())
       return Refusal{rulesMet, std::move(reason)};
     ++rulesMet;

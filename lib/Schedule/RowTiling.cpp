@@ -7,19 +7,17 @@
 
 #include "qgemm/Schedule/RowTiling.h"
 
-#include "qgemm/Schedule/Hopper.h"
+#include "qgemm/Schedule/Hardware.h"
 
 #include "llvm/Support/MathExtras.h"
 
 #include <bit>
 
 using namespace qgemm;
-using hopper::warpThreads;
+using hardware::warpThreads;
 using llvm::divideCeilSigned;
 
 static constexpr int maxThreads = 512;
-/// The most blocks that an SM holds.
-static constexpr int maxBlocks = 32;
 
 bool qgemm::takesWholeRows(const Problem &problem) {
   const std::optional<Quantization> &how = problem.quantization;
@@ -35,7 +33,8 @@ static int chooseLanes(int runs, int least, int most) {
   return lanes;
 }
 
-RowTiling RowTiling::choose(const Problem &problem) {
+RowTiling RowTiling::choose(const Problem &problem,
+                            const Architecture &architecture) {
   auto runs =
       static_cast<int>(divideCeilSigned(problem.getOutputColumns(), runLength));
   Blocking block{.rows = {1}, .columns = {runLength}};
@@ -64,6 +63,7 @@ RowTiling RowTiling::choose(const Problem &problem) {
   // An SM's threads get 40, 64 or 128 registers each.
   int perThread = tiling.down * tiling.across;
   int resident = std::array{1536, 1024, 512}[std::min(perThread, 3) - 1];
-  tiling.occupancy = std::min(maxBlocks, resident / tiling.threads);
+  tiling.occupancy =
+      std::min(architecture.mostBlocks, resident / tiling.threads);
   return tiling;
 }

@@ -5,8 +5,9 @@
 using namespace mlir;
 using namespace qgemm;
 
-Schedule Schedule::get(ScheduleAttr attribute) {
-  Schedule schedule;
+Schedule Schedule::get(ScheduleAttr attribute, const Target &target) {
+  Schedule schedule{.wgmma = target.architecture->hasWgmma,
+                    .target = target};
   if (!attribute)
     return schedule;
   if (DenseI32ArrayAttr tile = attribute.getTile()) {
@@ -16,6 +17,8 @@ Schedule Schedule::get(ScheduleAttr attribute) {
   }
   schedule.swap = attribute.getSwap() && attribute.getSwap().getValue();
   schedule.stream = attribute.getStream() && attribute.getStream().getValue();
+  if (attribute.getWgmma())
+    schedule.wgmma = attribute.getWgmma().getValue();
 
   auto read = [](auto &knob, auto given) { knob = given.value_or(knob); };
   read(schedule.warpgroups, attribute.getWarpgroups());
@@ -36,5 +39,7 @@ ScheduleAttr Schedule::getAttribute(MLIRContext *context) const {
       context, DenseI32ArrayAttr::get(context, {tileM, tileN, tileK}),
       BoolAttr::get(context, swap), warpgroups, stages, promote, partials,
       splitK, teams, multicast, band, occupancy, storeBuffers,
-      BoolAttr::get(context, stream));
+      BoolAttr::get(context, stream),
+      wgmma == getArchitecture().hasWgmma ? nullptr
+                                          : BoolAttr::get(context, wgmma));
 }

@@ -12,7 +12,7 @@
 #include "qgemm/Schedule/Tiling.h"
 
 using namespace qgemm;
-using namespace qgemm::hopper;
+using namespace qgemm::hardware;
 using llvm::SmallVector;
 
 namespace {
@@ -21,8 +21,9 @@ using Choices = SmallVector<int>;
 
 class Search {
 public:
-  Search(const Problem &problem, int64_t m, ScheduleAttr given)
-      : problem(problem), m(m), given(given) {}
+  Search(const Problem &problem, int64_t m, ScheduleAttr given,
+         const Target &target)
+      : problem(problem), m(m), given(given), target(target) {}
 
   llvm::Expected<std::vector<Schedule>> run();
 
@@ -46,6 +47,8 @@ private:
   int64_t m;
   ScheduleAttr given;
 
+  const Target &target;
+  const Architecture &architecture = *target.architecture;
   Schedule candidate;
   std::vector<Schedule> found;
   /// Each with its index in `found`, which breaks ties.
@@ -116,7 +119,7 @@ void Search::chooseTiles() {
       for (int tileN : ns)
         for (int tileK : ks)
           for (int warpgroups : choose(given.getWarpgroups(), {1, 2, 3, 4})) {
-            candidate = Schedule::get(given);
+            candidate = Schedule::get(given, target);
             candidate.swap = swap;
             candidate.tileM = tileM;
             candidate.tileN = tileN;
@@ -181,7 +184,7 @@ void Search::chooseBuffers() {
   int width = start.getWidth();
   int stores = start.countFragments() * width / getStoreWidth(width);
   Choices buffers{0};
-  if (canStageStores(problem)) {
+  if (canStageStores(problem, architecture)) {
     for (int count : {1, 2})
       if (count < stores)
         buffers.push_back(count);
@@ -191,9 +194,12 @@ void Search::chooseBuffers() {
   if (start.promote && countSums(problem, start) * start.tileK > start.promote)
     partials.push_back(2);
 
-  for (int occupancy :
-       choose(given.getOccupancy(),
-              start.warpgroups * start.teams > 2 ? Choices{1} : Choices{1, 2}))
+  Choices occupancies{1};
+  if (start.warpgroups * start.teams <= 2)
+    llvm::append_range(occupancies,
+                       llvm::seq_inclusive(2, getMostOccupancy(architecture)));
+
+  for (int occupancy : choose(given.getOccupancy(), occupancies))
     for (int storeBuffers : choose(given.getStoreBuffers(), buffers))
       for (int inFlight : choose(given.getPartials(), partials)) {
         candidate = start;
@@ -208,16 +214,20 @@ void Search::chooseBuffers() {
 void Search::chooseStagesAndOrder() {
   SharedFootprint bytes = getSharedFootprint(problem, candidate);
   int64_t fit =
-      (getSharedLimit(candidate.occupancy) - bytes.fixed) / bytes.perStage;
-  candidate.stages =
-      given.getStages().value_or(std::min<int64_t>(fit, maxStages));
+      (architecture.getSharedLimit(candidate.occupancy) - bytes.fixed) /
+      bytes.perStage;
+  // Threads that load for themselves fill every stage before they multiply.
+  constexpr int mostSkewed = 8;
+  candidate.stages = given.getStages().value_or(
+      std::min<int64_t>(fit, architecture.hasTma ? maxStages : mostSkewed));
 
   // In one wave, all of a weight's readers come at once.
   bool isReadOnce = readsWeightsOnce(problem, m, candidate);
-  bool isOneWave =
-      countTiles() <= multiprocessors && problem.grouping == Grouping::None;
+  bool isOneWave = countTiles() <= target.card.multiprocessors &&
+                   problem.grouping == Grouping::None;
   candidate.stream =
-      getFlag(given.getStream()).value_or(isReadOnce || isOneWave);
+      getFlag(given.getStream())
+          .value_or(architecture.hasTma && (isReadOnce || isOneWave));
   // A band of 2048 rows makes the tiles in flight roughly a square. More are
   // better while L2 holds them.
   int bandRows =
@@ -241,11 +251,13 @@ llvm::Expected<std::vector<Schedule>> Search::run() {
 }
 
 llvm::Expected<std::vector<Schedule>>
-qgemm::searchSchedules(const Problem &problem, int64_t m, ScheduleAttr given) {
-  return Search(problem.getPacked(), std::max<int64_t>(m, 1), given).run();
+qgemm::searchSchedules(const Problem &problem, int64_t m, ScheduleAttr given,
+                       const Target &target) {
+  return Search(problem.getPacked(), std::max<int64_t>(m, 1), given, target)
+      .run();
 }
 
 ScheduleAttr qgemm::getOpenSchedule(mlir::MLIRContext *context) {
   return ScheduleAttr::get(context, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {},
-                           {}, {});
+                           {}, {}, {});
 }

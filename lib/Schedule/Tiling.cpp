@@ -53,22 +53,25 @@ int qgemm::countKSteps(const Problem &problem, int tileK) {
 
 int qgemm::getTileAlignment(const Problem &problem, Operand codes) {
   if (codes == Operand::B && problem.hasNarrowWeights())
-    return hopper::tmaAlignment;
+    return hardware::tmaAlignment;
   int element = getByteWidth(problem.a.codes);
   if (problem.reordersA())
     codes = Operand::Workspace;
-  return std::gcd(std::min(problem.getAlignment(codes), hopper::tmaAlignment),
+  return std::gcd(std::min(problem.getAlignment(codes), hardware::tmaAlignment),
                   getKShift(problem) * element);
 }
 
-// Two such runs are in registers at once, and overlap needs two in a step.
+// With wgmma, two such runs are in registers at once, and overlap needs two in
+// a step. Without, each fragment has one.
 int qgemm::getDecodeDepth(const Problem &problem, const Schedule &schedule) {
   if (schedule.promote != 0)
     return std::min(schedule.promote, schedule.tileK);
   int fragments = countSums(problem, schedule);
   int spare =
       schedule.getRegisters().consumer - fragments * schedule.getWidth() / 2;
-  int slab = countColumns(problem, hopper::slabBytes);
+  int slab = countColumns(problem, hardware::slabBytes);
+  if (!schedule.wgmma)
+    return spare < 80 + 16 * fragments ? slab / 2 : slab;
   return spare < 72 || fragments * schedule.tileK <= slab ? slab / 2 : slab;
 }
 
@@ -128,7 +131,7 @@ bool qgemm::isPromotable(const Problem &problem, const Schedule &schedule,
   BlockAxis blocks = getBlocking(problem, operand).columns;
   return !mustBeDecoded(problem, operand) && changesAlongK(problem, operand) &&
          getKAxis(problem, schedule).getRun(blocks) %
-                 countColumns(problem, hopper::mmaBytes) ==
+                 countColumns(problem, hardware::mmaBytes) ==
              0;
 }
 
@@ -174,7 +177,7 @@ FactorTile qgemm::getFactorTile(const Problem &problem,
   bool isOutOfOrder = operand == Operand::Bias && problem.reordersOutput();
   tile.isBox = !isOutOfOrder && tile.blocking.columnMajor &&
                tile.blocking.rows.size == 1 && tile.rowStep == 1 &&
-               segmentsAreStoredRows && alignment >= hopper::tmaAlignment;
+               segmentsAreStoredRows && alignment >= hardware::tmaAlignment;
 
   constexpr int64_t mostForAllOfK = 4096;
   int steps = countKSteps(problem, schedule.tileK);
@@ -218,6 +221,7 @@ int qgemm::getStoreWidth(int width) {
 
 bool qgemm::storesByWarpgroup(const Schedule &schedule, int width,
                               int fragments) {
-  return schedule.splitK == 1 && width % 16 == 0 && width >= 48 &&
+  return schedule.getArchitecture().hasTma && schedule.splitK == 1 &&
+         width % 16 == 0 && width >= 48 &&
          schedule.storeBuffers * getStoreWidth(width) >= fragments * width;
 }

@@ -41,10 +41,13 @@ Expected<std::string> KernelCache::getKey(const LayerRequest &request) const {
   if (!source)
     return source.takeError();
   // Taken apart whole, so that a new option cannot be forgotten.
-  const auto &[arch, expectedM, schedule, twoLevelAccumulation,
-               kernelSchedules] = request.options;
+  const auto &[arch, expectedM, schedule, twoLevelAccumulation, kernelSchedules,
+               card] = request.options;
   std::vector<std::string> parts{toolchain, source->text, arch, schedule,
                                  utostr(twoLevelAccumulation)};
+  if (card)
+    parts.push_back(itostr(card->capability) + " " +
+                    itostr(card->multiprocessors));
   for (const auto &[m, winner] : request.winners)
     parts.push_back(itostr(m) + " " + winner);
   SHA256 hash;

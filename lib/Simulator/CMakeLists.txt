@@ -10,8 +10,10 @@ qgemm_add_library(QGemmSimulator MLIR
     Kernel.cpp
     MBarrier.cpp
     MemoryOps.cpp
+    MmaOps.cpp
     Progress.cpp
     ReuseRegisters.cpp
+    Scratch.cpp
     SharedMemory.cpp
     Simulator.cpp
     Site.cpp
@@ -20,7 +22,6 @@ qgemm_add_library(QGemmSimulator MLIR
     TmaOps.cpp
     Translate.cpp
     Warp.cpp
-    WgmmaOps.cpp
   LINK
     QGemmTarget QGemmRuntime QGemmSupport
     QThreadDialect MLIRArithDialect MLIRFuncDialect MLIRMathDialect

@@ -67,13 +67,15 @@ static std::optional<MmaType> getMmaType(Type type) {
       .Default(std::nullopt);
 }
 
-static std::optional<Encoding> encodeWgmma(qthread::WgmmaOp op) {
+template <typename Op>
+static std::optional<Encoding> encodeProduct(Op op, Opcode opcode,
+                                             bool accumulates) {
   std::optional<MmaType> lhs = getMmaType(op.getLhsType());
   std::optional<MmaType> rhs = getMmaType(op.getRhsType());
   if (!lhs || !rhs)
     return std::nullopt;
-  return Encoding(Opcode::Wgmma, std::bit_cast<uint16_t>(MmaTypes{*lhs, *rhs}),
-                  op.getAccumulator() && !op.getOverwrite());
+  return Encoding(opcode, std::bit_cast<uint16_t>(MmaTypes{*lhs, *rhs}),
+                  accumulates);
 }
 
 static Encoding getComparison(arith::CmpIPredicate predicate) {
@@ -241,6 +243,7 @@ std::optional<Encoding> qgemm::sim::encodeWhole(Operation *operation) {
         return Encoding(Opcode::Store, 0,
                         op.getAddress().getType().isInteger(64));
       })
+      .Case([](CountOp op) { return Encoding(Opcode::Count, op.getPeriod()); })
       .Case([](LoadMatrixOp op) {
         return Encoding(Opcode::LoadMatrix, 0, op.getTransposed());
       })
@@ -252,6 +255,10 @@ std::optional<Encoding> qgemm::sim::encodeWhole(Operation *operation) {
         return Encoding(Opcode::CopyAsync, op.getBytes());
       })
       .Case([](CopyAsyncArriveOp) { return Opcode::CopyAsyncArrive; })
+      .Case([](CopyAsyncCommitOp) { return Opcode::CopyAsyncCommit; })
+      .Case([](CopyAsyncWaitGroupOp op) {
+        return Encoding(Opcode::CopyAsyncWaitGroup, op.getPending());
+      })
       .Case([](CopyAsyncWaitOp) { return Opcode::CopyAsyncWait; })
       .Case([](BarrierInitOp op) {
         return Encoding(Opcode::BarrierInit, op.getCount());
@@ -276,7 +283,11 @@ std::optional<Encoding> qgemm::sim::encodeWhole(Operation *operation) {
         return Encoding(Opcode::TmaWait, op.getPending());
       })
       .Case([](WgmmaFenceOp) { return Opcode::WgmmaFence; })
-      .Case([](WgmmaOp op) { return encodeWgmma(op); })
+      .Case([](MmaOp op) { return encodeProduct(op, Opcode::Mma, true); })
+      .Case([](WgmmaOp op) {
+        return encodeProduct(op, Opcode::Wgmma,
+                             op.getAccumulator() && !op.getOverwrite());
+      })
       .Case([](WgmmaCommitOp) { return Opcode::WgmmaCommit; })
       .Case([](WgmmaWaitOp op) {
         return Encoding(Opcode::WgmmaWait, op.getPending());

@@ -37,7 +37,8 @@ llvm::Expected<uint8_t *> GlobalMemory::locate(const Accessor &accessor,
   if (offset < 0 || offset > buffer.getSpan() - size)
     return fault(FaultKind::OutOfBounds,
                  "which has " + llvm::Twine(buffer.getSpan()));
-  if (writes && buffer.role != Buffer::Role::Output)
+  if (writes && buffer.role != Buffer::Role::Output &&
+      buffer.role != Buffer::Role::Scratch)
     return fault(FaultKind::OutOfBounds, "which is not an output");
   int64_t inPlane = buffer.planes > 1 ? offset % buffer.planeStride : offset;
   if (writes && inPlane + size > buffer.getPlaneSpan())
@@ -73,4 +74,11 @@ Error GlobalMemory::write(const Accessor &accessor, uint64_t address,
     return bytes.takeError();
   llvm::copy(from, *bytes);
   return Error::success();
+}
+
+bool GlobalMemory::isScratch(uint64_t address) const {
+  return llvm::any_of(buffers, [&](const Buffer &buffer) {
+    return buffer.role == Buffer::Role::Scratch &&
+           getDistance(buffer, address) == 0;
+  });
 }

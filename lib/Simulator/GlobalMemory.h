@@ -18,6 +18,8 @@ public:
   llvm::Error write(const Accessor &accessor, uint64_t address,
                     llvm::ArrayRef<uint8_t> from) const;
 
+  bool isScratch(uint64_t address) const;
+
 private:
   llvm::Expected<uint8_t *> locate(const Accessor &accessor, uint64_t address,
                                    int64_t size, bool writes) const;

@@ -5,6 +5,7 @@
 
 #include "GlobalMemory.h"
 #include "MBarrier.h"
+#include "Scratch.h"
 
 #include <atomic>
 #include <deque>
@@ -26,6 +27,7 @@ struct Grid {
   std::atomic<int> firstAbandoned;
   std::atomic<uint64_t> multiplyAdds = 0;
   std::atomic<uint64_t> loadedBytes = 0;
+  Scratch scratch{};
 };
 
 /// Asynchronous accesses that are committed and waited for in groups.
@@ -96,7 +98,10 @@ struct Warp {
   std::vector<RegisterState> registerStates;
   int registerBudget = 0;
 
+  /// Each lane's copies, before and after it commits them.
   std::array<std::vector<AccessRef>, warpSize> copies;
+  std::map<int, AsyncGroups> committedCopies;
+  ScratchHistory scratch;
   std::map<int, AsyncGroups> tmaStores;
   AsyncGroups mmas;
   uint32_t mmaFences = 0;

@@ -45,16 +45,24 @@ static Error readGlobal(Warp &warp, const Accessor &accessor, uint64_t address,
                         size_t alignment, llvm::MutableArrayRef<uint8_t> into) {
   if (Error error = checkAlignment(accessor, address, alignment))
     return error;
-  return into.empty()
-             ? Error::success()
-             : warp.block.cluster.grid.memory.read(accessor, address, into);
+  Grid &grid = warp.block.cluster.grid;
+  if (into.empty())
+    return Error::success();
+  if (grid.memory.isScratch(address))
+    if (Error error = grid.scratch.read(warp.scratch, accessor, address))
+      return error;
+  return grid.memory.read(accessor, address, into);
 }
 
 static Error writeGlobal(Warp &warp, const Accessor &accessor, uint64_t address,
                          ArrayRef<uint8_t> from) {
   if (Error error = checkAlignment(accessor, address, from.size()))
     return error;
-  return warp.block.cluster.grid.memory.write(accessor, address, from);
+  Grid &grid = warp.block.cluster.grid;
+  if (grid.memory.isScratch(address))
+    if (Error error = grid.scratch.write(warp.scratch, accessor, address))
+      return error;
+  return grid.memory.write(accessor, address, from);
 }
 
 Error qgemm::sim::executeLoad(Warp &warp) {
@@ -225,10 +233,50 @@ Error qgemm::sim::executeCopyAsyncArrive(Warp &warp) {
   return Error::success();
 }
 
-void qgemm::sim::executeCopyAsyncWait(Warp &warp) {
+void qgemm::sim::executeCopyAsyncCommit(Warp &warp) {
   for (int lane : listLanes(warp.active)) {
-    for (const AccessRef &copy : warp.copies[lane])
-      copy->threadTime = warp.knowledge.getTime();
-    warp.copies[lane].clear();
+    AsyncGroups &groups = warp.committedCopies[lane];
+    for (AccessRef &copy : std::exchange(warp.copies[lane], {}))
+      groups.add(std::move(copy));
+    groups.commit();
   }
+}
+
+static void waitForCopies(Warp &warp, uint64_t pending) {
+  for (int lane : listLanes(warp.active))
+    warp.committedCopies[lane].wait(pending, &Access::threadTime,
+                                    warp.knowledge.getTime());
+}
+
+void qgemm::sim::executeCopyAsyncWaitGroup(Warp &warp) {
+  waitForCopies(warp, warp.getInstruction().value);
+}
+
+void qgemm::sim::executeCopyAsyncWait(Warp &warp) {
+  executeCopyAsyncCommit(warp);
+  waitForCopies(warp, 0);
+}
+
+Error qgemm::sim::executeCount(Warp &warp) {
+  Grid &grid = warp.block.cluster.grid;
+  const Instruction &instruction = warp.getInstruction();
+  for (int lane : listLanes(warp.active)) {
+    AccessRef access = warp.makeAccess(onlyLane(lane));
+    Accessor accessor{access, warp.knowledge, onlyLane(lane)};
+    uint64_t address = warp.getOperand(0, lane);
+    std::array<uint8_t, sizeof(uint32_t)> bytes{};
+    if (Error error = checkAlignment(accessor, address, bytes.size()))
+      return error;
+    std::scoped_lock lock(grid.scratch.mutex);
+    if (Error error = grid.memory.read(accessor, address, bytes))
+      return error;
+    uint32_t count = llvm::support::endian::read32le(bytes.data());
+    llvm::support::endian::write32le(
+        bytes.data(), count + 1 < instruction.value ? count + 1 : 0);
+    if (Error error = grid.memory.write(accessor, address, bytes))
+      return error;
+    warp.registers[instruction.results.front()][lane] = count;
+    grid.scratch.count(warp.scratch, accessor, address);
+  }
+  return Error::success();
 }

@@ -46,6 +46,9 @@ llvm::Error executeStoreRemote(Warp &warp);
 llvm::Error executeCopyAsync(Warp &warp);
 llvm::Error executeCopyAsyncArrive(Warp &warp);
 void executeCopyAsyncWait(Warp &warp);
+void executeCopyAsyncCommit(Warp &warp);
+void executeCopyAsyncWaitGroup(Warp &warp);
+llvm::Error executeCount(Warp &warp);
 
 // TmaOps.cpp
 llvm::Error executeTmaLoad(Warp &warp);
@@ -53,7 +56,8 @@ llvm::Error executeTmaStore(Warp &warp);
 void executeTmaCommit(Warp &warp);
 void executeTmaWait(Warp &warp);
 
-// WgmmaOps.cpp
+// MmaOps.cpp
+llvm::Error executeMma(Warp &warp);
 llvm::Error executeWgmmaFence(Warp &warp);
 llvm::Error executeWgmma(Warp &warp);
 llvm::Error executeWgmmaCommit(Warp &warp);

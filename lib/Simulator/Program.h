@@ -128,11 +128,14 @@ enum class Opcode : uint8_t {
   GridWait,
   Load,
   Store,       // flag: global memory
+  Count,       // value: the period
   LoadMatrix,  // flag: transposed
   StoreMatrix, // flag: transposed
   StoreRemote,
   CopyAsync, // value: the size
   CopyAsyncArrive,
+  CopyAsyncCommit,
+  CopyAsyncWaitGroup, // value: the groups that may stay pending
   CopyAsyncWait,
   BarrierInit,   // value: the count
   BarrierArrive, // value: the bytes to expect
@@ -144,6 +147,7 @@ enum class Opcode : uint8_t {
   TmaStore,
   TmaCommit,
   TmaWait, // value: the groups that may stay pending
+  Mma,     // value: the MmaTypes
   WgmmaFence,
   Wgmma, // value: the MmaTypes; flag: adds to the accumulator
   WgmmaCommit,
@@ -173,6 +177,7 @@ struct Program {
   int sharedBytes = 0;
   int clusterSize = 0;
   int occupancy = 0;
+  bool overlaps = true;
 };
 
 llvm::Expected<Program> translateFunction(mlir::Operation *function);

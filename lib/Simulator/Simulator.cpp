@@ -26,7 +26,7 @@ class Simulator : public Device {
 public:
   explicit Simulator(const SimulatorOptions &options) : options(options) {}
 
-  std::string getName() const override { return "simulated H100"; }
+  std::string getName() const override { return "simulator"; }
   Expected<uint64_t> allocate(size_t bytes) override;
   void release(uint64_t address) override { allocations.erase(address); }
   Error write(uint64_t address, llvm::ArrayRef<uint8_t> from) override {
@@ -193,24 +193,43 @@ Error Simulator::launch(const Kernel &kernel, const KernelInfo &info,
   int residentClusters = options.residentClusters > 0
                              ? options.residentClusters
                              : countResidentClusters(info.clusterSize);
+  // Scratch space is the simulator's own, so that it can check the counters.
+  constexpr uint64_t scratchAddress = uint64_t{1} << 60;
+  LaunchArguments complete = arguments;
+  complete.scratch = scratchAddress;
   Expected<Launch> launch =
-      toExpected(describeLaunch(info, arguments, residentClusters));
+      toExpected(describeLaunch(info, complete, residentClusters));
   if (!launch || launch->blocks == 0)
     return launch.takeError();
   Expected<std::vector<Buffer>> buffers = findBuffers(info, arguments);
   if (!buffers)
     return buffers.takeError();
 
+  int64_t scratchBytes = countScratchBytes(info, arguments.m);
+  if (Error error =
+          checkHostMemory(scratchBytes, "the simulator's scratch space"))
+    return error;
+  std::vector<uint8_t> scratch(scratchBytes);
+  if (!scratch.empty())
+    buffers->push_back({"scratch", Buffer::Role::Scratch, scratchAddress,
+                        scratch.data(), 1, scratchBytes, scratchBytes});
+
   double work = estimateWork(info, arguments.m, *buffers);
   ProgressReport report(options.progress ? *options.progress : llvm::nulls());
   auto start = std::chrono::steady_clock::now();
-  return kernel.run(*launch, *buffers, options.seed, [&](Work done) {
+  Error fault = kernel.run(*launch, *buffers, options.seed, [&](Work done) {
     report.update(static_cast<double>(info.problem.multiplies
                                           ? done.multiplyAdds
                                           : done.loadedBytes) /
                       work,
                   std::chrono::steady_clock::now() - start);
   });
+  if (!fault &&
+      llvm::any_of(llvm::ArrayRef(scratch).take_front(scratchCounterBytes),
+                   [](uint8_t byte) { return byte != 0; }))
+    return llvm::make_error<Fault>(
+        FaultKind::EarlyExit, "a counter of scratch space is not left at zero");
+  return fault;
 }
 
 Expected<std::unique_ptr<DeviceKernel>>

@@ -127,6 +127,9 @@ static const Access *findUnfinished(const Warp &warp) {
   for (const auto &[lane, stores] : warp.tmaStores)
     if (const Access *store = stores.getOldest())
       return store;
+  for (const auto &[lane, copies] : warp.committedCopies)
+    if (const Access *copy = copies.getOldest())
+      return copy;
   for (const std::vector<AccessRef> &copies : warp.copies)
     for (const AccessRef &copy : copies)
       if (!warp.knowledge.isAfter(copy->site.lanes, *copy, copy->site.lanes))

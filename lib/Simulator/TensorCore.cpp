@@ -1,4 +1,4 @@
-//===- TensorCore.cpp - The arithmetic of the H100's MMA ------------------===//
+//===- TensorCore.cpp - The arithmetic of the tensor cores ----------------===//
 
 #include "TensorCore.h"
 
@@ -42,7 +42,11 @@ public:
   const MmaType type;
   const size_t depth = getDepth(type);
   /// The fraction bits that an aligned term keeps, and that the sum keeps.
-  const int termBits = isFp8() ? 13 : 25;
+  int getTermBits(Generation generation) const {
+    if (isFp8())
+      return 13;
+    return generation == Generation::Hopper ? 25 : 24;
+  }
   const int sumBits = isFp8() ? 13 : 23;
 
 private:
@@ -150,9 +154,10 @@ static float addSpecial(const Datapath &path, const MmaRow &row,
   return std::bit_cast<float>(static_cast<uint32_t>(f32Format.encode(sum)));
 }
 
+/// Adds the products from `begin` to `end` at once.
 static void multiplyRow(const Datapath &path, const MmaRow &row,
-                        const Columns &columns,
-                        llvm::MutableArrayRef<uint32_t> bits) {
+                        const Columns &columns, size_t begin, size_t end,
+                        int termBits, llvm::MutableArrayRef<uint32_t> bits) {
   size_t width = bits.size();
   std::array<float, maxMmaWidth> sums;
   std::memcpy(sums.data(), bits.data(), width * sizeof(float));
@@ -162,7 +167,7 @@ static void multiplyRow(const Datapath &path, const MmaRow &row,
                               : std::clamp(getExponent(sums[n]),
                                            f32Format.getMinExponent(), 127);
   bool isRowFinite = true;
-  for (size_t k = 0; k < path.depth; ++k) {
+  for (size_t k = begin; k < end; ++k) {
     Factor factor = path.getFactor(row, k);
     isRowFinite &= factor.isFinite;
     for (size_t n = 0; n < width; ++n)
@@ -173,9 +178,9 @@ static void multiplyRow(const Datapath &path, const MmaRow &row,
   // In units of 2 ^ (largest - termBits). The products alone cannot overflow.
   std::array<int32_t, maxMmaWidth> units;
   std::fill_n(units.begin(), width, 0);
-  for (size_t k = 0; k < path.depth; ++k) {
+  for (size_t k = begin; k < end; ++k) {
     Factor factor = path.getFactor(row, k);
-    int16_t biased = factor.exponent + path.termBits + 127;
+    int16_t biased = factor.exponent + termBits + 127;
     for (size_t n = 0; n < width; ++n) {
       int field =
           std::max<int16_t>(biased + columns.exponents[k][n] - largest[n], 64);
@@ -190,7 +195,7 @@ static void multiplyRow(const Datapath &path, const MmaRow &row,
       sums[n] = addSpecial(path, row, columns, n, sums[n]);
       continue;
     }
-    int shift = path.termBits - largest[n];
+    int shift = termBits - largest[n];
     int64_t total =
         units[n] + static_cast<int64_t>(sums[n] * powerOfTwo(shift));
     sums[n] =
@@ -221,13 +226,18 @@ static void multiplyIntegers(llvm::ArrayRef<MmaRow> lhs,
 
 void qgemm::sim::multiply(MmaTypes types, llvm::ArrayRef<MmaRow> lhs,
                           llvm::ArrayRef<MmaRow> rhs,
-                          llvm::MutableArrayRef<uint32_t> sums) {
+                          llvm::MutableArrayRef<uint32_t> sums,
+                          Generation generation) {
   if (types.lhs == MmaType::S8) {
     multiplyIntegers(lhs, rhs, sums);
     return;
   }
   const Datapath &path = getDatapath(types.lhs);
   Columns columns(getDatapath(types.rhs), rhs);
+  size_t run = generation == Generation::Hopper ? path.depth : path.depth / 2;
   for (auto [m, row] : llvm::enumerate(lhs))
-    multiplyRow(path, row, columns, sums.slice(m * rhs.size(), rhs.size()));
+    for (size_t begin = 0; begin < path.depth; begin += run)
+      multiplyRow(path, row, columns, begin, begin + run,
+                  path.getTermBits(generation),
+                  sums.slice(m * rhs.size(), rhs.size()));
 }

@@ -1,4 +1,4 @@
-//===- TensorCore.h - The arithmetic of the H100's MMA ----------*- C++ -*-===//
+//===- TensorCore.h - The arithmetic of the tensor cores --------*- C++ -*-===//
 //
 // A step adds the exact products of 32 bytes of K to the accumulator. All terms
 // are aligned to the largest exponent and truncated, and their sum is truncated
@@ -19,6 +19,10 @@ namespace qgemm::sim {
 
 enum class MmaType : uint8_t { E4M3, E5M2, S8, F16, BF16 };
 
+/// Ampere and Ada add half of a step at a time, and keep one bit less of a
+/// 16-bit term.
+enum class Generation : uint8_t { Ampere, Hopper };
+
 /// The same, unless both are FP8.
 struct MmaTypes {
   MmaType lhs;
@@ -38,7 +42,8 @@ constexpr size_t getDepth(MmaType type) {
 /// `sums[m * rhs.size() + n] += dot(lhs[m], rhs[n])`, where `sums` holds the
 /// bits of f32s, or of i32s for integer operands.
 void multiply(MmaTypes types, llvm::ArrayRef<MmaRow> lhs,
-              llvm::ArrayRef<MmaRow> rhs, llvm::MutableArrayRef<uint32_t> sums);
+              llvm::ArrayRef<MmaRow> rhs, llvm::MutableArrayRef<uint32_t> sums,
+              Generation generation = Generation::Hopper);
 
 } // namespace qgemm::sim
 

@@ -304,6 +304,7 @@ llvm::Expected<Program> Translator::translate(func::FuncOp function) {
   program.sharedBytes = launch.getSharedBytes();
   program.clusterSize = launch.getClusterSize();
   program.occupancy = launch.getOccupancy();
+  program.overlaps = launch.getOverlaps();
 
   for (BlockArgument argument : function.getArguments()) {
     Type type = argument.getType();

@@ -27,7 +27,10 @@ Warp::Warp(Block &block, int index)
       knowledge(block.rank * block.cluster.grid.program.threads / warpSize +
                 index),
       registers(block.cluster.grid.program.registerCount),
-      registerStates(registers.size()) {}
+      registerStates(registers.size()) {
+  if (!block.cluster.grid.program.overlaps)
+    executeGridWait(*this);
+}
 
 const Instruction &Warp::getInstruction() const {
   return block.cluster.grid.program.instructions[next];
@@ -258,6 +261,8 @@ static Error execute(Warp &warp, const Instruction &instruction) {
     return executeLoad(warp);
   case Opcode::Store:
     return executeStore(warp);
+  case Opcode::Count:
+    return executeCount(warp);
   case Opcode::LoadMatrix:
     return executeLoadMatrix(warp);
   case Opcode::StoreMatrix:
@@ -268,6 +273,12 @@ static Error execute(Warp &warp, const Instruction &instruction) {
     return executeCopyAsync(warp);
   case Opcode::CopyAsyncArrive:
     return executeCopyAsyncArrive(warp);
+  case Opcode::CopyAsyncCommit:
+    executeCopyAsyncCommit(warp);
+    break;
+  case Opcode::CopyAsyncWaitGroup:
+    executeCopyAsyncWaitGroup(warp);
+    break;
   case Opcode::CopyAsyncWait:
     executeCopyAsyncWait(warp);
     break;
@@ -290,6 +301,8 @@ static Error execute(Warp &warp, const Instruction &instruction) {
   case Opcode::TmaWait:
     executeTmaWait(warp);
     break;
+  case Opcode::Mma:
+    return executeMma(warp);
   case Opcode::WgmmaFence:
     return executeWgmmaFence(warp);
   case Opcode::Wgmma:

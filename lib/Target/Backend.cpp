@@ -25,7 +25,8 @@ void qgemm::registerBackendDialects(mlir::DialectRegistry &registry) {
   mlir::registerNVVMDialectTranslation(registry);
 }
 
-static std::unique_ptr<TargetMachine> createMachine(StringRef arch) {
+static std::unique_ptr<TargetMachine>
+createMachine(const Architecture &architecture) {
   Triple triple("nvptx64-nvidia-cuda");
   static const Target *target = [&] {
     LLVMInitializeNVPTXTargetInfo();
@@ -35,13 +36,13 @@ static std::unique_ptr<TargetMachine> createMachine(StringRef arch) {
     std::string unused;
     return TargetRegistry::lookupTarget(triple, unused);
   }();
-  // The oldest PTX with all of our instructions, for the sake of old drivers.
   // Multiplies and adds stay apart, so that the IR alone decides the rounding.
   TargetOptions options;
   options.AllowFPOpFusion = FPOpFusion::Strict;
-  return std::unique_ptr<TargetMachine>(
-      target->createTargetMachine(triple, arch, "+ptx81", options, std::nullopt,
-                                  std::nullopt, CodeGenOptLevel::Default));
+  return std::unique_ptr<TargetMachine>(target->createTargetMachine(
+      triple, architecture.name,
+      "+ptx" + std::to_string(architecture.ptxVersion), options, std::nullopt,
+      std::nullopt, CodeGenOptLevel::Default));
 }
 
 static void optimize(Module &module, TargetMachine &machine) {
@@ -73,14 +74,15 @@ static void optimize(Module &module, TargetMachine &machine) {
   passes.run(module, modules);
 }
 
-Expected<std::string> qgemm::runBackend(mlir::ModuleOp module, StringRef arch,
+Expected<std::string> qgemm::runBackend(mlir::ModuleOp module,
+                                        const Architecture &architecture,
                                         BackendOutput output) {
   LLVMContext context;
   std::unique_ptr<Module> translated =
       mlir::translateModuleToLLVMIR(module, context, "qgemm");
   if (!translated)
     return makeRunFailure("the kernel could not be translated to LLVM IR");
-  std::unique_ptr<TargetMachine> machine = createMachine(arch);
+  std::unique_ptr<TargetMachine> machine = createMachine(architecture);
   translated->setTargetTriple(machine->getTargetTriple());
   translated->setDataLayout(machine->createDataLayout());
   optimize(*translated, *machine);

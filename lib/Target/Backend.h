@@ -3,6 +3,8 @@
 #ifndef QGEMM_LIB_TARGET_BACKEND_H
 #define QGEMM_LIB_TARGET_BACKEND_H
 
+#include "qgemm/Runtime/Architecture.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/Error.h"
 
@@ -14,8 +16,9 @@ void registerBackendDialects(mlir::DialectRegistry &registry);
 enum class BackendOutput : uint8_t { Llvm, Ptx };
 
 /// Optimises `module`, which is in the NVVM and LLVM dialects, and prints it.
-llvm::Expected<std::string>
-runBackend(mlir::ModuleOp module, llvm::StringRef arch, BackendOutput output);
+llvm::Expected<std::string> runBackend(mlir::ModuleOp module,
+                                       const Architecture &architecture,
+                                       BackendOutput output);
 
 } // namespace qgemm
 

@@ -104,8 +104,9 @@ Expected<SourceSummary> qgemm::summarize(const Source &source,
 
 Expected<std::vector<std::string>>
 qgemm::rankSchedules(const Problem &problem, const CompileOptions &options) {
-  if (Error error = checkOptions(options))
-    return error;
+  Expected<Target> target = getTarget(options);
+  if (!target)
+    return target.takeError();
   if (!problem.multiplies)
     return makeInputError("only a product has schedules");
   Session session;
@@ -113,7 +114,7 @@ qgemm::rankSchedules(const Problem &problem, const CompileOptions &options) {
   if (!given)
     return given.takeError();
   Expected<std::vector<Schedule>> ranked =
-      searchSchedules(problem, options.expectedM, *given);
+      searchSchedules(problem, options.expectedM, *given, *target);
   if (!ranked)
     return ranked.takeError();
   std::vector<std::string> texts;
@@ -133,7 +134,7 @@ struct Compilation::State {
   Expected<std::string> emit(BackendOutput output);
 
   Session session;
-  std::string arch;
+  Target target;
   func::FuncOp kernel;
   KernelInfo info;
   std::string schedule;
@@ -160,6 +161,8 @@ static KernelParameter::Kind getKind(qthread::ParameterKind kind) {
     return KernelParameter::Kind::PlaneStride;
   case qthread::ParameterKind::TensorMap:
     return KernelParameter::Kind::TensorMap;
+  case qthread::ParameterKind::Scratch:
+    return KernelParameter::Kind::Scratch;
   }
   llvm_unreachable("unknown kind of parameter");
 }
@@ -175,8 +178,12 @@ static KernelInfo describeKernel(func::FuncOp kernel, const Problem &problem) {
   info.workRows = launch.workRows;
   info.workColumns = launch.workColumns;
   info.persistent = launch.persistent;
-  // A product leaves an SM's second place to the next launch.
-  info.blocksPerSm = problem.multiplies ? 1 : launch.occupancy;
+  info.overlaps = launch.overlaps;
+  info.splits = launch.splits;
+  info.scratchBytes = launch.scratchBytes;
+  // A product leaves an SM's second place to a launch that overlaps it.
+  info.blocksPerSm =
+      problem.multiplies && launch.overlaps ? 1 : launch.occupancy;
   for (auto [index, type] : llvm::enumerate(kernel.getArgumentTypes())) {
     auto meaning = kernel.getArgAttrOfType<qthread::ParameterAttr>(
         index, qthread::QThreadDialect::ParameterAttrHelper::getNameStr());
@@ -193,7 +200,7 @@ static KernelInfo describeKernel(func::FuncOp kernel, const Problem &problem) {
 }
 
 Error Compilation::State::choose(const CompileOptions &options) {
-  if (Error error = checkOptions(options))
+  if (Error error = getTarget(options).moveInto(target))
     return error;
   SmallVector<MatmulOp> products = collect<MatmulOp>(*session.module);
   if (!options.schedule.empty()) {
@@ -214,8 +221,9 @@ Error Compilation::State::choose(const CompileOptions &options) {
     product.setScheduleAttr(*given);
   }
   PassManager passes(&session.context);
-  passes.addNestedPass<func::FuncOp>(
-      createSelectSchedulePass({options.expectedM}));
+  passes.addNestedPass<func::FuncOp>(createSelectSchedulePass(
+      {options.expectedM, options.arch, target.card.capability,
+       target.card.multiprocessors}));
   if (failed(passes.run(*session.module)))
     return session.takeError();
   if (!products.empty())
@@ -228,7 +236,9 @@ Error Compilation::State::lower(const CompileOptions &options) {
   // Attributes of other dialects could change how a kernel is launched.
   (*session.module)->setDiscardableAttrs(ArrayRef<NamedAttribute>());
   for (func::FuncOp function : collect<func::FuncOp>(*session.module)) {
-    function->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+    function->setDiscardableAttrs(
+        NamedAttribute(QGemmDialect::architectureName,
+                       StringAttr::get(&session.context, options.arch)));
     if (holdsChain(function))
       function.setName(getKernelName(function.getName()));
     else
@@ -236,7 +246,7 @@ Error Compilation::State::lower(const CompileOptions &options) {
   }
   PassManager passes(&session.context);
   addKernelPasses(passes, options.twoLevelAccumulation);
-  arch = options.arch;
+
   return failed(passes.run(*session.module)) ? session.takeError()
                                              : Error::success();
 }
@@ -289,7 +299,7 @@ Expected<std::string> Compilation::State::emit(BackendOutput output) {
   passes.addPass(createThreadToNvvmPass());
   if (failed(passes.run(*module)))
     return session.takeError();
-  return runBackend(*module, arch, output);
+  return runBackend(*module, *target.architecture, output);
 }
 
 Compilation::Compilation(std::unique_ptr<State> state)
@@ -299,6 +309,12 @@ Compilation &Compilation::operator=(Compilation &&) noexcept = default;
 Compilation::~Compilation() = default;
 
 const KernelInfo &Compilation::getKernelInfo() const { return state->info; }
+
+const Architecture &Compilation::getArchitecture() const {
+  return *state->target.architecture;
+}
+
+Card Compilation::getCard() const { return state->target.card; }
 
 const std::string &Compilation::getSchedule() const { return state->schedule; }
 

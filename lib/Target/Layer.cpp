@@ -14,8 +14,9 @@ const std::string &LayerPlan::getSchedule(int64_t m) const {
 llvm::Expected<LayerPlan> qgemm::planLayer(const Problem &problem,
                                            const CompileOptions &options,
                                            size_t mostKernels) {
-  if (llvm::Error error = checkOptions(options))
-    return error;
+  llvm::Expected<Target> target = getTarget(options);
+  if (!target)
+    return target.takeError();
   if (llvm::Error error = writeSource(problem).takeError())
     return error;
   if (!problem.multiplies)
@@ -24,7 +25,8 @@ llvm::Expected<LayerPlan> qgemm::planLayer(const Problem &problem,
   llvm::Expected<ScheduleAttr> given = session.parseSchedule(options.schedule);
   if (!given)
     return given.takeError();
-  llvm::Expected<Cover> cover = coverRows(problem, *given, mostKernels);
+  llvm::Expected<Cover> cover =
+      coverRows(problem, *given, *target, mostKernels);
   if (!cover)
     return cover.takeError();
   LayerPlan plan{{}, cover->ranges};

@@ -29,6 +29,8 @@ void qgemm::addKernelPasses(OpPassManager &module, bool twoLevelAccumulation) {
   functions.addPass(createSplitKPass());
   functions.addPass(createStageStoresPass());
   functions.addPass(createPipelinePass());
+  functions.addPass(createSkewLoopsPass());
+  functions.addPass(createMergeMmaPass());
   functions.addPass(createWarpSpecializePass());
   functions.addPass(createOverlapMmaPass());
   functions.addPass(createLookAheadPass());
@@ -45,6 +47,8 @@ struct ToNvvmOptions : PassPipelineOptions<ToNvvmOptions> {
       *this, "m",
       llvm::cl::desc("The M to choose for, unless the types fix it"),
       llvm::cl::init(SelectSchedulePassOptions().expectedM)};
+  Option<std::string> arch{
+      *this, "arch", llvm::cl::desc("Replaces each function's qgemm.arch")};
 };
 
 } // namespace
@@ -59,7 +63,7 @@ void qgemm::registerPasses() {
       [](OpPassManager &module, const ToNvvmOptions &options) {
         module.addPass(createFusePass());
         module.addNestedPass<func::FuncOp>(
-            createSelectSchedulePass({options.m}));
+            createSelectSchedulePass({options.m, options.arch}));
         addKernelPasses(module, /*twoLevelAccumulation=*/true);
         module.addPass(createThreadToNvvmPass());
       });

@@ -93,15 +93,20 @@ llvm::Expected<ScheduleAttr> Session::parseSchedule(StringRef text) {
   return cast<ScheduleAttr>(schedule);
 }
 
-llvm::Error qgemm::checkOptions(const CompileOptions &options) {
-  if (options.arch != "sm_90a")
-    return makeInputError(
-        "the architecture is '{0}', but kernels are generated only for sm_90a",
-        options.arch);
+llvm::Expected<Target> qgemm::getTarget(const CompileOptions &options) {
+  llvm::Expected<const Architecture *> architecture =
+      toExpected(findArchitecture(options.arch));
+  if (!architecture)
+    return architecture.takeError();
+  Card card = options.card.value_or((*architecture)->typicalCard);
+  if (!(*architecture)->runsOn(card.capability))
+    return makeInputError("a card of compute capability {0}.{1} cannot run {2}",
+                          card.capability / 10, card.capability % 10,
+                          options.arch);
   if (options.expectedM < 0 || options.expectedM > maxExtent)
     return makeInputError("M is {0}, but must be 0 to {1}", options.expectedM,
                           maxExtent);
-  return llvm::Error::success();
+  return Target{*architecture, card};
 }
 
 std::string qgemm::print(Operation *op) {

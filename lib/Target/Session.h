@@ -4,6 +4,7 @@
 #define QGEMM_LIB_TARGET_SESSION_H
 
 #include "QGemm/QGemm.h"
+#include "qgemm/Schedule/Hardware.h"
 #include "qgemm/Target/Compiler.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -37,7 +38,8 @@ private:
   mlir::SourceMgrDiagnosticHandler handler{sources, &context, logStream};
 };
 
-llvm::Error checkOptions(const CompileOptions &options);
+/// Also checks the other options.
+llvm::Expected<Target> getTarget(const CompileOptions &options);
 
 std::string print(mlir::Operation *op);
 

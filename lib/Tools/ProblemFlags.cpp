@@ -5,6 +5,7 @@
 #include "FlagRules.h"
 
 #include "qgemm/Reference/LiveRows.h"
+#include "qgemm/Runner/GpuDevice.h"
 #include "qgemm/Runtime/Launch.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
@@ -32,11 +33,19 @@ ProblemFlags::ProblemFlags()
                   "file that holds the activations 'a'")),
       op("op", value_desc("name"),
          desc("With --inputs: the operation, instead of the metadata's")),
-      arch("arch", value_desc("name"), cl::init(CompileOptions().arch),
-           desc("The GPU architecture (sm_90a)")),
+      arch("arch", value_desc("name"),
+           desc("sm_80, sm_86, sm_89 or sm_90a (the card's, or else sm_90a)")),
       schedule("schedule", value_desc("text"),
                desc("All or part of a schedule: 'tile = [128, 128, 128]'")),
       noFuse("no-fuse", desc("Give each op a kernel of its own")) {}
+
+CompileOptions ProblemFlags::getTarget(bool runsHere) const {
+  if (!arch.isGiven())
+    return aimAtCard();
+  return runsHere && !arch.empty()
+             ? aimAtCard(arch)
+             : CompileOptions{.arch = arch, .schedule = {}};
+}
 
 Error ProblemFlags::checkCombination() const {
   bool hasCase = inputs.isGiven() && !checkpoint.isGiven();
@@ -193,8 +202,8 @@ Error ProblemFlags::resolveLayer(Request &request) const {
   std::optional<StringRef> activations;
   if (inputs.isGiven())
     activations = inputs;
-  if (Error error =
-          checkpoint.resolve(arch, activations).moveInto(request.stored))
+  if (Error error = checkpoint.resolve(request.options.arch, activations)
+                        .moveInto(request.stored))
     return error;
   const CheckpointLayer &layer = request.stored->layer;
   return (layer.quantizer ? writeProgram(*layer.quantizer, layer.product)
@@ -205,7 +214,7 @@ Error ProblemFlags::resolveLayer(Request &request) const {
 Expected<std::vector<ListedLayer>> ProblemFlags::listLayers() const {
   if (Error error = checkCombination())
     return error;
-  return checkpoint.list(arch);
+  return checkpoint.list(getTarget().arch);
 }
 
 Error ProblemFlags::checkOutput(StringRef output) const {
@@ -226,7 +235,9 @@ static Error resolveProducts(Request &request) {
       return summary.takeError();
     int64_t rows = std::max<int64_t>(request.expectedRows[index], 1);
     request.products.push_back(
-        {index, summary->name, {step.problem, rows, summary->schedule}});
+        {index,
+         summary->name,
+         {step.problem, rows, summary->schedule, options.arch, options.card}});
   }
   if (!options.schedule.empty() && request.products.size() != 1)
     return makeInputError("--schedule is for one product, but there are {0}",
@@ -244,11 +255,12 @@ static Error resolveProducts(Request &request) {
   return Error::success();
 }
 
-Expected<Request> ProblemFlags::resolve(uint64_t seed) const {
+Expected<Request> ProblemFlags::resolve(uint64_t seed, bool runsHere) const {
   if (Error error = checkCombination())
     return error;
   Request request;
   request.fuse = !noFuse;
+  request.options = getTarget(runsHere);
   if (Error error = file.isGiven()         ? resolveFile(request)
                     : scheme.isGiven()     ? resolveScheme(request)
                     : checkpoint.isGiven() ? resolveLayer(request)
@@ -258,7 +270,7 @@ Expected<Request> ProblemFlags::resolve(uint64_t seed) const {
     if (Error error = resolveRows(request, seed))
       return error;
 
-  request.options = {.arch = arch, .schedule = schedule};
+  request.options.schedule = schedule;
   if (Error error = resolveProducts(request))
     return error;
   return request;

@@ -46,8 +46,12 @@ class ProblemFlags {
 public:
   ProblemFlags();
 
+  /// The architecture and the card. A kernel that `runsHere` is scheduled for
+  /// this machine's card, whatever its architecture.
+  CompileOptions getTarget(bool runsHere = false) const;
   /// `seed` draws the live rows, if they are not given.
-  llvm::Expected<Request> resolve(uint64_t seed = 0) const;
+  llvm::Expected<Request> resolve(uint64_t seed = 0,
+                                  bool runsHere = false) const;
   /// There is then no one problem to resolve, but a list of layers.
   bool namesWholeCheckpoint() const {
     return checkpoint.isGiven() && !checkpoint.namesLayer();

@@ -259,7 +259,8 @@ Error RunTool::run() const {
   if (problem.namesWholeCheckpoint())
     return list();
   Job job;
-  if (Error error = problem.resolve(seed).moveInto(job.request))
+  if (Error error =
+          problem.resolve(seed, /*runsHere=*/true).moveInto(job.request))
     return error;
   if (Error error = checkFlags())
     return error;

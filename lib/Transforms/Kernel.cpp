@@ -14,20 +14,36 @@ LaunchShape LaunchShape::get(func::FuncOp kernel) {
   auto launch = kernel->getAttrOfType<qthread::LaunchAttr>(launchName);
   if (!launch)
     return {};
-  return {launch.getThreads(),     launch.getSharedBytes(),
-          launch.getClusterSize(), launch.getOccupancy(),
-          launch.getWorkRows(),    launch.getWorkColumns(),
-          launch.getPersistent()};
+  return {launch.getThreads(),      launch.getSharedBytes(),
+          launch.getClusterSize(),  launch.getOccupancy(),
+          launch.getWorkRows(),     launch.getWorkColumns(),
+          launch.getPersistent(),   launch.getSplits(),
+          launch.getScratchBytes(), launch.getOverlaps()};
 }
 
 void LaunchShape::attachTo(func::FuncOp kernel) const {
-  kernel->setAttr(launchName,
-                  qthread::LaunchAttr::get(kernel.getContext(), threads,
-                                           sharedBytes, clusterSize, occupancy,
-                                           workRows, workColumns, persistent));
+  kernel->setAttr(launchName, qthread::LaunchAttr::get(
+                                  kernel.getContext(), threads, sharedBytes,
+                                  clusterSize, occupancy, workRows, workColumns,
+                                  persistent, splits, scratchBytes, overlaps));
+}
+
+const Architecture &qgemm::getArchitecture(func::FuncOp function) {
+  auto name =
+      function->getAttrOfType<StringAttr>(QGemmDialect::architectureName);
+  return name ? **findArchitecture(name.getValue()) : getDefaultArchitecture();
+}
+
+void qgemm::joinGrid(ImplicitLocOpBuilder &builder,
+                     const Architecture &architecture) {
+  if (!architecture.hasDependentLaunch)
+    return;
+  qthread::GridWaitOp::create(builder);
+  qthread::GridLaunchNextOp::create(builder);
 }
 
 Schedule qgemm::getSchedule(func::FuncOp kernel) {
   return Schedule::get(
-      kernel->getAttrOfType<ScheduleAttr>(QGemmDialect::scheduleName));
+      kernel->getAttrOfType<ScheduleAttr>(QGemmDialect::scheduleName),
+      {&getArchitecture(kernel)});
 }

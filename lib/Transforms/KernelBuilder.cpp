@@ -53,11 +53,6 @@ Value KernelBuilder::getReal(float value) {
   return arith::ConstantOp::create(*this, getF32FloatAttr(value));
 }
 
-void KernelBuilder::joinGrid() {
-  qthread::GridWaitOp::create(*this);
-  qthread::GridLaunchNextOp::create(*this);
-}
-
 Integer KernelBuilder::enterLoop(Integer first, Integer end, Integer step) {
   auto loop = scf::ForOp::create(*this, first, end, step);
   setInsertionPointToStart(loop.getBody());

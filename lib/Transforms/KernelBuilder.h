@@ -29,9 +29,6 @@ public:
   }
   mlir::Value getReal(float value);
 
-  /// Waits for the previous kernel, and lets the next one start.
-  void joinGrid();
-
   /// Ends the kernel with a loop over its cluster's items, of `height` rows
   /// each, and `across` to a row. They go down a `band` of M, then along N,
   /// then to the next band.

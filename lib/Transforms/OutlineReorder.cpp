@@ -24,17 +24,20 @@ static LogicalResult outline(ReorderOp reorder, SymbolTable &symbols) {
   auto prologue = func::FuncOp::create(
       builder, (kernel.getName() + "_reorder").str(), kernel.getFunctionType());
   symbols.insert(prologue, kernel->getIterator());
+  if (Attribute name = kernel->getAttr(QGemmDialect::architectureName))
+    prologue->setAttr(QGemmDialect::architectureName, name);
   builder.setInsertionPointToStart(prologue.addEntryBlock());
   IRMapping arguments;
   arguments.map(kernel.getArguments(), prologue.getArguments());
-  qthread::GridWaitOp::create(builder);
-  qthread::GridLaunchNextOp::create(builder);
+  joinGrid(builder, getArchitecture(kernel));
   builder.clone(*reorder, arguments);
   func::ReturnOp::create(builder);
   reorder.erase();
 
   // A work item is one whole row.
-  LaunchShape{.threads = 8 * hopper::warpgroupThreads, .workColumns = maxExtent}
+  LaunchShape{.threads = 8 * hardware::warpgroupThreads,
+              .workColumns = maxExtent,
+              .overlaps = LaunchShape::get(kernel).overlaps}
       .attachTo(prologue);
   return success();
 }

@@ -69,10 +69,11 @@ static FailureOr<SmallVector<Operation *>> findReaders(const Loads &loads) {
 }
 
 /// Whether threads, and not only the tensor cores, read what TMA wrote.
-static bool isReadAcrossProxies(Operation *load) {
-  return isTmaCopy(load) &&
-         llvm::any_of(getAccesses(getAllocation(load)), [](Operation *user) {
-           return !getLoadedMatrix(user) && !isa<MmaOp>(user);
+static bool isReadAcrossProxies(Operation *load, const Schedule &schedule) {
+  return schedule.getArchitecture().hasTma && isTmaCopy(load) &&
+         llvm::any_of(getAccesses(getAllocation(load)), [&](Operation *user) {
+           return !getLoadedMatrix(user) &&
+                  !(schedule.wgmma && isa<MmaOp>(user));
          });
 }
 
@@ -153,7 +154,7 @@ static LogicalResult buildRing(func::FuncOp kernel, const Loads &loads) {
   auto builder = ImplicitLocOpBuilder::atBlockBegin(loads.front()->getLoc(),
                                                     &kernel.front());
   Value ring = RingCreateOp::create(builder, builder.getType<RingType>(depth),
-                                    launch.threads / hopper::warpThreads,
+                                    launch.threads / hardware::warpThreads,
                                     isShared ? launch.clusterSize : 1,
                                     /*offset=*/nullptr);
   Value cursor = carryInto(*loops, Integer(builder, 0));
@@ -172,7 +173,9 @@ static LogicalResult buildRing(func::FuncOp kernel, const Loads &loads) {
   RingWaitOp::create(builder, ring, cursor);
   builder.setInsertionPointAfter(readers->back());
   // A release can overtake a thread's loads, and so can TMA's next write.
-  if (llvm::any_of(loads, isReadAcrossProxies))
+  if (llvm::any_of(loads, [&](Operation *load) {
+        return isReadAcrossProxies(load, getSchedule(kernel));
+      }))
     qthread::FenceOp::create(builder, qthread::FenceKind::AsyncProxy);
   RingReleaseOp::create(builder, ring, cursor);
   Value last = carryOutOf(*loops, RingAdvanceOp::create(builder, ring, cursor));
@@ -189,7 +192,8 @@ struct Pipeline : qgemm::impl::PipelinePassBase<Pipeline> {
   void runOnOperation() override {
     llvm::MapVector<Block *, Loads> groups;
     getOperation().walk([&](Operation *op) {
-      if (getLoadedMatrix(op) && !isa<RingFillOp>(op->getParentOp()))
+      if (getLoadedMatrix(op) &&
+          !isa<RingFillOp, StartLoadsOp>(op->getParentOp()))
         groups[op->getBlock()].push_back(op);
     });
     for (const Loads &loads : llvm::make_second_range(groups))

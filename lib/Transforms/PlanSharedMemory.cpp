@@ -26,7 +26,7 @@ struct Allocation {
 } // namespace
 
 static SmallVector<Allocation> findAllocations(func::FuncOp kernel) {
-  constexpr int64_t barrier = hopper::barrierBytes;
+  constexpr int64_t barrier = hardware::barrierBytes;
   SmallVector<Allocation> allocations;
   kernel.walk([&](Operation *op) {
     if (auto alloc = dyn_cast<AllocOp>(op)) {
@@ -66,7 +66,8 @@ struct PlanSharedMemory
     }
 
     LaunchShape launch = LaunchShape::get(kernel);
-    if (int limit = hopper::getSharedLimit(launch.occupancy); end > limit) {
+    if (int limit = getArchitecture(kernel).getSharedLimit(launch.occupancy);
+        end > limit) {
       kernel.emitOpError() << "needs " << end
                            << " bytes of shared memory, but a block has "
                            << limit;

@@ -4,6 +4,7 @@
 
 #include "qgemm/Schedule/Search.h"
 #include "qgemm/Transforms/Chain.h"
+#include "qgemm/Transforms/Kernel.h"
 
 namespace qgemm {
 #define GEN_PASS_DEF_SELECTSCHEDULEPASS
@@ -18,6 +19,26 @@ namespace {
 struct SelectSchedule : qgemm::impl::SelectSchedulePassBase<SelectSchedule> {
   using Base::Base;
 
+  FailureOr<Target> chooseTarget() {
+    func::FuncOp function = getOperation();
+    if (!arch.empty()) {
+      if (auto found = findArchitecture(arch); found.failed())
+        return emitError(function.getLoc(), found.getFailure().message);
+      function->setAttr(QGemmDialect::architectureName,
+                        StringAttr::get(&getContext(), arch));
+    }
+    Target target{&getArchitecture(function)};
+    if (capability != 0)
+      target.card.capability = capability;
+    if (multiprocessors != 0)
+      target.card.multiprocessors = multiprocessors;
+    if (!target.architecture->runsOn(target.card.capability) ||
+        target.card.multiprocessors < 1)
+      return emitError(function.getLoc(), "that card cannot run ")
+             << target.architecture->name;
+    return target;
+  }
+
   void runOnOperation() override {
     if (!holdsChain(getOperation()))
       return;
@@ -27,7 +48,8 @@ struct SelectSchedule : qgemm::impl::SelectSchedulePassBase<SelectSchedule> {
       return signalPassFailure();
     }
     FailureOr<Chain> chain = readChain(getOperation());
-    if (failed(chain))
+    FailureOr<Target> target = chooseTarget();
+    if (failed(chain) || failed(target))
       return signalPassFailure();
 
     MatmulOp matmul = chain->matmul;
@@ -39,7 +61,7 @@ struct SelectSchedule : qgemm::impl::SelectSchedulePassBase<SelectSchedule> {
       m = std::min<int64_t>(m, expectedM);
     llvm::Expected<std::vector<Schedule>> ranked = searchSchedules(
         chain->problem, m,
-        matmul.getSchedule().value_or(getOpenSchedule(&getContext())));
+        matmul.getSchedule().value_or(getOpenSchedule(&getContext())), *target);
     if (!ranked) {
       matmul.emitOpError("cannot be scheduled: ")
           << toString(ranked.takeError());

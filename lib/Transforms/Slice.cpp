@@ -2,8 +2,6 @@
 
 #include "Slice.h"
 
-#include "mlir/IR/IRMapping.h"
-
 using namespace mlir;
 using namespace qgemm;
 
@@ -81,7 +79,6 @@ void Slice::cloneOps(Block &block, OpBuilder &builder,
   }
 }
 
-void Slice::clone(OpBuilder &builder) const {
-  IRMapping mapping;
+void Slice::clone(OpBuilder &builder, IRMapping mapping) const {
   cloneOps(scope, builder, mapping);
 }

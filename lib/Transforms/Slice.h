@@ -4,6 +4,7 @@
 #define QGEMM_LIB_TRANSFORMS_SLICE_H
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/IRMapping.h"
 
 namespace qgemm {
 
@@ -18,7 +19,8 @@ public:
   void add(mlir::Operation *op);
   const llvm::DenseSet<mlir::Operation *> &getOps() const { return ops; }
 
-  void clone(mlir::OpBuilder &builder) const;
+  /// `mapping` replaces given values.
+  void clone(mlir::OpBuilder &builder, mlir::IRMapping mapping = {}) const;
 
 private:
   void add(mlir::Value value);

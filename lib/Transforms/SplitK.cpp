@@ -1,8 +1,9 @@
-//===- SplitK.cpp - Share the sum among the blocks of a cluster -----------===//
+//===- SplitK.cpp - Share the sum among several blocks --------------------===//
 //
-// Warp w of every team of every block sums the same rows. Their owner is in
-// block w % splits, so that all blocks share the reduction and the epilogue.
-// Warps that must finish together are all in the first.
+// Warp w of every team of every block sums the same rows. In a cluster, their
+// owner is in block w % splits, so that all blocks share the reduction and the
+// epilogue. Warps that must finish together are all in the first. Without
+// clusters, the owner is whichever arrives last.
 //
 //===----------------------------------------------------------------------===//
 
@@ -20,12 +21,12 @@ using namespace mlir;
 using namespace qgemm;
 using namespace qgemm::qtile;
 
-/// Makes `loop` over work items run only its first trip. Mailboxes are used
-/// once, so each item gets a cluster of its own.
-static void keepFirstTrip(scf::ForOp loop) {
+/// Makes `loop` over work items run only for `item`. Mailboxes and counters are
+/// used once, so each item gets blocks of its own.
+static void keepOneTrip(scf::ForOp loop, Value item) {
   IRRewriter rewriter(loop);
   rewriter.eraseOp(loop.getBody()->getTerminator());
-  rewriter.inlineBlockBefore(loop.getBody(), loop, loop.getLowerBound());
+  rewriter.inlineBlockBefore(loop.getBody(), loop, item);
   rewriter.eraseOp(loop);
 }
 
@@ -44,6 +45,22 @@ static SmallVector<Operation *> getEpilogue(scf::ForOp loop) {
       ops.insert(op);
   }
   return SmallVector<Operation *>(llvm::drop_begin(ops));
+}
+
+/// Moves `epilogue` to the builder, where it takes `totals`.
+static void moveEpilogue(OpBuilder &builder, ArrayRef<Operation *> epilogue,
+                         IRMapping &totals) {
+  for (Operation *op : epilogue)
+    builder.clone(*op, totals);
+  for (Operation *op : llvm::reverse(epilogue))
+    op->erase();
+}
+
+static void takeShare(scf::ForOp loop, Value rank, int splits) {
+  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+  Integer steps(builder, loop.getUpperBound());
+  loop.setLowerBound(steps * rank / splits);
+  loop.setUpperBound(steps * (Integer(builder, rank) + 1) / splits);
 }
 
 /// Makes each trip of `loop` load the tiles of `teams` trips, and read its
@@ -102,9 +119,10 @@ static Value formTeams(func::FuncOp kernel, int64_t warps) {
   return team;
 }
 
-static void splitSum(func::FuncOp kernel, scf::ForOp loop, int splits,
-                     int teams) {
-  int64_t warps = LaunchShape::get(kernel).threads / hopper::warpThreads;
+static void splitInCluster(func::FuncOp kernel, scf::ForOp items,
+                           scf::ForOp loop, int splits, int teams) {
+  keepOneTrip(items, items.getLowerBound());
+  int64_t warps = LaunchShape::get(kernel).threads / hardware::warpThreads;
   Value team;
   if (teams > 1) {
     team = formTeams(kernel, warps);
@@ -130,9 +148,7 @@ static void splitSum(func::FuncOp kernel, scf::ForOp loop, int splits,
   builder.setInsertionPoint(loop);
   Integer rank(builder, qthread::ReadOp::create(
                             builder, qthread::Register::ClusterRank));
-  Integer steps(builder, loop.getUpperBound());
-  loop.setLowerBound(steps * rank / splits);
-  loop.setUpperBound(steps * (rank + 1) / splits);
+  takeShare(loop, rank, splits);
 
   SmallVector<Operation *> epilogue = getEpilogue(loop);
   builder.setInsertionPoint(kernel.front().getTerminator());
@@ -161,10 +177,7 @@ static void splitSum(func::FuncOp kernel, scf::ForOp loop, int splits,
     }
     totals.map(own, total);
   }
-  for (Operation *op : epilogue)
-    builder.clone(*op, totals);
-  for (Operation *op : llvm::reverse(epilogue))
-    op->erase();
+  moveEpilogue(builder, epilogue, totals);
 
   builder.setInsertionPointToStart(branch.elseBlock());
   Integer sender = self - (owner < self).widen();
@@ -174,6 +187,43 @@ static void splitSum(func::FuncOp kernel, scf::ForOp loop, int splits,
         builder, own,
         ViewOp::create(builder, inbox, letter + own.getResultNumber()),
         mailboxes, mailbox, ownerRank);
+}
+
+/// Returns the scratch space that an item takes.
+static int64_t splitInMemory(func::FuncOp kernel, scf::ForOp items,
+                             scf::ForOp loop, int splits) {
+  ImplicitLocOpBuilder builder(loop.getLoc(), items);
+  Integer block(builder, items.getLowerBound());
+  Integer item = block / splits;
+  Integer rank = block % splits;
+  keepOneTrip(items, item);
+  takeShare(loop, rank, splits);
+
+  SmallVector<Operation *> epilogue = getEpilogue(loop);
+  builder.setInsertionPoint(kernel.front().getTerminator());
+  int64_t warps = LaunchShape::get(kernel).threads / hardware::warpThreads;
+  Integer counter = item * warps;
+  counter = counter + WarpOp::create(builder).getResult();
+  auto locate = [&](OpResult sum, Integer::Other share) {
+    return (counter * loop.getNumResults() + sum.getResultNumber()) * splits +
+           share;
+  };
+  for (OpResult sum : loop.getResults())
+    ScratchWriteOp::create(builder, sum, locate(sum, rank));
+  auto type = cast<FragmentType>(loop.getResultTypes().front());
+  emitIf(builder, ScratchArriveOp::create(builder, counter, splits), [&] {
+    IRMapping totals;
+    for (OpResult sum : loop.getResults()) {
+      Value total = ScratchReadOp::create(builder, type, locate(sum, 0));
+      for (int share = 1; share < splits; ++share)
+        total = AddOp::create(
+            builder, total,
+            ScratchReadOp::create(builder, type, locate(sum, share)));
+      totals.map(sum, total);
+    }
+    moveEpilogue(builder, epilogue, totals);
+  });
+  return warps * loop.getNumResults() * splits * type.getWarpBytes();
 }
 
 /// Whether `loop` sums fragments over a fixed range from zero.
@@ -206,10 +256,15 @@ struct SplitK : qgemm::impl::SplitKPassBase<SplitK> {
       return signalPassFailure();
     }
 
-    keepFirstTrip(loops[0]);
-    splitSum(kernel, loops[1], splits, teams);
-    launch.threads *= teams;
-    launch.clusterSize = splits;
+    if (getArchitecture(kernel).hasClusters) {
+      splitInCluster(kernel, loops[0], loops[1], splits, teams);
+      launch.threads *= teams;
+      launch.clusterSize = splits;
+    } else {
+      launch.scratchBytes =
+          static_cast<int>(splitInMemory(kernel, loops[0], loops[1], splits));
+      launch.splits = splits;
+    }
     launch.persistent = false;
     launch.attachTo(kernel);
   }

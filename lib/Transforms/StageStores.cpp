@@ -53,9 +53,9 @@ static void stageByWarpgroup(func::FuncOp kernel, ArrayRef<StoreOp> stores) {
   auto type = SharedType::get(
       kernel.getContext(), shape, matrix.getElementType(),
       std::gcd(static_cast<int>(shape[1]) * matrix.getElementBytes(),
-               hopper::slabBytes));
+               hardware::slabBytes));
   int64_t warpgroups =
-      LaunchShape::get(kernel).threads / hopper::warpgroupThreads;
+      LaunchShape::get(kernel).threads / hardware::warpgroupThreads;
   auto builder =
       ImplicitLocOpBuilder::atBlockBegin(last.getLoc(), &kernel.front());
   Value array =
@@ -64,7 +64,7 @@ static void stageByWarpgroup(func::FuncOp kernel, ArrayRef<StoreOp> stores) {
 
   builder.setInsertionPoint(last);
   Integer firstTile = Integer(builder, WarpOp::create(builder)) /
-                      hopper::warpgroupWarps * stores.size();
+                      hardware::warpgroupWarps * stores.size();
   qthread::TmaWaitOp::create(builder, 0U);
   qthread::SyncOp::create(builder, qthread::Scope::Warpgroup);
   SmallVector<Value> tiles;
@@ -91,7 +91,7 @@ static void stageByWarp(func::FuncOp kernel, ArrayRef<StoreOp> stores,
   int64_t pieceWidth = getStoreWidth(static_cast<int>(width));
   int64_t pieces = std::ssize(stores) * width / pieceWidth;
   buffers = std::min(buffers, pieces);
-  int64_t warps = LaunchShape::get(kernel).threads / hopper::warpThreads;
+  int64_t warps = LaunchShape::get(kernel).threads / hardware::warpThreads;
 
   auto builder =
       ImplicitLocOpBuilder::atBlockBegin(first.getLoc(), &kernel.front());
@@ -143,6 +143,8 @@ struct StageStores : qgemm::impl::StageStoresPassBase<StageStores> {
     else
       stageByWarp(kernel, stores, buffers);
 
+    if (!getArchitecture(kernel).hasTma)
+      return;
     // Shared memory must outlive the copies that read it.
     auto builder = ImplicitLocOpBuilder::atBlockTerminator(kernel.getLoc(),
                                                            &kernel.front());

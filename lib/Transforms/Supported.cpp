@@ -155,7 +155,7 @@ static std::string checkBlocks(const Problem &problem,
       rows.size == 1 &&
       (columns.isWhole() ||
        (llvm::isPowerOf2_64(columns.size) && columns.size >= runLength &&
-        columns.size <= runLength * hopper::warpThreads));
+        columns.size <= runLength * hardware::warpThreads));
   if (rows.origin != 0 || columns.origin != 0 || !(isSquare || isInRow))
     return "needs blocks with no origin that are whole rows or 1 x a power of "
            "two from 16 to 512; or, with no row_sums or given_scale, 128 x 128";

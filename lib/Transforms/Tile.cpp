@@ -92,7 +92,7 @@ Value Tiler::finishSum(Value sum, SumPlace place) {
       factors.push_back(tiles.spread(factor, place, 0));
   if (int shrink = getShrink(problem, schedule))
     factors.push_back(SplatOp::create(
-        builder, builder.getType<FragmentType>(hopper::mmaRows, 1, false),
+        builder, builder.getType<FragmentType>(hardware::mmaRows, 1, false),
         builder.getF32FloatAttr(std::ldexp(1.0F, shrink))));
   if (!factors.empty())
     sum = ScaleOp::create(builder, sum, factors);
@@ -128,7 +128,7 @@ void Tiler::quantize(ArrayRef<Value> fragments, Integer firstM,
   Integer column = thread % lanes * RunType::length;
   Integer end = (firstM + schedule.tileM).min(builder.getLiveRows());
   for (int top = 0; top < schedule.tileM;
-       top += schedule.countWarps() * hopper::warpThreads / lanes) {
+       top += schedule.countWarps() * hardware::warpThreads / lanes) {
     Integer row = thread / lanes + top;
     Value values = RunReadOp::create(builder, outputTile,
                                      row.min(schedule.tileM - 1), column);
@@ -147,7 +147,7 @@ void Tiler::emitOutputTile(Integer firstM, Integer firstN) {
   SmallVector<Value> empty(places.size());
   for (Value &sum : empty)
     sum = ZeroOp::create(builder, builder.getType<FragmentType>(
-                                      hopper::mmaRows, schedule.getWidth(),
+                                      hardware::mmaRows, schedule.getWidth(),
                                       sumsIntegers(problem)));
   Integer steps(builder, countKSteps(problem, schedule.tileK));
   auto loop =
@@ -180,19 +180,19 @@ void Tiler::emitKernel() {
         builder.getType<SharedType>(
             ArrayRef<int64_t>{schedule.tileM, schedule.tileN},
             getType(builder.getContext(), problem.output),
-            std::min(hopper::slabBytes,
+            std::min(hardware::slabBytes,
                      schedule.tileN * getByteWidth(problem.output))),
         /*offset=*/nullptr);
   Integer warpgroup =
-      Integer(builder, WarpOp::create(builder)) / hopper::warpgroupWarps;
+      Integer(builder, WarpOp::create(builder)) / hardware::warpgroupWarps;
   Integer top = warpgroup * (schedule.getHeight() / schedule.warpgroups);
   for (int fragment = 0; fragment < schedule.countFragments(); ++fragment) {
-    Value row = top + fragment * hopper::mmaRows;
+    Value row = top + fragment * hardware::mmaRows;
     for (int part = 0; part < problem.countParts(); ++part)
       places.push_back({row, part});
   }
 
-  builder.joinGrid();
+  joinGrid(builder, schedule.getArchitecture());
   if (problem.reordersA())
     ReorderOp::create(builder, builder.getMatrix(Operand::A),
                       builder.getMatrix(Operand::BGroupIndex),
@@ -229,7 +229,8 @@ struct Tile : qgemm::impl::TilePassBase<Tile> {
     if (!chain->matmul)
       return tileRows(function, problem, location);
 
-    Schedule schedule = Schedule::get(chain->matmul.getScheduleAttr());
+    Schedule schedule = Schedule::get(chain->matmul.getScheduleAttr(),
+                                      {&getArchitecture(function)});
     if (std::optional<Refusal> refusal = checkSchedule(problem, schedule)) {
       chain->matmul.emitOpError("cannot be scheduled: ") << refusal->reason;
       return signalPassFailure();
@@ -238,11 +239,12 @@ struct Tile : qgemm::impl::TilePassBase<Tile> {
     Tiler(builder, schedule).emitKernel();
     function->setAttr(QGemmDialect::scheduleName,
                       schedule.getAttribute(&getContext()));
-    LaunchShape{.threads = schedule.warpgroups * hopper::warpgroupThreads,
+    LaunchShape{.threads = schedule.warpgroups * hardware::warpgroupThreads,
                 .clusterSize = schedule.multicast == Multicast::None ? 1 : 2,
                 .occupancy = schedule.occupancy,
                 .workRows = schedule.getWorkRows(),
-                .workColumns = schedule.getWorkColumns()}
+                .workColumns = schedule.getWorkColumns(),
+                .overlaps = schedule.getArchitecture().hasDependentLaunch}
         .attachTo(function);
   }
 };

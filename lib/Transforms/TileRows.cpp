@@ -17,7 +17,7 @@ static Sharers findSharers(KernelBuilder &builder, const RowTiling &tiling) {
     sharers.threads = tiling.lanes;
   else if (how && how->scale && how->scale->blocking.rows.size > 1)
     sharers.threads = tiling.threads;
-  if (int64_t warps = sharers.threads / hopper::warpThreads; warps > 1)
+  if (int64_t warps = sharers.threads / hardware::warpThreads; warps > 1)
     sharers.scratch =
         AllocOp::create(builder,
                         builder.getType<SharedType>(ArrayRef<int64_t>{1, warps},
@@ -60,7 +60,8 @@ static SmallVector<Run> loadRuns(KernelBuilder &builder,
 
 void qgemm::tileRows(func::FuncOp function, const Problem &problem,
                      Location location) {
-  RowTiling tiling = RowTiling::choose(problem);
+  const Architecture &architecture = getArchitecture(function);
+  RowTiling tiling = RowTiling::choose(problem, architecture);
   int height = tiling.getHeight() * tiling.down;
   int width = tiling.getWidth() * tiling.across;
   KernelBuilder builder(function, problem, location);
@@ -68,7 +69,7 @@ void qgemm::tileRows(func::FuncOp function, const Problem &problem,
   Integer thread = builder.read(qthread::Register::ThreadId);
   Integer threadRow = thread / tiling.lanes;
   Integer threadColumn = thread % tiling.lanes * runLength;
-  builder.joinGrid();
+  joinGrid(builder, architecture);
   builder.emitItems(
       height, llvm::divideCeilSigned(problem.getOutputColumns(), width),
       /*band=*/1, [&](Integer indexM, Integer indexN) {
@@ -81,6 +82,7 @@ void qgemm::tileRows(func::FuncOp function, const Problem &problem,
   LaunchShape{.threads = tiling.threads,
               .occupancy = tiling.occupancy,
               .workRows = height,
-              .workColumns = width}
+              .workColumns = width,
+              .overlaps = architecture.hasDependentLaunch}
       .attachTo(function);
 }

@@ -35,7 +35,7 @@ Value Tiles::allocate(Operand operand, int64_t rows, int64_t columns,
 Tiles::Tiles(KernelBuilder &builder, const Schedule &schedule)
     : builder(builder), schedule(schedule) {
   tileA =
-      allocate(Operand::A, schedule.tileM, schedule.tileK, hopper::slabBytes);
+      allocate(Operand::A, schedule.tileM, schedule.tileK, hardware::slabBytes);
   int rows = problem.transposed ? schedule.tileK : schedule.tileN;
   int columns = problem.transposed ? schedule.tileN : schedule.tileK;
   for (int part = 0; part < problem.countParts(); ++part)
@@ -45,7 +45,7 @@ Tiles::Tiles(KernelBuilder &builder, const Schedule &schedule)
                        int64_t{columns} / order.countSquareColumns() *
                            order.countSquareWords(),
                        0)
-            : allocate(Operand::B, rows, columns, hopper::slabBytes));
+            : allocate(Operand::B, rows, columns, hardware::slabBytes));
 
   for (Operand operand : getFactors(problem)) {
     FactorTile shape = getFactorTile(problem, schedule, operand);
@@ -111,7 +111,7 @@ void Tiles::loadFactor(const Factor &factor, Integer column) {
   Integer block = blocks.isWhole() ? Integer(builder, 0)
                                    : (column + blocks.origin) / blocks.size;
   CopyOp::create(builder, matrix, block, row, factor.tile,
-                 hopper::tmaAlignment);
+                 hardware::tmaAlignment);
 }
 
 void Tiles::loadStep(Integer step) {
@@ -155,7 +155,7 @@ Value Tiles::decode(SumPlace place, int begin) {
   Type element = isFp8(problem.a.codes) ? getType(context, ElementType::E4M3)
                                         : getTypeOfElements(tileA.getType());
   auto type = builder.getType<OperandType>(
-      ArrayRef<int64_t>{hopper::mmaRows, getRun()}, element);
+      ArrayRef<int64_t>{hardware::mmaRows, getRun()}, element);
   return DecodeOp::create(
       builder, type, tilesB[place.part], getType(context, problem.b.codes),
       place.row, begin, problem.transposed, getShrink(problem, schedule),
@@ -179,7 +179,7 @@ Value Tiles::multiply(Value sum, SumPlace place, int begin,
 Value Tiles::spread(const Factor &factor, SumPlace place, int column) {
   bool tall = isTall(factor.operand);
   auto type = builder.getType<FragmentType>(
-      tall ? hopper::mmaRows : 1, tall ? 1 : schedule.getWidth(),
+      tall ? hardware::mmaRows : 1, tall ? 1 : schedule.getWidth(),
       getTypeOfElements(factor.tile.getType()).isInteger());
   Value skip = factor.shape.coversK
                    ? Integer(builder, currentStep) *

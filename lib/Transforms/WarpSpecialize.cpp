@@ -36,7 +36,7 @@ struct Role {
 
 } // namespace
 
-static constexpr std::array<Role, hopper::warpgroupWarps> roles{
+static constexpr std::array<Role, hardware::warpgroupWarps> roles{
     {{true, true}, {false, true}, {true, false}, {false, false}}};
 
 /// Moves the loads of `role` out of `fill`, into a fill of their own.
@@ -101,8 +101,8 @@ static LogicalResult emitProducer(ImplicitLocOpBuilder &builder,
 static LogicalResult specialize(func::FuncOp kernel,
                                 ArrayRef<RingFillOp> fills) {
   LaunchShape launch = LaunchShape::get(kernel);
-  int consumerWarps = launch.threads / hopper::warpThreads;
-  if (launch.threads % hopper::warpgroupThreads != 0)
+  int consumerWarps = launch.threads / hardware::warpThreads;
+  if (launch.threads % hardware::warpgroupThreads != 0)
     return kernel.emitOpError(
         "must be made of whole warpgroups to be specialised");
   Block &entry = kernel.front();
@@ -124,8 +124,8 @@ static LogicalResult specialize(func::FuncOp kernel,
   for (Operation *op : work)
     op->moveBefore(consumer.getTerminator());
 
-  hopper::RegisterSplit registers = hopper::splitRegisters(
-      consumerWarps / hopper::warpgroupWarps, launch.occupancy);
+  hardware::RegisterSplit registers = hardware::splitRegisters(
+      consumerWarps / hardware::warpgroupWarps, launch.occupancy);
   if (registers.consumer > registers.entry) {
     builder.setInsertionPointToStart(&consumer);
     qthread::SetRegistersOp::create(builder, registers.consumer,
@@ -142,7 +142,7 @@ static LogicalResult specialize(func::FuncOp kernel,
   for (RingFillOp fill : fills)
     fill.erase();
 
-  launch.threads += hopper::warpgroupThreads;
+  launch.threads += hardware::warpgroupThreads;
   launch.attachTo(kernel);
   return success();
 }

@@ -19,8 +19,9 @@ Expected<Journal> Journal::open(StringRef tuningFile, const TunedCard &card,
   Expected<Source> source = writeSource(subject.problem);
   if (!source)
     return source.takeError();
-  std::string key = formatv("{0}\n{1}\n{2}\n{3}\n{4}", QGEMM_VERSION, card.name,
-                            card.multiprocessors, subject.m, source->text);
+  std::string key =
+      formatv("{0}\n{1}\n{2}\n{3}\n{4}\n{5}", QGEMM_VERSION, card.name,
+              card.multiprocessors, subject.arch, subject.m, source->text);
   Journal journal;
   journal.path = formatv("{0}.{1:x-16}.partial", tuningFile, xxh3_64bits(key));
   if (!fs::exists(journal.path))

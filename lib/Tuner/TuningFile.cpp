@@ -25,6 +25,7 @@ template <typename SomeEntry, typename Visitor>
 static void visitFields(SomeEntry &entry, Visitor visit) {
   visit("card", entry.card.name);
   visit("sms", entry.card.multiprocessors);
+  visit("arch", entry.arch);
   visit("m", entry.m);
   visit("n", entry.n);
   visit("k", entry.k);
@@ -125,7 +126,8 @@ TuningFile::findEntries(const TuningSubject &subject) const {
       source ? readProblem(source->text) : std::nullopt;
   std::vector<size_t> found;
   for (auto [index, entry] : enumerate(entries))
-    if (problem && (entry.m == subject.m || subject.m == everyM) &&
+    if (problem && entry.arch == subject.arch &&
+        (entry.m == subject.m || subject.m == everyM) &&
         entry.n == problem->getWeightRows() &&
         entry.k == problem->getWeightColumns() &&
         readProblem(entry.kernel) == problem)
@@ -193,6 +195,7 @@ Error TuningFile::store(StringRef path, const TunedCard &card,
   if (!source)
     return source.takeError();
   Entry entry{card,
+              subject.arch,
               subject.problem.getWeightRows(),
               subject.problem.getWeightColumns(),
               subject.m,

@@ -7,7 +7,7 @@
 !groups = tensor<?x16xf32>
 
 // CHECK-LABEL:   func @loads_come_first
-// CHECK-COUNT-4: qtile.run.load
+// CHECK-COUNT-2: qtile.run.load
 // CHECK:         %[[SILU:.+]] = qtile.silu
 // CHECK-NEXT:    %[[ROUNDED:.+]] = qtile.round %[[SILU]] to bf16
 // CHECK-NEXT:    %[[GATED:.+]] = qtile.multiply %[[ROUNDED]]
@@ -25,8 +25,8 @@ func.func @loads_come_first(%y: !y) -> (!q, !groups) {
 
 // CHECK-LABEL: func @a_block_holds_a_row
 // CHECK:       qtile.run.clip
-// CHECK:       qtile.run.reduce sum %{{.+}}, %{{.+}} over 96 via
-// CHECK:       qtile.run.reduce %{{.+}}, %{{.+}} over 96 via
+// CHECK:       qtile.run.reduce sum %{{.+}} over 192 via
+// CHECK:       qtile.run.reduce %{{.+}} over 192 via
 // CHECK:       qtile.run.store {{.*}} as si8 ties_away
 func.func @a_block_holds_a_row(%x: tensor<?x2880xf16>) -> (tensor<?x2880xsi8>, tensor<?x1xf16>, tensor<?xf16>) {
   %q, %s, %r = qgemm.quantize %x recipe ratio ties_away : tensor<?x2880xf16> -> tensor<?x2880xsi8>

@@ -12,11 +12,13 @@
 // CHECK-NEXT:  qtile.spread
 // CHECK-NEXT:  %[[SPENT:.+]] = qtile.mma.wait 0, %[[FIRST]]
 // CHECK:       %[[LAST:.+]] = qtile.mma.issue {{.*}} into %[[SPENT]] overwrite
+// CHECK-NEXT:  qthread.sync warp
 // CHECK-NEXT:  qthread.fence async_proxy
 // CHECK-NEXT:  qtile.mma.wait 0, %[[LAST]]
 // CHECK-NEXT:  qtile.ring.release
 // CHECK-NEXT:  qtile.promote
-func.func @release_follows_the_last_wait(%i: i32, %t: !codes, %s: !scales, %r: !ring, %total: !sum) -> !sum
+func.func @release_follows_the_last_wait(%i: i32, %t: !codes, %s: !scales, %r: !ring, %total: !sum,
+    %another: !sum) -> !sum
     attributes {qgemm.schedule = #qgemm.schedule<partials = 1>} {
   %scale = qtile.spread %s[0, %i] step 1 : !scales -> !rows
   %0 = qtile.mma %t[%i], %t k 0 to 64 : !codes, !codes -> !sum

@@ -39,3 +39,30 @@ func.func @owner_finishes_the_rows(%i: i32, %t: !codes, %out: !halves, %bias: !r
   }
   return
 }
+
+// The last block to arrive adds both shares in the order of K, its own included.
+// CHECK-LABEL: func @without_clusters_sums_meet_in_memory
+// CHECK-SAME:  cluster_size = 1, {{.*}} persistent = false, splits = 2, scratch_bytes = 32768
+// CHECK:       %[[OWN:.+]] = scf.for
+// CHECK:       qtile.scratch.write %[[OWN]]
+// CHECK-NEXT:  %[[LAST:.+]] = qtile.scratch.arrive %{{.+}} of 2
+// CHECK-NEXT:  scf.if %[[LAST]]
+// CHECK:         %[[FIRST:.+]] = qtile.scratch.read
+// CHECK:         %[[SECOND:.+]] = qtile.scratch.read
+// CHECK-NEXT:    %[[ALL:.+]] = qtile.add %[[FIRST]], %[[SECOND]]
+// CHECK-NEXT:    qtile.store %[[ALL]]
+func.func @without_clusters_sums_meet_in_memory(%i: i32, %t: !codes, %out: !halves)
+    attributes {qgemm.arch = "sm_89", qgemm.schedule = #qgemm.schedule<split_k = 2>} {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %c8 = arith.constant 8 : i32
+  scf.for %tile = %i to %c8 step %c1 : i32 {
+    %zero = qtile.zero : !sum
+    %0 = scf.for %k = %c0 to %c8 step %c1 iter_args(%sum = %zero) -> !sum : i32 {
+      %1 = qtile.mma %t[%i], %t k 0 to 128 into %sum : !codes, !codes -> !sum
+      scf.yield %1 : !sum
+    }
+    qtile.store %0 to %out[%tile, %c0] : !sum, !halves
+  }
+  return
+}

@@ -4,6 +4,7 @@ endif()
 
 qgemm_add_unit_test(QGemmDeviceTests
   SOURCES
+    ArchitectureTest.cpp
     BatchTest.cpp
     CheckpointTest.cpp
     DecoderTest.cpp
@@ -21,3 +22,17 @@ qgemm_add_unit_test(QGemmDeviceTests
     ValueTest.cpp
   LINK QGemmBench QGemmTestSupport)
 install(TARGETS QGemmDeviceTests COMPONENT tests)
+
+# These tests run again for each older architecture.
+foreach(arch IN ITEMS sm_80 sm_89)
+  gtest_discover_tests(QGemmDeviceTests
+    TEST_PREFIX ${arch}/
+    TEST_FILTER Golden.*:Encoders.*:Checkpoint*Golden*:Values/Decoder.*
+    DISCOVERY_MODE PRE_TEST
+    DISCOVERY_TIMEOUT 60
+    NO_PRETTY_VALUES
+    PROPERTIES
+      TIMEOUT 600
+      ENVIRONMENT QGEMM_GOLDEN_DIR=${QGEMM_GOLDEN_DIR}
+      ENVIRONMENT_MODIFICATION QGEMM_ARCH=set:${arch})
+endforeach()

@@ -41,6 +41,15 @@ Device &test::getDevice() {
   return *device;
 }
 
+CompileOptions test::getOptions(int64_t m, const std::string &schedule,
+                                StringRef arch) {
+  CompileOptions options =
+      aimAtCard(arch.empty() ? std::getenv("QGEMM_ARCH") : arch);
+  options.expectedM = m;
+  options.schedule = schedule;
+  return options;
+}
+
 Problem test::getProblem(StringRef scheme, int64_t n, int64_t k,
                          ElementType output) {
   Problem problem = findScheme(scheme)->getProblem(n, k);
@@ -62,7 +71,7 @@ test::compile(const Problem &problem, const CompileOptions &options) {
 
 Expected<std::shared_ptr<const Compilation>>
 test::compile(const Problem &problem, int64_t m, const std::string &schedule) {
-  return compile(problem, {.expectedM = m, .schedule = schedule});
+  return compile(problem, getOptions(m, schedule));
 }
 
 Expected<std::unique_ptr<DeviceKernel>>

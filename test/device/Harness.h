@@ -1,7 +1,8 @@
 //===- Harness.h - Running kernels in tests ---------------------*- C++ -*-===//
 //
 // The tests run on the GPU if there is one, and otherwise on the simulator.
-// QGEMM_DEVICE=gpu or QGEMM_DEVICE=sim leaves no choice.
+// QGEMM_DEVICE=gpu or QGEMM_DEVICE=sim leaves no choice. QGEMM_ARCH names
+// another architecture than the device's.
 //
 //===----------------------------------------------------------------------===//
 
@@ -19,6 +20,13 @@ namespace qgemm::test {
 
 Device &getDevice();
 inline bool isOnGpu() { return getDevice().getGpu() != nullptr; }
+
+/// For the architecture under test, or for `arch`.
+CompileOptions getOptions(int64_t m, const std::string &schedule = {},
+                          llvm::StringRef arch = {});
+inline const Architecture &getArchitecture() {
+  return **findArchitecture(getOptions(1).arch);
+}
 
 /// A scheme's problem, with constant weights.
 Problem getProblem(llvm::StringRef scheme, int64_t n, int64_t k,

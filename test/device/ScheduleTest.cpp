@@ -16,9 +16,7 @@ using namespace qgemm;
 using namespace qgemm::test;
 
 static std::vector<std::string> getRanking(const Problem &problem, int64_t m) {
-  CompileOptions options;
-  options.expectedM = m;
-  return take(rankSchedules(problem, options));
+  return take(rankSchedules(problem, getOptions(m)));
 }
 
 /// For each schedule, the values of M to run it on.

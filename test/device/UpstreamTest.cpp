@@ -101,6 +101,11 @@ static void expectToGive(const Operands &operands, const Tensor &expected) {
     decode(F32, expected.bytes.bytes_begin() + 4 * place, element.value);
     ASSERT_NEAR(ours, element.value, 1e-6 * std::sqrt(element.energy));
   }
+  if (isFp8(operands.problem.a.codes) && !getArchitecture().hasFp8) {
+    EXPECT_THAT(getMessage(run(operands).takeError()),
+                testing::HasSubstr("w8a16-fp8 takes such weights"));
+    return;
+  }
   Check check = Check::compare(reference, take(run(operands)));
   EXPECT_TRUE(check.passed()) << check.describe();
 }

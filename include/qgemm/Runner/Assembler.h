@@ -20,9 +20,10 @@ struct Assembly {
   std::string log;
 };
 
-/// Runs ptxas for the target that `ptx` names. Several threads may call at
-/// once.
-llvm::Expected<Assembly> assemble(llvm::StringRef ptx);
+/// Runs ptxas for `target`, or else for the one that `ptx` names. Several
+/// threads may call at once.
+llvm::Expected<Assembly> assemble(llvm::StringRef ptx,
+                                  llvm::StringRef target = {});
 
 /// The lines of an assembler's log, joined by "; ", that tell of a correct but
 /// slow kernel: spills, and the C75xx notes on serialised MMAs. Empty if none.

@@ -9,15 +9,20 @@
 #define QGEMM_RUNNER_GPUDEVICE_H
 
 #include "qgemm/Runner/Device.h"
+#include "qgemm/Target/Compiler.h"
 
 namespace qgemm {
 
 /// Fails unless the first visible card runs our kernels.
 llvm::Expected<std::unique_ptr<Device>> openGpuDevice();
 
+/// Options that schedule for the first visible card, if there is one and it
+/// runs `arch`. An empty `arch` is that card's own.
+CompileOptions aimAtCard(llvm::StringRef arch = {});
+
 struct GpuImage {
-  /// Assembles with ptxas if there is one, and otherwise leaves the PTX for the
-  /// driver to compile.
+  /// Assembles for the compilation's card. Without a ptxas that knows it,
+  /// leaves the PTX for the driver to compile.
   static llvm::Expected<GpuImage> build(const Compilation &compilation);
 
   llvm::Expected<std::unique_ptr<DeviceKernel>> load(Gpu &gpu) const;
@@ -27,6 +32,7 @@ struct GpuImage {
   std::string log;
   /// What `code` was made from, or is.
   std::string ptx{};
+  const Architecture *architecture = &getDefaultArchitecture();
 };
 
 } // namespace qgemm

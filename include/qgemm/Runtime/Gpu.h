@@ -29,6 +29,8 @@ public:
   /// A driver object that is destroyed with its owner.
   using Owned = std::unique_ptr<void, std::function<void(cuda::Handle)>>;
 
+  /// The first visible card, without opening it.
+  static Result<GpuProperties> probe();
   /// Opens the first visible card and makes it current on this thread.
   static Result<std::unique_ptr<Gpu>> open();
   /// The card with that ordinal, for a library in another's process. It has no

@@ -7,8 +7,8 @@
 
 namespace qgemm {
 
-/// The time of one launch among many on an H100 SXM, with weights that come
-/// from DRAM. `schedule` must be legal.
+/// The time of one launch among many on the schedule's card, with weights that
+/// come from DRAM. `schedule` must be legal.
 double estimateMicroseconds(const Problem &problem, int64_t m,
                             const Schedule &schedule);
 

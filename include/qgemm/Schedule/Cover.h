@@ -19,7 +19,7 @@ struct Cover {
 /// At most `count` schedules that agree with `given`, and lose least by the
 /// cost model over all M.
 llvm::Expected<Cover> coverRows(const Problem &problem, ScheduleAttr given,
-                                size_t count);
+                                const Target &target, size_t count);
 
 } // namespace qgemm
 

@@ -41,8 +41,13 @@ int countSpareRegisters(const Problem &problem, const Schedule &schedule);
 /// bits, or scales change on the way.
 bool needsPromotion(const Problem &problem);
 
-/// Whether TMA can write the output.
-bool canStageStores(const Problem &problem);
+/// Whether the output can be written in pieces of 16 bytes.
+bool canStageStores(const Problem &problem, const Architecture &architecture);
+
+/// The most blocks of a product that may share an SM.
+inline int getMostOccupancy(const Architecture &architecture) {
+  return architecture.hasTma ? 2 : 4;
+}
 
 } // namespace qgemm
 

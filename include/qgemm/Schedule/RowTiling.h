@@ -4,6 +4,7 @@
 #define QGEMM_SCHEDULE_ROWTILING_H
 
 #include "qgemm/Formats/Problem.h"
+#include "qgemm/Runtime/Architecture.h"
 
 namespace qgemm {
 
@@ -24,7 +25,8 @@ struct RowTiling {
   int across = 1;
   int occupancy = 1;
 
-  static RowTiling choose(const Problem &problem);
+  static RowTiling choose(const Problem &problem,
+                          const Architecture &architecture);
 
   int getHeight() const { return threads / lanes; }
   int getWidth() const { return lanes * runLength; }

@@ -4,7 +4,7 @@
 #define QGEMM_SCHEDULE_SCHEDULE_H
 
 #include "QGemm/QGemm.h"
-#include "qgemm/Schedule/Hopper.h"
+#include "qgemm/Schedule/Hardware.h"
 
 namespace qgemm {
 
@@ -25,10 +25,15 @@ struct Schedule {
   int occupancy = 1;
   int storeBuffers = 0;
   bool stream = false;
+  /// Where the architecture has it.
+  bool wgmma = true;
+  Target target{};
 
   /// Knobs that `attribute` leaves out keep the values above.
-  static Schedule get(ScheduleAttr attribute);
+  static Schedule get(ScheduleAttr attribute, const Target &target);
   ScheduleAttr getAttribute(mlir::MLIRContext *context) const;
+
+  const Architecture &getArchitecture() const { return *target.architecture; }
 
   /// The side of the tile that is cut into fragments of 64 rows.
   int getHeight() const { return swap ? tileN : tileM; }
@@ -36,17 +41,22 @@ struct Schedule {
   int getWidth() const { return swap ? tileM : tileN; }
   /// The fragments of output that one warpgroup has.
   int countFragments() const {
-    return getHeight() / (hopper::mmaRows * warpgroups);
+    return getHeight() / (hardware::mmaRows * warpgroups);
   }
   /// The warps of one team.
-  int countWarps() const { return warpgroups * hopper::warpgroupWarps; }
-  hopper::RegisterSplit getRegisters() const {
-    return hopper::splitRegisters(warpgroups * teams, occupancy);
+  int countWarps() const { return warpgroups * hardware::warpgroupWarps; }
+  hardware::RegisterSplit getRegisters() const {
+    if (getArchitecture().hasTma)
+      return hardware::splitRegisters(warpgroups * teams, occupancy);
+    int each = hardware::shareRegisters(warpgroups * teams, occupancy);
+    return {each, each, each};
   }
   /// How many sums of each output are made, and added at the end.
   int countShares() const { return splitK * teams; }
 
   int getClusterSize() const {
+    if (!getArchitecture().hasClusters)
+      return 1;
     return multicast == Multicast::None ? splitK : 2;
   }
   /// The outputs of one cluster. A pair that shares B lies along M.

@@ -14,8 +14,10 @@ ScheduleAttr getOpenSchedule(mlir::MLIRContext *context);
 
 /// The legal schedules that agree with `given`, fastest first at `m` rows.
 /// If there is none, the error says why.
-llvm::Expected<std::vector<Schedule>>
-searchSchedules(const Problem &problem, int64_t m, ScheduleAttr given);
+llvm::Expected<std::vector<Schedule>> searchSchedules(const Problem &problem,
+                                                      int64_t m,
+                                                      ScheduleAttr given,
+                                                      const Target &target);
 
 } // namespace qgemm
 

@@ -26,6 +26,8 @@ struct Buffer {
     Input,
     /// May be read and written.
     Output,
+    /// Likewise, and one block may read what another wrote.
+    Scratch,
   };
 
   std::string name;

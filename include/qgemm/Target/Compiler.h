@@ -10,6 +10,7 @@
 #define QGEMM_TARGET_COMPILER_H
 
 #include "qgemm/Formats/Problem.h"
+#include "qgemm/Runtime/Architecture.h"
 #include "qgemm/Runtime/KernelInfo.h"
 
 #include "llvm/Support/Error.h"
@@ -56,7 +57,7 @@ llvm::Expected<SourceSummary> summarize(const Source &source,
                                         llvm::StringRef schedule = {});
 
 struct CompileOptions {
-  std::string arch = "sm_90a";
+  std::string arch{getDefaultArchitecture().name};
   /// The M that the schedule is chosen for. The kernel is correct for any M.
   /// With masked rows, it is the live rows of each expert.
   int64_t expectedM = 4096;
@@ -67,6 +68,8 @@ struct CompileOptions {
   bool twoLevelAccumulation = true;
   /// Replace even `schedule`, in the kernels whose functions have these names.
   std::map<std::string, std::string> kernelSchedules{};
+  /// The card to choose for, if not the architecture's typical one.
+  std::optional<Card> card = std::nullopt;
 };
 
 /// Every schedule that the cost model considers, as text for `CompileOptions`,
@@ -93,6 +96,9 @@ public:
   ~Compilation();
 
   const KernelInfo &getKernelInfo() const;
+  const Architecture &getArchitecture() const;
+  /// What it was scheduled for.
+  Card getCard() const;
   /// The complete schedule, as text for `CompileOptions`; empty without a
   /// product.
   const std::string &getSchedule() const;

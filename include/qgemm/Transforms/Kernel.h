@@ -11,18 +11,29 @@ namespace qgemm {
 
 /// The fields of a `#qthread.launch`, which describes them.
 struct LaunchShape {
-  int threads = hopper::warpgroupThreads;
+  int threads = hardware::warpgroupThreads;
   int sharedBytes = 0;
   int clusterSize = 1;
   int occupancy = 1;
   int workRows = 1;
   int workColumns = 1;
   bool persistent = true;
+  int splits = 1;
+  int scratchBytes = 0;
+  bool overlaps = true;
 
   /// The defaults above, if `kernel` has no such attribute.
   static LaunchShape get(mlir::func::FuncOp kernel);
   void attachTo(mlir::func::FuncOp kernel) const;
 };
+
+/// What `function` is compiled for: its `qgemm.arch`, or the default.
+const Architecture &getArchitecture(mlir::func::FuncOp function);
+
+/// Waits for the previous kernel and lets the next one start, where launches
+/// overlap.
+void joinGrid(mlir::ImplicitLocOpBuilder &builder,
+              const Architecture &architecture);
 
 /// The schedule that the remaining passes apply to `kernel`.
 Schedule getSchedule(mlir::func::FuncOp kernel);

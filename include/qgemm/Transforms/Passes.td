@@ -35,7 +35,12 @@ def SelectSchedulePass : QGemm_Pass<"select-schedule"> {
   }];
   let options = [
     Option<"expectedM", "m", "int64_t", "4096",
-           "The M to choose for, unless the types fix it; with live_rows, each expert's rows">];
+           "The M to choose for, unless the types fix it; with live_rows, each expert's rows">,
+    Option<"arch", "arch", "std::string", "",
+           "Replaces the function's `qgemm.arch`, which is sm_90a by default">,
+    Option<"capability", "capability", "int", "0",
+           "That of the card to choose for, such as 86; 0 for the architecture's own">,
+    Option<"multiprocessors", "sms", "int", "0", "That card's SMs; 0 for a typical count">];
 }
 
 def TilePass : QGemm_Pass<"tile"> {
@@ -83,13 +88,17 @@ def SplitKPass : QGemm_Pass<"split-k"> {
     A cluster of `split_k` blocks computes one tile. In each block, `teams` copies
     of the warpgroups take one tile of K each at every step. Each warp's rows have
     an owner, which receives the others' sums in its shared memory, adds them in a
-    fixed order and finishes the rows. This changes rounding, but the same
-    schedule always gives the same bits.
+    fixed order and finishes the rows.
+
+    Without clusters, each warp leaves its sums in scratch space, and the last to
+    arrive adds them in the order of K. No block waits for another.
+
+    This changes rounding, but the same schedule always gives the same bits.
   }];
 }
 
 def StageStoresPass : QGemm_Pass<"stage-stores"> {
-  let summary = "Writes the output through shared memory and TMA";
+  let summary = "Writes the output through shared memory, in wide pieces";
   let description = [{
     Each warp rotates through `store_buffers` buffers of its own, so it meets no
     other warp at a barrier, and its stores finish during the next tile. If the buffers
@@ -104,6 +113,26 @@ def PipelinePass : QGemm_Pass<"pipeline"> {
     the loop over K, and two deep around it. Readers `wait` before their first
     use of a slot and `release` it after their last. The cursor is carried from
     tile to tile, so a ring does not empty between them.
+  }];
+}
+
+def SkewLoopsPass : QGemm_Pass<"skew-loops"> {
+  let summary = "Without TMA, makes each trip load for a later one";
+  let description = [{
+    All threads share the loads. The loop over K starts all but one of its slots before
+    its first trip. Each trip then waits for its own slot, and after that one barrier
+    refills the slot that the previous trip read. A load past the last trip is skipped,
+    but still counts as a group, so there may be fewer trips than slots.
+
+    Other rings are filled in place, and waited for before their first reader.
+  }];
+}
+
+def MergeMmaPass : QGemm_Pass<"merge-mma"> {
+  let summary = "Without `wgmma`, joins the products that share their wide operand";
+  let description = [{
+    `mma.sync` takes both operands from registers, so one load of the wide tile should
+    serve all of a warp's fragments.
   }];
 }
 

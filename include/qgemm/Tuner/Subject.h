@@ -17,7 +17,10 @@ struct TunedCard {
 /// One kernel with a product, at one M.
 struct TuningSubject {
   CompileOptions getOptions(std::string schedule) const {
-    return {.expectedM = m, .schedule = std::move(schedule)};
+    return {.arch = arch,
+            .expectedM = m,
+            .schedule = std::move(schedule),
+            .card = card};
   }
   /// The whole of `schedule`, as the compiler prints it. Fails if it is
   /// illegal.
@@ -34,6 +37,9 @@ struct TuningSubject {
   int64_t m = 0;
   /// The knobs that the user gave, as the compiler prints them.
   std::string fixed{};
+  /// As in `CompileOptions`.
+  std::string arch = CompileOptions().arch;
+  std::optional<Card> card = std::nullopt;
 };
 
 } // namespace qgemm

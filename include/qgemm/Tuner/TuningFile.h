@@ -22,6 +22,7 @@ public:
 
   struct Entry {
     TunedCard card;
+    std::string arch;
     /// The weight's sides. They spare parsing the kernels of other layers.
     int64_t n = 0;
     int64_t k = 0;

@@ -100,6 +100,25 @@ static Value lowerWgmma(NvvmEmitter &emit, WgmmaOp op, WgmmaOp::Adaptor in) {
   return emitOnRegisters(emit, text, op.getType(), in.getAccumulator(), inputs);
 }
 
+static Value lowerMma(NvvmEmitter &emit, MmaOp op, MmaOp::Adaptor in) {
+  SmallVector<Value> inputs = unpack(emit, in.getLhs());
+  inputs.append(unpack(emit, in.getRhs()));
+  std::string text = formatv(
+      "mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{3}.{1} {4}, {5}, {6}, {4};",
+      256 / op.getLhsType().getIntOrFloatBitWidth(),
+      getPtxName(op.getType().getElementType()), getPtxName(op.getLhsType()),
+      getPtxName(op.getRhsType()), listOperands(0, 4), listOperands(8, 4),
+      listOperands(12, 2));
+  return emitOnRegisters(emit, text, op.getType(), in.getAccumulator(), inputs);
+}
+
+static Value lowerCount(NvvmEmitter &emit, CountOp op, CountOp::Adaptor in) {
+  return emit.emitPtx(formatv("atom.acq_rel.gpu.global.inc.u32 $0, [$1], {0};",
+                              op.getPeriod() - 1)
+                          .str(),
+                      "=r,l,~{memory}", in.getAddress(), op.getType());
+}
+
 /// PTX that only computes `op`'s result from its operands.
 static Value emitPure(NvvmEmitter &emit, Operation *op, const std::string &text,
                       StringRef constraints, ValueRange operands) {
@@ -186,7 +205,8 @@ static void lowerCopyAsyncWait(NvvmEmitter &emit, CopyAsyncWaitOp /*op*/,
 }
 
 void qgemm::addInlinePtxLowerings(NvvmLowerings &lowerings) {
-  lowerings.add(lowerPin, lowerLogic, lowerApproximate, lowerToFp8, lowerWgmma,
-                lowerWgmmaWait, lowerBarrierWait, lowerBarrierTest,
-                lowerArriveRemote, lowerStoreRemote, lowerCopyAsyncWait);
+  lowerings.add(lowerPin, lowerLogic, lowerApproximate, lowerToFp8, lowerMma,
+                lowerCount, lowerWgmma, lowerWgmmaWait, lowerBarrierWait,
+                lowerBarrierTest, lowerArriveRemote, lowerStoreRemote,
+                lowerCopyAsyncWait);
 }

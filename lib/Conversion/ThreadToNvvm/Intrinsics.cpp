@@ -41,14 +41,21 @@ static void lowerGridControl(NvvmEmitter &emit, From /*op*/,
 //===----------------------------------------------------------------------===//
 
 static Value lowerRead(NvvmEmitter &emit, ReadOp op, ReadOp::Adaptor /*in*/) {
+  // Not every architecture has the registers of clusters.
+  bool isClustered = op->getParentOfType<FunctionOpInterface>()->hasAttr(
+      NVVM::NVVMDialect::getClusterDimAttrName());
   switch (op.getSource()) {
   case Register::ThreadId:
     return NVVM::ThreadIdXOp::create(emit, op.getType());
   case Register::ClusterRank:
     return NVVM::ClusterId::create(emit, op.getType());
   case Register::ClusterId:
+    if (!isClustered)
+      return NVVM::BlockIdXOp::create(emit, op.getType());
     return NVVM::ClusterIdXOp::create(emit, op.getType());
   case Register::ClusterCount:
+    if (!isClustered)
+      return NVVM::GridDimXOp::create(emit, op.getType());
     return NVVM::ClusterDimXOp::create(emit, op.getType());
   }
   llvm_unreachable("unknown register");
@@ -206,9 +213,17 @@ static void lowerStoreMatrix(NvvmEmitter &emit, StoreMatrixOp op,
 static void lowerCopyAsync(NvvmEmitter &emit, CopyAsyncOp op,
                            CopyAsyncOp::Adaptor in) {
   Value destination = toPointer(emit, in.getDestination());
+  // Only the widest copies can pass L1 by.
   NVVM::CpAsyncOp::create(emit, destination, toPointer(emit, in.getSource()),
-                          op.getBytes(), NVVM::LoadCacheModifierKind::CA,
+                          op.getBytes(),
+                          op.getBytes() == 16 ? NVVM::LoadCacheModifierKind::CG
+                                              : NVVM::LoadCacheModifierKind::CA,
                           in.getValidBytes());
+}
+
+static void lowerCopyAsyncWaitGroup(NvvmEmitter &emit, CopyAsyncWaitGroupOp op,
+                                    CopyAsyncWaitGroupOp::Adaptor /*in*/) {
+  NVVM::CpAsyncWaitGroupOp::create(emit, op.getPending());
 }
 
 static void lowerCopyAsyncArrive(NvvmEmitter &emit, CopyAsyncArriveOp /*op*/,
@@ -294,6 +309,8 @@ void qgemm::addIntrinsicLowerings(NvvmLowerings &lowerings) {
       lowerGridControl<GridWaitOp, GridDepActionKind::wait>,
       lowerGridControl<GridLaunchNextOp, GridDepActionKind::launch_dependents>,
       lowerLoad, lowerStore, lowerLoadMatrix, lowerStoreMatrix, lowerCopyAsync,
+      lowerCopyAsyncWaitGroup,
+      lowerBare<CopyAsyncCommitOp, NVVM::CpAsyncCommitGroupOp>,
       lowerCopyAsyncArrive, lowerBarrierInit, lowerBarrierArrive,
       lowerPrefetchMap, lowerTmaLoad, lowerTmaStore, lowerTmaWait,
       lowerBare<TmaCommitOp, NVVM::CpAsyncBulkCommitGroupOp>,

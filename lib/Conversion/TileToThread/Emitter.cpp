@@ -16,7 +16,7 @@ VectorType qgemm::getRegisterType(FragmentType fragment) {
 }
 
 Integer Emitter::getWarpRow() {
-  return Integer(*this, frame.warp) % hopper::warpgroupWarps *
+  return Integer(*this, frame.warp) % hardware::warpgroupWarps *
          FragmentType::warpHeight;
 }
 
@@ -72,17 +72,23 @@ Integer Emitter::getExtent(Value matrix, unsigned axis) {
                                        : Integer(*this, extent);
 }
 
-Value Emitter::loadOrZero(Type type, Value address, Value isInside) {
+Value Emitter::emitOrZero(Type type, Value condition,
+                          function_ref<Value()> body) {
   auto branch =
-      scf::IfOp::create(*this, type, isInside, /*withElseRegion=*/true);
+      scf::IfOp::create(*this, type, condition, /*withElseRegion=*/true);
   InsertionGuard guard(*this);
   setInsertionPointToStart(branch.thenBlock());
-  scf::YieldOp::create(
-      *this, qthread::LoadOp::create(*this, type, address).getResult());
+  scf::YieldOp::create(*this, body());
   setInsertionPointToStart(branch.elseBlock());
   scf::YieldOp::create(
       *this, arith::ConstantOp::create(*this, getZeroAttr(type)).getResult());
   return branch.getResult(0);
+}
+
+Value Emitter::loadOrZero(Type type, Value address, Value isInside) {
+  return emitOrZero(type, isInside, [&] {
+    return qthread::LoadOp::create(*this, type, address);
+  });
 }
 
 // A negative column compares as large, so it is outside too.
@@ -125,7 +131,7 @@ void Emitter::initBarriers(Integer first, int count, uint32_t arrivals) {
     emitElected([&] {
       for (int index = 0; index < count; ++index)
         qthread::BarrierInitOp::create(
-            *this, first + index * hopper::barrierBytes, arrivals);
+            *this, first + index * hardware::barrierBytes, arrivals);
     });
   });
 }

@@ -6,7 +6,7 @@
 #include "../Lowerings.h"
 #include "Frame.h"
 #include "QTile/QTile.h"
-#include "qgemm/Schedule/Hopper.h"
+#include "qgemm/Schedule/Hardware.h"
 #include "qgemm/Transforms/Integer.h"
 
 namespace qgemm {
@@ -66,6 +66,9 @@ public:
   /// A side of `matrix`, which is M if it is dynamic.
   Integer getExtent(mlir::Value matrix, unsigned axis);
 
+  /// What `body` makes if `condition` holds, and otherwise zero.
+  mlir::Value emitOrZero(mlir::Type type, mlir::Value condition,
+                         llvm::function_ref<mlir::Value()> body);
   /// The `type` at `address`, or zero unless `isInside`.
   mlir::Value loadOrZero(mlir::Type type, mlir::Value address,
                          mlir::Value isInside);
@@ -108,6 +111,8 @@ void addElementwiseLowerings(TileLowerings &lowerings);
 void addRingLowerings(TileLowerings &lowerings);
 void addStoreLowerings(TileLowerings &lowerings);
 void addMailLowerings(TileLowerings &lowerings);
+void addPieceLowerings(TileLowerings &lowerings);
+void addProductLowerings(TileLowerings &lowerings);
 
 } // namespace qgemm
 

@@ -15,8 +15,36 @@ using namespace qgemm;
 /// the low bits then hold.
 static constexpr float counter = 0x1.8p23F;
 
+// Adding a power of two rounds a magnitude to its type's precision, and leaves
+// its steps in the low bits. They carry into the exponent just as a code's do.
+static Integer encodeFp8(Emitter &emit, Value value, FloatType type) {
+  constexpr int fractionBits = 23;
+  const llvm::fltSemantics &semantics = type.getFloatSemantics();
+  int dropped = fractionBits + 1 - static_cast<int>(type.getFPMantissaWidth());
+  auto leastNormal = std::bit_cast<int32_t>(
+      APFloat::getSmallestNormalized(semantics).convertToFloat());
+  Value magnitude = math::AbsFOp::create(emit, value);
+  magnitude = arith::MinNumFOp::create(
+      emit, magnitude,
+      emit.getReal(APFloat::getLargest(semantics).convertToFloat()));
+  Integer power = (emit.toBits(magnitude) & 0x7F800000).max(leastNormal);
+  Integer rounder = power + (dropped << fractionBits);
+  Integer code = emit.toBits(arith::AddFOp::create(emit, magnitude,
+                                                   emit.fromBits(rounder))) -
+                 rounder;
+  code = code + (power - leastNormal) / (1 << dropped);
+  code = code | (emit.toBits(value) / (1 << 24) & 0x80);
+  Value isNumber =
+      arith::CmpFOp::create(emit, arith::CmpFPredicate::ORD, value, value);
+  return emit(isNumber).select(code, 0x7F);
+}
+
 static Integer toFp8Pair(Emitter &emit, Value low, Value high, Type type) {
-  return emit(qthread::ToFp8Op::create(emit, low, high, type));
+  if (emit.frame.architecture.hasFp8)
+    return emit(qthread::ToFp8Op::create(emit, low, high, type));
+  Integer pair = encodeFp8(emit, high, cast<FloatType>(type)) * 256;
+  pair = pair + encodeFp8(emit, low, cast<FloatType>(type));
+  return emit(arith::TruncIOp::create(emit, emit.getI16Type(), pair));
 }
 
 Value qgemm::encodeE4M3(Emitter &emit, Value value) {
@@ -42,7 +70,7 @@ static Value encodeInt8(Emitter &emit, Value value, bool tiesAway) {
   return arith::TruncIOp::create(emit, emit.getI8Type(), integer);
 }
 
-// Hopper cannot convert to e2m1. A magnitude's code is the least of three
+// No target can convert to e2m1. A magnitude's code is the least of three
 // lines, rounded.
 static Value encodeE2M1(Emitter &emit, ArrayRef<Value> values) {
   Integer word = emit(0);

@@ -12,7 +12,7 @@
 using namespace mlir;
 using namespace qgemm;
 using namespace qgemm::qtile;
-using hopper::warpThreads;
+using hardware::warpThreads;
 using qthread::Reduction;
 
 // Its users take the stack and the index from the op itself.

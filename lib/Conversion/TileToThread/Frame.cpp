@@ -3,7 +3,7 @@
 #include "Frame.h"
 
 #include "QTile/QTile.h"
-#include "qgemm/Schedule/Hopper.h"
+#include "qgemm/Schedule/Hardware.h"
 #include "qgemm/Transforms/Integer.h"
 #include "qgemm/Transforms/Kernel.h"
 
@@ -12,13 +12,14 @@ using namespace qgemm;
 using namespace qgemm::qthread;
 
 Frame::Frame(func::FuncOp kernel)
-    : kernel(kernel), matrices(kernel.getNumArguments() - 1) {
+    : architecture(getArchitecture(kernel)), kernel(kernel),
+      matrices(kernel.getNumArguments() - 1) {
   auto builder =
       ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &kernel.front());
   Integer index(builder, ReadOp::create(builder, Register::ThreadId));
   thread = index;
-  lane = index % hopper::warpThreads;
-  warp = UniformOp::create(builder, index / hopper::warpThreads);
+  lane = index % hardware::warpThreads;
+  warp = UniformOp::create(builder, index / hardware::warpThreads);
   sharedBase = SharedBaseOp::create(builder);
 }
 
@@ -61,6 +62,11 @@ Value Frame::getTensorMap(Value matrix, int64_t rows, int64_t columns,
                                          static_cast<int>(columns), swizzle));
 }
 
+Value Frame::getScratch() {
+  return getParameter(ParameterKind::Scratch, kernel.getArgument(1),
+                      Builder(kernel).getI64Type());
+}
+
 void Frame::replaceMatrices() {
   Block &entry = kernel.front();
   ImplicitLocOpBuilder builder(kernel.getLoc(), kernel.getContext());
@@ -83,7 +89,7 @@ void Frame::replaceMatrices() {
     return;
   // The first warp is about to initialise barriers, so the second does this.
   builder.setInsertionPointAfterValue(sharedBase);
-  emitIf(builder, Integer(builder, thread).equals(hopper::warpThreads), [&] {
+  emitIf(builder, Integer(builder, thread).equals(hardware::warpThreads), [&] {
     for (Value map : maps)
       TmaPrefetchMapOp::create(builder, map);
   });

@@ -4,6 +4,7 @@
 #define QGEMM_LIB_CONVERSION_TILETOTHREAD_FRAME_H
 
 #include "QThread/QThread.h"
+#include "qgemm/Runtime/Architecture.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -24,10 +25,12 @@ public:
   mlir::Value getPlaneStride(mlir::Value stack);
   mlir::Value getTensorMap(mlir::Value matrix, int64_t rows, int64_t columns,
                            int swizzle);
+  mlir::Value getScratch();
 
   /// Call when nothing uses the matrices any more.
   void replaceMatrices();
 
+  const Architecture &architecture;
   mlir::Value thread;
   mlir::Value warp;
   mlir::Value lane;

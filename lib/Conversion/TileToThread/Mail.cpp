@@ -1,23 +1,48 @@
-//===- Mail.cpp - Sending fragments across a cluster ----------------------===//
+//===- Mail.cpp - Sending fragments to another block ----------------------===//
 //
 // A thread's registers travel four at a time, and the lanes' fours lie side by
-// side, so neither end has a bank conflict.
+// side, so shared memory has no bank conflict, and global memory moves whole
+// lines.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Emitter.h"
+#include "qgemm/Runtime/KernelInfo.h"
 
 using namespace mlir;
 using namespace qgemm;
 using namespace qgemm::qtile;
-using hopper::barrierBytes;
+using hardware::barrierBytes;
 
 static constexpr int64_t parcelRegisters = 4;
 
 /// Where this thread's parcel that begins with register `index` lies.
 static Integer getParcelAddress(Emitter &emit, Value buffer, int64_t index) {
-  return emit.getLane() * (parcelRegisters * sizeof(float)) + buffer +
-         index * hopper::warpThreads * sizeof(float);
+  Integer offset = emit.getLane() * (parcelRegisters * sizeof(float));
+  if (buffer.getType().isInteger(64))
+    offset = offset.widen();
+  return offset + buffer + index * hardware::warpThreads * sizeof(float);
+}
+
+static void
+writeParcels(Emitter &emit, Value registers, Value buffer,
+             function_ref<void(Value parcel, Value address)> write) {
+  SmallVector<Value> values = emit.unpack(registers);
+  for (int64_t index = 0; index < std::ssize(values);
+       index += parcelRegisters) {
+    Value parcel = emit.pack(ArrayRef(values).slice(index, parcelRegisters));
+    write(parcel, getParcelAddress(emit, buffer, index));
+  }
+}
+
+static Value readParcels(Emitter &emit, FragmentType type, Value buffer) {
+  auto parcel = VectorType::get(parcelRegisters, type.getElementType());
+  SmallVector<Value> values;
+  for (int64_t index = 0; index < getRegisterType(type).getNumElements();
+       index += parcelRegisters)
+    values.append(emit.unpack(qthread::LoadOp::create(
+        emit, parcel, getParcelAddress(emit, buffer, index))));
+  return emit.pack(values);
 }
 
 static Value lowerCreate(Emitter &emit, MailboxCreateOp op,
@@ -29,14 +54,11 @@ static Value lowerCreate(Emitter &emit, MailboxCreateOp op,
 
 static void lowerSend(Emitter &emit, SendOp /*op*/, SendOp::Adaptor in) {
   Integer barrier = emit(in.getIndex()) * barrierBytes + in.getMailboxes();
-  SmallVector<Value> values = emit.unpack(in.getValue());
-  for (int64_t index = 0; index < std::ssize(values);
-       index += parcelRegisters) {
-    Value parcel = emit.pack(ArrayRef(values).slice(index, parcelRegisters));
-    qthread::StoreRemoteOp::create(
-        emit, parcel, getParcelAddress(emit, in.getBuffer(), index), barrier,
-        in.getRank());
-  }
+  writeParcels(emit, in.getValue(), in.getBuffer(),
+               [&](Value parcel, Value address) {
+                 qthread::StoreRemoteOp::create(emit, parcel, address, barrier,
+                                                in.getRank());
+               });
 }
 
 static void lowerWait(Emitter &emit, MailboxWaitOp op,
@@ -48,16 +70,45 @@ static void lowerWait(Emitter &emit, MailboxWaitOp op,
 }
 
 static Value lowerReceive(Emitter &emit, ReceiveOp op, ReceiveOp::Adaptor in) {
-  auto parcel = VectorType::get(parcelRegisters, op.getType().getElementType());
-  SmallVector<Value> values;
-  for (int64_t index = 0;
-       index < getRegisterType(op.getType()).getNumElements();
-       index += parcelRegisters)
-    values.append(emit.unpack(qthread::LoadOp::create(
-        emit, parcel, getParcelAddress(emit, in.getBuffer(), index))));
-  return emit.pack(values);
+  return readParcels(emit, op.getType(), in.getBuffer());
+}
+
+static Integer locateInScratch(Emitter &emit, FragmentType type, Value index) {
+  return emit(index).widen() * type.getWarpBytes() + emit.frame.getScratch() +
+         scratchCounterBytes;
+}
+
+static void lowerScratchWrite(Emitter &emit, ScratchWriteOp op,
+                              ScratchWriteOp::Adaptor in) {
+  writeParcels(emit, in.getValue(),
+               locateInScratch(emit, op.getValue().getType(), in.getIndex()),
+               [&](Value parcel, Value address) {
+                 qthread::StoreOp::create(emit, parcel, address);
+               });
+}
+
+// One lane counts for all, so a barrier stands on each side of it.
+static Value lowerScratchArrive(Emitter &emit, ScratchArriveOp op,
+                                ScratchArriveOp::Adaptor in) {
+  Integer address =
+      emit(in.getCounter()).widen() * sizeof(int32_t) + emit.frame.getScratch();
+  qthread::SyncOp::create(emit, qthread::Scope::Warp);
+  Value earlier =
+      emit.emitOrZero(emit.getI32Type(), emit.getLane().equals(0), [&] {
+        return qthread::CountOp::create(emit, address, op.getWarps());
+      });
+  qthread::SyncOp::create(emit, qthread::Scope::Warp);
+  return emit(qthread::UniformOp::create(emit, earlier))
+      .equals(op.getWarps() - 1);
+}
+
+static Value lowerScratchRead(Emitter &emit, ScratchReadOp op,
+                              ScratchReadOp::Adaptor in) {
+  return readParcels(emit, op.getType(),
+                     locateInScratch(emit, op.getType(), in.getIndex()));
 }
 
 void qgemm::addMailLowerings(TileLowerings &lowerings) {
-  lowerings.add(lowerCreate, lowerSend, lowerWait, lowerReceive);
+  lowerings.add(lowerCreate, lowerSend, lowerWait, lowerReceive,
+                lowerScratchWrite, lowerScratchArrive, lowerScratchRead);
 }

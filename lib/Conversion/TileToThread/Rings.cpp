@@ -10,7 +10,7 @@
 using namespace mlir;
 using namespace qgemm;
 using namespace qgemm::qtile;
-using hopper::barrierBytes;
+using hardware::barrierBytes;
 
 static Value lowerAlloc(Emitter &emit, AllocOp op, AllocOp::Adaptor /*in*/) {
   return emit(emit.frame.sharedBase) + op.getOffsetAttr().getInt();

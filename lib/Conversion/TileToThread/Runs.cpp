@@ -10,7 +10,7 @@
 using namespace mlir;
 using namespace qgemm;
 using namespace qgemm::qtile;
-using hopper::warpThreads;
+using hardware::warpThreads;
 
 static constexpr int64_t halfBytes = 2;
 static constexpr int64_t widestAccess = 16;

@@ -68,10 +68,9 @@ static void lowerStore(Emitter &emit, StoreOp op, StoreOp::Adaptor in) {
   }
 }
 
-/// Writes the warp's part of `values`, which are whole groups of 8 columns, to
-/// the tile at `base`. Its first row is `top`.
-static void writeTile(Emitter &emit, ArrayRef<Value> values, SharedType tile,
-                      Integer base, Integer top, bool transposed) {
+static void writeMatrices(Emitter &emit, ArrayRef<Value> values,
+                          SharedType tile, Integer base, Integer top,
+                          bool transposed) {
   // The 8 x 8 matrices go down the warp's 16 rows, then on by 8 columns. Each
   // lane addresses one line of one of them.
   Integer lane = emit.getLane();
@@ -91,6 +90,60 @@ static void writeTile(Emitter &emit, ArrayRef<Value> values, SharedType tile,
   }
 }
 
+static void writeElements(Emitter &emit, ArrayRef<Value> values,
+                          SharedType tile, Integer base, Integer top,
+                          bool transposed) {
+  Integer firstRow = emit.getLane() / 4 + top;
+  for (size_t index = 0; index < values.size(); index += 2) {
+    RegisterPlace place(static_cast<int64_t>(index));
+    Integer row = firstRow + place.getRow();
+    Integer column = emit.getThreadColumn() + place.getColumn();
+    Value pair = round(emit, values.slice(index, 2), tile.getElementType());
+    if (!transposed) {
+      qthread::StoreOp::create(emit, pair,
+                               emit.getSharedAddress(tile, base, row, column));
+      continue;
+    }
+    for (auto [offset, value] : llvm::enumerate(emit.unpack(pair)))
+      qthread::StoreOp::create(
+          emit, value, emit.getSharedAddress(tile, base, column + offset, row));
+  }
+}
+
+/// Writes the warp's part of `values`, which are whole groups of 8 columns, to
+/// the tile at `base`. Its first row is `top`.
+static void writeTile(Emitter &emit, ArrayRef<Value> values, SharedType tile,
+                      Integer base, Integer top, bool transposed) {
+  (emit.frame.architecture.hasStoreMatrix ? writeMatrices : writeElements)(
+      emit, values, tile, base, top, transposed);
+}
+
+/// The warp copies the `buffer` at `base` to `matrix`, 16 bytes at a time.
+static void copyOut(Emitter &emit, SharedType buffer, Integer base,
+                    Value matrix, Integer row, Integer column) {
+  int64_t piece = 16 / buffer.getElementBytes();
+  int64_t across = buffer.getColumns() / piece;
+  auto type = VectorType::get(4, emit.getI32Type());
+  int64_t pieces = buffer.getRows() * across;
+  for (int64_t first = 0; first < pieces; first += hardware::warpThreads) {
+    // Spare lanes repeat the last piece, and do not store it.
+    Integer index = emit.getLane() + first;
+    Integer exists = index < pieces;
+    if (first + hardware::warpThreads > pieces)
+      index = index.min(pieces - 1);
+    Integer down = index / across;
+    Integer left = index % across * piece;
+    Value values = qthread::LoadOp::create(
+        emit, type, emit.getSharedAddress(buffer, base, down, left));
+    down = down + row;
+    left = left + column;
+    Integer address = emit.getGlobalAddress(matrix, down, left);
+    exists = exists & (down < emit.getExtent(matrix, 0));
+    emitIf(emit, exists & (left < emit.getExtent(matrix, 1)),
+           [&] { qthread::StoreOp::create(emit, values, address); });
+  }
+}
+
 static void lowerDeposit(Emitter &emit, DepositOp op, DepositOp::Adaptor in) {
   Integer top = emit.getWarpRow() + in.getFirst();
   writeTile(emit, emit.unpack(in.getValue()), op.getTile().getType(),
@@ -99,13 +152,16 @@ static void lowerDeposit(Emitter &emit, DepositOp op, DepositOp::Adaptor in) {
 
 static void lowerStagedStore(Emitter &emit, StagedStoreOp op,
                              StagedStoreOp::Adaptor in) {
-  qthread::TmaWaitOp::create(emit, op.getPending());
+  bool byTma = emit.frame.architecture.hasTma;
+  if (byTma)
+    qthread::TmaWaitOp::create(emit, op.getPending());
   qthread::SyncOp::create(emit, qthread::Scope::Warp);
   SmallVector<Value> values = emit.unpack(in.getValue());
   writeTile(emit, ArrayRef(values).slice(op.getFirst() / 2, op.getWidth() / 2),
             op.getBuffer().getType(), emit(in.getBuffer()), emit(0),
             op.getTransposed());
-  qthread::FenceOp::create(emit, qthread::FenceKind::AsyncProxy);
+  if (byTma)
+    qthread::FenceOp::create(emit, qthread::FenceKind::AsyncProxy);
   qthread::SyncOp::create(emit, qthread::Scope::Warp);
 
   Integer row = emit.getWarpRow();
@@ -115,6 +171,9 @@ static void lowerStagedStore(Emitter &emit, StagedStoreOp op,
   row = row + in.getRow();
   column = column + in.getColumn();
   SharedType buffer = op.getBuffer().getType();
+  if (!byTma)
+    return copyOut(emit, buffer, emit(in.getBuffer()), op.getDestination(), row,
+                   column);
   Value map = emit.frame.getTensorMap(op.getDestination(), buffer.getRows(),
                                       buffer.getColumns(), buffer.getSwizzle());
   emit.emitElected([&] {

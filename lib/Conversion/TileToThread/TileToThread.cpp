@@ -3,6 +3,7 @@
 #include "qgemm/Conversion/Passes.h"
 
 #include "Loads.h"
+#include "qgemm/Transforms/Kernel.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -21,9 +22,11 @@ using namespace qgemm::qtile;
 static bool isMatrix(Value value) { return isa<GlobalType>(value.getType()); }
 
 /// The pass that `op` is still waiting for, if any.
-static StringRef findMissingPass(Operation *op) {
-  if (getLoadedMatrix(op) && !isa<RingFillOp>(op->getParentOp()))
+static StringRef findMissingPass(Operation *op, const Schedule &schedule) {
+  if (getLoadedMatrix(op) && !isa<RingFillOp, StartLoadsOp>(op->getParentOp()))
     return "qgemm-pipeline";
+  if (isa<RingCreateOp>(op) && !schedule.getArchitecture().hasTma)
+    return "qgemm-skew-loops";
   if (auto fill = dyn_cast<RingFillOp>(op))
     for (RingWaitOp wait : op->getBlock()->getOps<RingWaitOp>())
       if (wait.getRing() == fill.getRing())
@@ -31,14 +34,14 @@ static StringRef findMissingPass(Operation *op) {
   if (isa<ReorderOp>(op) && !isa<func::ReturnOp>(op->getNextNode()))
     return "qgemm-outline-reorder";
   if (isa<MmaOp>(op))
-    return "qgemm-overlap-mma";
+    return schedule.wgmma ? "qgemm-overlap-mma" : "qgemm-merge-mma";
   if (isa<AllocOp, RingCreateOp, MailboxCreateOp>(op) && !op->hasAttr("offset"))
     return "qgemm-plan-shared-memory";
   return {};
 }
 
 static LogicalResult checkReady(Operation *op, func::FuncOp kernel) {
-  if (StringRef pass = findMissingPass(op); !pass.empty())
+  if (StringRef pass = findMissingPass(op, getSchedule(kernel)); !pass.empty())
     return op->emitOpError()
            << "cannot be lowered before " << pass << " has run";
   if (isa<RingCreateOp>(op) &&
@@ -111,6 +114,8 @@ struct TileToThread : qgemm::impl::TileToThreadPassBase<TileToThread> {
     addRingLowerings(lowerings);
     addStoreLowerings(lowerings);
     addMailLowerings(lowerings);
+    addPieceLowerings(lowerings);
+    addProductLowerings(lowerings);
 
     ConversionTarget target(getContext());
     target.addIllegalDialect<QTileDialect>();
@@ -122,6 +127,7 @@ struct TileToThread : qgemm::impl::TileToThreadPassBase<TileToThread> {
       return signalPassFailure();
     frame.replaceMatrices();
     kernel->removeAttr(QGemmDialect::scheduleName);
+    kernel->removeAttr(QGemmDialect::architectureName);
   }
 };
 

@@ -28,6 +28,7 @@ struct GoodKernel {
   std::string schedule;
   /// One name for each op that others make unnecessary.
   std::vector<std::string> redundant;
+  std::string arch = "sm_90a";
 };
 } // namespace qgemm::test
 
@@ -70,9 +71,9 @@ static std::vector<GoodKernel> listGoodKernels() {
                             "multicast = none, store_buffers = 0";
   return {
       {"StagedStores",
-       block(64, 384),
+       block(128, 384),
        640,
-       "tile = [128, 64, 128], swap = false, warpgroups = 2, split_k = 1, "
+       "tile = [128, 128, 128], swap = false, warpgroups = 2, split_k = 1, "
        "multicast = none, store_buffers = 1",
        {consumerWait, scalesRelease, scalesHint}},
       {"Multicast",
@@ -134,6 +135,27 @@ static std::vector<GoodKernel> listGoodKernels() {
        320,
        plain,
        {consumerWait, scalesRelease, codesRelease, scalesHint}},
+      {"WarpgroupStores",
+       block(64, 384),
+       640,
+       "tile = [128, 64, 128], swap = false, warpgroups = 2, split_k = 1, "
+       "multicast = none, store_buffers = 1",
+       {consumerWait, scalesRelease}},
+      {"SkewedLoop",
+       findScheme("w4a16")->getProblem(128, 384),
+       96,
+       "tile = [32, 128, 64], warpgroups = 1, promote = 0, split_k = 1, "
+       "occupancy = 1, store_buffers = 1",
+       // Before a tile's first use of the buffer, which the loop's barriers
+       // precede.
+       {"qthread.sync"},
+       "sm_80"},
+      {"SplitThroughMemory",
+       findScheme("w4a16")->getProblem(64, 768),
+       16,
+       narrow + "split_k = 3",
+       {},
+       "sm_80"},
       {"EpilogueScales", biased, 320, plain, {consumerWait, codesRelease}}};
 }
 
@@ -143,8 +165,9 @@ findSynchronisation(const Compilation &kernel) {
   kernel.getThreadKernel()->walk([&](mlir::Operation *op) {
     if (llvm::isa<SyncOp, FenceOp, GridWaitOp, BarrierInitOp, BarrierArriveOp,
                   BarrierArriveRemoteOp, BarrierWaitOp, CopyAsyncArriveOp,
-                  CopyAsyncWaitOp, TmaCommitOp, TmaWaitOp, WgmmaFenceOp,
-                  WgmmaCommitOp, WgmmaWaitOp>(op))
+                  CopyAsyncWaitOp, CopyAsyncCommitOp, CopyAsyncWaitGroupOp,
+                  TmaCommitOp, TmaWaitOp, WgmmaFenceOp, WgmmaCommitOp,
+                  WgmmaWaitOp>(op))
       ops.push_back(op);
   });
   return ops;
@@ -170,16 +193,17 @@ using Mutation = testing::TestWithParam<GoodKernel>;
 
 TEST_P(Mutation, EachRemovedOpIsNoticed) {
   const GoodKernel &good = GetParam();
-  Trial trial{
-      good.problem,
-      good.m,
-      {.expectedM = good.m, .schedule = good.schedule + ", stages = 2"}};
+  Trial trial{good.problem,
+              good.m,
+              {.arch = good.arch,
+               .expectedM = good.m,
+               .schedule = good.schedule + ", stages = 2"}};
   ASSERT_VALUE(operands, makeRandomOperands(trial.problem, trial.m));
   ASSERT_VALUE(intact, trial.compile());
   ASSERT_FALSE(findsFault(intact, operands));
 
   size_t count = findSynchronisation(*intact).size();
-  ASSERT_GT(count, 10U);
+  ASSERT_GT(count, 3U);
   std::vector<std::string> unnoticed;
   for (size_t index = 0; index < count; ++index) {
     ASSERT_VALUE(mutant, trial.compile());

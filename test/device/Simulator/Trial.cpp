@@ -15,7 +15,7 @@ using namespace qgemm::test;
 using llvm::Expected;
 
 /// Some of the knobs for which the search would try only one value.
-static std::string drawKnobs(Dice &dice, const Problem &problem) {
+static std::string drawKnobs(Dice &dice, const Problem &problem, bool hasTma) {
   std::vector<std::string> knobs;
   auto sometimes = [&](const char *name, auto value) {
     if (dice.oneIn(2))
@@ -25,7 +25,10 @@ static std::string drawKnobs(Dice &dice, const Problem &problem) {
   sometimes("band", dice.pick({1, 2, 3}));
   if (isFp8(problem.a.codes))
     sometimes("promote", dice.pick({32, 64, 128, 128}));
-  sometimes("stream", true);
+  if (hasTma)
+    sometimes("stream", true);
+  if (hasTma && !isFp8(problem.a.codes) && dice.oneIn(8))
+    knobs.emplace_back("wgmma = false");
   return llvm::join(knobs, ", ");
 }
 
@@ -36,10 +39,16 @@ static Expected<Trial> drawTrial(uint64_t seed) {
               .m = drawExtent(dice, 300),
               .options = {}};
   // A kernel must be right for an M that it was not chosen for.
-  trial.options.expectedM = dice.oneIn(4) ? drawExtent(dice, 1000) : trial.m;
+  int64_t expectedM = dice.oneIn(4) ? drawExtent(dice, 1000) : trial.m;
+  std::string arch = "sm_90a";
+  if (dice.oneIn(3))
+    arch = isFp8(trial.problem.a.codes)
+               ? "sm_89"
+               : dice.pick({"sm_80", "sm_86", "sm_89"});
+  trial.options = getOptions(expectedM, {}, arch);
   if (!trial.problem.multiplies)
     return trial;
-  trial.options.schedule = drawKnobs(dice, trial.problem);
+  trial.options.schedule = drawKnobs(dice, trial.problem, arch == "sm_90a");
   Expected<std::vector<std::string>> schedules =
       rankSchedules(trial.problem, trial.options);
   if (!schedules)
@@ -53,8 +62,9 @@ static void checkTrial(uint64_t seed, TrialCheck check) {
   SCOPED_TRACE("seed " + std::to_string(seed));
   ASSERT_VALUE(trial, drawTrial(seed));
   ASSERT_VALUE(source, writeSource(trial.problem));
-  SCOPED_TRACE(llvm::formatv("\n{0}-m {1} --schedule '{2}'", source.text,
-                             trial.m, trial.options.schedule)
+  SCOPED_TRACE(llvm::formatv("\n{0}-m {1} --arch {2} --schedule '{3}'",
+                             source.text, trial.m, trial.options.arch,
+                             trial.options.schedule)
                    .str());
   ASSERT_VALUE(kernel, trial.compile());
   ASSERT_VALUE(operands, makeRandomOperands(trial.problem, trial.m, seed));
@@ -62,7 +72,7 @@ static void checkTrial(uint64_t seed, TrialCheck check) {
 }
 
 void test::forEachTrial(uint64_t shard, TrialCheck check) {
-  uint64_t count = 576;
+  uint64_t count = 720;
   if (const char *text = std::getenv("QGEMM_TRIALS")) {
     ASSERT_TRUE(llvm::to_integer(text, count)) << "QGEMM_TRIALS is no number";
   }

@@ -26,7 +26,7 @@ using TrialCheck = llvm::function_ref<void(
     const Operands &)>;
 
 /// Draws small problems of any shape and formats, each with any legal schedule,
-/// and checks those of one shard. There are 576 in all, or QGEMM_TRIALS. A
+/// and checks those of one shard. There are 720 in all, or QGEMM_TRIALS. A
 /// failure shows the file and flags that give qgemm-run the same kernel.
 void forEachTrial(uint64_t shard, TrialCheck check);
 

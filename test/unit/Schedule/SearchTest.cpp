@@ -15,7 +15,7 @@ using namespace qgemm::test;
 static std::vector<Schedule> search(const Problem &problem, int64_t m) {
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   context.loadDialect<QGemmDialect>();
-  return take(searchSchedules(problem, m, getOpenSchedule(&context)));
+  return take(searchSchedules(problem, m, getOpenSchedule(&context), {}));
 }
 
 TEST(Search, OffersOnlyLegalSchedules) {
@@ -85,7 +85,7 @@ TEST(Cover, SixteenSchedulesLoseLittle) {
   context.loadDialect<QGemmDialect>();
   Problem problem = findScheme("w8a8")->getProblem(5120, 3584);
   Cover cover =
-      take(coverRows(problem, getOpenSchedule(&context), maxLayerKernels));
+      take(coverRows(problem, getOpenSchedule(&context), {}, maxLayerKernels));
   EXPECT_LE(cover.schedules.size(), maxLayerKernels);
   EXPECT_EQ(cover.ranges.back().first, maxExtent);
   for (int64_t m : {1, 20, 100, 300, 1000, 3000, 100000}) {

@@ -27,7 +27,7 @@ TEST(Tiling, TilesOfKLineUpWithTheBlocksOfAShard) {
 
 TEST(Tiling, NoBlockBoundaryCutsAnEntry) {
   for (int origin : {0, 8, 64, 127}) {
-    for (int side = 8; side <= hopper::maxTileSide; side += 8) {
+    for (int side = 8; side <= hardware::maxTileSide; side += 8) {
       FactorTile tile =
           getFactorTile(getShard(origin, 0), {.tileN = side}, Operand::BScale);
       ASSERT_EQ(tile.entries * tile.rowStep, side);

@@ -1,6 +1,6 @@
-//===- WgmmaOps.cpp - Warpgroup MMA: descriptors and fragments ------------===//
+//===- MmaOps.cpp - Products: descriptors and fragments -------------------===//
 //
-// Each warp computes its own 16 rows of the product, and its wait says nothing
+// Each warp computes its own 16 rows of a wgmma, and its wait says nothing
 // about what the other three still read.
 //
 //===----------------------------------------------------------------------===//
@@ -72,21 +72,17 @@ static Error readRows(Warp &warp, const AccessRef &access,
   return Error::success();
 }
 
-/// A lane's registers hold four bytes of two rows, then the same from the
-/// second half of those rows, whatever the size of an element.
-static Error gatherRows(const Warp &warp, ArrayRef<Register> fragment,
-                        llvm::MutableArrayRef<MmaRow> rows) {
-  for (auto [index, source] : llvm::enumerate(fragment)) {
-    if (warp.registerStates[source].fencesAtAccess == warp.mmaFences)
-      return warp.getSite().fault(FaultKind::MissingFence,
-                                  "no wgmma.fence follows the last access to "
-                                  "the left operand's registers");
+/// A lane's registers hold four bytes of a row in each group of 8, then the
+/// same from the second half of those rows, whatever the size of an element.
+static void gatherRows(const Warp &warp, ArrayRef<Register> fragment,
+                       llvm::MutableArrayRef<MmaRow> rows) {
+  size_t groups = rows.size() / 8;
+  for (auto [index, source] : llvm::enumerate(fragment))
     for (size_t lane = 0; lane < warpSize; ++lane)
       llvm::support::endian::write32le(
-          &rows[lane / 4 + index % 2 * 8][lane % 4 * 4 + index / 2 * 16],
+          &rows[lane / 4 + index % groups * 8]
+               [lane % 4 * 4 + index / groups * 16],
           warp.registers[source][lane]);
-  }
-  return Error::success();
 }
 
 /// Where a lane's accumulator element lies in the warp's row-major sums.
@@ -95,6 +91,35 @@ static size_t locateElement(size_t element, int lane, size_t width) {
   size_t column =
       element / 4 * 8 + static_cast<size_t>(lane % 4) * 2 + element % 2;
   return row * width + column;
+}
+
+/// Sets the current instruction's results. `accumulator` may be empty.
+static void accumulate(Warp &warp, Generation generation, ArrayRef<MmaRow> lhs,
+                       ArrayRef<MmaRow> rhs, ArrayRef<Register> accumulator) {
+  const Instruction &instruction = warp.getInstruction();
+  size_t width = rhs.size();
+  llvm::SmallVector<uint32_t, rowsPerWarp * maxMmaWidth> sums(rowsPerWarp *
+                                                              width);
+  for (auto [element, source] : llvm::enumerate(accumulator))
+    for (int lane = 0; lane < warpSize; ++lane)
+      sums[locateElement(element, lane, width)] = warp.registers[source][lane];
+  auto types =
+      std::bit_cast<MmaTypes>(static_cast<uint16_t>(instruction.value));
+  multiply(types, lhs, rhs, sums, generation);
+  warp.block.cluster.grid.multiplyAdds += sums.size() * getDepth(types.lhs);
+  for (auto [element, result] : llvm::enumerate(instruction.results))
+    for (int lane = 0; lane < warpSize; ++lane)
+      warp.registers[result][lane] = sums[locateElement(element, lane, width)];
+}
+
+Error qgemm::sim::executeMma(Warp &warp) {
+  ArrayRef<Register> operands = warp.getInstruction().operands;
+  std::array<MmaRow, rowsPerWarp> lhs;
+  std::array<MmaRow, 8> rhs;
+  gatherRows(warp, operands.take_front(4), lhs);
+  gatherRows(warp, operands.slice(4, 2), rhs);
+  accumulate(warp, Generation::Ampere, lhs, rhs, operands.take_back(4));
+  return warp.converge();
 }
 
 static bool isFenced(const Warp &warp, ArrayRef<Register> accumulator) {
@@ -140,32 +165,25 @@ Error qgemm::sim::executeWgmma(Warp &warp) {
   size_t width = 2 * instruction.results.size();
   std::array<MmaRow, rowsPerWarp> lhs;
   llvm::SmallVector<MmaRow, maxMmaWidth> rhs(width);
-  if (Error error =
-          fragment.empty()
-              ? readRows(warp, access, Descriptor(descriptors[0]),
-                         warp.index % warpsPerGroup * rowsPerWarp, lhs)
-              : gatherRows(warp, fragment, lhs))
+  for (Register source : fragment)
+    if (warp.registerStates[source].fencesAtAccess == warp.mmaFences)
+      return warp.getSite().fault(FaultKind::MissingFence,
+                                  "no wgmma.fence follows the last access to "
+                                  "the left operand's registers");
+  if (!fragment.empty())
+    gatherRows(warp, fragment, lhs);
+  else if (Error error =
+               readRows(warp, access, Descriptor(descriptors[0]),
+                        warp.index % warpsPerGroup * rowsPerWarp, lhs))
     return error;
   if (Error error = readRows(warp, access, Descriptor(descriptors[1]), 0, rhs))
     return error;
 
-  llvm::SmallVector<uint32_t, rowsPerWarp * maxMmaWidth> sums(rowsPerWarp *
-                                                              width);
-  if (instruction.flag)
-    for (auto [element, source] : llvm::enumerate(accumulator))
-      for (int lane = 0; lane < warpSize; ++lane)
-        sums[locateElement(element, lane, width)] =
-            warp.registers[source][lane];
-  auto types =
-      std::bit_cast<MmaTypes>(static_cast<uint16_t>(instruction.value));
-  multiply(types, lhs, rhs, sums);
-  warp.block.cluster.grid.multiplyAdds += sums.size() * getDepth(types.lhs);
-  for (auto [element, result] : llvm::enumerate(instruction.results)) {
+  accumulate(warp, Generation::Hopper, lhs, rhs,
+             instruction.flag ? accumulator : ArrayRef<Register>());
+  for (Register result : instruction.results)
     warp.registerStates[result] = {.writer = &instruction,
                                    .group = warp.mmas.getOpenGroup()};
-    for (int lane = 0; lane < warpSize; ++lane)
-      warp.registers[result][lane] = sums[locateElement(element, lane, width)];
-  }
   return Error::success();
 }
 

@@ -1,0 +1,120 @@
+//===- Work.cpp - What a schedule has to do -------------------------------===//
+
+#include "Work.h"
+
+#include <cmath>
+
+using namespace qgemm;
+using namespace qgemm::hardware;
+using llvm::divideCeil;
+
+double qgemm::blend(double sharpness, std::initializer_list<double> times) {
+  double sum = 0;
+  for (double time : times)
+    sum += std::pow(time, sharpness);
+  return std::pow(sum, 1 / sharpness);
+}
+
+static double countUnpackingInstructions(const Problem &problem,
+                                         const Schedule &schedule) {
+  ElementType codes = problem.b.codes;
+  if (getBitWidth(problem.a.codes) == 8) {
+    if (codes == ElementType::U4 && !problem.b.zero &&
+        !isInteger(problem.b.scale.value_or(Scale()).type))
+      return 6;
+    return isFp8(problem.a.codes) ? 26 : 14;
+  }
+  switch (codes) {
+  case ElementType::U4:
+  case ElementType::S4:
+    return 11;
+  case ElementType::U8:
+  case ElementType::S8:
+    return 14;
+  case ElementType::E2M1:
+    return getShrink(problem, schedule) != 0 ? 13 : 17;
+  case ElementType::E4M3:
+    return 18;
+  default:
+    return 1;
+  }
+}
+
+Work::Work(const Problem &problem, int64_t m, const Schedule &schedule)
+    : problem(problem), schedule(schedule) {
+  weightBytes = static_cast<double>(problem.n * problem.k *
+                                    getBitWidth(problem.b.codes)) /
+                8;
+  if (decodes)
+    decoding = countUnpackingInstructions(problem, schedule);
+  if (schedule.promote != 0)
+    promotions = slabColumns / std::min(schedule.promote, schedule.tileK);
+  for (Operand operand : getFactors(problem))
+    addFactor(operand);
+
+  items = static_cast<double>(
+      divideCeil(m, schedule.getWorkRows()) *
+      divideCeil(problem.getOutputColumns(), schedule.getWorkColumns()));
+  auto rows = static_cast<double>(m);
+  auto weights = static_cast<double>(problem.experts);
+  if (problem.grouping == Grouping::Contiguous)
+    weights = std::min(weights, std::ceil(rows / expertRowAlignment));
+  if (problem.grouping == Grouping::Masked) {
+    rows *= weights;
+    items *= weights;
+  }
+  weightBytes *= weights;
+  Storage output = problem.getStorage(Operand::Out, 1);
+  rowBytes =
+      rows * static_cast<double>(problem.k * getByteWidth(problem.a.codes) +
+                                 output.columns * getByteWidth(output.type));
+}
+
+void Work::addFactor(Operand operand) {
+  FactorTile tile = getFactorTile(problem, schedule, operand);
+  if (!tile.isReadEachStep())
+    return;
+  Storage storage = problem.getStorage(operand, 1);
+  int bytes = getByteWidth(storage.type);
+  if (!belongsToA(operand))
+    weightBytes += static_cast<double>(storage.rows * storage.columns * bytes);
+  if (!tile.isBox && !tile.coversK && bytes < 4)
+    serialLoads += divideCeil(tile.entries * tile.segments, warpThreads);
+
+  boxes += tile.isBox && !belongsToA(operand) ? parts : 0;
+
+  if (!tile.isDecoded) {
+    promotions = std::max(promotions, slabColumns / tile.columnStep);
+    if (belongsToA(operand) == schedule.swap && tile.entries > 1)
+      scaleLoads += std::min<double>(tile.entries, width / 8);
+    return;
+  }
+  double loads =
+      problem.transposed
+          ? 2
+          : slabColumns / 2 / std::min<double>(tile.columnStep, slabColumns);
+  constexpr double forByte = 1.5;
+  decoding += loads * (bytes == 1 ? forByte : 1);
+  // An integer zero replaces a constant; FP32 takes two more conversions.
+  if (!isInteger(storage.type))
+    decoding += holdsExactly(problem.a.codes, storage.type) ? 4 : 20;
+}
+
+double Work::countSynchronousCycles() const {
+  constexpr double steps = static_cast<double>(slabBytes) / mmaBytes;
+  constexpr double multiplyAddsPerProduct = 16 * 8 * 16;
+  const Rates &rates = schedule.target.getRates();
+  double warps = schedule.countWarps();
+  double products = steps * fragments * width / mmaColumnStep;
+  double tensor = warps * products * multiplyAddsPerProduct /
+                  (rates.multiplyAdds * rates.synchronousShare);
+  // Shared memory gives a line in each cycle, and each warp reads the whole
+  // wide tile.
+  double lines = warps * width + height * weightShare;
+  double instructions =
+      products + steps * (width / 16 + fragments * std::max(1.0, decoding)) +
+      promotions * fragments * (0.6 * width + 1.5 * scaleLoads);
+  // Four schedulers share the warps.
+  double issue = 1.3 * instructions * warps / 4;
+  return blend(3.0, {1.0 * tensor, 1.0 * lines, issue});
+}

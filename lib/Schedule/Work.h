@@ -1,0 +1,67 @@
+//===- Work.h - What a schedule has to do -----------------------*- C++ -*-===//
+//
+// The counts that cost models turn into time. K is counted in slabs of 128
+// bytes.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QGEMM_LIB_SCHEDULE_WORK_H
+#define QGEMM_LIB_SCHEDULE_WORK_H
+
+#include "qgemm/Schedule/Tiling.h"
+
+namespace qgemm {
+
+class Work {
+public:
+  Work(const Problem &problem, int64_t m, const Schedule &schedule);
+
+  /// The cycles of an SM that a team's slab takes, multiplying by `mma.sync`.
+  double countSynchronousCycles() const;
+
+  const Problem &problem;
+  const Schedule &schedule;
+  double parts = problem.countParts();
+  double tileN = schedule.tileN * parts;
+  double height = schedule.getHeight() * parts;
+  double width = schedule.getWidth();
+  double teams = schedule.teams;
+  double fragments = countSums(problem, schedule);
+  double slabColumns = countColumns(problem, hardware::slabBytes);
+  double slabsPerStep = schedule.tileK / slabColumns;
+  bool decodes = decodesWeights(problem);
+  /// The size of a weight's code, as a share of an activation's.
+  double weightShare = static_cast<double>(getBitWidth(problem.b.codes)) /
+                       getBitWidth(problem.a.codes);
+
+  double items;
+  /// Of the weights that are read, and of all rows' inputs and outputs.
+  double weightBytes;
+  double rowBytes;
+
+  /// A thread's instructions to decode 32 bytes of a fragment's K.
+  double decoding = 0;
+  /// A fragment's promotions in a slab, and the scales that each loads.
+  double promotions = 0;
+  double scaleLoads = 0;
+  /// The trips to L2 that a warp's loads of a step make one after another.
+  double serialLoads = 0;
+  double boxes = (decodes ? 1 : slabsPerStep) * parts;
+
+private:
+  void addFactor(Operand operand);
+};
+
+/// A maximum that is higher when times are close, since they never overlap
+/// perfectly.
+double blend(double sharpness, std::initializer_list<double> times);
+
+/// Microseconds, with warps that only load, and with a skewed loop.
+double estimateSpecialized(const Problem &problem, int64_t m,
+                           const Schedule &schedule);
+double estimateSkewed(const Problem &problem, int64_t m,
+                      const Schedule &schedule);
+
+} // namespace qgemm
+
+#endif // QGEMM_LIB_SCHEDULE_WORK_H
