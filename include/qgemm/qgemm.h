@@ -124,6 +124,13 @@ typedef struct qgemm_operand_info {
   int64_t plane_stride;
   int64_t row_stride;
   int64_t bytes;
+  /** For a product's scale, zero or offset: the rows and columns of codes that
+      share an element, or 0 for all, and how far into their first block the
+      codes begin. Otherwise 0. */
+  int64_t block_rows;
+  int64_t block_columns;
+  int64_t row_origin;
+  int64_t column_origin;
 } qgemm_operand_info;
 
 /** The operands as a launch of `m` rows takes them. Writes the first `capacity`
@@ -240,6 +247,56 @@ qgemm_status qgemm_bundle_layer(const qgemm_bundle *bundle, const char *name,
                                 int32_t device, qgemm_layer **layer);
 
 void qgemm_bundle_close(qgemm_bundle *bundle);
+
+/*===--- Checkpoints ------------------------------------------------------===*/
+
+/** Compiler, as are all of its functions. A model's folder, with its files
+    mapped. docs/checkpoints.md has the formats. */
+typedef struct qgemm_checkpoint qgemm_checkpoint;
+
+qgemm_status qgemm_checkpoint_open(const char *folder,
+                                   qgemm_checkpoint **checkpoint);
+
+enum { QGEMM_ALL_LAYERS = 0, QGEMM_QUANTIZED_LAYERS = 1 };
+
+/** Those layers' names, supported or not. They last as long as it does. */
+qgemm_status qgemm_checkpoint_names(const qgemm_checkpoint *checkpoint,
+                                    int32_t which, const char *const **names,
+                                    size_t *count);
+
+/** A layer's product, with `options` such as "weight-only" and "shard=k:0/2".
+
+    `quantizer` gets null, or the problem whose outputs are the product's A and
+    its scale. If that scale is static, `input_scale` gets it, and it is both
+    `QGEMM_GIVEN_SCALE` and `QGEMM_A_SCALE`. Otherwise it gets 0. */
+qgemm_status
+qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint, const char *name,
+                         const char *const *options, qgemm_problem **product,
+                         qgemm_problem **quantizer, float *input_scale);
+
+/** As `qgemm_weight_pack`, for the product that the same options give. It
+   writes all of its experts, and `QGEMM_BIAS` too if it has one. */
+qgemm_status qgemm_checkpoint_pack(const qgemm_checkpoint *checkpoint,
+                                   const char *name, const char *const *options,
+                                   const qgemm_buffer *targets,
+                                   size_t target_count, void *stream);
+
+/** A tensor as it is stored. All of it lasts as long as the checkpoint. */
+typedef struct qgemm_tensor {
+  /** As safetensors spells it: "BF16", "F32" and so on. */
+  const char *dtype;
+  const int64_t *shape;
+  size_t rank;
+  /** Not aligned. */
+  const void *data;
+  size_t bytes;
+} qgemm_tensor;
+
+/** Any tensor of the model, such as the weight of a norm. */
+qgemm_status qgemm_checkpoint_tensor(const qgemm_checkpoint *checkpoint,
+                                     const char *name, qgemm_tensor *tensor);
+
+void qgemm_checkpoint_close(qgemm_checkpoint *checkpoint);
 
 #ifdef __cplusplus
 }

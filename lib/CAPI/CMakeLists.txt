@@ -5,8 +5,9 @@ qgemm_add_library(QGemmRuntimeAPI
   LINK QGemmBundle)
 
 qgemm_add_library(QGemmCompilerAPI
-  SOURCES Prepare.cpp Problem.cpp SimulatedLayer.cpp
-  LINK QGemmOptions QGemmRuntimeAPI QGemmServing QGemmSimulator QGemmTuner)
+  SOURCES Checkpoint.cpp Prepare.cpp Problem.cpp SimulatedLayer.cpp
+  LINK QGemmCheckpoint QGemmOptions QGemmRuntimeAPI QGemmServing
+    QGemmSimulator QGemmTuner)
 
 # Only to catch what the standard library throws.
 target_compile_options(QGemmRuntimeAPI PRIVATE -fexceptions)

@@ -39,6 +39,8 @@ qgemm_operand_info capi::describe(const Problem &problem, Operand operand,
   int64_t rowStride = problem.getPackedStride(operand, m) * getByteWidth(type);
   bool isPacked =
       problem.packed && isWeight(operand) && operand != Operand::Bias;
+  const Scale *scale = problem.getScale(operand);
+  Blocking blocking = scale ? scale->blocking : Blocking();
   return {.operand = static_cast<qgemm_operand>(
               std::ranges::find(numbered, operand) - numbered.begin()),
           .alignment = problem.getAlignment(operand),
@@ -51,7 +53,11 @@ qgemm_operand_info capi::describe(const Problem &problem, Operand operand,
           .columns = columns,
           .plane_stride = rows * rowStride,
           .row_stride = rowStride,
-          .bytes = planes * rows * rowStride};
+          .bytes = planes * rows * rowStride,
+          .block_rows = blocking.rows.size,
+          .block_columns = blocking.columns.size,
+          .row_origin = blocking.rows.origin,
+          .column_origin = blocking.columns.origin};
 }
 
 Checklist::Checklist(std::span<const Operand> operands) {

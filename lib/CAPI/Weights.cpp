@@ -20,7 +20,8 @@ namespace {
 /// A buffer for each operand of a weight, all in one memory.
 struct Buffers {
   static Result<Buffers> gather(const Problem &problem,
-                                std::span<const qgemm_buffer> given);
+                                std::span<const qgemm_buffer> given,
+                                bool withBias = false);
   /// The same, in the host's.
   static Result<Buffers> gatherOnHost(const Problem &problem,
                                       std::span<const qgemm_buffer> given);
@@ -43,8 +44,11 @@ static uint64_t getAddress(const void *pointer) {
 }
 
 Result<Buffers> Buffers::gather(const Problem &problem,
-                                std::span<const qgemm_buffer> given) {
+                                std::span<const qgemm_buffer> given,
+                                bool withBias) {
   std::vector<Operand> operands = getWeightOperands(problem);
+  if (withBias)
+    operands.push_back(Operand::Bias);
   Checklist checklist(operands);
   Buffers buffers;
   for (const auto &[number, layout, data, bytes] : given) {
@@ -146,7 +150,9 @@ Status capi::packInto(const Problem &problem, int64_t expert,
                       std::span<const qgemm_buffer> targets, void *stream) {
   if (Status status = checkExpert(problem, expert); status.failed())
     return status;
-  Result<Buffers> buffers = Buffers::gather(problem.getPacked(), targets);
+  bool withBias = weight.contains(Operand::Bias);
+  Result<Buffers> buffers =
+      Buffers::gather(problem.getPacked(), targets, withBias);
   if (buffers.failed())
     return buffers.getFailure();
   if (Status status = buffers->select(problem.getPacked(), expert);
@@ -155,6 +161,11 @@ Status capi::packInto(const Problem &problem, int64_t expert,
   Result<PackedWeight> packed = packWeight(problem, weight);
   if (packed.failed())
     return packed.getFailure();
+  if (withBias) {
+    std::vector<uint8_t> &bias = packed->buffers[Operand::Bias];
+    bias.resize(buffers->parts.at(Operand::Bias).bytes.size());
+    weight.at(Operand::Bias).copyTo(bias, 0, 1, problem.n);
+  }
   return write(packed->buffers, *buffers, stream);
 }
 

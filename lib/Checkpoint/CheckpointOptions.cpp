@@ -38,7 +38,7 @@ static Expected<Shard> parseShard(StringRef text) {
 
 Expected<LayerOptions> CheckpointOptions::resolve(LayerOptions defaults) const {
   LayerOptions options = defaults;
-  if (Error error = changes.checkFitsStoredWeight())
+  if (Error error = changes.checkFitsStoredWeight(getOptions()))
     return error;
   if (std::optional<ElementType> type = changes.getActivations()) {
     if (getBitWidth(*type) != 16)

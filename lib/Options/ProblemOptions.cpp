@@ -67,11 +67,13 @@ const Option *ProblemOptions::findGivenFormat() const {
   return nullptr;
 }
 
-Error ProblemOptions::checkFitsStoredWeight() const {
+Error ProblemOptions::checkFitsStoredWeight(
+    ArrayRef<const Option *> guests) const {
   std::array<const Option *, 4> fitting{&variant.getActivations(), &outDtype,
                                         &fastAccumulation, &batchInvariant};
   for (const Option *option : getOptions())
-    if (option->isGiven() && !is_contained(fitting, option))
+    if (option->isGiven() && !is_contained(fitting, option) &&
+        !is_contained(guests, option))
       return makeInputError("{0} does not go with a checkpoint",
                             option->spell());
   return Error::success();

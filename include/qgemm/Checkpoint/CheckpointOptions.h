@@ -14,9 +14,7 @@ public:
   /// weight alone.
   CheckpointOptions(OptionList &list, const ProblemOptions &changes);
 
-  const Option *findGiven() const {
-    return findGivenOption({&weightOnly, &shard, &expert, &grouping});
-  }
+  const Option *findGiven() const { return findGivenOption(getOptions()); }
 
   /// `defaults`, changed by the options that were given.
   llvm::Expected<LayerOptions> resolve(LayerOptions defaults = {}) const;
@@ -25,6 +23,10 @@ public:
                                            const LayerOptions &options) const;
 
 private:
+  std::array<const Option *, 4> getOptions() const {
+    return {&weightOnly, &shard, &expert, &grouping};
+  }
+
   const ProblemOptions &changes;
   Switch weightOnly;
   TextOption shard;

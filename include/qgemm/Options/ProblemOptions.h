@@ -25,7 +25,9 @@ public:
   llvm::Error change(Problem &problem, llvm::StringRef scheme = "") const;
 
   /// Refuses the options that would change a weight that is already stored.
-  llvm::Error checkFitsStoredWeight() const;
+  /// `guests` may have joined this list, and are not judged.
+  llvm::Error
+  checkFitsStoredWeight(llvm::ArrayRef<const Option *> guests) const;
   std::optional<ElementType> getActivations() const {
     return variant.getActivations().getIfGiven();
   }

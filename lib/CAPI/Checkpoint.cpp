@@ -1,0 +1,148 @@
+//===- Checkpoint.cpp - Layers from a model on disk -----------------------===//
+
+#include "Errors.h"
+#include "Problem.h"
+#include "Weights.h"
+
+#include "qgemm/Checkpoint/CheckpointOptions.h"
+#include "qgemm/Serving/LayerCompiler.h"
+
+#include "llvm/ADT/ScopeExit.h"
+
+using namespace qgemm;
+using namespace qgemm::capi;
+using llvm::Error;
+using llvm::Expected;
+
+struct qgemm_checkpoint {
+  explicit qgemm_checkpoint(Checkpoint opened) : checkpoint(std::move(opened)) {
+    for (const std::string &name : checkpoint.getLayerNames()) {
+      names.push_back(name.c_str());
+      if (checkpoint.isQuantized(name))
+        quantizedNames.push_back(name.c_str());
+    }
+  }
+
+  /// With its problems as their IR gives them back.
+  Outcome getLayer(const char *name, const char *const *texts,
+                   CheckpointLayer &layer) const;
+
+  const Checkpoint checkpoint;
+  std::vector<const char *> names;
+  std::vector<const char *> quantizedNames;
+};
+
+Outcome qgemm_checkpoint::getLayer(const char *name, const char *const *texts,
+                                   CheckpointLayer &layer) const {
+  ProblemOptions changes;
+  CheckpointOptions options(changes, changes);
+  if (Status status = setOptions(changes, texts); status.failed())
+    return status;
+  Expected<LayerOptions> chosen = options.resolve();
+  if (!chosen)
+    return toStatus(chosen.takeError());
+  if (Error error = options.getLayer(checkpoint, name, *chosen).moveInto(layer))
+    return toStatus(std::move(error));
+  Error error = normalize(layer.product).moveInto(layer.product);
+  if (!error && layer.quantizer)
+    error = normalize(*layer.quantizer).moveInto(layer.quantizer);
+  if (error)
+    return Outcome::unsupported("layer " + quote(name) + ": " +
+                                toString(std::move(error)));
+  return {};
+}
+
+qgemm_status qgemm_checkpoint_open(const char *folder,
+                                   qgemm_checkpoint **checkpoint) {
+  return guard({{"folder", folder}, {"checkpoint", checkpoint}}, [&] {
+    Expected<Checkpoint> opened = Checkpoint::open(folder);
+    if (opened)
+      *checkpoint = new qgemm_checkpoint(std::move(*opened));
+    return toStatus(opened.takeError());
+  });
+}
+
+qgemm_status qgemm_checkpoint_names(const qgemm_checkpoint *checkpoint,
+                                    int32_t which, const char *const **names,
+                                    size_t *count) {
+  return guard(
+      {{"checkpoint", checkpoint}, {"names", names}, {"count", count}},
+      [&]() -> Status {
+        if (which != QGEMM_ALL_LAYERS && which != QGEMM_QUANTIZED_LAYERS)
+          return refuse("there is no set of layers " + std::to_string(which));
+        const std::vector<const char *> &list =
+            which == QGEMM_ALL_LAYERS ? checkpoint->names
+                                      : checkpoint->quantizedNames;
+        *names = list.data();
+        *count = list.size();
+        return {};
+      });
+}
+
+qgemm_status
+qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint, const char *name,
+                         const char *const *options, qgemm_problem **product,
+                         qgemm_problem **quantizer, float *input_scale) {
+  return guard(
+      {{"checkpoint", checkpoint},
+       {"name", name},
+       {"product", product},
+       {"quantizer", quantizer},
+       {"input_scale", input_scale}},
+      [&]() -> Outcome {
+        CheckpointLayer layer;
+        if (Outcome outcome = checkpoint->getLayer(name, options, layer);
+            outcome.failed())
+          return outcome;
+        auto made = std::make_unique<qgemm_problem>(layer.product);
+        *quantizer =
+            layer.quantizer ? new qgemm_problem(*layer.quantizer) : nullptr;
+        *product = made.release();
+        *input_scale = layer.inputScale.value_or(0);
+        return {};
+      });
+}
+
+qgemm_status qgemm_checkpoint_pack(const qgemm_checkpoint *checkpoint,
+                                   const char *name, const char *const *options,
+                                   const qgemm_buffer *targets,
+                                   size_t target_count, void *stream) {
+  return guard(
+      {{"checkpoint", checkpoint},
+       {"name", name},
+       {"targets", targets, target_count}},
+      [&]() -> Outcome {
+        if (target_count > operandKinds)
+          return refuse("there are more buffers than operands");
+        CheckpointLayer layer;
+        if (Outcome outcome = checkpoint->getLayer(name, options, layer);
+            outcome.failed())
+          return outcome;
+        llvm::scope_exit release(
+            [&] { checkpoint->checkpoint.releasePages(); });
+        for (int64_t expert = 0; expert < layer.product.experts; ++expert)
+          if (Status status =
+                  packInto(layer.product, expert, layer.weights[expert],
+                           {targets, target_count}, stream);
+              status.failed())
+            return status;
+        return {};
+      });
+}
+
+qgemm_status qgemm_checkpoint_tensor(const qgemm_checkpoint *checkpoint,
+                                     const char *name, qgemm_tensor *tensor) {
+  return guard({{"checkpoint", checkpoint}, {"name", name}, {"tensor", tensor}},
+               [&]() -> Status {
+                 Expected<const Tensor *> found =
+                     checkpoint->checkpoint.getTensor(name);
+                 if (!found)
+                   return toStatus(found.takeError());
+                 const auto &[dtype, shape, bytes] = **found;
+                 *tensor = {dtype.c_str(), shape.data(), shape.size(),
+                            bytes.begin(), bytes.size()};
+                 return {};
+               });
+}
+
+void qgemm_checkpoint_close(qgemm_checkpoint *checkpoint) { delete checkpoint; }
