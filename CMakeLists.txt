@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
+if(SKBUILD)
+  include(cmake/Wheel.cmake)
+endif()
 project(qgemm VERSION 0.1.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -22,8 +25,11 @@ include(QGemmTargets)
 
 add_subdirectory(dialects)
 add_subdirectory(lib)
-qgemm_add_subdirectories(bench)
+if(NOT SKBUILD)
+  qgemm_add_subdirectories(bench)
+endif()
 add_subdirectory(tools)
+add_subdirectory(python)
 
 if(QGEMM_BUILD_TESTS)
   enable_testing()

@@ -1,5 +1,6 @@
 """The operands that qgemm was timed on, as torch tensors, and the output that they should give."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -127,8 +128,8 @@ class Operands:
             return (self[name][expert] if self[name].dim() == 3 else self[name]).float()
 
         values = get(matrix)
-        steps = {"zero": torch.sub, "scale": torch.mul, "offset": torch.add}
-        for factor, apply in (steps | {"outer_scale": torch.mul}).items():
+        steps = {"zero": operator.sub, "scale": operator.mul, "offset": operator.add}
+        for factor, apply in (steps | {"outer_scale": operator.mul}).items():
             if (name := f"{matrix}_{factor}") in self:
                 spread = get(name)
                 for axis, size in enumerate(self.get_block(name)):

@@ -7,6 +7,7 @@ import pytest
 import torch
 import writers as w
 from safetensors.torch import load_file
+from support import BOUND, error_of
 
 NAME = "model.layers.0.mlp.down_proj"
 AWQ = {"quant_method": "awq", "group_size": 64}
@@ -20,10 +21,6 @@ INT8_CHANNEL = {"num_bits": 8, "strategy": "channel"}
 
 def compressed(*arguments, **keys):
     return w.compressed_config(w.group(*arguments, **keys))
-
-
-def error_of(found, expected):
-    return float((found.double() - expected).norm() / expected.norm())
 
 
 @pytest.fixture
@@ -48,7 +45,7 @@ def expect(run):
     def expect(folder, weight, *flags, name=NAME, bias=0):
         a = torch.randn(3, weight.shape[1]).bfloat16()
         out, _ = run(folder, a, "--weight-only", *flags, name=name)
-        assert error_of(out, a.double() @ weight.T + bias) < 8e-3
+        assert error_of(out, a.double() @ weight.T + bias) < BOUND
 
     return expect
 
@@ -141,9 +138,9 @@ def test_shards_that_cut_groups_give_the_whole(variant, run, tmp_path):
     a = torch.randn(3, weight.shape[1]).bfloat16()
     expected = a.double() @ weight.T + bias
     halves = [run(folder, a, "--weight-only", f"--shard=n:{part}/2")[0] for part in range(2)]
-    assert error_of(torch.cat(halves, 1), expected) < 8e-3
+    assert error_of(torch.cat(halves, 1), expected) < BOUND
     quarters = [run(folder, a, "--weight-only", f"--shard=k:{part}/4")[0] for part in range(4)]
-    assert error_of(sum(quarters), expected) < 8e-3
+    assert error_of(sum(quarters), expected) < BOUND
 
 
 def cast(a, codes, scale):

@@ -1,0 +1,89 @@
+"""A quantised model on disk, through the library's reader."""
+
+import ctypes
+import os
+import weakref
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from typing_extensions import Unpack
+
+from qgemm._library import (
+    ALL_LAYERS,
+    QUANTIZED_LAYERS,
+    StoredTensor,
+    create,
+    encode,
+    library,
+    to_list,
+)
+from qgemm._options import CheckpointOptions, spell
+from qgemm._problem import Problem, to_buffers
+from qgemm._weight import PackedWeight
+
+_STORED_TYPES = {
+    b"BF16": torch.bfloat16,
+    b"F16": torch.float16,
+    b"F32": torch.float32,
+    b"F64": torch.float64,
+    b"I32": torch.int32,
+    b"I64": torch.int64,
+    b"BOOL": torch.bool,
+}
+
+
+@dataclass
+class StoredLayer:
+    weight: PackedWeight
+    # The IR of the activations' quantiser, and its static scale.
+    quantizer: str | None = None
+    input_scale: Tensor | None = None
+
+
+class Checkpoint:
+    """A folder with config.json and safetensors files. docs/checkpoints.md has the formats."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self._handle = create(library.qgemm_checkpoint_open, encode(folder))
+        weakref.finalize(self, library.qgemm_checkpoint_close, self._handle)
+
+    def list_layers(self, *, quantized_only: bool = False) -> list[str]:
+        """Their names, whether or not they are supported."""
+        names, count = ctypes.POINTER(ctypes.c_char_p)(), ctypes.c_size_t()
+        library.qgemm_checkpoint_names(
+            self._handle,
+            QUANTIZED_LAYERS if quantized_only else ALL_LAYERS,
+            ctypes.byref(names),
+            ctypes.byref(count),
+        )
+        return [os.fsdecode(name) for name in names[: count.value]]
+
+    def load_weight(self, name: str, **options: Unpack[CheckpointOptions]) -> PackedWeight:
+        """A layer's weight and bias, packed on the CPU."""
+        return self._load_layer(name, options).weight
+
+    def _load_layer(self, name: str, options: CheckpointOptions) -> StoredLayer:
+        which = self._handle, encode(name), to_list(spell(options))
+        product, quantizer, scale = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_float()
+        library.qgemm_checkpoint_problem(*which, *map(ctypes.byref, (product, quantizer, scale)))
+        problem = Problem(product)
+        layer = StoredLayer(
+            PackedWeight(problem),
+            Problem(quantizer).text if quantizer else None,
+            torch.tensor([scale.value], dtype=torch.float32, device="cpu") if scale else None,
+        )
+        targets = to_buffers(problem.weight, layer.weight._get_named_tensors())
+        library.qgemm_checkpoint_pack(*which, *targets, None)
+        return layer
+
+    def _read_tensor(self, name: str, device: str = "cpu") -> Tensor:
+        """On the device "meta", only its type and shape."""
+        stored = StoredTensor()
+        library.qgemm_checkpoint_tensor(self._handle, encode(name), ctypes.byref(stored))
+        if (dtype := _STORED_TYPES.get(stored.dtype)) is None:
+            raise TypeError(f"tensor '{name}' is {stored.dtype!r}, which is no plain tensor's type")
+        tensor = torch.empty(stored.shape[: stored.rank], dtype=dtype, device=device)
+        if not tensor.is_meta:
+            ctypes.memmove(tensor.data_ptr(), stored.data, stored.bytes)
+        return tensor

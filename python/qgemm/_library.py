@@ -1,0 +1,117 @@
+"""qgemm.h, through ctypes."""
+
+import ctypes
+import os
+from collections.abc import Callable, Iterable
+from ctypes import POINTER, c_char_p, c_int32, c_int64, c_size_t, c_uint32, c_void_p
+from pathlib import Path
+from typing import Any
+
+SIMULATOR = -1
+LAUNCH_DEPENDENT = 1
+WORKSPACE = 15
+ALL_LAYERS, QUANTIZED_LAYERS = 0, 1
+
+
+class UnsupportedError(ValueError):
+    """There is no kernel for this problem on this device."""
+
+
+class OperandInfo(ctypes.Structure):
+    _fields_ = (
+        ("operand", c_int32),
+        ("alignment", c_int32),
+        *((name, c_char_p) for name in ("name", "type", "layout")),
+        *((name, c_int64) for name in ("planes", "rows", "columns")),
+        *((name, c_int64) for name in ("plane_stride", "row_stride", "bytes")),
+        *((name, c_int64) for name in ("block_rows", "block_columns")),
+        *((name, c_int64) for name in ("row_origin", "column_origin")),
+    )
+
+
+class Buffer(ctypes.Structure):
+    _fields_ = (("operand", c_int32), ("layout", c_char_p), ("data", c_void_p), ("bytes", c_size_t))
+
+
+class StoredTensor(ctypes.Structure):
+    _fields_ = (
+        ("dtype", c_char_p),
+        ("shape", POINTER(c_int64)),
+        ("rank", c_size_t),
+        ("data", c_void_p),
+        ("bytes", c_size_t),
+    )
+
+
+# The arguments of each function that returns a status.
+_POINTER = c_void_p
+_LIST = (_POINTER, c_size_t)
+_SIGNATURES = {
+    "problem_create": (c_char_p, c_int64, c_int64, _POINTER, _POINTER),
+    "problem_parse": (c_char_p, _POINTER, _POINTER),
+    "problem_text": (_POINTER, _POINTER),
+    "problem_operands": (_POINTER, c_int64, *_LIST, _POINTER),
+    "problem_plain_weight": (_POINTER, *_LIST, _POINTER),
+    "weight_pack": (_POINTER, c_int64, *_LIST, *_LIST, _POINTER),
+    "weight_unpack": (_POINTER, c_int64, *_LIST, *_LIST),
+    "layer_prepare": (_POINTER, c_int32, _POINTER, _POINTER),
+    "layer_workspace": (_POINTER, c_int64, _POINTER),
+    "layer_launch": (_POINTER, c_int64, c_int64, *_LIST, c_uint32, _POINTER),
+    "checkpoint_open": (c_char_p, _POINTER),
+    "checkpoint_names": (_POINTER, c_int32, _POINTER, _POINTER),
+    "checkpoint_problem": (_POINTER, c_char_p, _POINTER, _POINTER, _POINTER, _POINTER),
+    "checkpoint_pack": (_POINTER, c_char_p, _POINTER, *_LIST, _POINTER),
+    "checkpoint_tensor": (_POINTER, c_char_p, _POINTER),
+}
+
+
+def _find_library() -> Path:
+    if path := os.environ.get("QGEMM_LIBRARY"):
+        return Path(path)
+    package = Path(__file__).resolve().parent
+    # A wheel has it in the package, and a prefix has the package in lib/python/.
+    for folder in (package, package.parent.parent):
+        if (folder / "libqgemm.so").exists():
+            return folder / "libqgemm.so"
+    raise ImportError(f"{package} has no libqgemm.so; name one in QGEMM_LIBRARY")
+
+
+def _raise_on_failure(status: int, *_: object) -> int:
+    if status == 0:
+        return status
+    kind = {2: ValueError, 3: UnsupportedError}.get(status, RuntimeError)
+    raise kind(library.qgemm_last_error().decode(errors="replace"))
+
+
+def _load() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(_find_library()))
+    for name, arguments in _SIGNATURES.items():
+        function = getattr(loaded, f"qgemm_{name}")
+        function.argtypes = arguments
+        function.errcheck = _raise_on_failure
+    for function in (loaded.qgemm_last_error, loaded.qgemm_version):
+        function.restype = c_char_p
+    return loaded
+
+
+library = _load()
+
+
+def encode(text: str | os.PathLike[str]) -> bytes:
+    """C would stop reading at a null, and so take another name."""
+    data = os.fsencode(text)
+    if b"\0" in data:
+        raise ValueError(f"{text!r} has a null character")
+    return data
+
+
+def to_list(texts: Iterable[str]) -> "ctypes.Array[c_char_p]":
+    items = [*map(encode, texts), None]
+    return (c_char_p * len(items))(*items)
+
+
+def create(function: Callable[..., Any], *arguments: object) -> c_void_p:
+    """The handle that `function` writes to its last argument."""
+    handle = c_void_p()
+    function(*arguments, ctypes.byref(handle))
+    return handle

@@ -1,0 +1,206 @@
+"""Making a `PackedWeight` from floats, or from another library's tensors."""
+
+import functools
+from collections.abc import Mapping
+from typing import Literal
+
+import torch
+from torch import Tensor
+from typing_extensions import Unpack
+
+from qgemm._library import library
+from qgemm._matrix import drop_ones
+from qgemm._options import SchemeOptions, spell
+from qgemm._problem import Operand, Problem, to_buffers
+from qgemm._values import quantize
+from qgemm._weight import PackedWeight
+
+Layout = Literal[
+    "plain",
+    "gptq",
+    "gptq-v2",
+    "awq",
+    "compressed-tensors",
+    "pairs",
+    "hqq",
+    "tinygemm",
+    "marlin",
+    "qserve",
+    "channels-last",
+]
+
+
+def _find_sizes(layout: Layout, rows: int, columns: int, bits: int) -> tuple[int, int]:
+    """N and K, from the shape of the codes' tensor."""
+    per_word = 32 // bits
+    sizes = {
+        "plain": (rows, columns),
+        "channels-last": (columns, rows),
+        "pairs": (rows, columns * 8 // bits),
+        "gptq": (columns, rows * per_word),
+        "gptq-v2": (columns, rows * per_word),
+        "awq": (columns * per_word, rows),
+        "compressed-tensors": (rows, columns * per_word),
+        "hqq": (columns, rows * 2),
+        "tinygemm": (rows, columns * 2),
+        "marlin": (columns // 4, rows * 16),
+        "qserve": (rows, columns * 2),
+    }
+    if layout not in sizes:
+        raise ValueError(f"layout {layout!r} is not one of {', '.join(sizes)}")
+    return sizes[layout]
+
+
+@functools.cache
+def _get_default(scheme: str) -> Problem:
+    """It shows a scheme's types."""
+    problem = Problem.create(scheme, 128, 128, ())
+    if not problem.weight:
+        raise ValueError(f"scheme '{scheme}' has no weight")
+    return problem
+
+
+def _create_problem(
+    scheme: str, shape: tuple[int, ...], bias: Tensor | None, options: Mapping[str, object]
+) -> Problem:
+    if len(shape) not in (2, 3):
+        raise ValueError(f"the weight has shape {list(shape)}, but must be [N, K] or [E, N, K]")
+    if bias is not None and bias.shape != shape[:-1]:
+        raise ValueError(f"the bias has shape {list(bias.shape)}, but must have {list(shape[:-1])}")
+    implied = {
+        "experts": shape[0] if len(shape) == 3 else None,
+        "bias_dtype": None if bias is None else bias.dtype,
+    }
+    return Problem.create(scheme, shape[-2], shape[-1], spell({**options, **implied}))
+
+
+def _pack_expert(
+    weight: PackedWeight, expert: int, tensors: Mapping[str, Tensor], layout: str
+) -> None:
+    problem = Problem.parse(weight._problem)
+    sources = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    targets = {name: each for name, each in weight._get_named_tensors().items() if name != "bias"}
+    library.qgemm_weight_pack(
+        problem.handle,
+        expert,
+        *to_buffers(problem.plain_weight, sources, layout),
+        *to_buffers(problem.weight, targets),
+        None,
+    )
+
+
+def _finish(weight: PackedWeight, bias: Tensor | None, device: torch.device) -> PackedWeight:
+    if bias is not None:
+        weight.get_buffer("bias").view(bias.dtype).copy_(bias.detach().flatten())
+    return weight.to(device)
+
+
+def quantize_weight(
+    values: Tensor,
+    scheme: str,
+    *,
+    bias: Tensor | None = None,
+    **options: Unpack[SchemeOptions],
+) -> PackedWeight:
+    """Rounds [N, K] or [E, N, K] floats to nearest, and packs them on their own device.
+
+    Activations and outputs of 16 bits have the type of `values` by default, if that is float16.
+    """
+    if not values.is_floating_point() or values.itemsize == 1:
+        raise TypeError(f"the weight is {values.dtype}; pack_weight takes codes")
+    default = _get_default(scheme)
+    if values.dtype == torch.float16 and "b_scale" in default.weight:
+        if default.get_operands()["a"].bits == 16:
+            options.setdefault("act_dtype", values.dtype)
+        else:
+            options.setdefault("out_dtype", values.dtype)
+    problem = _create_problem(scheme, values.shape, bias, options)
+    if not values.isfinite().all():
+        raise ValueError("the weight has a NaN or an infinity")
+    weight = PackedWeight(problem)
+    for expert, plane in enumerate(values.detach().reshape(-1, *values.shape[-2:])):
+        _pack_expert(weight, expert, quantize(problem.plain_weight, plane), "plain")
+    return _finish(weight, bias, values.device)
+
+
+def _check_source(operand: Operand, tensor: Tensor, layout: Layout) -> None:
+    """The library sees only bytes, and would take a tensor of another type, shape or range."""
+    shape = [operand.rows, operand.columns]
+    if layout not in ("plain", "pairs", "compressed-tensors"):
+        shape.reverse()
+    if layout == "tinygemm" and operand.name != "b":
+        shape.append(2)
+    is_packed = layout != "plain" and operand.name != "b_group_index"
+    is_packed &= operand.name == "b" or not operand.dtype.is_floating_point
+    if is_packed:
+        if tensor.dtype not in (operand.dtype, torch.int8, torch.uint8, torch.int32):
+            raise TypeError(f"{operand.name} is {tensor.dtype}, but must be packed in integers")
+        size = -(-operand.rows * operand.columns * operand.bits // 8)
+        if tensor.nbytes != size:
+            raise ValueError(f"{operand.name} has {tensor.nbytes} bytes, but must have {size}")
+        return
+    if tensor.dtype != operand.dtype:
+        raise TypeError(f"{operand.name} is {tensor.dtype}, but must be {operand.dtype}")
+    if drop_ones(tensor.shape) != drop_ones(shape):
+        raise ValueError(f"{operand.name} has shape {list(tensor.shape)}, but must have {shape}")
+    if operand.bits == 4:
+        lowest, highest = (-8, 7) if operand.type == "s4" else (0, 15)
+        if tensor.min() < lowest or tensor.max() > highest:
+            raise ValueError(f"{operand.name} must be from {lowest} to {highest}")
+
+
+def pack_weight(
+    scheme: str,
+    codes: Tensor,
+    scale: Tensor | None = None,
+    *,
+    zero: Tensor | None = None,
+    offset: Tensor | None = None,
+    outer_scale: Tensor | None = None,
+    group_index: Tensor | None = None,
+    bias: Tensor | None = None,
+    layout: Layout = "plain",
+    **options: Unpack[SchemeOptions],
+) -> PackedWeight:
+    """Packs a weight that is quantised already, on the device of its codes.
+
+    The tensors lie as `layout` says. If `codes` has a first axis of experts, so have the others.
+    """
+    if codes.ndim not in (2, 3):
+        raise ValueError(f"the codes have shape {list(codes.shape)}, but must have 2 or 3 axes")
+    given = {
+        "b": codes,
+        "b_scale": scale,
+        "b_zero": zero,
+        "b_offset": offset,
+        "b_outer_scale": outer_scale,
+        "b_group_index": group_index,
+    }
+    tensors = {name: tensor for name, tensor in given.items() if tensor is not None}
+    default = _get_default(scheme).plain_weight
+    # An integer scale leaves the choice of a type to the outer one.
+    floats = outer_scale if "b_scale" in default and default["b_scale"].type == "u8" else scale
+    if floats is not None and floats.itemsize > 1:
+        options.setdefault("scale_dtype", floats.dtype)
+    sizes = _find_sizes(layout, codes.shape[-2], codes.shape[-1], default["b"].bits)
+    shape = (*codes.shape[:-2], *sizes)
+    problem = _create_problem(
+        scheme, shape, bias, {**options, "act_order": group_index is not None}
+    )
+    for name in tensors.keys() ^ problem.plain_weight.keys():
+        need = "takes no" if name in tensors else "needs"
+        raise ValueError(f"scheme '{scheme}' with these options {need} {name.removeprefix('b_')}")
+
+    experts = problem.weight["b"].planes
+    for name, tensor in tensors.items():
+        if codes.ndim == 3 and tensor.shape[:1] != (experts,):
+            raise ValueError(
+                f"{name} has shape {list(tensor.shape)}, but there are {experts} experts"
+            )
+    weight = PackedWeight(problem)
+    for expert in range(experts):
+        plane = {name: each[expert] if codes.ndim == 3 else each for name, each in tensors.items()}
+        for name, tensor in plane.items():
+            _check_source(problem.plain_weight[name], tensor, layout)
+        _pack_expert(weight, expert, plane, layout)
+    return _finish(weight, bias, codes.device)

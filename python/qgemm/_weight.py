@@ -1,0 +1,133 @@
+"""A weight in the order that kernels read."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from qgemm._library import library
+from qgemm._problem import Operand, Problem, to_buffers
+from qgemm._values import dequantize
+
+
+def _describe_operand(operand: Operand) -> str:
+    text = f"{operand.type} {operand.rows} x {operand.columns}"
+    if operand.block_rows or operand.block_columns:
+        text += f" per {operand.block_rows or 'all'} x {operand.block_columns or 'all'}"
+    if operand.row_origin or operand.column_origin:
+        text += f" from {operand.row_origin}, {operand.column_origin}"
+    return text
+
+
+def _describe(problem: Problem) -> dict[str, object]:
+    """All that decides what the packed bytes mean."""
+    codes, operands = problem.weight["b"], dict(problem.plain_weight)
+    if "bias" in problem.weight:
+        operands["bias"] = problem.weight["bias"]
+    described = {name: _describe_operand(operand) for name, operand in operands.items()}
+    return {"layout": codes.layout, "experts": codes.planes, **described}
+
+
+class PackedWeight(torch.nn.Module):
+    """An N x K weight or a stack of them, with its scales and bias. It serves every M.
+
+    Its buffers are bytes, so moving it to a device works and changing its type does nothing.
+    """
+
+    format: Tensor
+
+    def __init__(self, problem: Problem) -> None:
+        """The bytes are zero. Use `pack_weight`, `quantize_weight` or a `Checkpoint`."""
+        super().__init__()
+        operands, codes = problem.get_operands(), problem.plain_weight["b"]
+        self._problem = problem.text
+        self._names = tuple(problem.weight)
+        self._quantizes = "out_scale" in operands
+        self._description = _describe(problem)
+        stack = (problem.weight["b"].planes,) if "groups" in operands else ()
+        self.shape = torch.Size((*stack, codes.rows, codes.columns))
+        for name, operand in problem.weight.items():
+            self.register_buffer(name, torch.zeros(operand.bytes, dtype=torch.uint8, device="cpu"))
+        text = json.dumps(self._description).encode()
+        self.register_buffer("format", torch.tensor(list(text), dtype=torch.uint8, device="cpu"))
+
+    @property
+    def device(self) -> torch.device:
+        return self.format.device
+
+    def _get_tensors(self) -> list[Tensor]:
+        buffers: dict[str, Any] = self._buffers
+        return [buffers[name] for name in self._names]
+
+    def _get_named_tensors(self) -> dict[str, Tensor]:
+        return dict(zip(self._names, self._get_tensors(), strict=True))
+
+    def copy_(self, other: "PackedWeight") -> "PackedWeight":
+        """Takes a weight of the same format in place, so that CUDA graphs see it."""
+        self.load_state_dict(other.state_dict())
+        return self
+
+    def dequantize(self) -> Tensor:
+        """The values in float32, without the bias."""
+        problem = Problem.parse(self._problem)
+        packed = {name: each.cpu() for name, each in self._get_named_tensors().items()}
+        packed.pop("bias", None)
+        planes = []
+        for expert in range(problem.weight["b"].planes):
+            plain = {
+                name: torch.empty(each.rows, each.columns, dtype=each.dtype, device="cpu")
+                for name, each in problem.plain_weight.items()
+            }
+            library.qgemm_weight_unpack(
+                problem.handle,
+                expert,
+                *to_buffers(problem.weight, packed),
+                *to_buffers(problem.plain_weight, plain),
+            )
+            moved = {name: each.to(self.device) for name, each in plain.items()}
+            planes.append(dequantize(problem.plain_weight, moved))
+        return torch.stack(planes).view(self.shape)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may come from a version that packs in another order."""
+        if _describe(Problem.parse(state["_problem"])) != state["_description"]:
+            raise ValueError(f"this version cannot read a weight of {state['_description']}")
+        super().__setstate__(state)
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{key}={value}" for key, value in self._description.items())
+
+    def _find_mismatch(self, saved: Mapping[str, Tensor]) -> str | None:
+        for name, ours in self._buffers.items():
+            if name not in saved:
+                return f"it lacks '{name}'"
+            if ours is not None and saved[name].dtype != ours.dtype:
+                return f"its '{name}' is {saved[name].dtype}, and not bytes"
+        try:
+            theirs = dict(json.loads(bytes(saved["format"].tolist())))
+        except (TypeError, ValueError):
+            return "its 'format' is damaged"
+        for key in self._description | theirs:
+            if theirs.get(key) != self._description.get(key):
+                return f"its {key} is {theirs.get(key)!r}, and not {self._description.get(key)!r}"
+        for name, tensor in self._get_named_tensors().items():
+            if saved[name].shape != tensor.shape:
+                return f"its '{name}' has {saved[name].numel()} bytes, and not {len(tensor)}"
+        # Kernels take the order of the columns on trust.
+        if "b_group_index" in self._names:
+            order = saved["b_group_index"].clone().view(torch.int32).sort().values
+            if not torch.equal(order, torch.arange(len(order)).to(order)):
+                return "its 'b_group_index' does not name each column once"
+        return None
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:  # noqa: ANN401
+        """Takes all of a saved weight or none of it."""
+        saved = {
+            key: state_dict[prefix + key] for key in self._buffers if prefix + key in state_dict
+        }
+        if saved and (mismatch := self._find_mismatch(saved)):
+            others[-1].append(f"the packed weight '{prefix.rstrip('.')}' does not fit: {mismatch}")
+        else:
+            super()._load_from_state_dict(state_dict, prefix, *others)
