@@ -92,11 +92,16 @@ Expected<uint64_t> Simulator::allocate(size_t bytes) {
   constexpr uint64_t gap = uint64_t{1} << 36;
   if (Error error = checkHostMemory(bytes, "a buffer of the simulator"))
     return error;
-  auto buffer = llvm::WritableMemoryBuffer::getNewMemBuffer(bytes);
+  constexpr size_t alignment = 256;
+  auto buffer = llvm::WritableMemoryBuffer::getNewMemBuffer(
+      options.usesHostMemory ? bytes + alignment : bytes);
   if (!buffer)
     return makeRunFailure("the simulator cannot allocate {0} bytes", bytes);
   // No more aligned than `Device` promises.
-  uint64_t address = nextAddress + 256;
+  uint64_t address =
+      options.usesHostMemory
+          ? llvm::alignAddr(buffer->getBufferStart(), llvm::Align(alignment))
+          : nextAddress + alignment;
   nextAddress = llvm::alignTo(address + bytes, gap) + gap;
   allocations.emplace(address, std::move(buffer));
   return address;

@@ -26,6 +26,7 @@ public:
 
   bool isGiven() const { return folder.isGiven(); }
   bool namesLayer() const { return layer.isGiven(); }
+  const std::string &getLayerName() const { return layer; }
   /// A given flag that needs --checkpoint, as it is spelled; or nothing.
   std::string findDependent() const;
   /// The checkpoint's files, once it has been opened.

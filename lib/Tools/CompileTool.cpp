@@ -1,6 +1,6 @@
 //===- CompileTool.cpp - qgemm-compile ------------------------------------===//
 
-#include "TuningFlags.h"
+#include "BundleOutput.h"
 
 #include "qgemm/Runner/Assembler.h"
 #include "qgemm/Support/Error.h"
@@ -13,7 +13,7 @@ using namespace llvm;
 using namespace qgemm;
 
 namespace {
-enum class Stage : uint8_t { Mlir, Llvm, Ptx, Cubin };
+enum class Stage : uint8_t { Mlir, Llvm, Ptx, Cubin, Bundle };
 } // namespace
 
 static Expected<std::string> makeCubin(StringRef ptx) {
@@ -39,9 +39,14 @@ static Expected<std::string> emit(const Request &request, Stage stage) {
 
 static Error compile(const ProblemFlags &flags, const TuningFlags &tuning,
                      Stage stage, StringRef output) {
+  if (stage >= Stage::Cubin && output == "-" &&
+      sys::Process::StandardOutIsDisplayed())
+    return makeInputError("the output is binary; name a file with -o");
+  if (stage == Stage::Bundle)
+    return writeBundle(flags, tuning, output);
   if (flags.namesWholeCheckpoint()) {
     if (output != "-")
-      return makeInputError("-o needs --layer");
+      return makeInputError("-o needs --layer, or --emit bundle");
     Expected<std::vector<ListedLayer>> layers = flags.listLayers();
     return layers ? printListing(*layers, /*asJson=*/false)
                   : layers.takeError();
@@ -53,9 +58,6 @@ static Error compile(const ProblemFlags &flags, const TuningFlags &tuning,
     return error;
   if (Error error = checkOutputPath(output, tuning.getInputPath()))
     return error;
-  if (stage == Stage::Cubin && output == "-" &&
-      sys::Process::StandardOutIsDisplayed())
-    return makeInputError("a cubin is binary; name a file with -o");
   if (Error error = tuning.apply(*request, std::nullopt).takeError())
     return error;
 
@@ -75,7 +77,8 @@ extern "C" int qgemmCompileMain(int argc, char **argv) {
           clEnumValN(Stage::Mlir, "mlir", "the problem, with its schedule"),
           clEnumValN(Stage::Llvm, "llvm", "optimised LLVM IR"),
           clEnumValN(Stage::Ptx, "ptx", "PTX (default)"),
-          clEnumValN(Stage::Cubin, "cubin", "machine code; needs ptxas")));
+          clEnumValN(Stage::Cubin, "cubin", "machine code; needs ptxas"),
+          clEnumValN(Stage::Bundle, "bundle", "kernels for every M, for the runtime library")));
   Flag<std::string> output("o", cl::value_desc("file"), cl::init("-"),
                            cl::desc("Where to write it (standard output)"));
   return runTool(argc, argv,

@@ -71,3 +71,26 @@ TuningFlags::apply(Request &request,
   }
   return steps;
 }
+
+Error TuningFlags::addWinners(MutableArrayRef<LayerRequest> layers) const {
+  if (!file.isGiven())
+    return Error::success();
+  Expected<TuningFile> tunings = TuningFile::read(file);
+  if (!tunings)
+    return tunings.takeError();
+  for (auto &[problem, options, winners] : layers) {
+    TuningSubject subject{problem, TuningFile::everyM, options.schedule};
+    std::optional<TunedCard> card;
+    if (Error error =
+            chooseCard(tunings->findCards(subject), file).moveInto(card))
+      return error;
+    if (card)
+      winners = tunings->chooseAll(*card, subject);
+  }
+  if (all_of(layers, [](auto &layer) { return layer.winners.empty(); }))
+    WithColor::warning() << makePrintable(
+        formatv("'{0}': no entry fits any layer; using the cost model\n",
+                getPath())
+            .str());
+  return Error::success();
+}

@@ -6,6 +6,7 @@
 #include "ProblemFlags.h"
 
 #include "qgemm/Runner/Device.h"
+#include "qgemm/Serving/LayerCompiler.h"
 
 namespace qgemm {
 
@@ -26,6 +27,8 @@ public:
   /// that gained a schedule.
   llvm::Expected<std::vector<size_t>>
   apply(Request &request, const std::optional<TunedCard> &card) const;
+  /// Likewise for every M that the file has.
+  llvm::Error addWinners(llvm::MutableArrayRef<LayerRequest> layers) const;
 
 private:
   Flag<std::string> file{

@@ -10,15 +10,25 @@ if(NOT QGEMM_HAS_LIBFUZZER)
   return()
 endif()
 
-# The reader is compiled again, with the sanitizers.
-add_executable(SafetensorsFuzzer
-  SafetensorsFuzzer.cpp ${PROJECT_SOURCE_DIR}/lib/Support/Safetensors.cpp)
-target_compile_options(SafetensorsFuzzer PRIVATE ${sanitizers} -O1 -gline-tables-only)
-target_link_options(SafetensorsFuzzer PRIVATE ${sanitizers})
-target_link_libraries(SafetensorsFuzzer PRIVATE QGemmSupport)
-set_target_properties(SafetensorsFuzzer PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
+# qgemm_add_fuzzer(NAME LIBRARY SOURCES_UNDER_LIB...)
+#
+# Those sources are compiled again, with the sanitizers.
+function(qgemm_add_fuzzer name library)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/lib/)
+  add_executable(${name} ${name}.cpp ${ARGN})
+  target_compile_options(${name} PRIVATE ${sanitizers} -O1 -gline-tables-only)
+  target_link_options(${name} PRIVATE ${sanitizers})
+  target_link_libraries(${name} PRIVATE ${library})
+  set_target_properties(${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
+endfunction()
 
+qgemm_add_fuzzer(BundleFuzzer QGemmBundle Bundle/Bundle.cpp Bundle/Record.cpp
+  Bundle/Validate.cpp Formats/Problem.cpp Runtime/Launch.cpp)
+add_test(NAME BundleFuzzer COMMAND BundleFuzzer -seed=1 -runs=5000
+  -seed_inputs=${PROJECT_SOURCE_DIR}/test/CAPI/Inputs/version-1.qgemm)
+
+qgemm_add_fuzzer(SafetensorsFuzzer QGemmSupport Support/Safetensors.cpp)
 file(GLOB seeds CONFIGURE_DEPENDS Inputs/*)
 list(JOIN seeds "," seeds)
 add_test(NAME SafetensorsFuzzer COMMAND SafetensorsFuzzer -seed=1 -runs=50000

@@ -22,7 +22,7 @@ struct SimulatorOptions {
   int residentClusters = 0;
   /// Where a long launch reports its progress and an estimate, if anywhere.
   llvm::raw_ostream *progress = nullptr;
-  /// Addresses are the host's own, and not those of `allocate`.
+  /// Addresses are the host's own, so kernels can use any of its memory.
   bool usesHostMemory = false;
 };
 

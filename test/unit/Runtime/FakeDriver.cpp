@@ -1,89 +1,338 @@
-//===- FakeDriver.cpp - A CUDA driver that fails on demand ----------------===//
+//===- FakeDriver.cpp - A strict CUDA driver that runs nothing ------------===//
 
 #include "FakeDriver.h"
 
 #include "qgemm/Runtime/Driver.h"
 
+#include <cstring>
+#include <deque>
+#include <map>
+#include <mutex>
+
 using namespace qgemm;
-using cuda::Handle;
 using test::getFakeDriver;
 
 test::FakeDriver &test::getFakeDriver() {
-  static FakeDriver driver;
+  static FakeDriver driver{.isRecording = false};
   return driver;
 }
 
-static int record(const char *name) {
-  constexpr int unknownError = 999;
-  test::FakeDriver &driver = getFakeDriver();
-  driver.calls.emplace_back(name);
-  return driver.calls.size() - 1 == driver.failingCall ? unknownError : 0;
+namespace {
+enum Code {
+  Success = 0,
+  InvalidValue = 1,
+  NotInitialized = 3,
+  InvalidDevice = 101,
+  InvalidContext = 201,
+  InvalidHandle = 400,
+  NotReady = 600,
+  UnsupportedInCapture = 900,
+  Injected = 999
+};
+
+/// What every handle points to.
+struct Object {
+  int device = 0;
+  /// Of a module or a function.
+  std::string image{};
+  int sharedLimit = 48 << 10;
+};
+
+struct Allocation {
+  int device;
+  size_t bytes;
+};
+
+/// What a call needs. Each implies those before it.
+enum class Needs : uint8_t { Driver, Context, NoCapture };
+
+struct State {
+  std::mutex mutex;
+  bool isInitialized = false;
+  std::array<Object, 2> contexts{{{0}, {1}}};
+  std::deque<Object> objects;
+  std::map<uint64_t, Allocation> allocations;
+  Object *capturing = nullptr;
+};
+} // namespace
+
+static State state;
+static thread_local std::vector<Object *> contextStack;
+
+static Object *getContext() {
+  return contextStack.empty() ? nullptr : contextStack.back();
 }
 
-#define SUCCEEDS(name)                                                         \
-  int name() { return record(#name); }
+static bool isForeign(const Object *object) {
+  return object && object->device != getContext()->device;
+}
+
+static int succeed() { return Success; }
+
+/// Records a call, and runs `body` unless the call is illegal or must fail.
+template <typename Body = int()>
+static int call(const char *name, Needs needs, Body &&body = succeed) {
+  std::scoped_lock lock(state.mutex);
+  if (test::FakeDriver &driver = getFakeDriver(); driver.isRecording) {
+    driver.calls.emplace_back(name);
+    if (driver.calls.size() - 1 == driver.failingCall)
+      return Injected;
+  }
+  if (!state.isInitialized)
+    return NotInitialized;
+  if (needs >= Needs::Context && !getContext())
+    return InvalidContext;
+  if (needs >= Needs::NoCapture && state.capturing)
+    return UnsupportedInCapture;
+  return body();
+}
+
+static int create(Object **handle, std::string image = {}) {
+  *handle = &state.objects.emplace_back(
+      Object{getContext()->device, std::move(image)});
+  return Success;
+}
+
+/// Null unless one allocation holds all of those bytes.
+static const Allocation *findAllocation(uint64_t address, size_t bytes) {
+  auto after = state.allocations.upper_bound(address);
+  if (after == state.allocations.begin())
+    return nullptr;
+  const auto &[start, allocation] = *std::prev(after);
+  return address + bytes <= start + allocation.bytes ? &allocation : nullptr;
+}
+
+/// Gives `write` the card's memory, as work on `stream`.
+template <typename Write>
+static int enqueue(const char *name, void *target, size_t bytes, Object *stream,
+                   Write write) {
+  return call(name, Needs::NoCapture, [&] {
+    if (isForeign(stream))
+      return InvalidHandle;
+    if (!findAllocation(reinterpret_cast<uint64_t>(target), bytes))
+      return InvalidValue;
+    write();
+    return Success;
+  });
+}
+
+#define SUCCEEDS(name, needs)                                                  \
+  int name() { return call(#name, Needs::needs); }
 #define CREATES(name)                                                          \
-  int name(Handle *handle) {                                                   \
-    *handle = &getFakeDriver();                                                \
-    return record(#name);                                                      \
+  int name(Object **handle) {                                                  \
+    return call(#name, Needs::Context, [&] { return create(handle); });        \
+  }
+#define USES(name, needs)                                                      \
+  int name(Object *object) {                                                   \
+    return call(#name, Needs::needs,                                           \
+                [&] { return isForeign(object) ? InvalidHandle : Success; });  \
   }
 
 // NOLINTBEGIN(readability-identifier-naming): the names are the driver's.
 extern "C" {
-SUCCEEDS(cuInit)
-SUCCEEDS(cuDeviceGet)
-SUCCEEDS(cuDeviceGetName)
-CREATES(cuDevicePrimaryCtxRetain)
-SUCCEEDS(cuCtxSetCurrent)
+SUCCEEDS(cuDeviceGetName, Driver)
 CREATES(cuStreamCreate)
-SUCCEEDS(cuStreamDestroy_v2)
-CREATES(cuModuleLoadDataEx)
-SUCCEEDS(cuModuleUnload)
-CREATES(cuModuleGetFunction)
-SUCCEEDS(cuFuncSetAttribute)
-SUCCEEDS(cuTensorMapEncodeTiled)
+USES(cuStreamSynchronize, NoCapture)
+USES(cuStreamDestroy_v2, Context)
+USES(cuModuleUnload, NoCapture)
 CREATES(cuEventCreate)
-SUCCEEDS(cuEventRecord)
-SUCCEEDS(cuEventElapsedTime)
-SUCCEEDS(cuEventDestroy_v2)
-SUCCEEDS(cuStreamBeginCapture_v2)
-SUCCEEDS(cuGraphDestroy)
+USES(cuEventRecord, Context)
+SUCCEEDS(cuEventElapsedTime, Context)
+USES(cuEventDestroy_v2, Context)
+SUCCEEDS(cuGraphDestroy, Driver)
 CREATES(cuGraphInstantiateWithFlags)
-SUCCEEDS(cuGraphLaunch)
-SUCCEEDS(cuGraphExecDestroy)
+USES(cuGraphLaunch, NoCapture)
+USES(cuGraphExecDestroy, Context)
 
-int cuGetErrorString(int, const char **text) {
-  *text = "injected";
-  return 0;
+int cuGetErrorString(int code, const char **text) {
+  *text = code == Injected ? "injected" : "illegal";
+  return Success;
 }
 
-int cuDeviceGetAttribute(int *value) {
-  *value = 132;
-  return record(__func__);
+int cuInit() {
+  {
+    std::scoped_lock lock(state.mutex);
+    state.isInitialized = true;
+  }
+  return call(__func__, Needs::Driver);
+}
+
+int cuDeviceGetCount(int *count) {
+  *count = std::ssize(state.contexts);
+  return call(__func__, Needs::Driver);
+}
+
+int cuDeviceGet(int *device, int ordinal) {
+  return call(__func__, Needs::Driver, [&] {
+    *device = ordinal;
+    return ordinal >= 0 && ordinal < std::ssize(state.contexts) ? Success
+                                                                : InvalidDevice;
+  });
+}
+
+int cuDeviceGetAttribute(int *value, int attribute) {
+  constexpr int major = 75;
+  constexpr int minor = 76;
+  int capability = getFakeDriver().capability;
+  *value = attribute == major   ? capability / 10
+           : attribute == minor ? capability % 10
+                                : 132;
+  return call(__func__, Needs::Driver);
+}
+
+int cuDevicePrimaryCtxRetain(Object **context, int device) {
+  *context = &state.contexts.at(device);
+  return call(__func__, Needs::Driver);
+}
+
+int cuCtxGetCurrent(Object **context) {
+  *context = getContext();
+  return call(__func__, Needs::Driver);
+}
+
+int cuCtxSetCurrent(Object *context) {
+  return call(__func__, Needs::Driver, [&] {
+    if (!contextStack.empty())
+      contextStack.pop_back();
+    if (context)
+      contextStack.push_back(context);
+    return Success;
+  });
+}
+
+int cuCtxPushCurrent_v2(Object *context) {
+  return call(__func__, Needs::Driver, [&] {
+    contextStack.push_back(context);
+    return Success;
+  });
+}
+
+int cuCtxPopCurrent_v2(Object **context) {
+  return call(__func__, Needs::Context, [&] {
+    *context = getContext();
+    contextStack.pop_back();
+    return Success;
+  });
+}
+
+int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
+  return call(__func__, Needs::NoCapture, [&] {
+    constexpr size_t alignment = 256;
+    *address = reinterpret_cast<uint64_t>(
+        std::aligned_alloc(alignment, (bytes / alignment + 1) * alignment));
+    state.allocations[*address] = {getContext()->device, bytes};
+    return Success;
+  });
+}
+
+int cuMemFree_v2(void *address) {
+  return call(__func__, Needs::NoCapture, [&] {
+    if (state.allocations.erase(reinterpret_cast<uint64_t>(address)) == 0)
+      return InvalidValue;
+    std::free(address);
+    return Success;
+  });
+}
+
+int cuMemcpyHtoDAsync_v2(void *target, const void *source, size_t bytes,
+                         Object *stream) {
+  return enqueue(__func__, target, bytes, stream,
+                 [&] { std::memcpy(target, source, bytes); });
+}
+
+int cuMemsetD8Async(void *target, uint8_t value, size_t bytes, Object *stream) {
+  return enqueue(__func__, target, bytes, stream,
+                 [&] { std::memset(target, value, bytes); });
+}
+
+int cuPointerGetAttributes(unsigned count, const int *attributes, int **values,
+                           uint64_t address) {
+  return call(__func__, Needs::Driver, [&] {
+    constexpr int memoryType = 2;
+    constexpr int deviceMemory = 2;
+    constexpr int deviceOrdinal = 9;
+    const Allocation *found = findAllocation(address, 1);
+    for (unsigned index = 0; index < count; ++index)
+      if (attributes[index] == memoryType)
+        *values[index] = found ? deviceMemory : 0;
+      else if (attributes[index] == deviceOrdinal)
+        *values[index] = found ? found->device : -2;
+      else
+        return InvalidValue;
+    return Success;
+  });
+}
+
+int cuModuleLoadDataEx(Object **module, const char *image) {
+  return call(__func__, Needs::NoCapture,
+              [&] { return create(module, image); });
+}
+
+/// Loading is lazy, so this is what allocates a function's code.
+int cuModuleGetFunction(Object **function, Object *module) {
+  return call(__func__, Needs::NoCapture, [&]() -> int {
+    return isForeign(module) ? InvalidHandle : create(function, module->image);
+  });
+}
+
+int cuFuncSetAttribute(Object *function, int, int sharedBytes) {
+  function->sharedLimit = sharedBytes;
+  return call(__func__, Needs::Context);
 }
 
 int cuOccupancyMaxActiveClusters(int *count) {
   *count = getFakeDriver().residentClusters;
-  return record(__func__);
+  return call(__func__, Needs::Context);
 }
 
-int cuStreamEndCapture(Handle, Handle *graph) {
-  *graph = &getFakeDriver();
-  return record(__func__);
+int cuTensorMapEncodeTiled(uint64_t map, int, uint32_t, uint64_t address) {
+  return call(__func__, Needs::Context, [&] {
+    return map % 64 == 0 && address % 16 == 0 ? Success : InvalidValue;
+  });
+}
+
+int cuStreamBeginCapture_v2(Object *stream) {
+  return call(__func__, Needs::NoCapture, [&] {
+    state.capturing = stream;
+    return stream ? Success : UnsupportedInCapture;
+  });
+}
+
+int cuStreamIsCapturing(Object *stream, int *status) {
+  return call(__func__, Needs::Context, [&] {
+    *status = stream && stream == state.capturing;
+    return Success;
+  });
+}
+
+int cuStreamEndCapture(Object *, Object **graph) {
+  // Even a failure ends it.
+  state.capturing = nullptr;
+  return call(__func__, Needs::Context, [&] { return create(graph); });
 }
 
 int cuStreamQuery() {
-  constexpr int notReady = 600;
-  return getFakeDriver().hangs ? notReady : record(__func__);
+  return getFakeDriver().hangs ? NotReady : call(__func__, Needs::NoCapture);
 }
 
-int cuLaunchKernelEx(const cuda::LaunchConfig *config) {
-  test::FakeDriver &driver = getFakeDriver();
-  driver.blocks = config->grid[0];
-  driver.attributes.clear();
-  for (unsigned index = 0; index < config->attributeCount; ++index)
-    driver.attributes.push_back(config->attributes[index].id);
-  return record(__func__);
+int cuLaunchKernelEx(const cuda::LaunchConfig *config, Object *function) {
+  return call(__func__, Needs::Context, [&] {
+    if (isForeign(function) || isForeign(static_cast<Object *>(config->stream)))
+      return InvalidHandle;
+    if (config->grid[0] == 0 ||
+        static_cast<int>(config->sharedBytes) > function->sharedLimit)
+      return InvalidValue;
+    test::FakeDriver &driver = getFakeDriver();
+    if (!driver.isRecording)
+      return Success;
+    driver.blocks = config->grid[0];
+    driver.attributes.clear();
+    for (unsigned index = 0; index < config->attributeCount; ++index)
+      driver.attributes.push_back(config->attributes[index].id);
+    driver.device = function->device;
+    driver.image = function->image;
+    return Success;
+  });
 }
 }
 // NOLINTEND(readability-identifier-naming)

@@ -49,9 +49,9 @@ static Status useEverything() {
 TEST_F(FakeGpu, ReportsTheFailureOfAnyCall) {
   ASSERT_FALSE(useEverything().failed());
   std::vector<std::string> calls = driver.calls;
-  // Nobody is left to hear of the last.
+  // Nobody is left to hear of the last, or of the search for its context.
   ASSERT_EQ(calls.back(), "cuStreamDestroy_v2");
-  calls.pop_back();
+  calls.resize(calls.size() - 2);
   for (size_t index = 0; index < calls.size(); ++index) {
     driver = {};
     driver.failingCall = index;

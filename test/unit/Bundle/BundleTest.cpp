@@ -1,0 +1,129 @@
+//===- BundleTest.cpp - The bundle's format -------------------------------===//
+
+#include "qgemm/Bundle/Bundle.h"
+#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Layout/NamedLayouts.h"
+
+#include <gmock/gmock.h>
+
+using namespace qgemm;
+using testing::HasSubstr;
+
+static constexpr size_t headerBytes = 20;
+
+/// The first release wrote it. It is never written again.
+static Bundle readFixture() {
+  Result<Bundle> bundle = Bundle::read(QGEMM_INPUTS "/version-1.qgemm");
+  EXPECT_FALSE(bundle.failed()) << bundle.getFailure().message;
+  return bundle.failed() ? Bundle() : *bundle;
+}
+
+static std::string getRefusal(Result<Bundle> bundle) {
+  return bundle.failed() ? bundle.getFailure().message : "";
+}
+
+TEST(Bundle, ReadsVersionOne) {
+  Bundle bundle = readFixture();
+  ASSERT_EQ(bundle.layers.size(), 3U);
+  const LayerImage &product = bundle.images[bundle.layers.front().image];
+  Problem expected = findScheme("w4a16")->getProblem(
+      256, 256, {.zeroPoint = ZeroPoint::Integer, .actOrder = true});
+  expected.bias = ElementType::BF16;
+  expected.constantWeights = true;
+  EXPECT_EQ(product.problem, expected);
+  EXPECT_EQ(product.arch, "sm_90a");
+  EXPECT_EQ(product.layout, "fragment16-v1");
+  const KernelInfo &info = product.kernels.front().info;
+  EXPECT_EQ(info.problem, expected.getPacked());
+  EXPECT_EQ(info.workRows, 16);
+  ASSERT_TRUE(info.prologue);
+  EXPECT_EQ(info.prologue->problem, info.problem);
+  EXPECT_EQ(bundle.images[bundle.layers.back().image].problem.quantization,
+            findScheme("silu-mul-fp8")->quantization);
+}
+
+TEST(Bundle, KeepsEverySchemesProblem) {
+  for (const Scheme &scheme : getSchemes()) {
+    Problem problem = scheme.getProblem(
+        96, 512, {.grouping = Grouping::Masked, .experts = 7});
+    problem.alignments[static_cast<size_t>(Operand::Out)] = 4;
+    KernelInfo info;
+    info.threads = info.workRows = info.workColumns = 32;
+    Bundle bundle{{{"sm_80",
+                    problem,
+                    std::string(getPackedLayout(problem)),
+                    {{info, std::string("\0\1", 2), "ptx"}},
+                    {{maxExtent, 0}}}},
+                  {{"a", 0}, {"b", 0}}};
+    std::string file = *bundle.serialize();
+    Result<Bundle> read = Bundle::parse(file);
+    ASSERT_EQ(getRefusal(read), "") << scheme.name;
+    EXPECT_EQ(read->images.front().problem, problem);
+    EXPECT_EQ(*read->serialize(), file);
+  }
+}
+
+TEST(Bundle, RefusesAnyCutOrChangedByte) {
+  std::string file = *readFixture().serialize();
+  for (size_t index = 0; index < file.size(); index += index < 64 ? 1 : 13) {
+    EXPECT_THAT(getRefusal(Bundle::parse(file.substr(0, index))),
+                HasSubstr(index < 8 ? "not a bundle" : "cut short"));
+    std::string changed = file;
+    changed[index] ^= 4;
+    EXPECT_NE(getRefusal(Bundle::parse(changed)), "") << index;
+  }
+  EXPECT_THAT(getRefusal(Bundle::parse(file + "\n")), HasSubstr("damaged"));
+  file[8] = 2;
+  EXPECT_THAT(getRefusal(Bundle::parse(file)), HasSubstr("has version 2"));
+}
+
+TEST(Bundle, TheChecksumIsZlibs) {
+  EXPECT_EQ(sealBundle("123456789").substr(16, 4), "\x26\x39\xF4\xCB");
+}
+
+TEST(Bundle, RefusesFieldsThatItDoesNotKnow) {
+  std::string fields = readFixture().serialize()->substr(headerBytes);
+  for (auto [from, to, cause] : {std::tuple{"bf16", "bf17", "does not know"},
+                                 {"bias", "bios", "does not know"},
+                                 {"threads", "Threads", "has no 'threads'"},
+                                 {"256", "25x", "no number"}}) {
+    std::string changed = fields;
+    changed.replace(changed.find(from), std::strlen(from), to);
+    EXPECT_THAT(getRefusal(Bundle::parse(sealBundle(changed))),
+                HasSubstr(cause));
+  }
+}
+
+TEST(Bundle, RefusesWhatNoCompilerWrites) {
+  using Change = void (*)(Bundle &, LayerImage &);
+  for (auto [change, cause] :
+       std::initializer_list<std::pair<Change, const char *>>{
+           {[](auto &, auto &image) { image.problem.k = 0; },
+            "impossible size"},
+           {[](auto &, auto &image) { image.problem.alignments[0] = 3; },
+            "impossible size"},
+           {[](auto &, auto &image) { image.layout = "fragment16-v9"; },
+            "cannot pack"},
+           {[](auto &, auto &image) { image.kernels[0].info.workRows = 0; },
+            "impossible launch"},
+           {[](auto &, auto &image) { image.ranges.back().second = 99; },
+            "lacks a kernel"},
+           {[](auto &, auto &image) { image.ranges.pop_back(); },
+            "lacks a kernel"},
+           {[](auto &bundle, auto &) { bundle.layers[0].image = 3; },
+            "no kernels"},
+           {[](auto &bundle, auto &) { bundle.layers[0] = bundle.layers[1]; },
+            "repeated"}}) {
+    Bundle bundle = readFixture();
+    change(bundle, bundle.images.at(0));
+    EXPECT_THAT(getRefusal(Bundle::parse(*bundle.serialize())),
+                HasSubstr(cause));
+  }
+}
+
+TEST(Bundle, NamesAFileThatItCannotRead) {
+  EXPECT_THAT(getRefusal(Bundle::read(QGEMM_INPUTS "/absent")),
+              HasSubstr("absent': No such file"));
+  EXPECT_THAT(getRefusal(Bundle::read(QGEMM_INPUTS)),
+              HasSubstr("Is a directory"));
+}
