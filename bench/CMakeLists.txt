@@ -25,3 +25,7 @@ target_link_libraries(qgemm-compile-time PRIVATE QGemmBench)
 
 add_executable(qgemm-repack-time RepackTime.cpp)
 target_link_libraries(qgemm-repack-time PRIVATE QGemmLayout QGemmReference)
+
+add_executable(qgemm-launch-time LaunchTime.cpp)
+target_link_libraries(qgemm-launch-time PRIVATE QGemmRuntimeAPI)
+install(TARGETS qgemm-launch-time COMPONENT tests)

@@ -32,6 +32,11 @@ config.environment["PATH"] = os.pathsep.join(
     [config.qgemm_tools_dir, config.llvm_tools_dir, config.filecheck_dir, os.environ["PATH"]]
 )
 config.substitutions.append(("%examples", str(tests.parent / "examples")))
+config.substitutions.append(("%cmake", config.cmake))
+config.substitutions.append(("%cc", config.c_compiler))
+config.substitutions.append(("%build", config.build_dir))
+# No test reads or writes the user's kernel cache.
+config.environment["QGEMM_CACHE_MB"] = "0"
 
 if config.golden_dir:
     config.available_features.add("golden")

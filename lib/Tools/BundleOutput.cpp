@@ -32,7 +32,8 @@ struct Contents {
   void add(const std::string &name, const CheckpointLayer &layer,
            const CompileOptions &options) {
     if (layer.quantizer)
-      add(name + ":quantizer", *layer.quantizer, {.arch = options.arch, .schedule = {}});
+      add(name + ":quantizer", *layer.quantizer,
+          {.arch = options.arch, .schedule = {}});
     add(name, layer.product, options);
   }
 
@@ -41,7 +42,9 @@ struct Contents {
 };
 } // namespace
 
-static raw_ostream &warn() { return WithColor::warning(errs(), "qgemm-compile"); }
+static raw_ostream &warn() {
+  return WithColor::warning(errs(), "qgemm-compile");
+}
 
 static Error addProgram(const ProblemFlags &flags, Contents &contents) {
   Expected<Request> request = flags.resolve();
@@ -72,7 +75,8 @@ static Error addCheckpoint(const ProblemFlags &flags, Contents &contents) {
     if (layer)
       contents.add(name, *layer, {.arch = flags.getArch(), .schedule = {}});
     else
-      warn() << makePrintable(formatv("{0} is left out: {1}\n", quote(name), refusal).str());
+      warn() << makePrintable(
+          formatv("{0} is left out: {1}\n", quote(name), refusal).str());
   }
   return contents.layers.empty()
              ? makeInputError("the checkpoint has no layer that can run")
@@ -82,7 +86,9 @@ static Error addCheckpoint(const ProblemFlags &flags, Contents &contents) {
 Error qgemm::writeBundle(const ProblemFlags &flags, const TuningFlags &tuning,
                          StringRef output) {
   Contents contents;
-  if (Error error = flags.namesWholeCheckpoint() ? addCheckpoint(flags, contents) : addProgram(flags, contents))
+  if (Error error = flags.namesWholeCheckpoint()
+                        ? addCheckpoint(flags, contents)
+                        : addProgram(flags, contents))
     return error;
   if (Error error = flags.checkOutput(output))
     return error;

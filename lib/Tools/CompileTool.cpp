@@ -78,7 +78,8 @@ extern "C" int qgemmCompileMain(int argc, char **argv) {
           clEnumValN(Stage::Llvm, "llvm", "optimised LLVM IR"),
           clEnumValN(Stage::Ptx, "ptx", "PTX (default)"),
           clEnumValN(Stage::Cubin, "cubin", "machine code; needs ptxas"),
-          clEnumValN(Stage::Bundle, "bundle", "kernels for every M, for the runtime library")));
+          clEnumValN(Stage::Bundle, "bundle",
+                     "kernels for every M, for the runtime library")));
   Flag<std::string> output("o", cl::value_desc("file"), cl::init("-"),
                            cl::desc("Where to write it (standard output)"));
   return runTool(argc, argv,

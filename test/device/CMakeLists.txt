@@ -4,6 +4,8 @@ endif()
 
 qgemm_add_unit_test(QGemmDeviceTests
   SOURCES
+    ApiLayer.cpp
+    ApiTest.cpp
     ArchitectureTest.cpp
     BatchTest.cpp
     CheckpointTest.cpp
@@ -20,7 +22,7 @@ qgemm_add_unit_test(QGemmDeviceTests
     StrideTest.cpp
     UpstreamTest.cpp
     ValueTest.cpp
-  LINK QGemmBench QGemmTestSupport)
+  LINK QGemmApiTestSupport QGemmBench QGemmTestSupport)
 install(TARGETS QGemmDeviceTests COMPONENT tests)
 
 # These tests run again for each older architecture.

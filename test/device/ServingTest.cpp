@@ -1,5 +1,6 @@
 //===- ServingTest.cpp - Kernels among other launches ---------------------===//
 
+#include "ApiLayer.h"
 #include "Flavors.h"
 
 #include "qgemm/Reference/Scalars.h"
@@ -242,6 +243,14 @@ TEST(DependentLaunch, WaitsForTheExpertsOfRows) {
       }
     }
   }
+}
+
+TEST(ApiServing, ADependentLaunchWaitsForThePreviousKernel) {
+  SKIP_WITHOUT_GPU("the simulator checks every launch for early reads");
+  Problem problem =
+      withExperts(getProblem("w8a8", 512, 1024), Grouping::Masked, 3);
+  ApiLayer layer(problem, 200);
+  expectToWait(layer, take(makeRandomOperands(problem, 200, 0, {0, 9, 70})));
 }
 
 TEST(Serving, TheBackwardProductTakesTheForwardsPackedWeight) {

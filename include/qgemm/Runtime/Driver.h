@@ -55,21 +55,28 @@ protected:
   static constexpr int notFound = 500;
 
   const char *name;
-  void *address;
+  mutable void *address;
 };
 
 template <typename... Parameters>
 class EntryPoint : public EntryPointBase {
 public:
   using EntryPointBase::EntryPointBase;
+  using Function = int(Parameters...);
 
   Status operator()(Parameters... arguments) const {
     return check(getCode(arguments...));
   }
   /// For a function that answers with its `CUresult`.
   [[nodiscard]] int getCode(Parameters... arguments) const {
-    auto *function = reinterpret_cast<int (*)(Parameters...)>(address);
+    auto *function = reinterpret_cast<Function *>(address);
     return function ? function(arguments...) : notFound;
+  }
+  /// Sends calls to `wrapper`, so that a benchmark can time them. Returns where
+  /// they went before.
+  Function *intercept(Function *wrapper) const {
+    return reinterpret_cast<Function *>(
+        std::exchange(address, reinterpret_cast<void *>(wrapper)));
   }
 };
 

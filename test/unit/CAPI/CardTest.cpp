@@ -9,7 +9,9 @@
 #include "qgemm/Serving/LayerCompiler.h"
 #include "qgemm/Tuner/TuningFile.h"
 
+#include <bit>
 #include <set>
+#include <span>
 #include <thread>
 
 using namespace qgemm;

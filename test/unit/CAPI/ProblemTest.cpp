@@ -68,7 +68,7 @@ TEST(ApiProblem, TextAndOptionsGiveWhatASchemeDoes) {
                                  terminate({"group-size=64"}).data(), &problem),
              "bad input: --group-size goes only with a scheme");
   EXPECT_API(qgemm_problem_parse("func.func @", nullptr, &problem),
-             "bad input: text:1:11: error");
+             "bad input: text:1:12: error");
 }
 
 TEST(ApiProblem, NamesWhatIsWrong) {
@@ -81,9 +81,10 @@ TEST(ApiProblem, NamesWhatIsWrong) {
         {"zero-point=maybe", "'maybe' is not one of none, int"},
         {"bias=2", "neither true nor false"},
         {"row-sums", "needs a quantiser"},
-        {"experts=1025", "must be from 1 to 1024"},
-        {"group-size=24", "unsupported: .*16"}})
+        {"experts=1025", "must be from 1 to 1024"}})
     EXPECT_API(tryCreate("w4a16", 64, 256, {option}), cause);
+  EXPECT_API(tryCreate("w4a16", 64, 256, {"transposed", "ending=silu-mul"}),
+             "unsupported: .*transposed");
   size_t count = 0;
   EXPECT_API(qgemm_problem_operands(create("bf16", 8, 8).get(), INT64_MAX,
                                     nullptr, 0, &count),
@@ -97,6 +98,9 @@ TEST(ApiProblem, SaysWhyAnArchitectureHasNoKernel) {
              "unsupported: .*sm_80");
   EXPECT_API(qgemm_problem_check(problem.get(), "gfx942"),
              "unsupported: .*gfx942");
+  EXPECT_API(qgemm_problem_check(
+                 create("w4a16", 64, 240, {"group-size=24"}).get(), "sm_90a"),
+             "unsupported: .*16");
   qgemm_layer *layer = nullptr;
   EXPECT_API(qgemm_layer_prepare(problem.get(), QGEMM_SIMULATOR,
                                  terminate({"arch=sm_80"}).data(), &layer),
