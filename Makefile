@@ -52,10 +52,12 @@ docs: configure
 	@$(NINJA) docs
 
 fuzz: configure
-	@$(NINJA) SafetensorsFuzzer
-	@mkdir -p $(BUILD)/corpus
+	@$(NINJA) SafetensorsFuzzer BundleFuzzer
+	@mkdir -p $(BUILD)/corpus $(BUILD)/bundle-corpus
 	$(BUILD)/test/bin/SafetensorsFuzzer -max_total_time=$(FUZZ_SECONDS) \
 	  -artifact_prefix=$(BUILD)/ -dict=test/fuzz/safetensors.dict $(BUILD)/corpus test/fuzz/Inputs
+	$(BUILD)/test/bin/BundleFuzzer -max_total_time=$(FUZZ_SECONDS) \
+	  -artifact_prefix=$(BUILD)/ $(BUILD)/bundle-corpus test/CAPI/Inputs
 
 # clang-tidy needs the generated and precompiled headers.
 lint: linters all

@@ -190,9 +190,10 @@ void describe(auto &field, Like<KernelInfo> auto &info) {
 }
 
 void describe(auto &field, Like<KernelImage> auto &kernel) {
-  auto &[info, cubin, ptx] = kernel;
+  auto &[info, cubin, capability, ptx] = kernel;
   field("launch", info);
   field("cubin", cubin);
+  field("capability", capability);
   field("ptx", ptx);
 }
 

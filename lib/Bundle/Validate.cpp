@@ -96,7 +96,7 @@ static std::string findFlawIn(const LayerImage &image) {
     return "a problem has an impossible size, type or alignment";
   if (image.layout != getPackedLayout(image.problem))
     return "a layer's weight has a layout that this release cannot pack";
-  for (const auto &[info, cubin, ptx] : image.kernels)
+  for (const auto &[info, cubin, capability, ptx] : image.kernels)
     if (!isSound(info) || (cubin.empty() && ptx.empty()))
       return "a kernel has no code, or an impossible launch";
   return coversEveryM(image) ? "" : "a layer lacks a kernel for some M";

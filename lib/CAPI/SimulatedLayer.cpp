@@ -21,29 +21,25 @@ public:
       : qgemm_layer(request.problem), request(std::move(request)),
         plan(std::move(plan)) {}
 
-  /// Only a compiled kernel knows its need, so launches bring their own.
+  /// The simulator brings its own.
   int64_t countScratchBytes(int64_t) const override { return 0; }
   Status launch(const LaunchArguments &arguments, int64_t expectedM,
                 const Memory &memory, Ordering ordering, void *) const override;
 
 private:
-  struct Kernel {
-    KernelInfo info;
-    std::unique_ptr<DeviceKernel> loaded;
-  };
-
-  Error compile(const std::string &schedule, Kernel &kernel) const;
+  Expected<std::unique_ptr<DeviceKernel>>
+  compile(const std::string &schedule) const;
 
   LayerRequest request;
   LayerPlan plan;
   std::unique_ptr<Device> device = createSimulator({.usesHostMemory = true});
   /// By schedule.
-  mutable std::map<std::string, Kernel> kernels;
+  mutable std::map<std::string, std::unique_ptr<DeviceKernel>> kernels;
 };
 } // namespace
 
-Error SimulatedLayer::compile(const std::string &schedule,
-                              Kernel &kernel) const {
+Expected<std::unique_ptr<DeviceKernel>>
+SimulatedLayer::compile(const std::string &schedule) const {
   Expected<Source> source = writeSource(request.problem);
   if (!source)
     return source.takeError();
@@ -52,9 +48,7 @@ Error SimulatedLayer::compile(const std::string &schedule,
   Expected<Compilation> compilation = Compilation::create(*source, options);
   if (!compilation)
     return compilation.takeError();
-  kernel.info = compilation->getKernelInfo();
-  return device->load(std::make_shared<Compilation>(std::move(*compilation)))
-      .moveInto(kernel.loaded);
+  return device->load(std::make_shared<Compilation>(std::move(*compilation)));
 }
 
 Status SimulatedLayer::launch(const LaunchArguments &arguments,
@@ -66,16 +60,11 @@ Status SimulatedLayer::launch(const LaunchArguments &arguments,
   static std::mutex mutex;
   std::scoped_lock lock(mutex);
   const std::string &schedule = plan.getSchedule(expectedM);
-  Kernel &kernel = kernels[schedule];
-  if (!kernel.loaded)
-    if (Error error = compile(schedule, kernel))
+  std::unique_ptr<DeviceKernel> &kernel = kernels[schedule];
+  if (!kernel)
+    if (Error error = compile(schedule).moveInto(kernel))
       return toStatus(std::move(error));
-
-  std::vector<uint8_t> scratch(
-      qgemm::countScratchBytes(kernel.info, arguments.m));
-  LaunchArguments withScratch = arguments;
-  withScratch.scratch = reinterpret_cast<uint64_t>(scratch.data());
-  return toStatus(kernel.loaded->launch(withScratch, ordering));
+  return toStatus(kernel->launch(arguments, ordering));
 }
 
 Expected<qgemm_layer *> capi::makeSimulatedLayer(const LayerRequest &request) {

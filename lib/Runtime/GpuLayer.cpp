@@ -18,18 +18,24 @@ Status qgemm::checkRunsOn(std::string_view arch, const GpuProperties &card) {
                 std::to_string(card.capability % 10));
 }
 
+static const std::string &chooseCode(const KernelImage &kernel,
+                                     int capability) {
+  bool runs = !kernel.cubin.empty() && capability >= kernel.capability &&
+              capability / 10 == kernel.capability / 10;
+  // With no choice, the driver says what is wrong with the cubin.
+  return runs || kernel.ptx.empty() ? kernel.cubin : kernel.ptx;
+}
+
 Result<GpuLayer> GpuLayer::load(Gpu &gpu, const LayerImage &image) {
   const GpuProperties &card = gpu.getProperties();
   if (Status status = checkRunsOn(image.arch, card); status.failed())
     return status.getFailure();
-  bool takesCubins =
-      (*findArchitecture(image.arch))->assemblesFor(card.capability);
 
   GpuLayer layer(gpu, image.ranges);
   Status status = gpu.whileCurrent([&]() -> Status {
-    for (const auto &[info, cubin, ptx] : image.kernels) {
-      Result<GpuKernel> kernel = GpuKernel::load(
-          gpu, info, takesCubins && !cubin.empty() ? cubin : ptx);
+    for (const KernelImage &each : image.kernels) {
+      Result<GpuKernel> kernel =
+          GpuKernel::load(gpu, each.info, chooseCode(each, card.capability));
       if (kernel.failed())
         return kernel.getFailure();
       layer.kernels.push_back(std::move(*kernel));

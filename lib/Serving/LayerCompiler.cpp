@@ -4,7 +4,6 @@
 
 #include "qgemm/Layout/NamedLayouts.h"
 #include "qgemm/Runner/KernelQueue.h"
-#include "qgemm/Runtime/Architecture.h"
 #include "qgemm/Support/Error.h"
 
 #include <set>
@@ -75,19 +74,18 @@ Expected<LayerPlan> qgemm::planLayer(const LayerRequest &request) {
 }
 
 static KernelImage getKernelImage(const GpuImage &image,
-                                  const Architecture &architecture) {
-  bool isAssembled = image.code != image.ptx;
-  bool servesLaterCards =
-      architecture.runsOn(architecture.typicalCard.capability + 10);
-  return {image.info, isAssembled ? image.code : "",
-          !isAssembled || servesLaterCards ? image.ptx : ""};
+                                  const std::optional<Card> &card) {
+  if (image.code == image.ptx)
+    return {image.info, "", 0, image.ptx};
+  const Architecture &architecture = *image.architecture;
+  int own = architecture.typicalCard.capability;
+  bool isNewer = card && !architecture.assemblesFor(card->capability);
+  bool servesLaterCards = architecture.runsOn(own + 10);
+  return {image.info, image.code, isNewer ? card->capability : own,
+          servesLaterCards ? image.ptx : ""};
 }
 
 Expected<LayerImage> qgemm::compileLayer(const LayerRequest &request) {
-  Expected<const Architecture *> architecture =
-      toExpected(findArchitecture(request.options.arch));
-  if (!architecture)
-    return architecture.takeError();
   Expected<Problem> problem = normalize(request.problem);
   if (!problem)
     return problem.takeError();
@@ -110,7 +108,7 @@ Expected<LayerImage> qgemm::compileLayer(const LayerRequest &request) {
     const KernelQueue::Entry &entry = queue.get(index);
     if (!entry.image)
       return makeRunFailure("{0}", entry.failure);
-    image.kernels.push_back(getKernelImage(*entry.image, **architecture));
+    image.kernels.push_back(getKernelImage(*entry.image, request.options.card));
   }
   return image;
 }

@@ -71,9 +71,10 @@ static Error addCheckpoint(const ProblemFlags &flags, Contents &contents) {
   Expected<std::vector<ListedLayer>> listed = flags.listLayers();
   if (!listed)
     return listed.takeError();
+  CompileOptions options{.arch = flags.getTarget().arch, .schedule = {}};
   for (const auto &[name, layer, refusal] : *listed) {
     if (layer)
-      contents.add(name, *layer, {.arch = flags.getArch(), .schedule = {}});
+      contents.add(name, *layer, options);
     else
       warn() << makePrintable(
           formatv("{0} is left out: {1}\n", quote(name), refusal).str());

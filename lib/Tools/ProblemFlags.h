@@ -58,7 +58,6 @@ public:
   }
   llvm::Expected<std::vector<ListedLayer>> listLayers() const;
   const std::string &getLayerName() const { return checkpoint.getLayerName(); }
-  const std::string &getArch() const { return arch; }
   /// Fails if `output` cannot be written, or is a file that was read.
   llvm::Error checkOutput(llvm::StringRef output) const;
 

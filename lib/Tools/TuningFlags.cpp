@@ -79,7 +79,8 @@ Error TuningFlags::addWinners(MutableArrayRef<LayerRequest> layers) const {
   if (!tunings)
     return tunings.takeError();
   for (auto &[problem, options, winners] : layers) {
-    TuningSubject subject{problem, TuningFile::everyM, options.schedule};
+    TuningSubject subject{problem, TuningFile::everyM, options.schedule,
+                          options.arch};
     std::optional<TunedCard> card;
     if (Error error =
             chooseCard(tunings->findCards(subject), file).moveInto(card))

@@ -34,7 +34,8 @@ struct TemporaryCache {
 
 static Owned<qgemm_layer> prepareHere(const Owned<qgemm_problem> &problem) {
   static TemporaryCache cache;
-  return prepare(problem, isOnGpu() ? 0 : QGEMM_SIMULATOR);
+  std::string arch = "arch=" + std::string(getArchitecture().name);
+  return prepare(problem, isOnGpu() ? 0 : QGEMM_SIMULATOR, {arch.c_str()});
 }
 
 ApiLayer::ApiLayer(const Problem &problem, int64_t mostRows)

@@ -10,7 +10,6 @@
 
 #include "qgemm/Bundle/Bundle.h"
 #include "qgemm/Runner/GpuDevice.h"
-#include "qgemm/Runtime/Architecture.h"
 #include "qgemm/Runtime/GpuGraph.h"
 #include "qgemm/Serving/LayerCompiler.h"
 #include "qgemm/Support/Error.h"
@@ -168,17 +167,13 @@ TEST(ApiServing, AGraphOfTheFirstLaunchSeesNewWeights) {
   }
 }
 
-static const Architecture &getCardsArchitecture() {
-  return *chooseArchitecture(getDevice().getGpu()->getProperties().capability);
-}
-
 /// Each of its M blocks holds all of an SM's shared memory for 50 ms.
 static GpuImage getHog() {
   KernelInfo info{.name = "hog",
                   .problem = {},
                   .parameters = {{KernelParameter::Kind::Rows}},
                   .threads = 32,
-                  .sharedBytes = getCardsArchitecture().getSharedLimit(1),
+                  .sharedBytes = getArchitecture().getSharedLimit(1),
                   .workRows = 1,
                   .workColumns = 1,
                   .persistent = false};
@@ -198,7 +193,9 @@ idle:
   @more bra idle;
   ret;
 })",
-          {}};
+          {},
+          {},
+          &getArchitecture()};
 }
 
 // The threads begin with no current context.
@@ -264,8 +261,7 @@ using ApiBundle = InFolder;
 TEST_F(ApiBundle, ItsKernelsRun) {
   SKIP_WITHOUT_GPU("a bundle holds machine code");
   Problem problem = getProblem("w8a8", 256, 1024);
-  LayerRequest request{problem, {}};
-  request.options.arch = getCardsArchitecture().name;
+  LayerRequest request{problem, getOptions(1)};
   Bundle written{{take(compileLayer(request))}, {{"layer", 0}}};
   ASSERT_OK(writeFile(locate("bundle"), {*written.serialize()}));
 

@@ -23,6 +23,8 @@ struct KernelImage {
   KernelInfo info;
   /// Empty if there was no assembler.
   std::string cubin;
+  /// The cubin runs on this compute capability, and on later minor ones.
+  int capability = 0;
   /// Empty if the cubin serves every card that this would.
   std::string ptx;
 };

@@ -52,7 +52,7 @@ TEST(Bundle, KeepsEverySchemesProblem) {
     Bundle bundle{{{"sm_80",
                     problem,
                     std::string(getPackedLayout(problem)),
-                    {{info, std::string("\0\1", 2), "ptx"}},
+                    {{info, std::string("\0\1", 2), 80, "ptx"}},
                     {{maxExtent, 0}}}},
                   {{"a", 0}, {"b", 0}}};
     std::string file = *bundle.serialize();

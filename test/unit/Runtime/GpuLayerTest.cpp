@@ -14,10 +14,12 @@ using testing::HasSubstr;
 /// One kernel up to 256 rows, and another above.
 static LayerImage getImage(const std::string &arch) {
   KernelInfo info = getSampleKernel();
+  int capability = std::stoi(arch.substr(3));
   return {arch,
           info.problem,
           "plain",
-          {{info, "small cubin", "small ptx"}, {info, "big cubin", "big ptx"}},
+          {{info, "small cubin", capability, "small ptx"},
+           {info, "big cubin", capability, "big ptx"}},
           {{256, 0}, {maxExtent, 1}}};
 }
 

@@ -84,11 +84,12 @@ TEST_F(Cache, CompilesOnce) {
 
 TEST_F(Cache, KeysDifferInAllThatShapesAKernel) {
   KernelCache cache = open();
-  std::vector<LayerRequest> requests(5, getRequest());
+  std::vector<LayerRequest> requests(6, getRequest());
   requests[1] = getRequest(512);
   requests[2].options.arch = "sm_80";
   requests[3].options.schedule = "stages = 3";
   requests[4].winners[16] = "stages = 3";
+  requests[5].options.card = Card{90, 114};
   std::set<std::string> keys;
   for (const LayerRequest &request : requests)
     keys.insert(take(cache.getKey(request)));
