@@ -47,14 +47,16 @@ static Error checkVariant(const LayerReader &reader) {
   return Error::success();
 }
 
-/// With no `group_size`, a row is one group.
+/// With no `group_size`, a row is one group. The scales' shape must agree.
 static Expected<int64_t> readGroupSize(const LayerReader &reader, int64_t k) {
   if (!reader.has(".group_size"))
     return k;
   Expected<Shape> size = reader.readIntegers(".group_size", 1);
   if (!size)
     return size.takeError();
-  if (size->front() < 1 || k % size->front() != 0)
+  if (size->front() < 1)
+    return k;
+  if (k % size->front() != 0)
     return makeInputError("groups of {0} would run from one row of K = {1} "
                           "into the next, which is not supported",
                           size->front(), k);

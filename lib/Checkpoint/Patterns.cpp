@@ -27,6 +27,14 @@ struct Patterns::Cache {
 Patterns::Patterns() : cache(std::make_unique<Cache>()) {}
 Patterns::~Patterns() = default;
 
+#ifdef __GLIBCXX__
+/// It never backtracks, so no pattern can take exponential time.
+static constexpr auto syntax =
+    std::regex::ECMAScript | std::regex_constants::__polynomial;
+#else
+static constexpr auto syntax = std::regex::ECMAScript;
+#endif
+
 /// Escapes such as \A and \Z, which std::regex would take for letters.
 static bool hasForeignEscape(StringRef pattern) {
   for (size_t at = 0; at + 1 < pattern.size(); ++at)
@@ -54,7 +62,8 @@ Expected<bool> Patterns::matches(StringRef pattern, StringRef name) const {
   std::scoped_lock lock(cache->mutex);
   try {
     if (!cache->compiled.contains(pattern))
-      cache->compiled[pattern] = std::regex(pattern.begin(), pattern.end());
+      cache->compiled[pattern] =
+          std::regex(pattern.begin(), pattern.end(), syntax);
     return std::regex_search(name.begin(), name.end(), cache->compiled[pattern],
                              std::regex_constants::match_continuous);
   } catch (const std::regex_error &) {

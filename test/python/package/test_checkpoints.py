@@ -71,6 +71,7 @@ VARIANTS = {
         w.gptq_config(
             dynamic={
                 r"mlp\.down": {"bits": 2},
+                "(.*.*)*!": {"bits": 2},
                 r"+:z|.*\.\d+\.(?!attn).*down": {"bits": 8, "group_size": 32},
                 ".*": {"bits": 3},
             }

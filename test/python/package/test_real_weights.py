@@ -15,12 +15,16 @@ import qgemm
 
 MODEL = os.environ.get("QGEMM_REAL_MODEL")
 pytestmark = pytest.mark.skipif(not MODEL, reason="needs QGEMM_REAL_MODEL")
+DEPTH = 2
 SENTENCE = "The capital of France is"
 
 
 @pytest.fixture
 def model():
     loaded = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.bfloat16)
+    # The simulator takes about a second for each projection.
+    loaded.model.layers = loaded.model.layers[:DEPTH]
+    loaded.config.num_hidden_layers = DEPTH
     return loaded.requires_grad_(False)
 
 
@@ -49,7 +53,8 @@ def compare(tool, folder, calls):
 
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_compressed_tensors(symmetric, model, tmp_path):
-    import compressed_tensors as ct
+    from compressed_tensors import quantization as ct
+    from compressed_tensors.compressors import ModelCompressor
     from compressed_tensors.quantization.utils import calculate_qparams
 
     weights = ct.QuantizationArgs(num_bits=4, group_size=64, symmetric=symmetric)
@@ -63,13 +68,16 @@ def test_compressed_tensors(symmetric, model, tmp_path):
             module.weight_scale.data.copy_(scale)
             module.weight_zero_point.data.copy_(zero)
     calls = record(model)
-    compressor = ct.ModelCompressor.from_pretrained_model(
-        model, quantization_format="pack-quantized"
-    )
+    compressor = ModelCompressor.from_pretrained_model(model, quantization_format="pack-quantized")
     compressor.compress_model(model)
     model.save_pretrained(tmp_path)
     compressor.update_config(tmp_path)
     compare(f"compressed-tensors, symmetric={symmetric}", tmp_path, calls)
+
+    config = transformers.AutoConfig.from_pretrained(tmp_path)
+    ours = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    assert set(qgemm.load_checkpoint(ours, tmp_path)) == set(calls)
+    assert torch.equal(ours.lm_head.weight, model.lm_head.weight)
 
 
 def test_hqq(model, tmp_path):
