@@ -78,7 +78,7 @@ Expected<int> Settings::getBits(StringRef key) const {
 /// Zero unless `text` is a size.
 static int64_t parseSize(StringRef text) {
   int64_t size = 0;
-  return to_integer(text.trim(), size, 10) && size > 0 && size <= maxExtent
+  return to_integer(text.trim(" \""), size, 10) && size > 0 && size <= maxExtent
              ? size
              : 0;
 }

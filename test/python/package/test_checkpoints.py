@@ -100,7 +100,7 @@ VARIANTS = {
         lambda: w.plain(torch.int8),
     ),
     "blocks": (
-        compressed("float-quantized", type="float", strategy="block", block_structure=[32, 64]),
+        compressed("float-quantized", type="float", strategy="block", block_structure=[32, "64"]),
         lambda: w.plain(block=(32, 64)),
     ),
     "compressed nvfp4": (
