@@ -81,8 +81,9 @@ public:
       value = bytes == "1";
       return value || bytes == "0" ? "" : "is neither 0 nor 1";
     } else if constexpr (std::integral<T>) {
-      const char *last = bytes.data() + bytes.size();
-      auto [end, code] = std::from_chars(bytes.data(), last, value);
+      const char *last = std::to_address(bytes.end());
+      auto [end, code] =
+          std::from_chars(std::to_address(bytes.begin()), last, value);
       return code == std::errc() && end == last ? "" : "is no number in range";
     } else if constexpr (std::is_enum_v<T>) {
       for (int code = 0; code <= std::numeric_limits<uint8_t>::max(); ++code)

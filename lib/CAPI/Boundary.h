@@ -56,10 +56,13 @@ qgemm_status guard(Body body) noexcept {
 
 /// A parameter that must not be null.
 struct Required {
-  const char *name;
-  const void *pointer;
   /// An empty list needs no address.
-  size_t count = 1;
+  template <typename T>
+  Required(const char *name, T *pointer, size_t count = 1)
+      : name(name), isMissing(!pointer && count != 0) {}
+
+  const char *name;
+  bool isMissing;
 };
 
 /// The same, once no pointer is null.
@@ -67,8 +70,8 @@ template <typename Body>
 qgemm_status guard(std::initializer_list<Required> pointers,
                    Body body) noexcept {
   return guard([&]() -> Outcome {
-    for (auto [name, pointer, count] : pointers)
-      if (!pointer && count != 0)
+    for (auto [name, isMissing] : pointers)
+      if (isMissing)
         return refuse("'" + std::string(name) + "' is null");
     return body();
   });

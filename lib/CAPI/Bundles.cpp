@@ -28,7 +28,8 @@ struct qgemm_bundle {
   Outcome load(Gpu &gpu, const LayerImage &image, SharedLayer &layer) const {
     std::scoped_lock lock(mutex);
     std::weak_ptr<const GpuLayer> &known = loaded[{&gpu, &image}];
-    if ((layer = known.lock()))
+    layer = known.lock();
+    if (layer)
       return {};
     Outcome outcome = loadImage(gpu, image, layer);
     known = layer;

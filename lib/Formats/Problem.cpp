@@ -46,6 +46,7 @@ static bool has(const Problem &problem, Operand operand) {
 
 std::vector<Operand> Problem::getOperands() const {
   std::vector<Operand> operands;
+  operands.reserve(operandKinds);
   for (size_t index = 0; index < operandKinds; ++index)
     if (auto operand = static_cast<Operand>(index); has(*this, operand))
       operands.push_back(operand);

@@ -16,12 +16,12 @@ static int64_t divideUp(int64_t value, int64_t divisor) {
   return (value + divisor - 1) / divisor;
 }
 
-static Status checkExtent(const std::string &name, int64_t extent,
-                          int64_t least) {
+static Status checkExtent(const char *name, int64_t extent, int64_t least) {
   if (extent >= least && extent <= maxExtent)
     return {};
-  return refuse(name + " is " + to_string(extent) + ", but must be from " +
-                to_string(least) + " to " + to_string(maxExtent));
+  return refuse(std::string(name) + " is " + to_string(extent) +
+                ", but must be from " + to_string(least) + " to " +
+                to_string(maxExtent));
 }
 
 Status qgemm::checkSizes(int64_t m, int64_t n, int64_t k) {
