@@ -71,11 +71,11 @@ static bool isSound(const KernelInfo &info) {
   }
   constexpr int most = 1024;
   constexpr int mostScratchBytes = 1 << 24;
-  return maps <= 2 * operandKinds && isWithin(info.threads, 1, most) &&
-         info.sharedBytes >= 0 && isWithin(info.clusterSize, 1, most) &&
+  return maps <= 2 * operandKinds && isWithin(info.threads, 32, most) &&
+         info.sharedBytes >= 0 && isWithin(info.clusterSize, 1, 16) &&
          info.workRows > 0 && info.workColumns > 0 &&
          isWithin(info.blocksPerSm, 1, most) &&
-         isWithin(info.splits, 1, most) &&
+         isWithin(info.splits, 1, info.scratchBytes > 0 ? most : 1) &&
          isWithin(info.scratchBytes, 0, mostScratchBytes) &&
          (!info.prologue ||
           (!info.prologue->prologue && isSound(*info.prologue)));

@@ -20,7 +20,12 @@ static Checklist listOperands(const Problem &problem) {
 }
 
 qgemm_layer::qgemm_layer(const Problem &problem)
-    : problem(problem.getPacked()), operands(listOperands(this->problem)) {}
+    : problem(problem.getPacked()), operands(listOperands(this->problem)) {
+  for (Operand operand : this->problem.getOperands())
+    if (int64_t stride = describe(this->problem, operand, 1).row_stride;
+        stride == describe(this->problem, operand, maxExtent).row_stride)
+      rowStrides[static_cast<size_t>(operand)] = stride;
+}
 
 static int64_t locateGatheredA(const qgemm_layer &layer, int64_t m) {
   constexpr int64_t step = 256;
@@ -44,8 +49,11 @@ qgemm_status qgemm_layer_workspace(const qgemm_layer *layer, int64_t m,
 }
 
 /// Gives `view` the smallest of any stride that it leaves out.
-static OperandView complete(const Problem &problem, Operand operand, int64_t m,
-                            OperandView view) {
+static OperandView complete(const qgemm_layer &layer, Operand operand,
+                            int64_t m, OperandView view) {
+  const Problem &problem = layer.problem;
+  if (view.rowStride == 0)
+    view.rowStride = layer.rowStrides[static_cast<size_t>(operand)];
   bool lacksPlanes = view.planeStride == 0 && problem.hasPlanes(operand);
   if (view.rowStride != 0 && !lacksPlanes)
     return view;
@@ -73,12 +81,12 @@ static Status readViews(const qgemm_layer &layer,
     if (*operand == Operand::Workspace)
       arguments.scratch = address;
     else
-      arguments[*operand] = complete(problem, *operand, arguments.m,
+      arguments[*operand] = complete(layer, *operand, arguments.m,
                                      {address, rowStride, planeStride});
   }
   if (problem.reordersA() && arguments.scratch != 0)
     arguments[Operand::Workspace] =
-        complete(problem, Operand::Workspace, arguments.m,
+        complete(layer, Operand::Workspace, arguments.m,
                  {arguments.scratch + locateGatheredA(layer, arguments.m)});
   return {};
 }

@@ -23,6 +23,8 @@ struct qgemm_layer {
   const qgemm::Problem problem;
   /// Its operands, and the workspace.
   const qgemm::capi::Checklist operands;
+  /// By operand, its smallest row stride; or zero if that follows M.
+  std::array<int64_t, qgemm::operandKinds> rowStrides{};
 };
 
 #endif // QGEMM_LIB_CAPI_LAYER_H
