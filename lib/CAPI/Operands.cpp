@@ -78,45 +78,40 @@ Result<Operand> Checklist::tick(qgemm_operand number) {
   return operand;
 }
 
-static void list(const Problem &problem, const std::vector<Operand> &operands,
-                 int64_t m, std::span<qgemm_operand_info> infos,
-                 size_t &count) {
-  count = operands.size();
-  for (size_t index = 0; index < std::min(count, infos.size()); ++index)
-    infos[index] = describe(problem, operands[index], m);
+/// Describes `listed`, as far as the caller has room.
+static Status list(const Problem &problem, const std::vector<Operand> &listed,
+                   int64_t m, qgemm_operand_info *operands, size_t capacity,
+                   size_t *count) {
+  if (!count || (!operands && capacity != 0))
+    return refuse(count ? "'operands' is null" : "'count' is null");
+  if (Status status = checkSizes(problem, m); status.failed())
+    return status;
+  *count = listed.size();
+  for (size_t index = 0; index < std::min(*count, capacity); ++index)
+    operands[index] = describe(problem, listed[index], m);
+  return {};
 }
 
 qgemm_status qgemm_problem_operands(const qgemm_problem *problem, int64_t m,
                                     qgemm_operand_info *operands,
                                     size_t capacity, size_t *count) {
-  return guard({{"problem", problem},
-                {"operands", operands, capacity},
-                {"count", count}},
-               [&]() -> Status {
-                 Problem packed = problem->problem.getPacked();
-                 if (Status status = checkSizes(packed, m); status.failed())
-                   return status;
-                 std::vector<Operand> passed = packed.getOperands();
-                 std::erase(passed, Operand::Workspace);
-                 list(packed, passed, m,
-                      {operands, std::min(capacity, operandKinds)}, *count);
-                 return {};
-               });
+  return guard({{"problem", problem}}, [&] {
+    Problem packed = problem->problem.getPacked();
+    std::vector<Operand> passed = packed.getOperands();
+    std::erase(passed, Operand::Workspace);
+    return list(packed, passed, m, operands, capacity, count);
+  });
 }
 
 qgemm_status qgemm_problem_plain_weight(const qgemm_problem *problem,
                                         qgemm_operand_info *operands,
                                         size_t capacity, size_t *count) {
-  return guard({{"problem", problem},
-                {"operands", operands, capacity},
-                {"count", count}},
-               [&]() -> Status {
-                 Problem expert = problem->problem;
-                 expert.experts = 1;
-                 list(expert, getWeightOperands(expert), 1,
-                      {operands, std::min(capacity, operandKinds)}, *count);
-                 return {};
-               });
+  return guard({{"problem", problem}}, [&] {
+    Problem expert = problem->problem;
+    expert.experts = 1;
+    return list(expert, getWeightOperands(expert), 1, operands, capacity,
+                count);
+  });
 }
 
 void qgemm_problem_destroy(qgemm_problem *problem) { delete problem; }

@@ -228,6 +228,7 @@ TEST(ApiServing, TwoStreamsShareALayerOnFewSms) {
   blocks[Operand::A] = blocks[Operand::B] = blocks[Operand::Out] = {256, 256};
   ASSERT_OK(hog->launch(blocks, Ordering::Full));
   std::vector<std::jthread> threads;
+  threads.reserve(queues.size());
   for (Queue &queue : queues)
     threads.emplace_back([&] {
       for (int launch = 0; launch < 1000; ++launch)

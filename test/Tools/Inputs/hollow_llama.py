@@ -18,7 +18,7 @@ PROJECTIONS = {
     "mlp.up_proj": (14336, 4096),
     "mlp.down_proj": (4096, 14336),
 }
-CONFIGS = {
+CONFIGS: dict[str, dict[str, object]] = {
     "gptq": {"bits": 4, "group_size": 128, "sym": False},
     "fp8": {"activation_scheme": "dynamic", "weight_block_size": [128, 128]},
 }

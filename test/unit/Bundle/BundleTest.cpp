@@ -18,7 +18,7 @@ static Bundle readFixture() {
   return bundle.failed() ? Bundle() : *bundle;
 }
 
-static std::string getRefusal(Result<Bundle> bundle) {
+static std::string getRefusal(const Result<Bundle> &bundle) {
   return bundle.failed() ? bundle.getFailure().message : "";
 }
 
