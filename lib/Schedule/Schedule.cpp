@@ -6,8 +6,7 @@ using namespace mlir;
 using namespace qgemm;
 
 Schedule Schedule::get(ScheduleAttr attribute, const Target &target) {
-  Schedule schedule{.wgmma = target.architecture->hasWgmma,
-                    .target = target};
+  Schedule schedule{.wgmma = target.architecture->hasWgmma, .target = target};
   if (!attribute)
     return schedule;
   if (DenseI32ArrayAttr tile = attribute.getTile()) {
@@ -40,6 +39,5 @@ ScheduleAttr Schedule::getAttribute(MLIRContext *context) const {
       BoolAttr::get(context, swap), warpgroups, stages, promote, partials,
       splitK, teams, multicast, band, occupancy, storeBuffers,
       BoolAttr::get(context, stream),
-      wgmma == getArchitecture().hasWgmma ? nullptr
-                                          : BoolAttr::get(context, wgmma));
+      getArchitecture().hasWgmma ? BoolAttr::get(context, wgmma) : nullptr);
 }

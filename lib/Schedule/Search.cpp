@@ -29,6 +29,7 @@ public:
 
 private:
   void chooseTiles();
+  void chooseProduct();
   void choosePromotion();
   void chooseCluster();
   void chooseBuffers();
@@ -127,8 +128,24 @@ void Search::chooseTiles() {
             candidate.warpgroups = warpgroups;
             candidate.splitK =
                 given.getSplitK().value_or(candidate.teams > 1 ? 2 : 1);
-            choosePromotion();
+            chooseProduct();
           }
+  }
+}
+
+void Search::chooseProduct() {
+  Schedule start = candidate;
+  // A wgmma this narrow leaves the tensor cores mostly idle, and is slow to
+  // start.
+  constexpr int widestSynchronous = 32;
+  SmallVector<bool> kinds{architecture.hasWgmma};
+  if (architecture.hasWgmma && start.swap &&
+      start.getWidth() <= widestSynchronous)
+    kinds.push_back(false);
+  for (bool wgmma : choose(getFlag(given.getWgmma()), kinds)) {
+    candidate = start;
+    candidate.wgmma = wgmma;
+    choosePromotion();
   }
 }
 

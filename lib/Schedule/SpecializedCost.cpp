@@ -42,9 +42,9 @@ private:
   /// one launch end up together.
   double getSharing() const {
     if (isDoubledUp)
-      return 1.63;
+      return 1.69;
     return schedule.occupancy > 1 && 2 * blocks > multiprocessors
-               ? 1 + 0.0554 * (1 - blocks / multiprocessors)
+               ? 1 + 0.0555 * (1 - blocks / multiprocessors)
                : 1;
   }
 
@@ -63,6 +63,7 @@ private:
   };
   Pace paceSharedOperands() const;
   Pace paceDecodedOperands() const;
+  double paceSynchronous() const;
 
   double estimateStart() const;
   double estimateSlabMath() const;
@@ -98,47 +99,54 @@ Estimator::Estimator(const Problem &problem, int64_t m,
 
 Estimator::Pace Estimator::paceSharedOperands() const {
   double tensor = 2 * width;
-  double promotion = promotions * (8.75 + 1.73 * width + 3.28 * scaleLoads);
+  double promotion = promotions * (8.69 + 1.53 * width + 3.34 * scaleLoads);
   // A second partial sum hides most of that.
   if (schedule.partials > 1)
-    promotion *= 0.0912;
-  double issue = promotions * (136.0 + 0.531 * width + 9.88 * scaleLoads);
+    promotion *= 0.0925;
+  double issue = promotions * (126.0 + 0.522 * width + 12.5 * scaleLoads);
   double step = schedule.promote != 0
-                    ? 243.0
-                    : 28.0 + (schedule.occupancy > 1 ? 235.0 : 0);
-  return {blend(2.44, {tensor, issue}),
-          fragments * (std::max(tensor, 78.5 + 0.348 * width) + promotion) +
+                    ? 272.0
+                    : 28.1 + (schedule.occupancy > 1 ? 236.0 : 0);
+  return {blend(2.57, {tensor, issue}),
+          fragments * (std::max(tensor, 79.6 + 0.348 * width) + promotion) +
               step / slabsPerStep};
 }
 
 Estimator::Pace Estimator::paceDecodedOperands() const {
   double tensor = 2 * width;
   double promotion =
-      promotions * (76.4 + 3.02 * width) * (schedule.partials > 1 ? 0.18 : 1);
-  double issue = 18.9 + 8.37 * decoding + promotions * (27.7 + 0.775 * width) +
-                 44.6 / (slabsPerStep * fragments);
-  double least = getBitWidth(problem.a.codes) == 8 ? 173.0 : 140.0;
+      promotions * (75.3 + 2.95 * width) * (schedule.partials > 1 ? 0.18 : 1);
+  double issue = 25.3 + 5.03 * decoding + promotions * (22.3 + 0.976 * width) +
+                 46.8 / (slabsPerStep * fragments);
+  double least = getBitWidth(problem.a.codes) == 8 ? 175.0 : 137.0;
   double step = schedule.promote != 0
-                    ? 9.17
-                    : 282.0 + (schedule.occupancy > 1 ? 98.2 : 0);
+                    ? 9.16
+                    : 295.0 + (schedule.occupancy > 1 ? 100.0 : 0);
   if (!overlapsSteps())
-    step += 229.0;
-  return {blend(2.09, {tensor, issue}),
+    step += 225.0;
+  return {blend(1.81, {tensor, issue}),
           fragments *
-                  (blend(1.39, {tensor, least, 13.8 * decoding}) + promotion) +
+                  (blend(1.4, {tensor, least, 13.8 * decoding}) + promotion) +
               step / slabsPerStep};
+}
+
+double Estimator::paceSynchronous() const {
+  double warp =
+      39.9 + 154.0 / slabsPerStep +
+      fragments * (2.47 * decoding + 1.17 * width + 2.64 * promotions * width);
+  return blend(1.88,
+               {0.625 * getSharing() * teams * countSynchronousCycles(), warp});
 }
 
 double Estimator::estimateSlabMath() const {
   if (!schedule.wgmma)
-    return getSharing() * teams * countSynchronousCycles() /
-           cyclesPerMicrosecond;
+    return paceSynchronous() / cyclesPerMicrosecond;
   Pace pace = decodes ? paceDecodedOperands() : paceSharedOperands();
   // Each product also reads both operands from shared memory.
   double product =
-      0.756 * pace.product + 0.276 * (mmaRows * weightShare + width);
+      0.81 * pace.product + 0.273 * (mmaRows * weightShare + width);
   double products = height / mmaRows * teams * getSharing();
-  return blend(1.78, {products * product, 0.394 * pace.warpgroup}) /
+  return blend(1.97, {products * product, 0.421 * pace.warpgroup}) /
          cyclesPerMicrosecond;
 }
 
@@ -147,71 +155,76 @@ double Estimator::estimateSlab(double math) const {
       slabBytes * teams *
       (schedule.tileM / (schedule.multicast == Multicast::A ? 2.0 : 1) +
        weightShare * tileN / (schedule.multicast == Multicast::B ? 2.0 : 1));
-  double cache = bytes * blocks / (isReadOnce ? 8.12e7 : 1.99e7);
-  double port = bytes * getSharing() / 9.07e5;
-  double slotsLoading = schedule.stages - (overlapsSteps() ? 1 + 0.249 : 1);
-  double latency = 0.713 / (slotsLoading * slabsPerStep);
+  double cache = bytes * blocks / (isReadOnce ? 8.08e7 : 1.99e7);
+  double port = bytes * getSharing() / 9.05e5;
+  double slotsLoading = schedule.stages - (overlapsSteps() ? 1 + 0.241 : 1);
+  double latency = 0.699 / (slotsLoading * slabsPerStep);
   // A warp starts one load after another.
   double loads =
-      teams * (0.0963 * serialLoads + 0.0153 * boxes + 0.0159) / slabsPerStep;
-  double lockstep = schedule.multicast == Multicast::None ? 1 : 1 + 0.0108;
-  return blend(2.79, {math, cache, port, latency, loads}) * lockstep;
+      teams * (0.0963 * serialLoads + 0.0151 * boxes + 0.0158) / slabsPerStep;
+  double lockstep = schedule.multicast == Multicast::None ? 1 : 1 + 0.0113;
+  // Moving bytes takes power, which lowers a busy card's clock.
+  double heat =
+      isReadOnce ? 1 : 1 + 0.0294 * bytes / (teams * schedule.tileM * tileN);
+  return blend(2.94, {math * heat, cache, port, latency, loads}) * lockstep;
 }
 
 double Estimator::estimateEpilogue() const {
   bool isWhole = storesByWarpgroup(schedule, schedule.getWidth(),
                                    schedule.countFragments());
-  double cyclesPerColumn = 18.3;
+  double cyclesPerColumn = 16.7;
   if (problem.quantization) {
-    cyclesPerColumn = 23.1;
+    cyclesPerColumn = 22.9;
   } else if (isWhole) {
-    cyclesPerColumn = 2.2;
+    cyclesPerColumn = 2.96;
   } else if (schedule.storeBuffers > 0) {
     double pieces = fragments * width / getStoreWidth(schedule.getWidth());
     cyclesPerColumn =
-        3.3 + 0.824 * std::max(0.0, 1 - schedule.storeBuffers / pieces);
+        3.4 + 0.835 * std::max(0.0, 1 - schedule.storeBuffers / pieces);
   }
   // These write short or unaligned runs.
   if (schedule.tileN % 16 != 0)
-    cyclesPerColumn *= 1.97;
+    cyclesPerColumn *= 1.98;
   else if (schedule.tileN % 32 != 0)
-    cyclesPerColumn *= 1.14;
-  else if (schedule.swap && !isWhole)
-    cyclesPerColumn *= 1.9;
+    cyclesPerColumn *= 1.88;
+  else if (schedule.swap)
+    cyclesPerColumn *= isWhole ? 1.19 : 1.97;
 
   double splits = schedule.splitK;
   double cycles =
       height / mmaRows * width * cyclesPerColumn / std::min(splits, 4.0);
   if (splits > 1)
-    cycles += 7.29 * splits +
-              0.291 * height * width * (schedule.countShares() - 1) / splits;
+    cycles += 7.36 * splits +
+              0.295 * height * width * (schedule.countShares() - 1) / splits;
   if (isDoubledUp)
-    cycles *= 1.67;
+    cycles *= 1.74;
   // All blocks write at once.
-  double burst = blocks / splits * schedule.tileM * schedule.tileN / 1.72e7;
+  double burst = blocks / splits * schedule.tileM * schedule.tileN / 1.79e7;
   return cycles / cyclesPerMicrosecond + burst;
 }
 
 double Estimator::estimateDram() const {
 
   // Weights that stream through L2 leave more of the rest in it.
-  double rowCost = isReadOnce ? 0.594 : 1.04;
+  double rowCost = isReadOnce && schedule.stream ? 0.54 : 0.938;
   double bytes = weightBytes + rowCost * rowBytes;
-  double shortRows = 0.0381 * schedule.tileN / maxTileSide;
-  double crowding = schedule.occupancy > 1 && !isDoubledUp ? 0.079 : 0;
-  double idleSms = 0.186 * std::max(0.0, 1 - blocks / 112.0);
-  return bytes / 3.21e6 * (1 + shortRows + crowding + idleSms);
+  double shortRows = 0.0369 * schedule.tileN / maxTileSide;
+  double crowding = schedule.occupancy > 1 && !isDoubledUp ? 0.0754 : 0;
+  double idleSms = 0.187 * std::max(0.0, 1 - blocks / 118.0);
+  return bytes / 3.36e6 * (1 + shortRows + crowding + idleSms);
 }
 
 double Estimator::estimateStart() const {
-  double start = 0.728 + 0.918 * (1 - getEarlyShare()) + (decodes ? 0.114 : 0);
+  double start = 0.00349 * schedule.stages + 0.715 +
+                 0.869 * (1 - getEarlyShare()) + (decodes ? 0.145 : 0) +
+                 (schedule.wgmma ? 0 : 0.0563);
   if (getBitWidth(problem.a.codes) == 8)
-    start += 0.201;
+    start += 0.204;
   if (schedule.getClusterSize() > 1)
-    start += schedule.multicast == Multicast::A ? 0.54 : 0.0975;
+    start += schedule.multicast == Multicast::A ? 0.512 : 0.0978;
   // TMA is slow to fill rows that do not exist, and L2 to serve a line that is
   // on its way.
-  return start + (isRagged ? 0.166 : 0) + (isReadOnce ? 0 : 0.195);
+  return start + (isRagged ? 0.167 : 0) + (isReadOnce ? 0 : 0.195);
 }
 
 double Estimator::estimateLaunch() const {
@@ -220,20 +233,23 @@ double Estimator::estimateLaunch() const {
       slabsPerStep * static_cast<double>(divideCeil(steps, schedule.splitK));
   double math = estimateSlabMath();
   double epilogue = estimateEpilogue();
-  double restart = schedule.splitK > 1 ? 2.43 : 0;
+  double restart = schedule.splitK > 1 ? 4.06 : 0;
   double loops =
       waves * slabs * estimateSlab(math) + (waves - 1) * (epilogue + restart);
   double dram = estimateDram();
-  double body = blend(1.88, {loops, 0.678 * dram});
+  double body = blend(2.81, {loops, 0.825 * dram});
   // A low band and streaming suit one tile of M. With more, weights leave L2
   // before all have read them.
   constexpr double misfit = 1.04;
   if (!isReadOnce && (schedule.band == 1 || (schedule.stream && waves > 1)))
     body *= misfit;
+  // Nothing hides the last tiles' way to L2, which competes with loads.
+  double drain = blocks / schedule.splitK * schedule.tileM * schedule.tileN /
+                 3.24e6 * std::min(1.0, 0.962 * dram / body);
   // Launches overlap, but none outruns its bytes.
-  return blend(
-      6.66,
-      {estimateStart() + body + 0.165 * math * slabsPerStep + epilogue, dram});
+  return blend(6.61, {estimateStart() + body + 0.164 * math * slabsPerStep +
+                          epilogue + drain,
+                      dram});
 }
 
 double qgemm::estimateSpecialized(const Problem &problem, int64_t m,

@@ -15,10 +15,12 @@ using namespace qgemm;
 using namespace qgemm::sim;
 using llvm::Error;
 
-llvm::Expected<Kernel> Kernel::translate(mlir::Operation *function) {
+llvm::Expected<Kernel> Kernel::translate(mlir::Operation *function,
+                                         const Architecture &architecture) {
   llvm::Expected<Program> program = translateFunction(function);
   if (!program)
     return program.takeError();
+  program->architecture = &architecture;
   return Kernel(std::make_shared<Program>(std::move(*program)));
 }
 
@@ -34,11 +36,11 @@ static bool matches(Program::ParameterType type, const ParameterValue &value) {
   llvm_unreachable("unknown parameter type");
 }
 
-/// Refuses what the H100's driver would.
+/// Refuses what the driver would.
 static Error checkLaunch(const Program &program, const Launch &launch) {
   constexpr int maxThreads = 1024;
-  constexpr int maxClusterSize = 8;
-  constexpr int maxSharedBytes = 232448;
+  int maxClusterSize = program.architecture->hasClusters ? 8 : 1;
+  int maxSharedBytes = program.architecture->getSharedLimit(1);
   auto refuse = [](const llvm::Twine &why) {
     return llvm::make_error<Fault>(FaultKind::Undefined, why);
   };

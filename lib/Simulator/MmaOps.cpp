@@ -94,8 +94,8 @@ static size_t locateElement(size_t element, int lane, size_t width) {
 }
 
 /// Sets the current instruction's results. `accumulator` may be empty.
-static void accumulate(Warp &warp, Generation generation, ArrayRef<MmaRow> lhs,
-                       ArrayRef<MmaRow> rhs, ArrayRef<Register> accumulator) {
+static void accumulate(Warp &warp, ArrayRef<MmaRow> lhs, ArrayRef<MmaRow> rhs,
+                       ArrayRef<Register> accumulator) {
   const Instruction &instruction = warp.getInstruction();
   size_t width = rhs.size();
   llvm::SmallVector<uint32_t, rowsPerWarp * maxMmaWidth> sums(rowsPerWarp *
@@ -105,7 +105,10 @@ static void accumulate(Warp &warp, Generation generation, ArrayRef<MmaRow> lhs,
       sums[locateElement(element, lane, width)] = warp.registers[source][lane];
   auto types =
       std::bit_cast<MmaTypes>(static_cast<uint16_t>(instruction.value));
-  multiply(types, lhs, rhs, sums, generation);
+  multiply(types, lhs, rhs, sums,
+           warp.block.cluster.grid.program.architecture->hasWgmma
+               ? Generation::Hopper
+               : Generation::Ampere);
   warp.block.cluster.grid.multiplyAdds += sums.size() * getDepth(types.lhs);
   for (auto [element, result] : llvm::enumerate(instruction.results))
     for (int lane = 0; lane < warpSize; ++lane)
@@ -118,7 +121,7 @@ Error qgemm::sim::executeMma(Warp &warp) {
   std::array<MmaRow, 8> rhs;
   gatherRows(warp, operands.take_front(4), lhs);
   gatherRows(warp, operands.slice(4, 2), rhs);
-  accumulate(warp, Generation::Ampere, lhs, rhs, operands.take_back(4));
+  accumulate(warp, lhs, rhs, operands.take_back(4));
   return warp.converge();
 }
 
@@ -179,7 +182,7 @@ Error qgemm::sim::executeWgmma(Warp &warp) {
   if (Error error = readRows(warp, access, Descriptor(descriptors[1]), 0, rhs))
     return error;
 
-  accumulate(warp, Generation::Hopper, lhs, rhs,
+  accumulate(warp, lhs, rhs,
              instruction.flag ? accumulator : ArrayRef<Register>());
   for (Register result : instruction.results)
     warp.registerStates[result] = {.writer = &instruction,

@@ -8,6 +8,8 @@
 #ifndef QGEMM_LIB_SIMULATOR_PROGRAM_H
 #define QGEMM_LIB_SIMULATOR_PROGRAM_H
 
+#include "qgemm/Runtime/Architecture.h"
+
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/Support/Error.h"
 
@@ -178,6 +180,7 @@ struct Program {
   int clusterSize = 0;
   int occupancy = 0;
   bool overlaps = true;
+  const Architecture *architecture = nullptr;
 };
 
 llvm::Expected<Program> translateFunction(mlir::Operation *function);

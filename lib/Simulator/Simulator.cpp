@@ -239,7 +239,8 @@ Error Simulator::launch(const Kernel &kernel, const KernelInfo &info,
 
 Expected<std::unique_ptr<DeviceKernel>>
 Simulator::load(std::shared_ptr<const Compilation> compilation) {
-  Expected<Kernel> kernel = Kernel::translate(compilation->getThreadKernel());
+  Expected<Kernel> kernel = Kernel::translate(compilation->getThreadKernel(),
+                                              compilation->getArchitecture());
   if (!kernel)
     return kernel.takeError();
   std::optional<Kernel> prologue;

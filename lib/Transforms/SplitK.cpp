@@ -215,10 +215,11 @@ static int64_t splitInMemory(func::FuncOp kernel, scf::ForOp items,
     IRMapping totals;
     for (OpResult sum : loop.getResults()) {
       Value total = ScratchReadOp::create(builder, type, locate(sum, 0));
-      for (int share = 1; share < splits; ++share)
-        total = AddOp::create(
-            builder, total,
-            ScratchReadOp::create(builder, type, locate(sum, share)));
+      for (int share = 1; share < splits; ++share) {
+        Value next = ScratchReadOp::create(builder, type, locate(sum, share));
+        // Otherwise LLVM loads every share before it adds any.
+        total = PinOp::create(builder, AddOp::create(builder, total, next));
+      }
       totals.map(sum, total);
     }
     moveEpilogue(builder, epilogue, totals);

@@ -51,8 +51,9 @@ std::vector<std::string> Candidates::spread() const {
   return takeInTurns(
       {pickKinds(ranking, 3,
                  {"swap", "warpgroups", "promote", "split_k", "teams",
-                  "multicast", "occupancy"}),
-       pickKinds(ranking, 2, {"swap", "split_k", "multicast", "occupancy"}),
+                  "multicast", "occupancy", "wgmma"}),
+       pickKinds(ranking, 2,
+                 {"swap", "split_k", "multicast", "occupancy", "wgmma"}),
        pickKinds(ranking, 2, {"swap"}),
        pickKinds(ranking, 0, {"swap", "split_k", "multicast", "occupancy"})});
 }

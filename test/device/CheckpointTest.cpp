@@ -28,7 +28,8 @@ class CheckpointGolden : public testing::TestWithParam<Folder> {
 protected:
   void SetUp() override;
 
-  CheckpointLayer getLayer(const LayerOptions &options) const {
+  CheckpointLayer getLayer(LayerOptions options) const {
+    options.hasFp8 = getArchitecture().hasFp8;
     return take(
         checkpoint->getLayer(checkpoint->getLayerNames().front(), options));
   }

@@ -3,6 +3,7 @@
 #ifndef QGEMM_SIMULATOR_KERNEL_H
 #define QGEMM_SIMULATOR_KERNEL_H
 
+#include "qgemm/Runtime/Architecture.h"
 #include "qgemm/Runtime/Launch.h"
 #include "qgemm/Simulator/Fault.h"
 
@@ -62,7 +63,9 @@ class Kernel {
 public:
   /// `function` is a `func.func` with a `qthread.launch`, and must outlive the
   /// kernel. An op that the simulator does not model is a `Fault`.
-  static llvm::Expected<Kernel> translate(mlir::Operation *function);
+  static llvm::Expected<Kernel>
+  translate(mlir::Operation *function,
+            const Architecture &architecture = getDefaultArchitecture());
 
   /// Fails with the `Fault` of the lowest-numbered cluster that has one.
   /// `seed` is that of `SimulatorOptions`. A few times a second, `onProgress`

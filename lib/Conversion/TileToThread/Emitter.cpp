@@ -15,6 +15,10 @@ VectorType qgemm::getRegisterType(FragmentType fragment) {
   return VectorType::get(rows * columns, fragment.getElementType());
 }
 
+void Emitter::pinLane() {
+  lane = unpack(qthread::PinOp::create(*this, pack(lane))).front();
+}
+
 Integer Emitter::getWarpRow() {
   return Integer(*this, frame.warp) % hardware::warpgroupWarps *
          FragmentType::warpHeight;
@@ -28,7 +32,7 @@ Integer Emitter::getThreadRow() {
 Integer Emitter::getThreadColumn() { return getLane() % 4 * 2; }
 
 Integer Emitter::getSharedAddress(SharedType tile, Integer base, Integer row,
-                                  Integer column) {
+                                  Integer column, int64_t below) {
   int64_t slab = tile.getSlabColumns();
   if (slab < tile.getColumns()) {
     row = row + column / slab * tile.getRows();
@@ -38,7 +42,7 @@ Integer Emitter::getSharedAddress(SharedType tile, Integer base, Integer row,
   // Each 128 bytes permute their 16-byte pieces by their own index.
   if (tile.getSwizzle() != 0)
     offset = offset ^ (offset / 128 % (tile.getSwizzle() / 16) * 16);
-  return base + offset;
+  return base + offset + below * slab * tile.getElementBytes();
 }
 
 // A constant that is added last becomes part of the load. Added first, each sum

@@ -44,16 +44,21 @@ public:
     return {*this, rewriter.getRemappedValue(value)};
   }
 
-  Integer getLane() { return {*this, frame.lane}; }
+  Integer getLane() { return {*this, lane}; }
+  /// Keeps LLVM from lifting this op's addresses out of the loop over tiles,
+  /// where they would take the sums' registers.
+  void pinLane();
   /// The first of the warp's 16 rows of a fragment.
   Integer getWarpRow();
   /// The place of the thread's first register in a fragment.
   Integer getThreadRow();
   Integer getThreadColumn();
 
-  /// The address of an element of the tile at `base`.
+  /// The address of an element of the tile at `base`, `below` rows further
+  /// down. That is a multiple of 8, and so only an offset, whatever the
+  /// swizzle.
   Integer getSharedAddress(qtile::SharedType tile, Integer base, Integer row,
-                           Integer column);
+                           Integer column, int64_t below = 0);
   /// The address of the entry for `element + distance`, in a row of `tile` that
   /// begins at `segment` and has one entry for each `step` elements.
   static Integer getEntryAddress(qtile::SharedType tile, Integer segment,
@@ -99,6 +104,7 @@ public:
 
 private:
   mlir::ConversionPatternRewriter &rewriter;
+  mlir::Value lane = frame.lane;
 };
 
 using TileLowerings = Lowerings<Emitter, Frame>;

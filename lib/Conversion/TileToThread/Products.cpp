@@ -87,17 +87,16 @@ static ValueRange lowerWait(Emitter &emit, MmaWaitOp op,
 // By each warp
 //===----------------------------------------------------------------------===//
 
-/// Loads `count` matrices, whose lines the lanes name. `below` is a multiple of
-/// 8, and so only an offset, whatever the swizzle.
+/// Loads `count` matrices, whose lines the lanes name.
 static SmallVector<Value> loadMatrices(Emitter &emit,
                                        TypedValue<SharedType> tile, Integer row,
                                        Integer column, int64_t below, int64_t k,
                                        int64_t count) {
   SharedType type = tile.getType();
   int64_t slab = type.getSlabColumns();
-  Integer address = emit.getSharedAddress(type, emit.getLowered(tile), row,
-                                          column + k % slab) +
-                    (k / slab * type.getRows() + below) * type.getSwizzle();
+  Integer address =
+      emit.getSharedAddress(type, emit.getLowered(tile), row, column + k % slab,
+                            k / slab * type.getRows() + below);
   return emit.unpack(qthread::LoadMatrixOp::create(
       emit, VectorType::get(count, emit.getI32Type()), address));
 }

@@ -17,6 +17,8 @@ static Value round(Emitter &emit, ValueRange values, Type type) {
 }
 
 static void lowerStore(Emitter &emit, StoreOp op, StoreOp::Adaptor in) {
+  if (!emit.frame.architecture.hasTma)
+    emit.pinLane();
   Value matrix = op.getDestination();
   GlobalType type = op.getDestination().getType();
   bool transposed = op.getTransposed();
@@ -93,20 +95,24 @@ static void writeMatrices(Emitter &emit, ArrayRef<Value> values,
 static void writeElements(Emitter &emit, ArrayRef<Value> values,
                           SharedType tile, Integer base, Integer top,
                           bool transposed) {
-  Integer firstRow = emit.getLane() / 4 + top;
+  Integer row = emit.getLane() / 4 + top;
+  Integer column = emit.getThreadColumn();
   for (size_t index = 0; index < values.size(); index += 2) {
     RegisterPlace place(static_cast<int64_t>(index));
-    Integer row = firstRow + place.getRow();
-    Integer column = emit.getThreadColumn() + place.getColumn();
     Value pair = round(emit, values.slice(index, 2), tile.getElementType());
     if (!transposed) {
       qthread::StoreOp::create(emit, pair,
-                               emit.getSharedAddress(tile, base, row, column));
+                               emit.getSharedAddress(tile, base, row,
+                                                     column + place.getColumn(),
+                                                     place.getRow()));
       continue;
     }
+    Integer across = row + place.getRow();
     for (auto [offset, value] : llvm::enumerate(emit.unpack(pair)))
-      qthread::StoreOp::create(
-          emit, value, emit.getSharedAddress(tile, base, column + offset, row));
+      qthread::StoreOp::create(emit, value,
+                               emit.getSharedAddress(tile, base,
+                                                     column + offset, across,
+                                                     place.getColumn()));
   }
 }
 
@@ -145,6 +151,9 @@ static void copyOut(Emitter &emit, SharedType buffer, Integer base,
 }
 
 static void lowerDeposit(Emitter &emit, DepositOp op, DepositOp::Adaptor in) {
+  // Where TMA stores the tile, few addresses and little time are needed.
+  if (llvm::none_of(op.getTile().getUsers(), llvm::IsaPred<WriteBackOp>))
+    emit.pinLane();
   Integer top = emit.getWarpRow() + in.getFirst();
   writeTile(emit, emit.unpack(in.getValue()), op.getTile().getType(),
             emit(in.getTile()), top, op.getTransposed());
@@ -155,6 +164,8 @@ static void lowerStagedStore(Emitter &emit, StagedStoreOp op,
   bool byTma = emit.frame.architecture.hasTma;
   if (byTma)
     qthread::TmaWaitOp::create(emit, op.getPending());
+  else
+    emit.pinLane();
   qthread::SyncOp::create(emit, qthread::Scope::Warp);
   SmallVector<Value> values = emit.unpack(in.getValue());
   writeTile(emit, ArrayRef(values).slice(op.getFirst() / 2, op.getWidth() / 2),

@@ -129,15 +129,13 @@ INSTANTIATE_TEST_SUITE_P(Shard, KernelCalibration,
 
 TEST_P(KernelCalibration, RandomKernelsMatchBitForBit) {
   SKIP_WITHOUT_GPU("to compare the simulator with");
-  forEachTrial(
-      GetParam(), [](uint64_t, const auto &kernel, const Operands &operands) {
-        // The simulator adds as Ampere does in an mma.sync, and not as this
-        // card may.
-        if (kernel->getArchitecture().hasWgmma &&
-            !llvm::StringRef(kernel->getSchedule()).contains("wgmma = false"))
-          compare(kernel, operands);
-        else
-          EXPECT_TRUE(
-              isCorrect(operands, runKernel(getDevice(), kernel, operands)));
-      });
+  forEachTrial(GetParam(), [](uint64_t, const auto &kernel,
+                              const Operands &operands) {
+    // Another generation's tensor cores round otherwise.
+    if (kernel->getArchitecture().assemblesFor(kernel->getCard().capability))
+      compare(kernel, operands);
+    else
+      EXPECT_TRUE(
+          isCorrect(operands, runKernel(getDevice(), kernel, operands)));
+  });
 }

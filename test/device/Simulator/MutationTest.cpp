@@ -197,7 +197,8 @@ TEST_P(Mutation, EachRemovedOpIsNoticed) {
               good.m,
               {.arch = good.arch,
                .expectedM = good.m,
-               .schedule = good.schedule + ", stages = 2"}};
+               .schedule = good.schedule + ", stages = 2" +
+                           (good.arch == "sm_90a" ? ", wgmma = true" : "")}};
   ASSERT_VALUE(operands, makeRandomOperands(trial.problem, trial.m));
   ASSERT_VALUE(intact, trial.compile());
   ASSERT_FALSE(findsFault(intact, operands));

@@ -21,7 +21,7 @@ static std::string drawKnobs(Dice &dice, const Problem &problem, bool hasTma) {
     if (dice.oneIn(2))
       knobs.push_back(llvm::formatv("{0} = {1}", name, value));
   };
-  sometimes("stages", dice.pick({2, 3}));
+  sometimes("stages", dice.pick({2, hasTma ? 3 : 2}));
   sometimes("band", dice.pick({1, 2, 3}));
   if (isFp8(problem.a.codes))
     sometimes("promote", dice.pick({32, 64, 128, 128}));
