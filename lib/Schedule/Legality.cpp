@@ -95,7 +95,7 @@ static int countRegistersInFlight(const Problem &problem,
   if (decodesWeights(problem))
     registers += forDecoding + operands * getDecodeDepth(problem, schedule) *
                                    getByteWidth(problem.a.codes) / 8;
-  constexpr int forCopies = 16;
+  constexpr int forCopies = 32;
   return registers + (schedule.getArchitecture().hasTma ? 0 : forCopies);
 }
 
@@ -105,6 +105,9 @@ int qgemm::countSpareRegisters(const Problem &problem,
   int sum = width / 2;
   int inLoop = countRegistersInFlight(problem, schedule);
   int inEpilogue = schedule.splitK > 1 ? sum : 0;
+  if (schedule.splitK > 1 && !schedule.getArchitecture().hasClusters)
+    inEpilogue = std::max(sum, std::min(countSums(problem, schedule) * sum,
+                                        schedule.getRegisters().consumer / 4));
   for (Operand operand : getFactors(problem)) {
     FactorTile tile = getFactorTile(problem, schedule, operand);
     bool alongWidth = belongsToA(operand) == schedule.swap;

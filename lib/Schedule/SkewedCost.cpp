@@ -63,7 +63,7 @@ double Estimator::countEpilogue(double sharing) const {
   if (splits == 1)
     return sharing * elements * perElement;
   // Every block writes its sums, and the last reads them all.
-  return 2130.0 + 0.196 * splits * fragments * width +
+  return 2130.0 + 2.0 * splits * fragments * width +
          elements * (perElement + 0.136 * sharing + 0.119 * splits);
 }
 

@@ -71,7 +71,7 @@ int qgemm::getDecodeDepth(const Problem &problem, const Schedule &schedule) {
       schedule.getRegisters().consumer - fragments * schedule.getWidth() / 2;
   int slab = countColumns(problem, hardware::slabBytes);
   if (!schedule.wgmma)
-    return spare < 80 + 16 * fragments ? slab / 2 : slab;
+    return spare < 88 + 16 * fragments ? slab / 2 : slab;
   return spare < 72 || fragments * schedule.tileK <= slab ? slab / 2 : slab;
 }
 

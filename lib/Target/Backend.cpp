@@ -8,6 +8,8 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/Analysis/LoopInfo.h"
+#include "llvm/IR/Dominators.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -74,6 +76,18 @@ static void optimize(Module &module, TargetMachine &machine) {
   passes.run(module, modules);
 }
 
+/// Threads that both load and multiply have no registers for ptxas to unroll
+/// with.
+static void keepLoopsRolled(Module &module) {
+  for (Function &function : module) {
+    if (function.isDeclaration())
+      continue;
+    LoopInfo loops{DominatorTree(function)};
+    for (Loop *loop : loops.getLoopsInPreorder())
+      loop->setLoopAlreadyUnrolled();
+  }
+}
+
 Expected<std::string> qgemm::runBackend(mlir::ModuleOp module,
                                         const Architecture &architecture,
                                         BackendOutput output) {
@@ -86,6 +100,8 @@ Expected<std::string> qgemm::runBackend(mlir::ModuleOp module,
   translated->setTargetTriple(machine->getTargetTriple());
   translated->setDataLayout(machine->createDataLayout());
   optimize(*translated, *machine);
+  if (!architecture.hasTma)
+    keepLoopsRolled(*translated);
 
   SmallString<0> text;
   raw_svector_ostream stream(text);

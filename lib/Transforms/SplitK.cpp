@@ -211,17 +211,43 @@ static int64_t splitInMemory(func::FuncOp kernel, scf::ForOp items,
   for (OpResult sum : loop.getResults())
     ScratchWriteOp::create(builder, sum, locate(sum, rank));
   auto type = cast<FragmentType>(loop.getResultTypes().front());
+  auto addShare = [&](ArrayRef<OpResult> sums, ValueRange totals,
+                      Integer::Other share) {
+    SmallVector<Value> next;
+    for (auto [index, sum] : llvm::enumerate(sums)) {
+      Value read = ScratchReadOp::create(builder, type, locate(sum, share));
+      next.push_back(
+          totals.empty() ? read : AddOp::create(builder, totals[index], read));
+    }
+    return next;
+  };
+  // ptxas starts all the loads of straight code at once, so a loop limits them.
+  int64_t registers = type.getColumns() / 2;
+  int64_t room = getSchedule(kernel).getRegisters().consumer / 2;
+  bool isStraight = splits * loop.getNumResults() * registers <= room;
+  auto addAll = [&](ArrayRef<OpResult> sums) {
+    SmallVector<Value> totals = addShare(sums, {}, 0);
+    if (isStraight) {
+      for (int share = 1; share < splits; ++share)
+        totals = addShare(sums, totals, share);
+      return totals;
+    }
+    Integer one(builder, 1);
+    auto shares =
+        scf::ForOp::create(builder, one, Integer(builder, splits), one, totals);
+    builder.setInsertionPointToStart(shares.getBody());
+    scf::YieldOp::create(builder, addShare(sums, shares.getRegionIterArgs(),
+                                           shares.getInductionVar()));
+    builder.setInsertionPointAfter(shares);
+    return SmallVector<Value>(shares.getResults());
+  };
   emitIf(builder, ScratchArriveOp::create(builder, counter, splits), [&] {
     IRMapping totals;
-    for (OpResult sum : loop.getResults()) {
-      Value total = ScratchReadOp::create(builder, type, locate(sum, 0));
-      for (int share = 1; share < splits; ++share) {
-        Value next = ScratchReadOp::create(builder, type, locate(sum, share));
-        // Otherwise LLVM loads every share before it adds any.
-        total = PinOp::create(builder, AddOp::create(builder, total, next));
-      }
-      totals.map(sum, total);
-    }
+    SmallVector<OpResult> sums(loop->getOpResults());
+    size_t together = llvm::divideCeilSigned(room / 2, registers);
+    for (ArrayRef<OpResult> rest = sums; !rest.empty();
+         rest = rest.drop_front(std::min(together, rest.size())))
+      totals.map(rest.take_front(together), addAll(rest.take_front(together)));
     moveEpilogue(builder, epilogue, totals);
   });
   return warps * loop.getNumResults() * splits * type.getWarpBytes();

@@ -50,8 +50,7 @@ func.func @owner_finishes_the_rows(%i: i32, %t: !codes, %out: !halves, %bias: !r
 // CHECK:         %[[FIRST:.+]] = qtile.scratch.read
 // CHECK:         %[[SECOND:.+]] = qtile.scratch.read
 // CHECK-NEXT:    %[[ALL:.+]] = qtile.add %[[FIRST]], %[[SECOND]]
-// CHECK-NEXT:    %[[PINNED:.+]] = qtile.pin %[[ALL]]
-// CHECK-NEXT:    qtile.store %[[PINNED]]
+// CHECK-NEXT:    qtile.store %[[ALL]]
 func.func @without_clusters_sums_meet_in_memory(%i: i32, %t: !codes, %out: !halves)
     attributes {qgemm.arch = "sm_89", qgemm.schedule = #qgemm.schedule<split_k = 2>} {
   %c0 = arith.constant 0 : i32

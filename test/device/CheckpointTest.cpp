@@ -125,7 +125,12 @@ TEST_P(CheckpointGolden, RunsWeightOnly) {
 }
 
 TEST_P(CheckpointGolden, RunsAsConfigured) {
-  bool quantizes = GetParam().quantizesInput;
+  const std::optional<Problem> own =
+      take(checkpoint->getLayer(checkpoint->getLayerNames().front(), {}))
+          .quantizer;
+  EXPECT_EQ(own.has_value(), GetParam().quantizesInput);
+  bool quantizes =
+      own && (getArchitecture().hasFp8 || !isFp8(own->quantization->codes));
   EXPECT_EQ(getLayer({}).quantizer.has_value(), quantizes);
   EXPECT_LT(getError(multiply({}), getExpected()),
             quantizes ? quantizerBound : kernelBound);

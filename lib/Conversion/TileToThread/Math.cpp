@@ -23,7 +23,8 @@ static Value lowerWarp(Emitter &emit, WarpOp /*op*/, WarpOp::Adaptor /*in*/) {
 static Value lowerZero(Emitter &emit, ZeroOp op, ZeroOp::Adaptor /*in*/) {
   VectorType type = getRegisterType(op.getType());
   int earlier = emit.frame.zeros++;
-  if (earlier == 0 || op.getType().getIsInteger())
+  if (earlier == 0 || op.getType().getIsInteger() ||
+      !emit.frame.architecture.hasWgmma)
     return arith::ConstantOp::create(emit, emit.getZeroAttr(type));
   Integer bits = emit(emit.frame.getRows()) & (2 * maxExtent * earlier);
   Value zero = emit.fromBits(bits);

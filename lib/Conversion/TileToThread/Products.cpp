@@ -137,6 +137,10 @@ static SmallVector<Value> lowerSynchronous(Emitter &emit, MmaSyncOp op,
   Integer lineOfPair = line + lane / 16 * 8;
   Integer half = lane / 8 % 2 * (depth / 2);
   for (int64_t k = op.getBegin(); k < op.getEnd(); k += depth) {
+    // Unless a warp barrier keeps them back, ptxas lifts loads until it spills,
+    // and moves the sums about to make room.
+    if (constexpr int64_t many = 64; std::ssize(sums) * groups * perSum >= many)
+      qthread::SyncOp::create(emit, qthread::Scope::Warp);
     SmallVector<Value> lefts;
     for (size_t index = 0; index < sums.size(); ++index)
       lefts.push_back(getLeft(index, k));
