@@ -267,12 +267,13 @@ qgemm_status qgemm_checkpoint_names(const qgemm_checkpoint *checkpoint,
 /** A layer's product, with `options` such as "weight-only" and "shard=k:0/2".
 
     `quantizer` gets null, or the problem whose outputs are the product's A and
-    its scale. If that scale is static, `input_scale` gets it, and it is both
+    its scale. If that scale is static, `scale` gets it, and it is both
     `QGEMM_GIVEN_SCALE` and `QGEMM_A_SCALE`. Otherwise it gets 0. */
-qgemm_status
-qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint, const char *name,
-                         const char *const *options, qgemm_problem **product,
-                         qgemm_problem **quantizer, float *input_scale);
+qgemm_status qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint,
+                                      const char *name,
+                                      const char *const *options,
+                                      qgemm_problem **product,
+                                      qgemm_problem **quantizer, float *scale);
 
 /** As `qgemm_weight_pack`, for the product that the same options give. It
    writes all of its experts, and `QGEMM_BIAS` too if it has one. */

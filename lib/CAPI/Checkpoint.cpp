@@ -79,16 +79,17 @@ qgemm_status qgemm_checkpoint_names(const qgemm_checkpoint *checkpoint,
       });
 }
 
-qgemm_status
-qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint, const char *name,
-                         const char *const *options, qgemm_problem **product,
-                         qgemm_problem **quantizer, float *input_scale) {
+qgemm_status qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint,
+                                      const char *name,
+                                      const char *const *options,
+                                      qgemm_problem **product,
+                                      qgemm_problem **quantizer, float *scale) {
   return guard(
       {{"checkpoint", checkpoint},
        {"name", name},
        {"product", product},
        {"quantizer", quantizer},
-       {"input_scale", input_scale}},
+       {"scale", scale}},
       [&]() -> Outcome {
         CheckpointLayer layer;
         if (Outcome outcome = checkpoint->getLayer(name, options, layer);
@@ -98,7 +99,7 @@ qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint, const char *name,
         *quantizer =
             layer.quantizer ? new qgemm_problem(*layer.quantizer) : nullptr;
         *product = made.release();
-        *input_scale = layer.inputScale.value_or(0);
+        *scale = layer.inputScale.value_or(0);
         return {};
       });
 }

@@ -7,6 +7,8 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 
+#include <sys/mman.h>
+
 using namespace llvm;
 using namespace qgemm;
 
@@ -146,6 +148,9 @@ Checkpoint::getLayer(StringRef name, const LayerOptions &options) const {
 }
 
 void Checkpoint::releasePages() const {
+  // LLVM's dontNeedIfMmap calls posix_madvise, which glibc ignores.
   for (const std::unique_ptr<MemoryBuffer> &buffer : state->files.buffers)
-    buffer->dontNeedIfMmap();
+    if (buffer->getBufferKind() == MemoryBuffer::MemoryBuffer_MMap)
+      madvise(const_cast<char *>(buffer->getBufferStart()),
+              buffer->getBufferSize(), MADV_DONTNEED);
 }

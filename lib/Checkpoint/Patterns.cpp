@@ -37,9 +37,10 @@ static constexpr auto syntax = std::regex::ECMAScript;
 
 /// Escapes such as \A and \Z, which std::regex would take for letters.
 static bool hasForeignEscape(StringRef pattern) {
-  for (size_t at = 0; at + 1 < pattern.size(); ++at)
-    if (pattern[at] == '\\' && isAlpha(pattern[++at]) &&
-        !StringRef("bBdDsSwW").contains(pattern[at]))
+  for (size_t at = pattern.find('\\'); at < pattern.size() - 1;
+       at = pattern.find('\\', at + 2))
+    if (char next = pattern[at + 1];
+        isAlpha(next) && !StringRef("bBdDsSwW").contains(next))
       return true;
   return false;
 }

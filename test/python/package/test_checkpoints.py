@@ -325,6 +325,7 @@ REFUSALS = {
     "in group 2": (w.gptq_config(), changed(w.gptq, ".g_idx", lambda index: index + 1)),
     "scales' has a NaN": (w.gptq_config(), changed(w.gptq, ".scales", lambda scales: scales / 0)),
     "pattern '(?<=a)b'": (w.gptq_config(dynamic={"(?<=a)b": {}}), w.gptq),
+    "pattern 'proj": (w.gptq_config(dynamic={r"proj\Z": {}}), w.gptq),
     "'gemv'": (AWQ | {"version": "GEMV"}, w.awq),
     "'bitsandbytes'": ({"quant_method": "bitsandbytes"}, w.floats),
     "no 'quantization_config'": (None, w.gptq),

@@ -3,6 +3,8 @@
 import copy
 import io
 import pickle
+import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -128,6 +130,15 @@ def test_checkpoint_gives_shards_and_experts(tmp_path):
     a, counts = draw(3, 2, 96), torch.full((3,), 2, dtype=torch.int32, device=DEVICE)
     expected = a.cpu().double() @ planes.mT + stack["_bias"][:, None]
     assert error_of(qgemm.matmul(a, weight, groups=counts), expected) < BOUND
+
+
+def test_loaded_layers_leave_no_pages_mapped(tmp_path):
+    tensors, values = w.gptq(n=256, k=1024)
+    checkpoint = qgemm.Checkpoint(w.save(tmp_path, w.gptq_config(), {"proj": tensors}))
+    for _ in range(2):
+        assert torch.equal(checkpoint.load_weight("proj").dequantize().double(), values)
+    mapping = Path("/proc/self/smaps").read_text().partition(f"{tmp_path}/model.safetensors")[2]
+    assert re.search(r"Rss: +(\d+)", mapping)[1] == "0"
 
 
 @needs_gpu
