@@ -94,7 +94,7 @@ class PackedWeight(torch.nn.Module):
         """A pickle may come from a version that packs in another order."""
         if _describe(Problem.parse(state["_problem"])) != state["_description"]:
             raise ValueError(f"this version cannot read a weight of {state['_description']}")
-        super().__setstate__(state)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
 
     def extra_repr(self) -> str:
         return ", ".join(f"{key}={value}" for key, value in self._description.items())

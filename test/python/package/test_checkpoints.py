@@ -200,6 +200,13 @@ def test_report_says_that_nvfp4_activations_are_not_quantised(run, tmp_path):
     assert "NVFP4 activations stay in 16 bits" in run(folder, torch.ones(1, 96).half())[1]["note"]
 
 
+def test_fp8_activations_stay_in_16_bits_on_a_gpu_without_fp8(run, tmp_path):
+    tensors, weight = w.plain(**BLOCKS)
+    a = torch.randn(3, 320).bfloat16()
+    out, report = run(w.save(tmp_path, FP8, {NAME: tensors}), a, "--arch=sm_80")
+    assert "no FP8 arithmetic" in report["note"] and error_of(out, a.double() @ weight.T) < BOUND
+
+
 @pytest.mark.parametrize(
     ("config", "name", "stem"),
     [({"quant_method": "mxfp4"}, "experts.down_proj", "_"), (None, "block.0.mlp.mlp2", "_weight.")],
