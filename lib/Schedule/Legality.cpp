@@ -270,7 +270,7 @@ static std::string checkScales(const Problem &problem,
   return {};
 }
 
-// Tiles and `swap` leave the order of a sum as it is.
+// Tiles, `swap` and `wgmma` leave the order of a sum as it is.
 static std::string checkInvariance(const Problem &problem,
                                    const Schedule &schedule) {
   if (!problem.batchInvariant || sumsIntegers(problem))
@@ -278,8 +278,6 @@ static std::string checkInvariance(const Problem &problem,
   if (schedule.countShares() > 1)
     return "a batch_invariant product can split K only if its sums are "
            "integers";
-  if (schedule.wgmma != schedule.getArchitecture().hasWgmma)
-    return "wgmma is false, but batch_invariant needs one kind of product";
   int interval = needsPromotion(problem) ? maxPromotionInterval : 0;
   // The shortest tile of 16-bit values.
   if (llvm::any_of(getFactors(problem), [&](Operand operand) {

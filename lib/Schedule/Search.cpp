@@ -179,9 +179,12 @@ void Search::chooseCluster() {
   for (int splitK : choose(given.getSplitK(), splits)) {
     Choices teamCounts{1};
     SmallVector<Multicast> multicasts{Multicast::None};
-    if (splitK == 1)
-      multicasts.append({Multicast::A, Multicast::B});
-    else if (start.getHeight() <= 2 * mmaRows)
+    // A pair shares a tile only where one block would not do.
+    if (splitK == 1 && problem.getOutputColumns() > start.tileN)
+      multicasts.push_back(Multicast::A);
+    if (splitK == 1 && m > std::max(start.tileM, mmaRows))
+      multicasts.push_back(Multicast::B);
+    if (splitK > 1 && start.getHeight() <= 2 * mmaRows)
       teamCounts.append({2, 3, 4});
 
     for (int teams : choose(given.getTeams(), teamCounts))

@@ -41,37 +41,36 @@ private:
 
 double Estimator::countStep(double sharing) const {
   double math = slabsPerStep * countSynchronousCycles();
-  double copies = 0.000999 * stepBytes + 5.4 * schedule.countWarps();
+  double copies = 0.000901 * stepBytes + 5.67 * schedule.countWarps();
   // What a lone warp takes, waiting for each result.
   double chain =
-      122.0 + 900.0 * std::min(serialLoads, 2.0) +
-      slabsPerStep * (13.5 + fragments * (8.93 * decoding + 6.71 * width +
-                                          0.823 * promotions * width));
+      323.0 + 900.0 * std::min(serialLoads, 2.0) +
+      slabsPerStep * (11.8 + fragments * (6.3 * decoding + 7.2 * width +
+                                          0.799 * promotions * width));
   double busy = std::min(blocks, multiprocessors * sharing) / multiprocessors;
-  double cache = stepBytes * blend(3.1, {busy / 41.3, sharing / 116.0});
-  double latency = 1210.0 / (schedule.stages - 1);
-  return blend(4.1, {sharing * (math + copies), 0.584 * chain, cache, latency});
+  double cache = stepBytes * blend(3.16, {busy / 36.6, sharing / 122.0});
+  double latency = 1290.0 / (schedule.stages - 1);
+  return blend(4.42,
+               {sharing * (math + copies), 0.597 * chain, cache, latency});
 }
 
 double Estimator::countEpilogue(double sharing) const {
   double elements = height * width;
-  double perElement = schedule.swap ? 0.249 : 0.499;
+  double perElement = schedule.swap ? 0.243 : 0.521;
   if (problem.quantization || schedule.storeBuffers > 0)
-    perElement = 0.0436;
-  if (schedule.tileN % 16 != 0)
-    perElement *= 1.02;
+    perElement = 0.0418;
   if (splits == 1)
     return sharing * elements * perElement;
   // Every block writes its sums, and the last reads them all.
-  return 2130.0 + 2.0 * splits * fragments * width +
-         elements * (perElement + 0.136 * sharing + 0.119 * splits);
+  return 2190.0 + 0.88 * splits * fragments * width +
+         elements * (perElement + 0.13 * sharing + 0.122 * splits);
 }
 
 double Estimator::countRound(double sharing) const {
   if (sharing == 0)
     return 0;
-  return steps * countStep(sharing) + 2730.0 +
-         0.00952 * stepBytes * std::min<double>(steps, schedule.stages - 1) +
+  return steps * countStep(sharing) + 2720.0 +
+         0.0094 * stepBytes * std::min<double>(steps, schedule.stages - 1) +
          countEpilogue(sharing);
 }
 
@@ -81,10 +80,10 @@ double Estimator::estimateLaunch() const {
   double occupancy = schedule.occupancy;
   double cycles = std::floor(perSm / occupancy) * countRound(occupancy) +
                   countRound(std::fmod(perSm, occupancy));
-  double idleSms = 0.0226 * std::max(0.0, 1 - blocks / multiprocessors);
-  double dram = (weightBytes + 0.355 * rowBytes) / rates.bytesPerMicrosecond *
-                (1.13 + idleSms);
-  return 1.86 + blend(3.24, {0.829 * cycles / rates.megahertz, dram});
+  double idleSms = 0.0197 * std::max(0.0, 1 - blocks / multiprocessors);
+  double dram = (weightBytes + 0.322 * rowBytes) / rates.bytesPerMicrosecond *
+                (1.14 + idleSms);
+  return 1.86 + blend(3.4, {0.801 * cycles / rates.megahertz, dram});
 }
 
 double qgemm::estimateSkewed(const Problem &problem, int64_t m,

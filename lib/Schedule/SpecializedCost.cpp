@@ -42,9 +42,9 @@ private:
   /// one launch end up together.
   double getSharing() const {
     if (isDoubledUp)
-      return 1.69;
+      return 1.8;
     return schedule.occupancy > 1 && 2 * blocks > multiprocessors
-               ? 1 + 0.0555 * (1 - blocks / multiprocessors)
+               ? 1 + 0.0572 * (1 - blocks / multiprocessors)
                : 1;
   }
 
@@ -99,43 +99,48 @@ Estimator::Estimator(const Problem &problem, int64_t m,
 
 Estimator::Pace Estimator::paceSharedOperands() const {
   double tensor = 2 * width;
-  double promotion = promotions * (8.69 + 1.53 * width + 3.34 * scaleLoads);
+  double promotion = promotions * (8.4 + 1.38 * width + 3.83 * scaleLoads);
   // A second partial sum hides most of that.
   if (schedule.partials > 1)
-    promotion *= 0.0925;
-  double issue = promotions * (126.0 + 0.522 * width + 12.5 * scaleLoads);
+    promotion *= 0.109;
+  double issue = promotions * (77.2 + 0.556 * width + 8.88 * scaleLoads);
   double step = schedule.promote != 0
-                    ? 272.0
-                    : 28.1 + (schedule.occupancy > 1 ? 236.0 : 0);
-  return {blend(2.57, {tensor, issue}),
-          fragments * (std::max(tensor, 79.6 + 0.348 * width) + promotion) +
+                    ? 229.0 + (schedule.occupancy > 1 ? 30.7 : 0)
+                    : 28.3 + (schedule.occupancy > 1 ? 224.0 : 0);
+  // Warpgroups that share the tensor cores hide each other's promotions anyway.
+  if (schedule.partials > 1 && schedule.warpgroups > 1)
+    issue += 24.9;
+  if (schedule.promote != 0 && schedule.getWidth() % 32 != 0)
+    issue += 6.62;
+  return {blend(1.77, {tensor, issue}),
+          fragments * (std::max(tensor, 76.1 + 0.341 * width) + promotion) +
               step / slabsPerStep};
 }
 
 Estimator::Pace Estimator::paceDecodedOperands() const {
   double tensor = 2 * width;
   double promotion =
-      promotions * (75.3 + 2.95 * width) * (schedule.partials > 1 ? 0.18 : 1);
-  double issue = 25.3 + 5.03 * decoding + promotions * (22.3 + 0.976 * width) +
-                 46.8 / (slabsPerStep * fragments);
-  double least = getBitWidth(problem.a.codes) == 8 ? 175.0 : 137.0;
+      promotions * (58.9 + 2.26 * width) * (schedule.partials > 1 ? 0.171 : 1);
+  double issue = 27.8 + 5.9 * decoding + promotions * (17.6 + 0.749 * width) +
+                 49.3 / (slabsPerStep * fragments);
+  double least = getBitWidth(problem.a.codes) == 8 ? 146.0 : 97.8;
   double step = schedule.promote != 0
-                    ? 9.16
-                    : 295.0 + (schedule.occupancy > 1 ? 100.0 : 0);
+                    ? 8.88
+                    : 239.0 + (schedule.occupancy > 1 ? 89.9 : 0);
   if (!overlapsSteps())
-    step += 225.0;
-  return {blend(1.81, {tensor, issue}),
+    step += 232.0;
+  return {blend(1.76, {tensor, issue}),
           fragments *
-                  (blend(1.4, {tensor, least, 13.8 * decoding}) + promotion) +
+                  (blend(1.84, {tensor, least, 14.7 * decoding}) + promotion) +
               step / slabsPerStep};
 }
 
 double Estimator::paceSynchronous() const {
   double warp =
-      39.9 + 154.0 / slabsPerStep +
-      fragments * (2.47 * decoding + 1.17 * width + 2.64 * promotions * width);
-  return blend(1.88,
-               {0.625 * getSharing() * teams * countSynchronousCycles(), warp});
+      31.6 + 136.0 / slabsPerStep +
+      fragments * (2.16 * decoding + 1.14 * width + 2.77 * promotions * width);
+  return blend(1.45,
+               {0.528 * getSharing() * teams * countSynchronousCycles(), warp});
 }
 
 double Estimator::estimateSlabMath() const {
@@ -144,9 +149,9 @@ double Estimator::estimateSlabMath() const {
   Pace pace = decodes ? paceDecodedOperands() : paceSharedOperands();
   // Each product also reads both operands from shared memory.
   double product =
-      0.81 * pace.product + 0.273 * (mmaRows * weightShare + width);
+      0.729 * pace.product + 0.285 * (mmaRows * weightShare + width);
   double products = height / mmaRows * teams * getSharing();
-  return blend(1.97, {products * product, 0.421 * pace.warpgroup}) /
+  return blend(2.0, {products * product, 0.483 * pace.warpgroup}) /
          cyclesPerMicrosecond;
 }
 
@@ -155,76 +160,79 @@ double Estimator::estimateSlab(double math) const {
       slabBytes * teams *
       (schedule.tileM / (schedule.multicast == Multicast::A ? 2.0 : 1) +
        weightShare * tileN / (schedule.multicast == Multicast::B ? 2.0 : 1));
-  double cache = bytes * blocks / (isReadOnce ? 8.08e7 : 1.99e7);
-  double port = bytes * getSharing() / 9.05e5;
-  double slotsLoading = schedule.stages - (overlapsSteps() ? 1 + 0.241 : 1);
-  double latency = 0.699 / (slotsLoading * slabsPerStep);
+  double cache = bytes * blocks / (isReadOnce ? 3.03e7 : 2.11e7);
+  double port = bytes * getSharing() / 8.79e5;
+  double slotsLoading = schedule.stages - (overlapsSteps() ? 1 + 0.157 : 1);
+  double latency = 0.417 / (slotsLoading * slabsPerStep);
   // A warp starts one load after another.
   double loads =
-      teams * (0.0963 * serialLoads + 0.0151 * boxes + 0.0158) / slabsPerStep;
-  double lockstep = schedule.multicast == Multicast::None ? 1 : 1 + 0.0113;
+      teams * (0.0963 * serialLoads + 0.0135 * boxes + 0.0147) / slabsPerStep;
+  // A pair's slot waits for both of its readers.
+  if (schedule.multicast != Multicast::None)
+    latency *= schedule.multicast == Multicast::A ? 1.38 : 1.57;
   // Moving bytes takes power, which lowers a busy card's clock.
   double heat =
-      isReadOnce ? 1 : 1 + 0.0294 * bytes / (teams * schedule.tileM * tileN);
-  return blend(2.94, {math * heat, cache, port, latency, loads}) * lockstep;
+      1 + 0.0225 * std::min(bytes / (teams * schedule.tileM * tileN), 2.5);
+  return blend(2.25, {math * heat, cache, port, latency, loads});
 }
 
 double Estimator::estimateEpilogue() const {
   bool isWhole = storesByWarpgroup(schedule, schedule.getWidth(),
                                    schedule.countFragments());
-  double cyclesPerColumn = 16.7;
+  double cyclesPerColumn = 17.2;
   if (problem.quantization) {
-    cyclesPerColumn = 22.9;
+    cyclesPerColumn = 23.0;
   } else if (isWhole) {
-    cyclesPerColumn = 2.96;
+    cyclesPerColumn = 3.09;
   } else if (schedule.storeBuffers > 0) {
     double pieces = fragments * width / getStoreWidth(schedule.getWidth());
     cyclesPerColumn =
-        3.4 + 0.835 * std::max(0.0, 1 - schedule.storeBuffers / pieces);
+        3.4 + 1.11 * std::max(0.0, 1 - schedule.storeBuffers / pieces);
   }
   // These write short or unaligned runs.
   if (schedule.tileN % 16 != 0)
-    cyclesPerColumn *= 1.98;
+    cyclesPerColumn *= 1.53;
   else if (schedule.tileN % 32 != 0)
-    cyclesPerColumn *= 1.88;
+    cyclesPerColumn *= 1.97;
   else if (schedule.swap)
-    cyclesPerColumn *= isWhole ? 1.19 : 1.97;
+    cyclesPerColumn *= isWhole ? 1.51 : 1.94;
 
   double splits = schedule.splitK;
   double cycles =
       height / mmaRows * width * cyclesPerColumn / std::min(splits, 4.0);
   if (splits > 1)
-    cycles += 7.36 * splits +
-              0.295 * height * width * (schedule.countShares() - 1) / splits;
+    cycles += 7.2 * splits +
+              0.294 * height * width * (schedule.countShares() - 1) / splits;
   if (isDoubledUp)
-    cycles *= 1.74;
+    cycles *= 1.42;
   // All blocks write at once.
-  double burst = blocks / splits * schedule.tileM * schedule.tileN / 1.79e7;
+  double burst = blocks / splits * schedule.tileM * schedule.tileN / 1.87e7;
   return cycles / cyclesPerMicrosecond + burst;
 }
 
 double Estimator::estimateDram() const {
-
   // Weights that stream through L2 leave more of the rest in it.
-  double rowCost = isReadOnce && schedule.stream ? 0.54 : 0.938;
+  double rowCost = isReadOnce && schedule.stream ? 0.453 : 0.86;
   double bytes = weightBytes + rowCost * rowBytes;
-  double shortRows = 0.0369 * schedule.tileN / maxTileSide;
-  double crowding = schedule.occupancy > 1 && !isDoubledUp ? 0.0754 : 0;
-  double idleSms = 0.187 * std::max(0.0, 1 - blocks / 118.0);
+  double shortRows = 0.0268 * schedule.tileN / maxTileSide;
+  double crowding = schedule.occupancy > 1 ? 0.0197 : 0;
+  double idleSms = 0.149 * std::max(0.0, 1 - blocks / 118.0);
   return bytes / 3.36e6 * (1 + shortRows + crowding + idleSms);
 }
 
 double Estimator::estimateStart() const {
-  double start = 0.00349 * schedule.stages + 0.715 +
-                 0.869 * (1 - getEarlyShare()) + (decodes ? 0.145 : 0) +
-                 (schedule.wgmma ? 0 : 0.0563);
+  double start = 0.00364 * schedule.stages + 0.599 +
+                 0.308 * (1 - getEarlyShare()) + (decodes ? 0.14 : 0) +
+                 (schedule.wgmma ? 0 : 0.0527);
   if (getBitWidth(problem.a.codes) == 8)
-    start += 0.204;
+    start += 0.222;
   if (schedule.getClusterSize() > 1)
-    start += schedule.multicast == Multicast::A ? 0.512 : 0.0978;
+    start += schedule.multicast == Multicast::A ? 0.626 : 0.0755;
+  if (schedule.occupancy > 1 && !schedule.swap)
+    start += 0.0566;
   // TMA is slow to fill rows that do not exist, and L2 to serve a line that is
   // on its way.
-  return start + (isRagged ? 0.167 : 0) + (isReadOnce ? 0 : 0.195);
+  return start + (isRagged ? 0.218 : 0) + (isReadOnce ? 0 : 0.312);
 }
 
 double Estimator::estimateLaunch() const {
@@ -233,23 +241,31 @@ double Estimator::estimateLaunch() const {
       slabsPerStep * static_cast<double>(divideCeil(steps, schedule.splitK));
   double math = estimateSlabMath();
   double epilogue = estimateEpilogue();
-  double restart = schedule.splitK > 1 ? 4.06 : 0;
+  double restart = schedule.splitK > 1 ? 2.22 : 0;
   double loops =
       waves * slabs * estimateSlab(math) + (waves - 1) * (epilogue + restart);
   double dram = estimateDram();
-  double body = blend(2.81, {loops, 0.825 * dram});
+  double body = blend(2.7, {loops, 0.799 * dram});
   // A low band and streaming suit one tile of M. With more, weights leave L2
   // before all have read them.
   constexpr double misfit = 1.04;
   if (!isReadOnce && (schedule.band == 1 || (schedule.stream && waves > 1)))
     body *= misfit;
+  // What a block loads early is no part of its body; each later step waits for
+  // its bytes.
+  double early =
+      getEarlyShare() *
+      std::min(1.0, schedule.stages * slabsPerStep / (slabs * waves));
+  body *= 1 - 0.0533 * early;
+  double lastStep =
+      0.509 * math * slabsPerStep +
+      (early < 1 ? 0.0989 * dram * slabsPerStep / (slabs * waves) : 0);
   // Nothing hides the last tiles' way to L2, which competes with loads.
   double drain = blocks / schedule.splitK * schedule.tileM * schedule.tileN /
-                 3.24e6 * std::min(1.0, 0.962 * dram / body);
+                 2.51e6 * std::min(1.0, 0.979 * dram / body);
   // Launches overlap, but none outruns its bytes.
-  return blend(6.61, {estimateStart() + body + 0.164 * math * slabsPerStep +
-                          epilogue + drain,
-                      dram});
+  return blend(5.08,
+               {estimateStart() + body + lastStep + epilogue + drain, dram});
 }
 
 double qgemm::estimateSpecialized(const Problem &problem, int64_t m,

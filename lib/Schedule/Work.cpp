@@ -113,8 +113,8 @@ double Work::countSynchronousCycles() const {
   double lines = warps * width + height * weightShare;
   double instructions =
       products + steps * (width / 16 + fragments * std::max(1.0, decoding)) +
-      promotions * fragments * (0.445 * width + 1.5 * scaleLoads);
+      promotions * fragments * (0.438 * width + 1.5 * scaleLoads);
   // Four schedulers share the warps.
-  double issue = 2.37 * instructions * warps / 4;
-  return blend(2.26, {1.58 * tensor, 0.962 * lines, issue});
+  double issue = 2.56 * instructions * warps / 4;
+  return blend(2.48, {1.65 * tensor, 1.1 * lines, issue});
 }
