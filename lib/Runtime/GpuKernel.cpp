@@ -2,6 +2,8 @@
 
 #include "qgemm/Runtime/GpuKernel.h"
 
+#include "qgemm/Runtime/Architecture.h"
+
 #include <algorithm>
 #include <bit>
 
@@ -84,6 +86,17 @@ Result<GpuKernel> GpuKernel::load(Gpu &gpu, KernelInfo info,
   return kernel;
 }
 
+/// Names the remedy if the card has less shared memory than an older one had.
+static Status explainShared(const Status &refusal, int bytes,
+                            const GpuProperties &card) {
+  const Architecture *own = chooseArchitecture(card.capability);
+  if (!own || bytes <= own->getSharedLimit(1))
+    return refusal;
+  return refuse("a kernel takes " + std::to_string(bytes) +
+                " bytes of shared memory, more than the " + card.name +
+                " has; compile it for " + std::string(own->name));
+}
+
 Status GpuKernel::Entry::configure(cuda::Handle module,
                                    const GpuProperties &card) {
   const cuda::Driver &driver = getDriver();
@@ -94,7 +107,7 @@ Status GpuKernel::Entry::configure(cuda::Handle module,
   if (Status status = driver.setFunctionAttribute(
           function, maxDynamicSharedBytes, info.sharedBytes);
       status.failed())
-    return status;
+    return explainShared(status, info.sharedBytes, card);
 
   residentClusters = card.multiprocessors / info.clusterSize;
   if (info.clusterSize > 1) {

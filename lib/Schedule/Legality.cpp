@@ -77,6 +77,13 @@ SharedFootprint qgemm::getSharedFootprint(const Problem &problem,
   return bytes;
 }
 
+int qgemm::getSharedLimit(const Schedule &schedule) {
+  const Architecture &ofCard =
+      *chooseArchitecture(schedule.target.card.capability);
+  return std::min(schedule.getArchitecture().getSharedLimit(schedule.occupancy),
+                  ofCard.getSharedLimit(schedule.occupancy));
+}
+
 /// Those of partial sums and of operands.
 static int countRegistersInFlight(const Problem &problem,
                                   const Schedule &schedule) {
@@ -372,8 +379,7 @@ static std::string checkSharedMemory(const Problem &problem,
                                      const Schedule &schedule) {
   SharedFootprint footprint = getSharedFootprint(problem, schedule);
   int64_t bytes = footprint.fixed + schedule.stages * footprint.perStage;
-  if (int limit = schedule.getArchitecture().getSharedLimit(schedule.occupancy);
-      bytes > limit)
+  if (int limit = getSharedLimit(schedule); bytes > limit)
     return formatv("{0} stages need {1} bytes of shared memory, but a block "
                    "has {2}",
                    schedule.stages, bytes, limit);

@@ -233,9 +233,7 @@ void Search::chooseBuffers() {
 
 void Search::chooseStagesAndOrder() {
   SharedFootprint bytes = getSharedFootprint(problem, candidate);
-  int64_t fit =
-      (architecture.getSharedLimit(candidate.occupancy) - bytes.fixed) /
-      bytes.perStage;
+  int64_t fit = (getSharedLimit(candidate) - bytes.fixed) / bytes.perStage;
   // Threads that load for themselves fill every stage before they multiply.
   constexpr int mostSkewed = 8;
   candidate.stages = given.getStages().value_or(

@@ -33,6 +33,10 @@ struct SharedFootprint {
 SharedFootprint getSharedFootprint(const Problem &problem,
                                    const Schedule &schedule);
 
+/// A block's bytes of shared memory. A later card may have fewer than the
+/// architecture.
+int getSharedLimit(const Schedule &schedule);
+
 /// The registers that a multiplying thread has left for addresses and counters,
 /// after its sums and scales.
 int countSpareRegisters(const Problem &problem, const Schedule &schedule);

@@ -276,8 +276,16 @@ int cuModuleGetFunction(Object **function, Object *module) {
 }
 
 int cuFuncSetAttribute(Object *function, int, int sharedBytes) {
-  function->sharedLimit = sharedBytes;
-  return call(__func__, Needs::Context);
+  return call(__func__, Needs::Context, [&] {
+    int capability = getFakeDriver().capability;
+    int kibibytes = capability == 80                        ? 163
+                    : capability == 90 || capability == 100 ? 227
+                                                            : 99;
+    if (sharedBytes > kibibytes << 10)
+      return InvalidValue;
+    function->sharedLimit = sharedBytes;
+    return Success;
+  });
 }
 
 int cuOccupancyMaxActiveClusters(int *count) {

@@ -51,6 +51,14 @@ TEST(GpuLayer, RefusesTheWrongCard) {
   EXPECT_THAT(launch(getImage("sm_89"), 80, 1), HasSubstr("are for sm_89"));
 }
 
+TEST(GpuLayer, RefusesALaterCardWithLessSharedMemory) {
+  LayerImage image = getImage("sm_80");
+  image.kernels.back().info.sharedBytes = 160 << 10;
+  EXPECT_THAT(launch(image, 86, 1), HasSubstr("compile it for sm_86"));
+  EXPECT_THAT(launch(image, 120, 1), HasSubstr("compile it for sm_89"));
+  EXPECT_EQ(launch(image, 100, 1), "small ptx");
+}
+
 TEST(GpuLayer, ScratchSpaceServesEverySmallerBatch) {
   getFakeDriver() = {};
   std::unique_ptr<Gpu> gpu = std::move(*Gpu::open());

@@ -65,6 +65,23 @@ TEST(Search, TheFootprintCoversWhatThePlannerNeeds) {
   }
 }
 
+TEST(Search, FitsALaterCardWithLessSharedMemory) {
+  Source source = take(writeSource(findScheme("bf16")->getProblem(4096, 4096)));
+  auto countShared = [&](int capability) {
+    CompileOptions options;
+    options.arch = "sm_80";
+    options.card = Card{capability, 100};
+    options.schedule = "tile = [128, 128, 64], occupancy = 1";
+    return take(Compilation::create(source, options))
+        .getKernelInfo()
+        .sharedBytes;
+  };
+  for (int capability : {80, 90})
+    EXPECT_GT(countShared(capability), 99 << 10);
+  for (int capability : {86, 89, 120})
+    EXPECT_LE(countShared(capability), 99 << 10);
+}
+
 TEST(Search, AnInvariantProductKeepsTheOrderOfItsSum) {
   for (const char *scheme : {"fp8-block", "w4a16"}) {
     Problem problem = findScheme(scheme)->getProblem(512, 8192);
