@@ -62,6 +62,10 @@ RowTiling RowTiling::choose(const Problem &problem,
   }
   // An SM's threads get 40, 64 or 128 registers each.
   int perThread = tiling.down * tiling.across;
+  // With no scale to wait for, ptxas gates and encodes a whole run at once.
+  if (problem.gate != Gate::None && problem.quantization &&
+      !problem.quantization->scale)
+    ++perThread;
   int resident = std::array{1536, 1024, 512}[std::min(perThread, 3) - 1];
   tiling.occupancy =
       std::min(architecture.mostBlocks, resident / tiling.threads);
