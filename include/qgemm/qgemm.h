@@ -186,7 +186,7 @@ enum {
   /** Runs on host memory, slowly, and has finished when a launch returns. */
   QGEMM_SIMULATOR = -1,
   /** Every visible card. */
-  QGEMM_ALL_CARDS = -2
+  QGEMM_ALL_GPUS = -2
 };
 
 /** Compiler. Compiles the kernels, or finds them in the cache, and loads them.

@@ -53,12 +53,12 @@ Outcome
 capi::makeCardLayer(const Problem &problem, int32_t device,
                     const std::function<Outcome(Gpu &, SharedLayer &)> &load,
                     qgemm_layer *&layer) {
-  if (device < 0 && device != QGEMM_ALL_CARDS)
+  if (device < 0 && device != QGEMM_ALL_GPUS)
     return refuse("the device is " + std::to_string(device) +
                   ", which names no card");
   int first = std::max(device, 0);
   int last = device;
-  if (device == QGEMM_ALL_CARDS) {
+  if (device == QGEMM_ALL_GPUS) {
     Result<int> count = Gpu::count();
     if (count.failed())
       return count.getFailure();

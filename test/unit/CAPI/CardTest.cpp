@@ -129,7 +129,7 @@ TEST_F(ApiCard, TheFirstLaunchMayBeCapturedButPackingMayNot) {
 
 TEST_F(ApiCard, RunsWhereTheOperandsAre) {
   cuda::Handle before = getContext();
-  auto layer = prepare(gate, QGEMM_ALL_CARDS);
+  auto layer = prepare(gate, QGEMM_ALL_GPUS);
   for (int device : {1, 0}) {
     ASSERT_API(launch(layer, 4, place(gate, device)));
     EXPECT_EQ(driver.device, device);
@@ -244,7 +244,7 @@ TEST_F(ApiCard, ReportsTheFailureOfAnyCall) {
 }
 
 TEST_F(ApiCard, ThreadsShareEveryHandle) {
-  auto layer = prepare(gate, QGEMM_ALL_CARDS);
+  auto layer = prepare(gate, QGEMM_ALL_GPUS);
   driver.calls.clear();
   std::vector<std::jthread> threads;
   for (int device : {0, 1, 0, 1})
