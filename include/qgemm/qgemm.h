@@ -157,8 +157,8 @@ typedef struct qgemm_buffer {
 } qgemm_buffer;
 
 /** Converts the weight of one expert, or with `expert` 0 the only one, to what
-    launches take. `sources` are in host memory, and are only read. `targets`
-    have room for all experts.
+    launches take. `sources` are in host memory, are only read, and hold that
+    expert and no more. `targets` have room for all experts.
 
     Targets may be on a card, and in use. They are then written after the work
     on `stream`, and the call waits for that. So any later launch or replay of a

@@ -169,14 +169,42 @@ Status capi::packInto(const Problem &problem, int64_t expert,
   return write(packed->buffers, *buffers, stream);
 }
 
+/// Such a source has other types, groups or experts than its problem.
+static Failure refuseExcess(Operand operand, size_t bytes) {
+  return refuseOperand(operand, "has " + to_string(bytes) +
+                                    " bytes, more than the problem's type and "
+                                    "shape give it");
+}
+
+/// Whether `matrix` has more bytes than its elements and their padding.
+static bool hasExcess(const Problem &problem, Operand operand,
+                      std::string_view layout, StoredMatrix matrix) {
+  qgemm_operand_info info = describe(problem, operand, 1);
+  if (layout == plainLayout)
+    return std::ssize(matrix.bytes) > info.plane_stride;
+  // Libraries pad to at most a word.
+  constexpr size_t word = sizeof(uint32_t);
+  if (matrix.bytes.size() <= word)
+    return false;
+  matrix.bytes = matrix.bytes.first(matrix.bytes.size() - word);
+  if (const Scale *scale = problem.getScale(operand);
+      scale && scale->blocking.columnMajor)
+    std::swap(info.rows, info.columns);
+  return matrix.holds(info.rows, info.columns);
+}
+
 static Result<WeightBuffers> unpack(const Problem &problem, int64_t expert,
                                     std::span<const qgemm_buffer> sources) {
   Result<Buffers> buffers = Buffers::gatherOnHost(problem.getPacked(), sources);
   if (buffers.failed())
     return buffers.getFailure();
-  for (const auto &[operand, part] : buffers->parts)
+  for (const auto &[operand, part] : buffers->parts) {
     if (part.layout.empty())
       return refuseOperand(operand, "does not name its layout");
+    qgemm_operand_info info = describe(problem.getPacked(), operand, 1);
+    if (part.layout == info.layout && std::ssize(part.bytes) > info.bytes)
+      return refuseExcess(operand, part.bytes.size());
+  }
   if (Status status = buffers->select(problem.getPacked(), expert);
       status.failed())
     return status.getFailure();
@@ -219,6 +247,8 @@ static Status pack(const Problem &problem, int64_t expert,
         viewNamed(problem, operand, part.layout, part.bytes);
     if (matrix.failed())
       return matrix.getFailure();
+    if (hasExcess(problem, operand, part.layout, *matrix))
+      return refuseExcess(operand, part.bytes.size());
     weight[operand] = *matrix;
   }
   return packInto(problem, expert, weight, targets, stream);

@@ -174,11 +174,13 @@ static Bytes store(const qgemm_operand_info &info, const Bytes &plain,
     return plain;
   bool isNibble = testing::Value(info.type, testing::ContainsRegex("4$|m1$"));
   int64_t width = info.row_stride / info.columns;
-  Bytes stored(2 * plain.size());
+  Bytes stored;
   for (int row = 0; row < info.rows; ++row)
     for (int column = 0; column < info.columns; ++column) {
       const uint8_t *element = &plain[row * info.row_stride + column * width];
       int index = place->second(row, column);
+      size_t end = isNibble ? index / 2 + 1 : (index + 1) * width;
+      stored.resize(std::max(stored.size(), end));
       if (isNibble)
         stored[index / 2] |= (*element ^ library.flip) << index % 2 * 4;
       else
@@ -212,6 +214,7 @@ TEST(ApiWeight, GptqsFirstVersionStoresZerosLessOne) {
   auto problem = create("w4a16", n, k, {"zero-point=int"});
   Weight zeros(listPlainWeight(problem));
   Weight packed(listPackedWeight(problem));
+  zeros.buffers.back().bytes /= 2;
   for (auto [layout, zero] : {std::pair{"gptq", 1}, {"gptq-v2", 0}}) {
     zeros.buffers.back().layout = layout;
     ASSERT_API(pack(problem, 0, zeros.buffers, packed.buffers));
@@ -234,6 +237,21 @@ TEST(ApiWeight, AStoredWeightMustHaveTheProblemsLayout) {
   EXPECT_API(
       unpack(other, 0, stored, Weight(listPlainWeight(other))),
       "'b' has the layout 'fragment16-v1', but must have 'fragment8-v1'");
+}
+
+TEST(ApiWeight, RefusesSourcesThatAreTooLong) {
+  auto problem = create("w4a16", n, k);
+  Weight packed(listPackedWeight(problem));
+  for (const char *option : {"group-size=64", "scale-dtype=f32"})
+    for (const char *layout : {"plain", "gptq"}) {
+      Weight other = draw(create("w4a16", n, k, {option}));
+      other.buffers.back().layout = layout;
+      EXPECT_API(pack(problem, 0, other.buffers, packed.buffers),
+                 "'b_scale' has 512 bytes, more than");
+    }
+  auto stack = create("w4a16", n, k, {"experts=2"});
+  Weight stored(listPackedWeight(stack));
+  EXPECT_API(pack(stack, 1, stored.buffers, stored.buffers), "'b' has .* more");
 }
 
 TEST(ApiWeight, RefusesBeforeAnyWrite) {
