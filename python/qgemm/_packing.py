@@ -28,6 +28,8 @@ Layout = Literal[
     "qserve",
     "channels-last",
 ]
+# Those whose factors are [N, groups].
+_CHANNELS_FIRST = ("plain", "pairs", "compressed-tensors")
 
 
 def _find_sizes(layout: Layout, rows: int, columns: int, bits: int) -> tuple[int, int]:
@@ -35,7 +37,7 @@ def _find_sizes(layout: Layout, rows: int, columns: int, bits: int) -> tuple[int
     per_word = 32 // bits
     sizes = {
         "plain": (rows, columns),
-        "channels-last": (columns, rows),
+        "channels-last": (columns * 8 // bits, rows),
         "pairs": (rows, columns * 8 // bits),
         "gptq": (columns, rows * per_word),
         "gptq-v2": (columns, rows * per_word),
@@ -123,26 +125,45 @@ def quantize_weight(
     return _finish(weight, bias, values.device)
 
 
-def _check_source(operand: Operand, tensor: Tensor, layout: Layout) -> None:
-    """The library sees only bytes, and would take a tensor of another type, shape or range."""
-    shape = [operand.rows, operand.columns]
-    if layout not in ("plain", "pairs", "compressed-tensors"):
-        shape.reverse()
-    if layout == "tinygemm" and operand.name != "b":
-        shape.append(2)
-    is_packed = layout != "plain" and operand.name != "b_group_index"
-    is_packed &= operand.name == "b" or not operand.dtype.is_floating_point
-    if is_packed:
-        if tensor.dtype not in (operand.dtype, torch.int8, torch.uint8, torch.int32):
-            raise TypeError(f"{operand.name} is {tensor.dtype}, but must be packed in integers")
+def _check_packed(operand: Operand, tensor: Tensor, layout: Layout) -> None:
+    """Codes or zeros, which may share a byte or a word."""
+    if tensor.dtype not in (operand.dtype, torch.int8, torch.uint8, torch.int32):
+        raise TypeError(f"{operand.name} is {tensor.dtype}, but must be packed in integers")
+    if operand.name == "b":
+        if layout == "hqq" and tensor.dtype != operand.dtype:
+            # Its kernel takes the codes of an int8 tensor as signed.
+            raise TypeError(f"b is {tensor.dtype}, but must be {operand.dtype}")
         size = -(-operand.rows * operand.columns * operand.bits // 8)
         if tensor.nbytes != size:
-            raise ValueError(f"{operand.name} has {tensor.nbytes} bytes, but must have {size}")
+            raise ValueError(f"b has {tensor.nbytes} bytes, but must have {size}")
         return
-    if tensor.dtype != operand.dtype:
-        raise TypeError(f"{operand.name} is {tensor.dtype}, but must be {operand.dtype}")
+    shape, count = [operand.rows, operand.columns], 8 * tensor.itemsize // operand.bits
+    axis = int(layout == "pairs")
+    shape[axis] = -(-shape[axis] // count)
+    _check_shape(operand, tensor, shape if layout in _CHANNELS_FIRST else shape[::-1])
+
+
+def _check_shape(operand: Operand, tensor: Tensor, shape: list[int]) -> None:
     if drop_ones(tensor.shape) != drop_ones(shape):
         raise ValueError(f"{operand.name} has shape {list(tensor.shape)}, but must have {shape}")
+
+
+def _check_source(operand: Operand, tensor: Tensor, layout: Layout) -> None:
+    """The library sees only bytes, and would take a tensor of another type, shape or range."""
+    is_integer = not operand.dtype.is_floating_point
+    if layout != "plain" and (operand.name == "b" or (operand.name == "b_zero" and is_integer)):
+        _check_packed(operand, tensor, layout)
+        return
+    # QServe keeps unsigned scales in int8.
+    is_alias = layout == "qserve" and is_integer and tensor.dtype in (torch.int8, torch.uint8)
+    if tensor.dtype != operand.dtype and not (is_alias and operand.bits == 8):
+        raise TypeError(f"{operand.name} is {tensor.dtype}, but must be {operand.dtype}")
+    shape = [operand.rows, operand.columns]
+    if layout not in _CHANNELS_FIRST:
+        shape.reverse()
+    if layout == "tinygemm":
+        shape.append(2)
+    _check_shape(operand, tensor, shape)
     if operand.bits == 4:
         lowest, highest = (-8, 7) if operand.type == "s4" else (0, 15)
         if tensor.min() < lowest or tensor.max() > highest:

@@ -169,6 +169,32 @@ def test_packing_layouts_with_channels_last():
     assert torch.equal(tiny.dequantize(), (codes - 8) * first + second)
 
 
+def test_packing_four_bit_codes_with_channels_last():
+    codes, scale = torch.randint(16, (K, N)), draw(2, N).cpu()
+    weight = qgemm.pack_weight("w4a16", w.pack_pairs(codes), scale, layout="channels-last")
+    signed = (codes ^ 8) - 8
+    assert torch.equal(weight.dequantize().T, signed * scale.float().repeat_interleave(128, 0))
+
+
+def test_packed_zeros_may_end_in_padding_but_not_be_transposed():
+    tensors, values = w.packed(n=20, k=256, zeros="words")
+    codes, _, scale, _, zero = tensors.values()
+    options = {"layout": "compressed-tensors", "zero_point": "int", "group_size": 64}
+    weight = qgemm.pack_weight("w4a16", codes, scale, zero=zero, **options)
+    assert torch.equal(weight.dequantize().double(), values)
+    with pytest.raises(ValueError, match=r"b_zero has shape \[4, 3\]"):
+        qgemm.pack_weight("w4a16", codes, scale, zero=zero.T, **options)
+
+
+def test_packing_refuses_bytes_that_it_would_misread():
+    blocks, scale, _ = w.mxfp4()[0].values()
+    with pytest.raises(ValueError, match=r"b_scale has shape \[3, 24\]"):
+        qgemm.pack_weight("mxfp4-a16", blocks.flatten(-2), scale.mT, layout="pairs")
+    signed, ones = torch.ones(64, N, dtype=torch.int8), torch.ones(1, N)
+    with pytest.raises(TypeError, match=r"b is torch\.int8"):
+        qgemm.pack_weight("w4a16", signed, ones, zero=ones, layout="hqq", zero_point="float")
+
+
 def test_masked_experts_end_in_a_gate_and_a_quantiser():
     weight = qgemm.quantize_weight(draw(3, 256, K) / 16, "fp8-block", ending="silu-mul-fp8")
     counts = torch.tensor([5, 0, 2], dtype=torch.int32, device=DEVICE)
