@@ -91,6 +91,7 @@ def launch(
         or a.is_meta
         or (a.requires_grad and torch.is_grad_enabled())
         or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_tracing()
     ):
         outputs: list[Tensor] = _launch(problem, options, a, *extras, weight, expected_m)
         return outputs

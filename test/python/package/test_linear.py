@@ -106,6 +106,12 @@ def test_compiled_backward():
     assert error_of(x.grad, gradient.float() @ layer.weight.dequantize()) < BOUND
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_jit_trace_records_the_launch():
+    layer, x = make_layer(), draw(3, K)
+    assert torch.equal(torch.jit.trace(layer, draw(3, K))(x), layer(x))
+
+
 def test_static_scale_comes_from_the_checkpoint(tmp_path):
     tensors, values = w.plain(block=(48, 192))
     tensors[".input_scale"] = torch.tensor(0.013)
