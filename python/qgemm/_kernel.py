@@ -7,7 +7,6 @@ import os
 import struct
 import threading
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 
@@ -29,16 +28,10 @@ def _get_stream(index: int) -> int:
     return torch._C._cuda_getCurrentRawStream(index)
 
 
-class _Layer(NamedTuple):
-    """Never destroyed, since a CUDA graph may hold its kernels."""
-
-    handle: ctypes.c_void_p
-    needs_workspace: bool
-
-
-def _count_workspace(handle: ctypes.c_void_p, m: int) -> int:
+@functools.lru_cache(maxsize=1 << 14)
+def _count_workspace(layer: int, m: int) -> int:
     size = ctypes.c_size_t()
-    library.qgemm_layer_workspace(handle, m, ctypes.byref(size))
+    library.qgemm_layer_workspace(layer, m, ctypes.byref(size))
     return size.value
 
 
@@ -59,9 +52,10 @@ class Kernel:
         self._extras = [matrices.get(name) for name in EXTRAS]
         self._has_extras = any(self._extras)
         self._weight = list(problem.weight.values())
-        self._layers: dict[torch.device, _Layer] = {}
+        # Handles that are never destroyed, since a CUDA graph may hold their kernels.
+        self._layers: dict[torch.device, int] = {}
 
-    def prepare(self, device: torch.device) -> _Layer:
+    def prepare(self, device: torch.device) -> int:
         if device.type not in ("cuda", "cpu"):
             raise ValueError(f"qgemm runs on cuda and cpu, but the tensors are on {device}")
         with _preparing:
@@ -73,7 +67,7 @@ class Kernel:
                     device.index if device.type == "cuda" else SIMULATOR,
                     to_list([f"tuning-file={tuning}"] if tuning and self._weight else []),
                 )
-                self._layers[device] = _Layer(handle, _count_workspace(handle, 4096) != 0)
+                self._layers[device] = handle.value or 0
             return self._layers[device]
 
     def _check_extras(
@@ -140,14 +134,14 @@ class Kernel:
             views.append(_pack_view(operand.operand, tensor.data_ptr(), 0, 0))
         for matrix, tensor in zip(self.outputs, outputs, strict=True):
             views.append(_pack_view(matrix.code, tensor.data_ptr(), 0, 0))
-        if layer.needs_workspace:
+        if size := _count_workspace(layer, m):
             # One for each call is right on any stream and in any graph.
-            held.append(a.new_zeros(_count_workspace(layer.handle, m), dtype=torch.uint8))
+            held.append(a.new_zeros(size, dtype=torch.uint8))
             views.append(_pack_view(WORKSPACE, held[-1].data_ptr(), 0, 0))
 
         stream = None if device.index is None else _get_stream(device.index)
         library.qgemm_layer_launch(
-            layer.handle, m, expected_m, b"".join(views), len(views), LAUNCH_DEPENDENT, stream
+            layer, m, expected_m, b"".join(views), len(views), LAUNCH_DEPENDENT, stream
         )
         return outputs
 
