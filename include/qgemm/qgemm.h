@@ -265,6 +265,7 @@ qgemm_status qgemm_checkpoint_names(const qgemm_checkpoint *checkpoint,
                                     size_t *count);
 
 /** A layer's product, with `options` such as "weight-only" and "shard=k:0/2".
+    With "arch=NAME", activations stay in 16 bits if that has no FP8.
 
     `quantizer` gets null, or the problem whose outputs are the product's A and
     its scale. If that scale is static, `scale` gets it, and it is both
@@ -275,10 +276,12 @@ qgemm_status qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint,
                                       qgemm_problem **product,
                                       qgemm_problem **quantizer, float *scale);
 
-/** As `qgemm_weight_pack`, for the product that the same options give. It
-   writes all of its experts, and `QGEMM_BIAS` too if it has one. */
+/** As `qgemm_weight_pack`, but for all experts, and `QGEMM_BIAS` too if there
+    is one. `product` is the one that will be launched, such as a bundle's. It
+    is refused unless its weight is like the layer's with those `options`. */
 qgemm_status qgemm_checkpoint_pack(const qgemm_checkpoint *checkpoint,
                                    const char *name, const char *const *options,
+                                   const qgemm_problem *product,
                                    const qgemm_buffer *targets,
                                    size_t target_count, void *stream);
 

@@ -5,6 +5,8 @@
 #include "Weights.h"
 
 #include "qgemm/Checkpoint/CheckpointOptions.h"
+#include "qgemm/Layout/NamedLayouts.h"
+#include "qgemm/Runtime/Architecture.h"
 #include "qgemm/Serving/LayerCompiler.h"
 
 #include "llvm/ADT/ScopeExit.h"
@@ -36,9 +38,17 @@ Outcome qgemm_checkpoint::getLayer(const char *name, const char *const *texts,
                                    CheckpointLayer &layer) const {
   ProblemOptions changes;
   CheckpointOptions options(changes, changes);
+  TextOption arch(changes, "arch", "name");
   if (Status status = setOptions(changes, texts); status.failed())
     return status;
-  Expected<LayerOptions> chosen = options.resolve();
+  LayerOptions defaults;
+  if (arch.isGiven()) {
+    Result<const Architecture *> target = findArchitecture(arch.getValue());
+    if (target.failed())
+      return target.getFailure();
+    defaults.hasFp8 = (*target)->hasFp8;
+  }
+  Expected<LayerOptions> chosen = options.resolve(defaults, &arch);
   if (!chosen)
     return toStatus(chosen.takeError());
   if (Error error = options.getLayer(checkpoint, name, *chosen).moveInto(layer))
@@ -104,13 +114,31 @@ qgemm_status qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint,
       });
 }
 
+/// What `product` would misread of a weight that was packed for `stored`.
+static std::string findMisfit(const Problem &stored, const Problem &product) {
+  if (!product.multiplies || product.transposed)
+    return "is no forward product";
+  if (product.n != stored.n || product.k != stored.k)
+    return "has another size; see the option 'shard'";
+  if (product.experts != stored.experts)
+    return "has other experts; see the option 'all-experts'";
+  if (getPackedLayout(product) != getPackedLayout(stored))
+    return "has other activations; see the options 'arch' and 'weight-only'";
+  if (product.getPacked().b != stored.getPacked().b ||
+      product.bias != stored.bias)
+    return "has other types, groups or bias";
+  return {};
+}
+
 qgemm_status qgemm_checkpoint_pack(const qgemm_checkpoint *checkpoint,
                                    const char *name, const char *const *options,
+                                   const qgemm_problem *product,
                                    const qgemm_buffer *targets,
                                    size_t target_count, void *stream) {
   return guard(
       {{"checkpoint", checkpoint},
        {"name", name},
+       {"product", product},
        {"targets", targets, target_count}},
       [&]() -> Outcome {
         if (target_count > operandKinds)
@@ -119,11 +147,15 @@ qgemm_status qgemm_checkpoint_pack(const qgemm_checkpoint *checkpoint,
         if (Outcome outcome = checkpoint->getLayer(name, options, layer);
             outcome.failed())
           return outcome;
+        if (std::string misfit = findMisfit(layer.product, product->problem);
+            !misfit.empty())
+          return refuse("the problem does not fit layer " + quote(name) +
+                        ": it " + misfit);
         llvm::scope_exit release(
             [&] { checkpoint->checkpoint.releasePages(); });
         for (int64_t expert = 0; expert < layer.product.experts; ++expert)
           if (Status status =
-                  packInto(layer.product, expert, layer.weights[expert],
+                  packInto(product->problem, expert, layer.weights[expert],
                            {targets, target_count}, stream);
               status.failed())
             return status;

@@ -36,9 +36,12 @@ static Expected<Shard> parseShard(StringRef text) {
   return shard;
 }
 
-Expected<LayerOptions> CheckpointOptions::resolve(LayerOptions defaults) const {
+Expected<LayerOptions> CheckpointOptions::resolve(LayerOptions defaults,
+                                                  const Option *guest) const {
   LayerOptions options = defaults;
-  if (Error error = changes.checkFitsStoredWeight(getOptions()))
+  auto guests = to_vector(getOptions());
+  guests.push_back(guest);
+  if (Error error = changes.checkFitsStoredWeight(guests))
     return error;
   if (std::optional<ElementType> type = changes.getActivations()) {
     if (getBitWidth(*type) != 16)

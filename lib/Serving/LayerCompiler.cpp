@@ -4,6 +4,7 @@
 
 #include "qgemm/Layout/NamedLayouts.h"
 #include "qgemm/Runner/KernelQueue.h"
+#include "qgemm/Runtime/Architecture.h"
 #include "qgemm/Support/Error.h"
 
 #include <set>
@@ -33,7 +34,13 @@ Error qgemm::checkSupported(const Problem &problem, StringRef arch) {
   // The user never saw the source that a diagnostic points into.
   std::string text = toString(std::move(error));
   StringRef reason = StringRef(text).split("error: ").second.split('\n').first;
-  return makeInputError("{0}", reason.empty() ? text : reason);
+  Result<const Architecture *> target = findArchitecture(arch);
+  bool lacksFp8 = problem.multiplies && isFp8(problem.a.codes) &&
+                  !target.failed() && !(*target)->hasFp8;
+  return makeInputError(
+      "{0}{1}", reason.empty() ? text : reason,
+      lacksFp8 ? ". Load a checkpoint's layer with the option weight-only"
+               : "");
 }
 
 Expected<LayerPlan> qgemm::planLayer(const LayerRequest &request) {

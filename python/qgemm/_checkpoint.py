@@ -74,7 +74,7 @@ class Checkpoint:
             torch.tensor([scale.value], dtype=torch.float32, device="cpu") if scale else None,
         )
         targets = to_buffers(problem.weight, layer.weight._get_named_tensors())
-        library.qgemm_checkpoint_pack(*which, *targets, None)
+        library.qgemm_checkpoint_pack(*which, problem.handle, *targets, None)
         return layer
 
     def _read_tensor(self, name: str, device: str = "cpu") -> Tensor:

@@ -60,7 +60,7 @@ _SIGNATURES = {
     "checkpoint_open": (c_char_p, _POINTER),
     "checkpoint_names": (_POINTER, c_int32, _POINTER, _POINTER),
     "checkpoint_problem": (_POINTER, c_char_p, _POINTER, _POINTER, _POINTER, _POINTER),
-    "checkpoint_pack": (_POINTER, c_char_p, _POINTER, *_LIST, _POINTER),
+    "checkpoint_pack": (_POINTER, c_char_p, _POINTER, _POINTER, *_LIST, _POINTER),
     "checkpoint_tensor": (_POINTER, c_char_p, _POINTER),
 }
 

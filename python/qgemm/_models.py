@@ -12,7 +12,7 @@ from typing_extensions import Unpack
 
 from qgemm._checkpoint import Checkpoint
 from qgemm._linear import QuantLinear
-from qgemm._options import SchemeOptions
+from qgemm._options import CheckpointOptions, SchemeOptions
 from qgemm._packing import quantize_weight
 
 
@@ -107,9 +107,11 @@ def load_checkpoint(
         if (values := weights.get(name)) is None:
             raise ValueError(f"the checkpoint quantises '{name}', which is no linear layer here")
         _check_type(name, values)
-        layer = QuantLinear.from_checkpoint(
-            checkpoint, name, weight_only=weight_only, act_dtype=values.dtype
-        )
+        options: CheckpointOptions = {"weight_only": weight_only, "act_dtype": values.dtype}
+        if values.is_cuda and torch.cuda.get_device_capability(values.device) < (8, 9):
+            # It has no FP8 arithmetic.
+            options["arch"] = "sm_80"
+        layer = QuantLinear.from_checkpoint(checkpoint, name, **options)
         if layer.weight.shape != values.shape:
             raise ValueError(
                 f"layer '{name}' is {list(layer.weight.shape)} in the checkpoint, "

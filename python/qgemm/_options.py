@@ -55,6 +55,7 @@ class SchemeOptions(ProductOptions, QuantizerOptions, total=False):
 
 class CheckpointOptions(ProductOptions, total=False):
     weight_only: bool
+    arch: str
     shard: str
     expert: int
     all_experts: Literal["masked", "contiguous"]

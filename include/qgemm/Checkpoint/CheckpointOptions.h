@@ -16,8 +16,10 @@ public:
 
   const Option *findGiven() const { return findGivenOption(getOptions()); }
 
-  /// `defaults`, changed by the options that were given.
-  llvm::Expected<LayerOptions> resolve(LayerOptions defaults = {}) const;
+  /// `defaults`, changed by the options that were given. `guest` is one
+  /// that the caller added to the list, and has applied itself.
+  llvm::Expected<LayerOptions> resolve(LayerOptions defaults,
+                                       const Option *guest = nullptr) const;
   llvm::Expected<CheckpointLayer> getLayer(const Checkpoint &checkpoint,
                                            llvm::StringRef name,
                                            const LayerOptions &options) const;

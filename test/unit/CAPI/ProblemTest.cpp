@@ -104,7 +104,7 @@ TEST(ApiProblem, SaysWhyAnArchitectureHasNoKernel) {
   qgemm_layer *layer = nullptr;
   EXPECT_API(qgemm_layer_prepare(problem.get(), QGEMM_SIMULATOR,
                                  terminate({"arch=sm_80"}).data(), &layer),
-             "unsupported: .*sm_80");
+             "unsupported: .*sm_80.*weight-only");
   EXPECT_API(qgemm_layer_prepare(problem.get(), QGEMM_SIMULATOR,
                                  terminate({"schedule=stages = 99"}).data(),
                                  &layer),
