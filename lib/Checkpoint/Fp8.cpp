@@ -35,7 +35,9 @@ static Error readInput(LayerReader &reader, Settings settings,
 
 Error qgemm::readFp8(LayerReader &reader) {
   Settings settings = reader.config.getQuantization();
-  if (Error error = settings.expect("fmt", "e4m3"))
+  if (Error error =
+          settings.choose("fmt", {"e4m3", "e4m3fn", "float8_e4m3fn"}, "e4m3")
+              .takeError())
     return error;
   Blocking blocks = perTensor;
   if (settings.find("weight_block_size"))

@@ -109,6 +109,7 @@ VARIANTS = {
     ),
     "fp8 edge blocks": (FP8, lambda: w.plain(**BLOCKS, scale=torch.float16)),
     "fp8 exponents": (FP8, lambda: w.plain(**BLOCKS, scale=torch.uint8)),
+    "fp8 by torch's name": (FP8 | {"fmt": "float8_e4m3fn"}, lambda: w.plain(**BLOCKS)),
     "fp8 one scale": ({"quant_method": "fp8"}, lambda: w.plain(block=(48, 192))),
     "modelopt": (MODELOPT, w.nvfp4),
     "hqq": (HQQ, w.hqq),
