@@ -84,6 +84,32 @@ int qgemm::getSharedLimit(const Schedule &schedule) {
                   ofCard.getSharedLimit(schedule.occupancy));
 }
 
+/// How many times a step adds partial sums to whole ones.
+static int countPromotions(const Problem &problem, const Schedule &schedule) {
+  if (schedule.promote == 0)
+    return 0;
+  int interval = std::min(schedule.promote, schedule.tileK);
+  for (Operand operand : getFactors(problem))
+    if (FactorTile tile = getFactorTile(problem, schedule, operand);
+        tile.changesAlongK && !tile.isDecoded)
+      interval = std::min(interval, tile.columnStep);
+  return schedule.tileK / interval;
+}
+
+/// What ptxas was seen to take beyond the need of a loop that loads for itself.
+static int countOverlapRegisters(const Problem &problem,
+                                 const Schedule &schedule) {
+  if (!decodesWeights(problem))
+    return 0;
+  int sums = countSums(problem, schedule) * schedule.getWidth() / 2;
+  // It starts up to two later partial sums before it promotes the first. Small
+  // ones fit in what the copies leave.
+  int later = std::clamp(countPromotions(problem, schedule) - 1, 0, 2) * sums;
+  if (later > 32)
+    return later;
+  return sums >= 144 ? 16 : 0;
+}
+
 /// Those of partial sums and of operands.
 static int countRegistersInFlight(const Problem &problem,
                                   const Schedule &schedule) {
@@ -102,8 +128,10 @@ static int countRegistersInFlight(const Problem &problem,
   if (decodesWeights(problem))
     registers += forDecoding + operands * getDecodeDepth(problem, schedule) *
                                    getByteWidth(problem.a.codes) / 8;
+  if (schedule.getArchitecture().hasTma)
+    return registers;
   constexpr int forCopies = 32;
-  return registers + (schedule.getArchitecture().hasTma ? 0 : forCopies);
+  return registers + forCopies + countOverlapRegisters(problem, schedule);
 }
 
 int qgemm::countSpareRegisters(const Problem &problem,
@@ -121,6 +149,10 @@ int qgemm::countSpareRegisters(const Problem &problem,
     (tile.isReadEachStep() ? inLoop : inEpilogue) +=
         (tile.isReadEachStep() ? 1 : countTiles(problem, operand)) *
         std::min(tile.entries, alongWidth ? width / 4 : 2);
+    // What is decoded at once may span several groups.
+    if (tile.isDecoded && !schedule.getArchitecture().hasTma &&
+        tile.columnStep < getDecodeDepth(problem, schedule))
+      inLoop += 2;
   }
   return schedule.getRegisters().consumer - countSums(problem, schedule) * sum -
          std::max(inLoop, inEpilogue);
