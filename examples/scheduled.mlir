@@ -14,7 +14,7 @@ func.func @decode(%a: tensor<?x1024xf8E4M3FN>, %a_scale: tensor<8x?xf32>,
          scale %b_scale : tensor<256x1xf32> per <1 x all>
   %y = qgemm.matmul %x, %w
          schedule <tile = [8, 64, 128], swap = true, stages = 4, split_k = 2, teams = 1,
-                   store_buffers = 1>
+                   occupancy = 2, store_buffers = 1>
          : tensor<?x1024xf32>, tensor<256x1024xf32> -> tensor<?x256xbf16>
   return %y : tensor<?x256xbf16>
 }
