@@ -87,3 +87,20 @@ func.func @fences_and_barriers() {
   qthread.grid.wait
   return
 }
+
+// CHECK-LABEL: func @a_loop_of_at_most_one_trip_is_a_branch
+// CHECK-NOT: llvm.icmp
+// CHECK: llvm.cond_br %arg0
+// CHECK-NOT: llvm.cond_br
+// CHECK: llvm.return
+func.func @a_loop_of_at_most_one_trip_is_a_branch(%runs: i1, %shared: i32) {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %trips = arith.extui %runs : i1 to i32
+  %0 = scf.for %i = %zero to %trips step %one iter_args(%cursor = %zero) -> i32 : i32 {
+    %next = arith.addi %cursor, %one : i32
+    scf.yield %next : i32
+  }
+  qthread.store %0, %shared : i32, i32
+  return
+}

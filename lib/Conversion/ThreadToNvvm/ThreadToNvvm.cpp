@@ -74,6 +74,25 @@ static void markKernel(func::FuncOp kernel) {
   }
 }
 
+/// Makes a branch of a loop whose count of trips is a condition. LLVM would
+/// lift all of an epilogue's addresses out of the loop, until they spilled.
+static void simplifyOptionalLoop(scf::ForOp loop) {
+  auto trips = loop.getUpperBound().getDefiningOp<arith::ExtUIOp>();
+  if (!trips || !trips.getIn().getType().isInteger(1) ||
+      !isZeroInteger(loop.getLowerBound()) || !isOneInteger(loop.getStep()))
+    return;
+  IRRewriter rewriter(loop);
+  auto branch = scf::IfOp::create(rewriter, loop.getLoc(),
+                                  loop.getResultTypes(), trips.getIn(),
+                                  /*addThenBlock=*/true, /*addElseBlock=*/true);
+  SmallVector<Value> arguments{loop.getLowerBound()};
+  llvm::append_range(arguments, loop.getInitArgs());
+  rewriter.mergeBlocks(loop.getBody(), branch.thenBlock(), arguments);
+  rewriter.setInsertionPointToEnd(branch.elseBlock());
+  scf::YieldOp::create(rewriter, loop.getLoc(), loop.getInitArgs());
+  rewriter.replaceOp(loop, branch);
+}
+
 namespace {
 
 struct ThreadToNvvm : qgemm::impl::ThreadToNvvmPassBase<ThreadToNvvm> {
@@ -81,6 +100,7 @@ struct ThreadToNvvm : qgemm::impl::ThreadToNvvmPassBase<ThreadToNvvm> {
     MLIRContext *context = &getContext();
     LLVM::GlobalOp sharedMemory = declareSharedMemory(getOperation());
     llvm::for_each(getOperation().getOps<func::FuncOp>(), markKernel);
+    getOperation().walk(simplifyOptionalLoop);
 
     LLVMTypeConverter converter(context);
     converter.addConversion([=](qthread::TensorMapType) -> Type {
