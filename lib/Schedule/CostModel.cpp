@@ -20,7 +20,7 @@ static int64_t countMargin(const Problem &problem, const Schedule &schedule) {
       getSharedFootprint(problem, schedule).perStage /
       (copyBytes * hardware::warpgroupThreads * schedule.warpgroups);
   int sums = countSums(problem, schedule) * schedule.getWidth() / 2;
-  return least + copies + 2 * int64_t{std::max(0, sums - 128)};
+  return least + copies * 5 / 4 + 2 * int64_t{std::max(0, sums - 128)};
 }
 
 double qgemm::estimateMicroseconds(const Problem &problem, int64_t m,

@@ -102,9 +102,10 @@ static int countOverlapRegisters(const Problem &problem,
   if (!decodesWeights(problem))
     return 0;
   int sums = countSums(problem, schedule) * schedule.getWidth() / 2;
-  // It starts up to two later partial sums before it promotes the first. Small
-  // ones fit in what the copies leave.
-  int later = std::clamp(countPromotions(problem, schedule) - 1, 0, 2) * sums;
+  // It starts two later partial sums, or half of many, before it promotes the
+  // first. Small ones fit in what the copies leave.
+  int promotions = countPromotions(problem, schedule);
+  int later = std::max(std::clamp(promotions - 1, 0, 2), promotions / 2) * sums;
   if (later > 32)
     return later;
   return sums >= 144 ? 16 : 0;
