@@ -63,7 +63,7 @@ static std::vector<qgemm_view> makeViews(Gpu &gpu, const qgemm_problem *problem,
   for (const qgemm_operand_info &info : std::span(infos).first(count))
     views.push_back(makeZeros(gpu, info.operand, info.bytes));
   size_t workspace = 0;
-  require(qgemm_layer_workspace(layer, m, &workspace));
+  require(qgemm_layer_workspace_size(layer, m, &workspace));
   if (workspace != 0)
     views.push_back(makeZeros(gpu, QGEMM_WORKSPACE, workspace));
   return views;

@@ -97,7 +97,7 @@ enum {
   QGEMM_GROUPS = 13,
   /** A quantiser's static or global scale. */
   QGEMM_GIVEN_SCALE = 14,
-  /** See `qgemm_layer_workspace`. No problem lists it. */
+  /** See `qgemm_layer_workspace_size`. No problem lists it. */
   QGEMM_WORKSPACE = 15,
   QGEMM_OUT = 16,
   QGEMM_OUT_SCALE = 17,
@@ -198,8 +198,8 @@ qgemm_status qgemm_layer_prepare(const qgemm_problem *problem, int32_t device,
 /** The bytes of `QGEMM_WORKSPACE` that suffice for up to `m` rows; often zero.
     The caller aligns it to 16 bytes and zeroes it once. It then belongs to one
     stream, whose layers may all share it. */
-qgemm_status qgemm_layer_workspace(const qgemm_layer *layer, int64_t m,
-                                   size_t *bytes);
+qgemm_status qgemm_layer_workspace_size(const qgemm_layer *layer, int64_t m,
+                                        size_t *bytes);
 
 /** Where an operand lies. A stride is in bytes, and 0 means the smallest. */
 typedef struct qgemm_view {

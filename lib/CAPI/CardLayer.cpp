@@ -39,10 +39,10 @@ struct CardLayer : qgemm_layer {
 
 Outcome capi::loadImage(Gpu &gpu, const LayerImage &image,
                         SharedLayer &loaded) {
-  if (Status status = checkRunsOn(image.arch, gpu.getProperties());
-      status.failed())
-    return Outcome::unsupported(status.getFailure().message);
   Result<GpuLayer> layer = GpuLayer::load(gpu, image);
+  // Loading refuses only kernels that do not suit the card.
+  if (layer.failed() && layer.getFailure().kind == Failure::Kind::BadInput)
+    return Outcome::unsupported(layer.getFailure().message);
   if (layer.failed())
     return layer.getFailure();
   loaded = std::make_shared<GpuLayer>(std::move(*layer));

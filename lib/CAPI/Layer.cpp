@@ -34,8 +34,8 @@ static int64_t locateGatheredA(const qgemm_layer &layer, int64_t m) {
                                step);
 }
 
-qgemm_status qgemm_layer_workspace(const qgemm_layer *layer, int64_t m,
-                                   size_t *bytes) {
+qgemm_status qgemm_layer_workspace_size(const qgemm_layer *layer, int64_t m,
+                                        size_t *bytes) {
   return guard({{"layer", layer}, {"bytes", bytes}}, [&]() -> Status {
     const Problem &problem = layer->problem;
     if (Status status = checkSizes(problem, m); status.failed())

@@ -20,8 +20,7 @@ Status qgemm::checkRunsOn(std::string_view arch, const GpuProperties &card) {
 
 static const std::string &chooseCode(const KernelImage &kernel,
                                      int capability) {
-  bool runs = !kernel.cubin.empty() && capability >= kernel.capability &&
-              capability / 10 == kernel.capability / 10;
+  bool runs = !kernel.cubin.empty() && runsCubin(kernel.capability, capability);
   // With no choice, the driver says what is wrong with the cubin.
   return runs || kernel.ptx.empty() ? kernel.cubin : kernel.ptx;
 }

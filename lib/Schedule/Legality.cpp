@@ -99,8 +99,6 @@ static int countPromotions(const Problem &problem, const Schedule &schedule) {
 /// What ptxas was seen to take beyond the need of a loop that loads for itself.
 static int countOverlapRegisters(const Problem &problem,
                                  const Schedule &schedule) {
-  if (!decodesWeights(problem))
-    return 0;
   int sums = countSums(problem, schedule) * schedule.getWidth() / 2;
   // It starts two later partial sums, or half of many, before it promotes the
   // first. Small ones fit in what the copies leave.
@@ -108,7 +106,7 @@ static int countOverlapRegisters(const Problem &problem,
   int later = std::max(std::clamp(promotions - 1, 0, 2), promotions / 2) * sums;
   if (later > 32)
     return later;
-  return sums >= 144 ? 16 : 0;
+  return decodesWeights(problem) && sums >= 144 ? 16 : 0;
 }
 
 /// Those of partial sums and of operands.
@@ -168,6 +166,10 @@ static std::string checkArithmetic(const Problem &problem,
   const Architecture &architecture = schedule.getArchitecture();
   if (!isFp8(problem.a.codes))
     return {};
+  if (!architecture.hasFp8 && problem.b.codes == ElementType::E5M2)
+    return formatv("{0} cannot multiply e5m2 weights; w8a16-fp8 takes e4m3 "
+                   "ones, with 16-bit activations",
+                   architecture.name);
   if (!architecture.hasFp8)
     return formatv("{0} cannot multiply {1} activations; {2} takes such "
                    "weights with 16-bit ones",

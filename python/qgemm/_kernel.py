@@ -31,7 +31,7 @@ def _get_stream(index: int) -> int:
 @functools.lru_cache(maxsize=1 << 14)
 def _count_workspace(layer: int, m: int) -> int:
     size = ctypes.c_size_t()
-    library.qgemm_layer_workspace(layer, m, ctypes.byref(size))
+    library.qgemm_layer_workspace_size(layer, m, ctypes.byref(size))
     return size.value
 
 

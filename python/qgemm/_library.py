@@ -55,7 +55,7 @@ _SIGNATURES = {
     "weight_pack": (_POINTER, c_int64, *_LIST, *_LIST, _POINTER),
     "weight_unpack": (_POINTER, c_int64, *_LIST, *_LIST),
     "layer_prepare": (_POINTER, c_int32, _POINTER, _POINTER),
-    "layer_workspace": (_POINTER, c_int64, _POINTER),
+    "layer_workspace_size": (_POINTER, c_int64, _POINTER),
     "layer_launch": (_POINTER, c_int64, c_int64, *_LIST, c_uint32, _POINTER),
     "checkpoint_open": (c_char_p, _POINTER),
     "checkpoint_names": (_POINTER, c_int32, _POINTER, _POINTER),

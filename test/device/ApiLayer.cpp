@@ -50,7 +50,7 @@ ApiLayer::ApiLayer(Owned<qgemm_problem> problem, Owned<qgemm_layer> layer,
       stream(stream || !isOnGpu() ? stream
                                   : getDevice().getGpu()->getStream()) {
   size_t bytes = 0;
-  require(qgemm_layer_workspace(this->layer.get(), mostRows, &bytes));
+  require(qgemm_layer_workspace_size(this->layer.get(), mostRows, &bytes));
   workspace = take(DeviceBuffer::create(getApiDevice(), bytes));
   if (bytes != 0)
     EXPECT_EQ(getMessage(getApiDevice().fill(workspace.getAddress(), bytes, 0)),

@@ -23,6 +23,14 @@ struct Card {
   bool operator==(const Card &) const = default;
 };
 
+/// Whether a cubin for one compute capability runs on a card of another.
+inline bool runsCubin(int cubin, int card) {
+  // Orin is a Tegra, which takes no cubin of a discrete card.
+  constexpr int orin = 87;
+  return card == cubin || (card > cubin && card / 10 == cubin / 10 &&
+                           card != orin && cubin != orin);
+}
+
 /// How fast a typical card is.
 struct Rates {
   double megahertz;
@@ -60,8 +68,7 @@ struct Architecture {
   }
   /// Whether a card runs this architecture's cubins as they are.
   bool assemblesFor(int capability) const {
-    return capability >= typicalCard.capability &&
-           capability / 10 == typicalCard.capability / 10;
+    return runsCubin(typicalCard.capability, capability);
   }
   /// Whether it can run its PTX. No later card has `wgmma`.
   bool runsOn(int capability) const {

@@ -177,7 +177,7 @@ TEST_F(ApiCard, RefusesBadViewsBeforeAnyKernel) {
   auto problem = create("w4a16", 64, 256, {"act-order"});
   auto layer = prepare(problem, 0, {oneTile});
   size_t bytes = 0;
-  ASSERT_API(qgemm_layer_workspace(layer.get(), 3, &bytes));
+  ASSERT_API(qgemm_layer_workspace_size(layer.get(), 3, &bytes));
   EXPECT_EQ(bytes, size_t{scratchCounterBytes + 3 * 512});
   Views good = place(problem, 0);
   EXPECT_API(launch(layer, 3, good), "'workspace' has a null address");

@@ -130,7 +130,7 @@ TEST(ApiProblem, NullIsAnError) {
             qgemm_weight_pack(problem, 0, nullptr, 1, nullptr, 0, nullptr)),
         describe(qgemm_weight_unpack(problem, 0, nullptr, 0, nullptr, 1)),
         describe(qgemm_layer_prepare(nullptr, 0, nullptr, &layer)),
-        describe(qgemm_layer_workspace(nullptr, 1, &count)),
+        describe(qgemm_layer_workspace_size(nullptr, 1, &count)),
         describe(qgemm_layer_launch(nullptr, 1, 0, nullptr, 0, 0, nullptr)),
         describe(qgemm_bundle_open(nullptr, &bundle)),
         describe(qgemm_bundle_names(nullptr, nullptr, &count)),

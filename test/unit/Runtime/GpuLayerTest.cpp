@@ -43,6 +43,7 @@ TEST(GpuLayer, TakesTheKernelOfEachRange) {
 TEST(GpuLayer, TakesPtxWhereTheCubinDoesNotRun) {
   EXPECT_EQ(launch(getImage("sm_80"), 89, 1), "small cubin");
   EXPECT_EQ(launch(getImage("sm_80"), 90, 1), "small ptx");
+  EXPECT_EQ(launch(getImage("sm_80"), 87, 1), "small ptx");
 }
 
 TEST(GpuLayer, RefusesTheWrongCard) {
