@@ -84,31 +84,6 @@ int qgemm::getSharedLimit(const Schedule &schedule) {
                   ofCard.getSharedLimit(schedule.occupancy));
 }
 
-/// How many times a step adds partial sums to whole ones.
-static int countPromotions(const Problem &problem, const Schedule &schedule) {
-  if (schedule.promote == 0)
-    return 0;
-  int interval = std::min(schedule.promote, schedule.tileK);
-  for (Operand operand : getFactors(problem))
-    if (FactorTile tile = getFactorTile(problem, schedule, operand);
-        tile.changesAlongK && !tile.isDecoded)
-      interval = std::min(interval, tile.columnStep);
-  return schedule.tileK / interval;
-}
-
-/// What ptxas was seen to take beyond the need of a loop that loads for itself.
-static int countOverlapRegisters(const Problem &problem,
-                                 const Schedule &schedule) {
-  int sums = countSums(problem, schedule) * schedule.getWidth() / 2;
-  // It starts two later partial sums, or half of many, before it promotes the
-  // first. Small ones fit in what the copies leave.
-  int promotions = countPromotions(problem, schedule);
-  int later = std::max(std::clamp(promotions - 1, 0, 2), promotions / 2) * sums;
-  if (later > 32)
-    return later;
-  return decodesWeights(problem) && sums >= 144 ? 16 : 0;
-}
-
 /// Those of partial sums and of operands.
 static int countRegistersInFlight(const Problem &problem,
                                   const Schedule &schedule) {
@@ -127,10 +102,8 @@ static int countRegistersInFlight(const Problem &problem,
   if (decodesWeights(problem))
     registers += forDecoding + operands * getDecodeDepth(problem, schedule) *
                                    getByteWidth(problem.a.codes) / 8;
-  if (schedule.getArchitecture().hasTma)
-    return registers;
   constexpr int forCopies = 32;
-  return registers + forCopies + countOverlapRegisters(problem, schedule);
+  return registers + (schedule.getArchitecture().hasTma ? 0 : forCopies);
 }
 
 int qgemm::countSpareRegisters(const Problem &problem,
