@@ -3,9 +3,10 @@
 BUILD ?= build
 # A folder of case files with other libraries' results, to test against.
 GOLDEN ?=
-# What `make run` gives to qgemm-run. Without a GPU the kernel is simulated.
-ARGS ?= --scheme fp8-block $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),\
-  -m 4096 -n 4096 -k 7168,-m 128 -n 256 -k 1024)
+# What `make run` gives to qgemm-run. Ampere has no FP8, and without a GPU the kernel is simulated.
+CAPABILITY = $(firstword $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | grep '^[0-9]'))
+ARGS ?= --scheme $(if $(filter 8.0 8.6 8.7,$(CAPABILITY)),w4a16,fp8-block) \
+  $(if $(CAPABILITY),-m 4096 -n 4096 -k 7168,-m 128 -n 256 -k 1024)
 # What `make test` gives to ctest, such as `-R Fault`.
 CTEST_ARGS ?=
 FUZZ_SECONDS ?= 60
