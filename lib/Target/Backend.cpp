@@ -92,6 +92,8 @@ Expected<std::string> qgemm::runBackend(mlir::ModuleOp module,
                                         const Architecture &architecture,
                                         BackendOutput output) {
   LLVMContext context;
+  // Passes spend a tenth of their time on names that PTX does not keep.
+  context.setDiscardValueNames(output != BackendOutput::Llvm);
   std::unique_ptr<Module> translated =
       mlir::translateModuleToLLVMIR(module, context, "qgemm");
   if (!translated)

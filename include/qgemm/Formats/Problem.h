@@ -205,6 +205,35 @@ struct Problem {
   bool operator==(const Problem &) const = default;
 };
 
+// Inline, as the search asks this several times for each candidate.
+inline const Scale *Problem::getScale(Operand operand) const {
+  auto get = [](const std::optional<Scale> &scale) {
+    return scale ? &*scale : nullptr;
+  };
+  switch (operand) {
+  case Operand::AScale:
+    return get(a.scale);
+  case Operand::AOuterScale:
+    return get(a.outerScale);
+  case Operand::AZero:
+    return get(a.zero);
+  case Operand::ASums:
+    return get(a.sums);
+  case Operand::BScale:
+    return get(b.scale);
+  case Operand::BOuterScale:
+    return get(b.outerScale);
+  case Operand::BZero:
+    return get(b.zero);
+  case Operand::BOffset:
+    return get(b.offset);
+  case Operand::BSums:
+    return get(b.sums);
+  default:
+    return nullptr;
+  }
+}
+
 } // namespace qgemm
 
 #endif // QGEMM_FORMATS_PROBLEM_H
