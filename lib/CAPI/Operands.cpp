@@ -24,10 +24,6 @@ static constexpr std::array numbered{
     Operand::OutSums};
 static_assert(numbered.size() == operandKinds);
 
-Failure capi::refuseOperand(Operand operand, const std::string &reason) {
-  return refuse("operand '" + std::string(getName(operand)) + "' " + reason);
-}
-
 /// Every name is a whole string literal.
 static const char *toLiteral(std::string_view name) {
   return name.data(); // NOLINT(bugprone-suspicious-stringview-data-usage)

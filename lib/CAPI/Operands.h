@@ -3,16 +3,13 @@
 #ifndef QGEMM_LIB_CAPI_OPERANDS_H
 #define QGEMM_LIB_CAPI_OPERANDS_H
 
-#include "qgemm/Formats/Problem.h"
-#include "qgemm/Runtime/Result.h"
+#include "qgemm/Runtime/RefuseOperand.h"
 #include "qgemm/qgemm.h"
 
 #include <bitset>
 #include <span>
 
 namespace qgemm::capi {
-
-Failure refuseOperand(Operand operand, const std::string &reason);
 
 /// `operand` with its smallest strides, as `problem` stores it.
 qgemm_operand_info describe(const Problem &problem, Operand operand, int64_t m);

@@ -3,6 +3,7 @@
 #include "qgemm/Layout/NamedLayouts.h"
 
 #include "qgemm/Layout/Upstream.h"
+#include "qgemm/Runtime/RefuseOperand.h"
 
 #include <algorithm>
 
@@ -150,7 +151,6 @@ static Part getPart(const Problem &problem, Operand operand) {
 Result<StoredMatrix> qgemm::viewNamed(const Problem &problem, Operand operand,
                                       std::string_view layout,
                                       std::span<const uint8_t> bytes) {
-  std::string subject = "operand '" + std::string(getName(operand)) + "' ";
   const auto *library = std::ranges::find(libraries, layout, &Library::name);
   if (layout != plainLayout && library == libraries.end()) {
     std::string names(plainLayout);
@@ -158,8 +158,8 @@ Result<StoredMatrix> qgemm::viewNamed(const Problem &problem, Operand operand,
       names.append(", ").append(getPackedLayout(problem));
     for (const Library &known : libraries)
       names.append(", ").append(known.name);
-    return refuse(subject + "has the layout '" + std::string(layout) +
-                  "', but this problem takes " + names);
+    return refuseOperand(operand, "has the layout '" + std::string(layout) +
+                                      "', but this problem takes " + names);
   }
   // Every library has the same group index.
   if (layout == plainLayout || operand == Operand::BGroupIndex)
@@ -167,9 +167,9 @@ Result<StoredMatrix> qgemm::viewNamed(const Problem &problem, Operand operand,
   Part part = getPart(problem, operand);
   if (Found found = library->describe(part))
     return StoredMatrix{bytes, *found};
-  return refuse(subject + "is " + std::to_string(part.rows) + " x " +
-                std::to_string(part.columns) + " of " +
-                std::string(getName(part.type)) + ", but the layout '" +
-                std::string(layout) + "' is for " +
-                std::string(library->limits));
+  return refuseOperand(operand, "is " + std::to_string(part.rows) + " x " +
+                                    std::to_string(part.columns) + " of " +
+                                    std::string(getName(part.type)) +
+                                    ", but the layout '" + std::string(layout) +
+                                    "' is for " + std::string(library->limits));
 }

@@ -2,6 +2,8 @@
 
 #include "qgemm/Runtime/Launch.h"
 
+#include "qgemm/Runtime/RefuseOperand.h"
+
 #include <algorithm>
 #include <limits>
 #include <string>
@@ -60,17 +62,14 @@ Status qgemm::checkSizes(const Problem &problem, int64_t m) {
 /// row or plane.
 static Result<OperandView> checkView(const Problem &problem, Operand operand,
                                      int64_t m, OperandView view) {
-  auto refuseOperand = [&](const std::string &reason) {
-    return refuse("operand '" + std::string(getName(operand)) + "' " + reason);
-  };
   int alignment = problem.getAlignment(operand);
   auto refuseAlignment = [&](const std::string &found) {
-    return refuseOperand(found + ", but the kernel was compiled for " +
-                         to_string(alignment) + "-byte alignment");
+    return refuseOperand(operand, found + ", but the kernel was compiled for " +
+                                      to_string(alignment) + "-byte alignment");
   };
 
   if (view.address == 0)
-    return refuseOperand("has a null address");
+    return refuseOperand(operand, "has a null address");
   if (uint64_t excess = view.address % alignment)
     return refuseAlignment("has an address that is " + to_string(excess) +
                            " past a multiple of " + to_string(alignment));
@@ -88,12 +87,13 @@ static Result<OperandView> checkView(const Problem &problem, Operand operand,
              " bytes";
     };
     if (stride < span)
-      return refuseOperand(describe() + ", but a " + part + " takes " +
-                           to_string(span));
+      return refuseOperand(operand, describe() + ", but a " + part + " takes " +
+                                        to_string(span));
     if (stride >= tmaStrideLimit ||
         stride > std::numeric_limits<int64_t>::max() / count)
-      return refuseOperand(describe() +
-                           ", but strides end at 2^40 and operands at 2^63");
+      return refuseOperand(
+          operand,
+          describe() + ", but strides end at 2^40 and operands at 2^63");
     if (stride % alignment != 0)
       return refuseAlignment(describe());
     span += (count - 1) * stride;
