@@ -384,6 +384,19 @@ LogicalResult DepositOp::verify() {
   return success();
 }
 
+int64_t WriteBackOp::getPartRows(SharedType tile) {
+  int64_t rows = tile.getRows();
+  // A part begins where the swizzle pattern does.
+  while (rows > FragmentType::height && rows % 16 == 0)
+    rows /= 2;
+  return rows;
+}
+
+int64_t WriteBackOp::countParts(SharedType tile) {
+  return tile.getRows() / getPartRows(tile) *
+         (tile.getColumns() / tile.getSlabColumns());
+}
+
 LogicalResult WriteBackOp::verify() {
   GlobalType matrix = getDestination().getType();
   if (matrix.getElementType() != getTile().getType().getElementType() ||

@@ -391,12 +391,21 @@ def QTile_DepositOp : QTile_Op<"deposit"> {
 }
 
 def QTile_WriteBackOp : QTile_Op<"write_back"> {
-  let summary = "One thread of the warpgroup starts TMA copying a tile to a matrix";
-  let description = [{ The copies join its next `qthread.tma.commit`. }];
-  let arguments = (ins QTile_Tile:$tile, QTile_Matrix:$destination, I32:$row, I32:$column);
+  let summary = "One thread of the warpgroup starts TMA copying parts of a tile to a matrix";
+  let description = [{
+    A part is a slab, or the rows of one that are left by halving it while it has over 64.
+    Those of the `count` parts from `first` that exist join the thread's next
+    `qthread.tma.commit`. The whole tile would begin at `row` and `column`.
+  }];
+  let arguments = (ins QTile_Tile:$tile, I32:$first, QTile_Size:$count,
+                       QTile_Matrix:$destination, I32:$row, I32:$column);
   let assemblyFormat = [{
-    $tile `to` $destination `[` $row `,` $column `]` attr-dict
+    $tile `from` $first `count` $count `to` $destination `[` $row `,` $column `]` attr-dict
     `:` type($tile) `,` type($destination)
+  }];
+  let extraClassDeclaration = [{
+    static int64_t getPartRows(SharedType tile);
+    static int64_t countParts(SharedType tile);
   }];
   let hasVerifier = 1;
 }

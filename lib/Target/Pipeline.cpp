@@ -34,6 +34,7 @@ void qgemm::addKernelPasses(OpPassManager &module, bool twoLevelAccumulation) {
   functions.addPass(createWarpSpecializePass());
   functions.addPass(createOverlapMmaPass());
   functions.addPass(createLookAheadPass());
+  functions.addPass(createPaceStoresPass());
   functions.addPass(createCanonicalizerPass());
   functions.addPass(createPlanSharedMemoryPass());
   functions.addPass(createTileToThreadPass());

@@ -7,6 +7,7 @@
 
 #include "qgemm/Transforms/Passes.h"
 
+#include "LoopNest.h"
 #include "qgemm/Schedule/Tiling.h"
 #include "qgemm/Transforms/Integer.h"
 #include "qgemm/Transforms/Kernel.h"
@@ -99,52 +100,18 @@ static void addSlots(ImplicitLocOpBuilder &builder,
   }
 }
 
-/// The loops around `op`, outermost first.
-static FailureOr<SmallVector<scf::ForOp>> findLoops(Operation *op) {
-  SmallVector<scf::ForOp> loops;
-  for (Operation *parent = op->getParentOp(); !isa<func::FuncOp>(parent);
-       parent = parent->getParentOp()) {
-    if (!isa<scf::ForOp>(parent))
-      return op->emitOpError(
-          "must be inside nothing but loops to be pipelined");
-    loops.insert(loops.begin(), cast<scf::ForOp>(parent));
-  }
-  return loops;
-}
-
-/// Adds an argument that starts at `cursor` to each of `loops`, and returns the
-/// innermost.
-static Value carryInto(MutableArrayRef<scf::ForOp> loops, Value cursor) {
-  for (scf::ForOp &loop : loops) {
-    IRRewriter rewriter(loop);
-    loop = cast<scf::ForOp>(*loop.replaceWithAdditionalIterOperands(
-        rewriter, cursor, /*replaceInitOperandUsesInLoop=*/false));
-    cursor = loop.getRegionIterArgs().back();
-  }
-  return cursor;
-}
-
-/// Yields `cursor` for the argument that `carryInto` added, and returns the
-/// outermost result.
-static Value carryOutOf(ArrayRef<scf::ForOp> loops, Value cursor) {
-  for (scf::ForOp loop : llvm::reverse(loops)) {
-    Operation *yield = loop.getBody()->getTerminator();
-    yield->setOperand(yield->getNumOperands() - 1, cursor);
-    cursor = loop.getResults().back();
-  }
-  return cursor;
-}
-
 static LogicalResult buildRing(func::FuncOp kernel, const Loads &loads) {
-  FailureOr<SmallVector<scf::ForOp>> loops = findLoops(loads.front());
-  if (failed(loops))
-    return failure();
+  LoopNest loops(loads.front());
+  if ((loops.isEmpty() ? loads.front() : loops.getOutermost())->getParentOp() !=
+      kernel)
+    return loads.front()->emitOpError(
+        "must be inside nothing but loops to be pipelined");
   FailureOr<SmallVector<Operation *>> readers = findReaders(loads);
   if (failed(readers))
     return failure();
 
   LaunchShape launch = LaunchShape::get(kernel);
-  int depth = loops->empty() ? 1 : epilogueStages;
+  int depth = loops.isEmpty() ? 1 : epilogueStages;
   if (!loads.front()->getBlock()->getOps<MmaOp>().empty())
     depth = getSchedule(kernel).stages;
   bool isShared = llvm::any_of(loads, [](Operation *load) {
@@ -157,7 +124,7 @@ static LogicalResult buildRing(func::FuncOp kernel, const Loads &loads) {
                                     launch.threads / hardware::warpThreads,
                                     isShared ? launch.clusterSize : 1,
                                     /*offset=*/nullptr);
-  Value cursor = carryInto(*loops, Integer(builder, 0));
+  Value cursor = loops.carryIn(Value(Integer(builder, 0)))[0];
 
   builder.setInsertionPointAfter(loads.back());
   Value slot = RingSlotOp::create(builder, ring, cursor);
@@ -178,7 +145,8 @@ static LogicalResult buildRing(func::FuncOp kernel, const Loads &loads) {
       }))
     qthread::FenceOp::create(builder, qthread::FenceKind::AsyncProxy);
   RingReleaseOp::create(builder, ring, cursor);
-  Value last = carryOutOf(*loops, RingAdvanceOp::create(builder, ring, cursor));
+  Value last = loops.carryOut(
+      RingAdvanceOp::create(builder, ring, cursor).getResult())[0];
   if (isShared) {
     builder.setInsertionPoint(kernel.front().getTerminator());
     RingDrainOp::create(builder, ring, last);

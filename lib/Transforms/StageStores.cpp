@@ -62,22 +62,26 @@ static void stageByWarpgroup(func::FuncOp kernel, ArrayRef<StoreOp> stores) {
       AllocOp::create(builder, type.getArray(warpgroups * std::ssize(stores)),
                       /*offset=*/nullptr);
 
-  builder.setInsertionPoint(last);
   Integer firstTile = Integer(builder, WarpOp::create(builder)) /
                       hardware::warpgroupWarps * stores.size();
+  SmallVector<Value> tiles;
+  while (tiles.size() < stores.size())
+    tiles.push_back(ViewOp::create(builder, array, firstTile + tiles.size()));
+
+  builder.setInsertionPoint(last);
+  Integer zero(builder, 0);
   qthread::TmaWaitOp::create(builder, 0U);
   qthread::SyncOp::create(builder, qthread::Scope::Warpgroup);
-  SmallVector<Value> tiles;
-  for (StoreOp store : stores) {
-    tiles.push_back(ViewOp::create(builder, array, firstTile + tiles.size()));
-    DepositOp::create(builder, store.getValue(), tiles.back(),
-                      Integer(builder, 0), store.getTransposed());
-  }
+  for (auto [store, tile] :
+       llvm::zip_equal(SmallVector<StoreOp>(stores), tiles))
+    DepositOp::create(builder, store.getValue(), tile, zero,
+                      store.getTransposed());
   qthread::FenceOp::create(builder, qthread::FenceKind::AsyncProxy);
   qthread::SyncOp::create(builder, qthread::Scope::Warpgroup);
   for (auto [store, tile] :
        llvm::zip_equal(SmallVector<StoreOp>(stores), tiles))
-    WriteBackOp::create(builder, tile, store.getDestination(), store.getRow(),
+    WriteBackOp::create(builder, tile, zero, WriteBackOp::countParts(type),
+                        store.getDestination(), store.getRow(),
                         store.getColumn());
   qthread::TmaCommitOp::create(builder);
   for (StoreOp store : stores)

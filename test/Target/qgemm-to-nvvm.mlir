@@ -6,7 +6,7 @@
 // RUN:   | qgemm-opt --qgemm-place-scales | qgemm-opt --qgemm-two-level-accumulation \
 // RUN:   | qgemm-opt --qgemm-split-k | qgemm-opt --qgemm-stage-stores \
 // RUN:   | qgemm-opt --qgemm-pipeline | qgemm-opt --qgemm-warp-specialize \
-// RUN:   | qgemm-opt --qgemm-overlap-mma | qgemm-opt --qgemm-look-ahead \
+// RUN:   | qgemm-opt --qgemm-overlap-mma | qgemm-opt --qgemm-look-ahead | qgemm-opt --qgemm-pace-stores \
 // RUN:   | qgemm-opt --qgemm-plan-shared-memory | qgemm-opt --convert-qtile-to-qthread \
 // RUN:   | qgemm-opt --convert-qthread-to-nvvm | FileCheck %s
 

@@ -4,6 +4,7 @@
 #include "Suite.h"
 
 #include "qgemm/Runner/Assembler.h"
+#include "qgemm/Simulator/Simulator.h"
 #include "qgemm/Target/Compiler.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -133,6 +134,36 @@ TEST(Schedules, ASampleOfTheRankingOfExpertsAndEndingsIsCorrect) {
       else
         expectASampleToBeCorrect(problem, 2, {20});
     }
+  }
+}
+
+/// Each block takes several tiles of `layer`.
+static void expectPacedStores(const Problem &layer,
+                              const std::string &schedule) {
+  std::unique_ptr<Device> simulator = createSimulator({.residentClusters = 1});
+  Device &device = isOnGpu() ? getDevice() : *simulator;
+  for (Grouping grouping :
+       {Grouping::None, Grouping::Masked, Grouping::Contiguous}) {
+    Problem problem = withExperts(layer, grouping, 3);
+    int64_t m = isOnGpu()                          ? 40000
+                : grouping == Grouping::Contiguous ? 512
+                                                   : 140;
+    Operands operands = take(makeRandomOperands(problem, m));
+    auto kernel = take(device.load(take(compile(
+        problem, getOptions(m, schedule + ", split_k = 1", "sm_90a")))));
+    EXPECT_TRUE(isCorrect(operands, run(*kernel, operands, device)))
+        << schedule << ", K = " << layer.k;
+  }
+}
+
+TEST(PacedStores, TakeFewerOrMoreStepsThanParts) {
+  for (int64_t k : {128, 384, 1152}) {
+    expectPacedStores(getProblem("fp8-block", 200, k),
+                      "tile = [128, 128, 128], swap = false, warpgroups = 1, "
+                      "store_buffers = 4");
+    expectPacedStores(
+        getProblem("w4a16", 200, k),
+        "tile = [128, 128, 128], warpgroups = 2, store_buffers = 2");
   }
 }
 

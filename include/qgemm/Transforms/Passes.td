@@ -163,6 +163,15 @@ def LookAheadPass : QGemm_Pass<"look-ahead"> {
   }];
 }
 
+def PaceStoresPass : QGemm_Pass<"pace-stores"> {
+  let summary = "Spreads a tile's stores over the next tile's steps of K";
+  let description = [{
+    The `write_back`s that end a trip of the loop over tiles move into the next
+    trip's loop over K, at even distances, so that loads never queue behind a burst
+    of them. The last tile's follow the loop.
+  }];
+}
+
 def PlanSharedMemoryPass : QGemm_Pass<"plan-shared-memory"> {
   let summary = "Gives tiles and barriers their offsets in shared memory";
 }

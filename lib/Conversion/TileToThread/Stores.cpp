@@ -198,16 +198,24 @@ static void lowerWriteBack(Emitter &emit, WriteBackOp op,
                            WriteBackOp::Adaptor in) {
   SharedType tile = op.getTile().getType();
   int64_t slab = tile.getSlabColumns();
-  Value map = emit.frame.getTensorMap(op.getDestination(), tile.getRows(), slab,
+  int64_t rows = WriteBackOp::getPartRows(tile);
+  int64_t down = tile.getRows() / rows;
+  Value map = emit.frame.getTensorMap(op.getDestination(), rows, slab,
                                       tile.getSwizzle());
+  auto emitPart = [&](Integer part) {
+    Integer source =
+        part * (rows * slab * tile.getElementBytes()) + in.getTile();
+    Integer row = part % down * rows + in.getRow();
+    Integer column = part / down * slab + in.getColumn();
+    qthread::TmaStoreOp::create(emit, source, map, row, column,
+                                emit.getPlane(op.getDestination()));
+  };
   emitIf(emit, emit.getWarpRow().equals(0), [&] {
     emit.emitElected([&] {
-      for (int64_t first = 0; first < tile.getColumns(); first += slab) {
-        Integer source = emit(in.getTile()) +
-                         first * tile.getRows() * tile.getElementBytes();
-        Integer column = emit(in.getColumn()) + first;
-        qthread::TmaStoreOp::create(emit, source, map, in.getRow(), column,
-                                    emit.getPlane(op.getDestination()));
+      for (int64_t index = 0; index < op.getCount(); ++index) {
+        Integer part = emit(in.getFirst()) + index;
+        emitIf(emit, part < WriteBackOp::countParts(tile),
+               [&] { emitPart(part); });
       }
     });
   });

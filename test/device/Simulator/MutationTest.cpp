@@ -76,6 +76,12 @@ static std::vector<GoodKernel> listGoodKernels() {
        "tile = [128, 128, 128], swap = false, warpgroups = 2, split_k = 1, "
        "multicast = none, store_buffers = 1",
        {consumerWait, scalesRelease, scalesHint}},
+      {"PacedStores",
+       block(128, 384),
+       320,
+       "tile = [64, 128, 128], swap = false, split_k = 1, multicast = none, "
+       "store_buffers = 2",
+       {consumerWait, scalesRelease, scalesHint}},
       {"Multicast",
        block(64, 384),
        640,
