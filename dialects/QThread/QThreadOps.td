@@ -165,6 +165,13 @@ def QThread_LoadOp : QThread_Op<"load", [MemoryEffects<[MemRead]>]> {
   let hasVerifier = 1;
 }
 
+def QThread_HintedLoadOp : QThread_Op<"hinted_load", [MemoryEffects<[MemRead]>]> {
+  let summary = "Loads 16 aligned bytes of global memory, which leave L2 first if `evict_first`";
+  let arguments = (ins I64:$address, I1:$evict_first);
+  let results = (outs FixedVectorOfLengthAndType<[4], [I32]>:$result);
+  let assemblyFormat = "$address `evict_first` $evict_first attr-dict `:` type($result)";
+}
+
 def QThread_StoreOp : QThread_Op<"store", [MemoryEffects<[MemWrite]>]> {
   let summary = "Stores 1 to 16 bytes to an address aligned to their size";
   let arguments = (ins AnyType:$value, QThread_Address:$address);

@@ -8,13 +8,14 @@ def QTile_RunLoadOp : QTile_Op<"run.load", [MemoryEffects<[MemRead]>]> {
   let summary = "Loads a run from `width` columns of a matrix, from `first`";
   let description = [{
     `column` counts from `first`. What lies past `width` is some other value of those
-    columns. The row must exist.
+    columns. The row must exist. If `stream` holds, the values are the first to leave L2.
   }];
   let arguments = (ins QTile_Matrix:$source, I32:$row, I32:$column, QTile_Count:$first,
-                       QTile_Size:$width);
+                       QTile_Size:$width, Optional<I1>:$stream);
   let results = (outs QTile_RunType:$result);
   let assemblyFormat = [{
-    $source `[` $row `,` $column `]` `from` $first `width` $width attr-dict `:` type($source)
+    $source `[` $row `,` $column `]` `from` $first `width` $width (`stream` $stream^)?
+    attr-dict `:` type($source)
   }];
   let hasVerifier = 1;
 }

@@ -239,6 +239,7 @@ std::optional<Encoding> qgemm::sim::encodeWhole(Operation *operation) {
         return Encoding(Opcode::Load, 0,
                         op.getAddress().getType().isInteger(64));
       })
+      .Case([](HintedLoadOp) { return Encoding(Opcode::Load, 0, true); })
       .Case([](StoreOp op) {
         return Encoding(Opcode::Store, 0,
                         op.getAddress().getType().isInteger(64));

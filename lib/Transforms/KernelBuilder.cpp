@@ -72,9 +72,10 @@ void KernelBuilder::emitItems(int height, int64_t across, int band,
       isMasked ? Integer(*this, CountTilesOp::create(
                                     *this, getMatrix(Operand::Groups), height))
                : getLiveRows().divideCeil(height);
-  Integer items = down * across;
+  items = down * across;
   Integer first = read(qthread::Register::ClusterId);
-  Integer item = enterLoop(first, items, read(qthread::Register::ClusterCount));
+  Integer item =
+      enterLoop(first, getItems(), read(qthread::Register::ClusterCount));
   if (isMasked) {
     auto found = FindTileOp::create(*this, getMatrix(Operand::Groups),
                                     item / across, height);

@@ -23,6 +23,8 @@ public:
   mlir::Value getMatrix(Operand operand);
   /// How many rows are live: M, or those of the item's expert.
   Integer getLiveRows() { return {*this, liveRows}; }
+  /// Inside a work item, how many the launch has.
+  Integer getItems() { return {*this, items}; }
 
   Integer read(qthread::Register source) {
     return {*this, qthread::ReadOp::create(*this, source)};
@@ -45,6 +47,7 @@ private:
 
   std::map<Operand, mlir::Value> matrices;
   mlir::Value liveRows;
+  mlir::Value items;
 };
 
 /// The loops of a problem with no product.

@@ -26,10 +26,20 @@ static Sharers findSharers(KernelBuilder &builder, const RowTiling &tiling) {
   return sharers;
 }
 
+/// Whether the live output is so small that L2 can keep it for the next kernel,
+/// if the input leaves first.
+static Value keepsOutput(KernelBuilder &builder, int itemValues) {
+  const Problem &problem = builder.problem;
+  int bits = getBitWidth(problem.quantization ? problem.quantization->codes
+                                              : problem.output);
+  return builder.getItems() <
+         hardware::keptCacheBytes / (itemValues * bits / 8);
+}
+
 /// Loads every run before any is used, so that the loads overlap.
 static SmallVector<Run> loadRuns(KernelBuilder &builder,
                                  const RowTiling &tiling, Integer firstRow,
-                                 Integer firstColumn) {
+                                 Integer firstColumn, Value stream) {
   const Problem &problem = builder.problem;
   int64_t width = problem.getOutputColumns();
   SmallVector<Run> runs;
@@ -43,7 +53,7 @@ static SmallVector<Run> loadRuns(KernelBuilder &builder,
       Integer column = firstColumn + across * tiling.getWidth();
       auto load = [&](int64_t first) {
         return RunLoadOp::create(builder, builder.getMatrix(Operand::A), source,
-                                 column, first, width);
+                                 column, first, width, stream);
       };
       runs.push_back({load(0), row, column, isLive});
       if (problem.gate != Gate::None)
@@ -74,8 +84,11 @@ void qgemm::tileRows(func::FuncOp function, const Problem &problem,
       height, llvm::divideCeilSigned(problem.getOutputColumns(), width),
       /*band=*/1, [&](Integer indexM, Integer indexN) {
         Integer row = indexM * height + threadRow;
-        SmallVector<Run> runs =
-            loadRuns(builder, tiling, row, indexN * width + threadColumn);
+        Value stream = architecture.hasTma
+                           ? keepsOutput(builder, height * width)
+                           : Value();
+        SmallVector<Run> runs = loadRuns(builder, tiling, row,
+                                         indexN * width + threadColumn, stream);
         emitRuns(builder, runs, sharers,
                  problem.getOutputColumns() % width != 0);
       });

@@ -21,6 +21,15 @@ func.func @an_address_has_the_space_of_its_width(%global: i64, %shared: i32) {
   return
 }
 
+// CHECK-LABEL: func @a_hint_chooses_the_policy
+// CHECK: %[[FIRST:.+]] = llvm.mlir.constant(1364590687093260288 : i64)
+// CHECK: %[[POLICY:.+]] = llvm.select %arg1, %[[FIRST]],
+// CHECK: ld.global.L2::cache_hint.v4.b32 {{.*}} %arg0, %[[POLICY]]
+func.func @a_hint_chooses_the_policy(%global: i64, %streams: i1) {
+  %0 = qthread.hinted_load %global evict_first %streams : vector<4xi32>
+  return
+}
+
 // CHECK-LABEL: func @tma_takes_the_column_first
 // CHECK: nvvm.cp.async.bulk.tensor.shared.cluster.global {{.*}} box[%arg2, %arg1]
 // CHECK: nvvm.cp.async.bulk.tensor.global.shared.cta {{.*}} box[%arg2, %arg1]

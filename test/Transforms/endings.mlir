@@ -7,7 +7,9 @@
 !groups = tensor<?x16xf32>
 
 // CHECK-LABEL:   func @loads_come_first
-// CHECK-COUNT-2: qtile.run.load
+// An item writes 4 KiB, and the input streams while the output stays under 20 MiB.
+// CHECK:         %[[FITS:.+]] = arith.cmpi ult, %{{.+}}, %c5120_i32
+// CHECK-COUNT-2: qtile.run.load {{.*}} stream %[[FITS]]
 // CHECK:         %[[SILU:.+]] = qtile.silu
 // CHECK-NEXT:    %[[ROUNDED:.+]] = qtile.round %[[SILU]] to bf16
 // CHECK-NEXT:    %[[GATED:.+]] = qtile.multiply %[[ROUNDED]]

@@ -42,6 +42,9 @@ inline constexpr int tmaAlignment = 16;
 /// The widest swizzle, in bytes.
 inline constexpr int slabBytes = 128;
 inline constexpr int barrierBytes = 8;
+/// What Hopper's L2 keeps while other bytes stream through it. With more to
+/// keep, those are evicted before they are used, and streaming is slower.
+inline constexpr int keptCacheBytes = 20 << 20;
 
 /// Registers for each thread, before and after the one loading warpgroup hands
 /// its spare ones to those that multiply.

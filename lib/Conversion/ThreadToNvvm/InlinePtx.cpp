@@ -112,6 +112,16 @@ static Value lowerMma(NvvmEmitter &emit, MmaOp op, MmaOp::Adaptor in) {
   return emitOnRegisters(emit, text, op.getType(), in.getAccumulator(), inputs);
 }
 
+static Value lowerHintedLoad(NvvmEmitter &emit, HintedLoadOp op,
+                             HintedLoadOp::Adaptor in) {
+  Value first = emit.getEvictFirst();
+  Value policy = LLVM::SelectOp::create(emit, in.getEvictFirst(), first,
+                                        emit.getEvictNormal());
+  return emitOnRegisters(
+      emit, "ld.global.L2::cache_hint.v4.b32 {$0, $1, $2, $3}, [$4], $5;",
+      op.getType(), /*before=*/nullptr, {in.getAddress(), policy});
+}
+
 static Value lowerCount(NvvmEmitter &emit, CountOp op, CountOp::Adaptor in) {
   return emit.emitPtx(formatv("atom.acq_rel.gpu.global.inc.u32 $0, [$1], {0};",
                               op.getPeriod() - 1)
@@ -206,7 +216,7 @@ static void lowerCopyAsyncWait(NvvmEmitter &emit, CopyAsyncWaitOp /*op*/,
 
 void qgemm::addInlinePtxLowerings(NvvmLowerings &lowerings) {
   lowerings.add(lowerPin, lowerLogic, lowerApproximate, lowerToFp8, lowerMma,
-                lowerCount, lowerWgmma, lowerWgmmaWait, lowerBarrierWait,
-                lowerBarrierTest, lowerArriveRemote, lowerStoreRemote,
-                lowerCopyAsyncWait);
+                lowerHintedLoad, lowerCount, lowerWgmma, lowerWgmmaWait,
+                lowerBarrierWait, lowerBarrierTest, lowerArriveRemote,
+                lowerStoreRemote, lowerCopyAsyncWait);
 }

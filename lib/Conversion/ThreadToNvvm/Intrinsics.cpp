@@ -273,14 +273,12 @@ static SmallVector<Value> getCoordinates(Adaptor in) {
 
 static void lowerTmaLoad(NvvmEmitter &emit, TmaLoadOp op,
                          TmaLoadOp::Adaptor in) {
-  // What `createpolicy.fractional.L2::evict_first` gives for all accesses.
-  constexpr int64_t evictFirst = 0x12F0000000000000;
   Value destination =
       toPointer(emit, in.getDestination(), NVVMMemorySpace::SharedCluster);
   Value barrier = toPointer(emit, in.getBarrier());
   Value mask = op.getMulticast() != 0 ? emit.getConstant(op.getMulticast(), 16)
                                       : Value();
-  Value hint = op.getEvictFirst() ? emit.getConstant(evictFirst, 64) : Value();
+  Value hint = op.getEvictFirst() ? emit.getEvictFirst() : Value();
   NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
       emit, destination, in.getMap(), getCoordinates(in), barrier,
       /*im2colOffsets=*/ValueRange(), mask, hint, NVVM::TMALoadMode::TILE,

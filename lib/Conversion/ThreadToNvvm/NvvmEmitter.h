@@ -19,6 +19,11 @@ public:
     return mlir::LLVM::ConstantOp::create(*this, getIntegerType(bits), value);
   }
 
+  /// What `createpolicy.fractional.L2::evict_first` gives for all accesses, and
+  /// `evict_normal`.
+  mlir::Value getEvictFirst() { return getConstant(0x12F0000000000000, 64); }
+  mlir::Value getEvictNormal() { return getConstant(0x1000000000000000, 64); }
+
   /// Emits PTX that LLVM neither drops nor reorders. `result` may be null.
   mlir::Value emitPtx(llvm::StringRef text, llvm::StringRef constraints,
                       mlir::ValueRange operands, mlir::Type result = {}) {

@@ -35,13 +35,17 @@ static SmallVector<Value> regroup(Emitter &emit, ArrayRef<Value> integers,
 }
 
 /// Loads a run in pieces of `bytes`. `locate` takes a piece's place in the run.
-static Value loadRun(Emitter &emit, Type half, int64_t bytes,
+static Value loadRun(Emitter &emit, Type half, int64_t bytes, Value stream,
                      function_ref<Integer(int64_t)> locate) {
   SmallVector<Value> pieces;
   for (int64_t offset = 0; offset < RunType::length;
        offset += bytes / halfBytes) {
-    Value piece = qthread::LoadOp::create(emit, getPieceType(emit, bytes),
-                                          locate(offset));
+    Type type = getPieceType(emit, bytes);
+    Value address = locate(offset);
+    Value piece =
+        stream && bytes == widestAccess
+            ? Value(qthread::HintedLoadOp::create(emit, type, address, stream))
+            : qthread::LoadOp::create(emit, type, address);
     pieces.append(bytes > 4 ? emit.unpack(piece) : SmallVector<Value>{piece});
   }
   return emit.pack(widenWords(emit, regroup(emit, pieces, 32), half));
@@ -57,16 +61,17 @@ static Value lowerLoad(Emitter &emit, RunLoadOp op, RunLoadOp::Adaptor in) {
     return emit.getGlobalAddress(op.getSource(), emit(in.getRow()), column) +
            op.getFirst() * halfBytes;
   };
-  return loadRun(emit, matrix.getElementType(), bytes, [&](int64_t offset) {
-    return width % RunType::length == 0
-               ? locate(0, RunType::length) + offset * halfBytes
-               : locate(offset, bytes / halfBytes);
-  });
+  return loadRun(emit, matrix.getElementType(), bytes, in.getStream(),
+                 [&](int64_t offset) {
+                   return width % RunType::length == 0
+                              ? locate(0, RunType::length) + offset * halfBytes
+                              : locate(offset, bytes / halfBytes);
+                 });
 }
 
 static Value lowerRead(Emitter &emit, RunReadOp op, RunReadOp::Adaptor in) {
   SharedType tile = op.getSource().getType();
-  return loadRun(emit, tile.getElementType(), widestAccess,
+  return loadRun(emit, tile.getElementType(), widestAccess, /*stream=*/nullptr,
                  [&](int64_t offset) {
                    return emit.getSharedAddress(tile, emit(in.getSource()),
                                                 emit(in.getRow()),
