@@ -163,7 +163,7 @@ LogicalResult ScheduleAttr::verify(
     std::optional<int> splitK, std::optional<int> teams,
     std::optional<Multicast> /*multicast*/, std::optional<int> band,
     std::optional<int> occupancy, std::optional<int> storeBuffers,
-    BoolAttr /*stream*/, BoolAttr /*wgmma*/) {
+    BoolAttr /*stream*/, BoolAttr /*wgmma*/, BoolAttr /*deferNext*/) {
   if (tile && tile.size() != 3)
     return emitError() << "tile has " << tile.size()
                        << " sides, but needs [M, N, K]";

@@ -126,7 +126,9 @@ def QGemm_ScheduleAttr : AttrDef<QGemm_Dialect, "Schedule"> {
     OptionalParameter<"::mlir::BoolAttr",
                       "weights leave L2 first, being read once">:$stream,
     OptionalParameter<"::mlir::BoolAttr",
-                      "if false, each warp multiplies by `mma.sync`">:$wgmma);
+                      "if false, each warp multiplies by `mma.sync`">:$wgmma,
+    OptionalParameter<"::mlir::BoolAttr",
+                      "the next launch starts only after this one's last load">:$defer_next);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

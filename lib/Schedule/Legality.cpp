@@ -31,7 +31,7 @@ bool qgemm::needsPromotion(const Problem &problem) {
 static bool needsRange(const Problem &problem, const Schedule &schedule,
                        Operand operand) {
   return problem.a.codes == ElementType::F16 &&
-         !holdsExactly(ElementType::F16, problem.getStorage(operand, 1).type) &&
+         !holdsExactly(ElementType::F16, getFactorType(problem, operand)) &&
          isPromotable(problem, schedule, operand);
 }
 
@@ -47,11 +47,10 @@ SharedFootprint qgemm::getSharedFootprint(const Problem &problem,
   bytes.fixed = epilogueStages * ringBytesPerSlot;
   for (Operand operand : getFactors(problem)) {
     FactorTile tile = getFactorTile(problem, schedule, operand);
-    int64_t size =
-        countTiles(problem, operand) *
-        alignTo(int64_t{tile.entries} * tile.segments *
-                    getByteWidth(problem.getStorage(operand, 1).type),
-                128);
+    int64_t size = countTiles(problem, operand) *
+                   alignTo(int64_t{tile.entries} * tile.segments *
+                               getByteWidth(getFactorType(problem, operand)),
+                           128);
     if (tile.isLoadedEachStep())
       bytes.perStage += size;
     else
@@ -166,6 +165,8 @@ static std::string checkFeatures(const Problem &problem,
   for (auto [knob, isUsed, feature, exists] :
        {Need{"wgmma = true", schedule.wgmma, "wgmma", architecture.hasWgmma},
         Need{"stream", schedule.stream, "TMA", architecture.hasTma},
+        Need{"defer_next", schedule.deferNext, "dependent launch",
+             architecture.hasDependentLaunch},
         Need{"multicast", schedule.multicast != Multicast::None, "clusters",
              architecture.hasClusters},
         Need{"teams", schedule.teams > 1, "clusters", architecture.hasClusters},
@@ -280,7 +281,7 @@ static std::string checkScales(const Problem &problem,
       return formatv("promote is 0, but {0} is {1} and could take a weight out "
                      "of f16's range",
                      getName(operand),
-                     getName(problem.getStorage(operand, 1).type));
+                     getName(getFactorType(problem, operand)));
   }
   return {};
 }

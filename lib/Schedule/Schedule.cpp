@@ -14,10 +14,13 @@ Schedule Schedule::get(ScheduleAttr attribute, const Target &target) {
     schedule.tileN = tile[1];
     schedule.tileK = tile[2];
   }
-  schedule.swap = attribute.getSwap() && attribute.getSwap().getValue();
-  schedule.stream = attribute.getStream() && attribute.getStream().getValue();
-  if (attribute.getWgmma())
-    schedule.wgmma = attribute.getWgmma().getValue();
+  auto readFlag = [](bool &knob, BoolAttr given) {
+    knob = given ? given.getValue() : knob;
+  };
+  readFlag(schedule.swap, attribute.getSwap());
+  readFlag(schedule.stream, attribute.getStream());
+  readFlag(schedule.wgmma, attribute.getWgmma());
+  readFlag(schedule.deferNext, attribute.getDeferNext());
 
   auto read = [](auto &knob, auto given) { knob = given.value_or(knob); };
   read(schedule.warpgroups, attribute.getWarpgroups());
@@ -39,5 +42,7 @@ ScheduleAttr Schedule::getAttribute(MLIRContext *context) const {
       BoolAttr::get(context, swap), warpgroups, stages, promote, partials,
       splitK, teams, multicast, band, occupancy, storeBuffers,
       BoolAttr::get(context, stream),
-      getArchitecture().hasWgmma ? BoolAttr::get(context, wgmma) : nullptr);
+      getArchitecture().hasWgmma ? BoolAttr::get(context, wgmma) : nullptr,
+      getArchitecture().hasDependentLaunch ? BoolAttr::get(context, deferNext)
+                                           : nullptr);
 }

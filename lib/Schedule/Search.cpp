@@ -7,6 +7,7 @@
 
 #include "qgemm/Schedule/Search.h"
 
+#include "Work.h"
 #include "qgemm/Schedule/CostModel.h"
 #include "qgemm/Schedule/Legality.h"
 #include "qgemm/Schedule/Tiling.h"
@@ -245,13 +246,17 @@ void Search::chooseStagesAndOrder() {
                    problem.grouping == Grouping::None;
   candidate.stream =
       getFlag(given.getStream())
-          .value_or(architecture.hasTma && (isReadOnce || isOneWave));
+          .value_or(architecture.hasTma && (isReadOnce || isOneWave) &&
+                    countRowBytes(problem, m) <= keptCacheBytes);
   // A band of 2048 rows makes the tiles in flight roughly a square. More are
   // better while L2 holds them.
   int bandRows =
       problem.k * getByteWidth(problem.a.codes) <= 4096 ? 4096 : 2048;
   candidate.band = given.getBand().value_or(
       isReadOnce ? 1 : std::min(maxBand, bandRows / candidate.getWorkRows()));
+
+  candidate.deferNext = getFlag(given.getDeferNext())
+                            .value_or(shouldDeferNext(problem, m, candidate));
 
   times.emplace_back(estimateMicroseconds(problem, m, candidate), found.size());
   found.push_back(candidate);
@@ -277,5 +282,5 @@ qgemm::searchSchedules(const Problem &problem, int64_t m, ScheduleAttr given,
 
 ScheduleAttr qgemm::getOpenSchedule(mlir::MLIRContext *context) {
   return ScheduleAttr::get(context, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {},
-                           {}, {}, {});
+                           {}, {}, {}, {});
 }

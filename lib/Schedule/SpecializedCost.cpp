@@ -31,6 +31,17 @@ public:
   Estimator(const Problem &problem, int64_t m, const Schedule &schedule);
   double estimateLaunch() const;
 
+  /// Where all of the next launch's blocks start early, their loads hold up
+  /// those that this launch has left, and DRAM then idles between the two. In a
+  /// long kernel, though, SMs finish far apart, and a late launch crowds the
+  /// first.
+  bool shouldDeferNext() const {
+    constexpr double fewestRounds = 1.5;
+    constexpr double mostRounds = 3.5;
+    return problem.grouping == Grouping::None && getEarlyShare() == 1 &&
+           rounds > fewestRounds && rounds <= mostRounds;
+  }
+
 private:
   /// Whether products stay in flight from one step into the next.
   bool overlapsSteps() const {
@@ -38,21 +49,13 @@ private:
            (!decodes || fragments * slabsPerStep <= 2);
   }
 
-  /// How many blocks share an SM. Where there is room for two, some blocks of
-  /// one launch end up together.
-  double getSharing() const {
-    if (isDoubledUp)
-      return 1.8;
-    return schedule.occupancy > 1 && 2 * blocks > multiprocessors
-               ? 1 + 0.0572 * (1 - blocks / multiprocessors)
-               : 1;
-  }
+  /// How much longer an SM's work takes if it has two of the launch's blocks.
+  double getSharing() const { return isDoubledUp ? 1.82 : 1; }
 
   /// The share of blocks that find room to start, and fill their rings, while
   /// the previous launch runs.
   double getEarlyShare() const {
-    double room = multiprocessors * schedule.occupancy - blocks;
-    return std::clamp(room / blocks, 0.0, 1.0);
+    return std::clamp(places / blocks - 1, 0.0, 1.0);
   }
 
   /// A slab's cycles: those that one fragment takes of its SM, and those that a
@@ -65,19 +68,35 @@ private:
   Pace paceDecodedOperands() const;
   double paceSynchronous() const;
 
+  /// What an SM receives for a slab, multicast or not.
+  double getSlabBytes() const {
+    return slabBytes * teams * (schedule.tileM + weightShare * tileN);
+  }
+
   double estimateStart() const;
   double estimateSlabMath() const;
   double estimateSlab(double math) const;
   double estimateEpilogue() const;
   double estimateDram() const;
+  double estimatePause() const;
 
   double multiprocessors = schedule.target.card.multiprocessors;
   double waves;
   /// Blocks at work together.
   double blocks;
+  /// Blocks that the card has room for at once.
+  double places;
+  /// Of a block's share of one tile.
+  double slabs;
+  /// How often a block fills its ring.
+  double rounds;
+  /// Past M, in the last tile.
+  double missingRows;
   bool isDoubledUp;
   bool isReadOnce;
-  bool isRagged;
+  /// Whether a warpgroup stores its whole tile at once.
+  bool isWhole = storesByWarpgroup(schedule, schedule.getWidth(),
+                                   schedule.countFragments());
 };
 
 } // namespace
@@ -86,7 +105,8 @@ Estimator::Estimator(const Problem &problem, int64_t m,
                      const Schedule &schedule)
     : Work(problem, m, schedule) {
   isReadOnce = readsWeightsOnce(problem, m, schedule);
-  isRagged = m % schedule.tileM != 0;
+  missingRows = static_cast<double>(std::min<int64_t>(
+      llvm::alignTo(m, schedule.getWorkRows()) - m, schedule.tileM));
   double resident =
       std::max(1.0, std::floor(residentClusters[schedule.getClusterSize()] *
                                multiprocessors / residentClusters[1]));
@@ -94,53 +114,60 @@ Estimator::Estimator(const Problem &problem, int64_t m,
   waves = std::ceil(
       items / (resident * (schedule.splitK > 1 ? schedule.occupancy : 1)));
   blocks = items / waves * schedule.getClusterSize();
+  places = resident * schedule.occupancy * schedule.getClusterSize();
   isDoubledUp = items / waves > resident;
+  int steps = countKSteps(problem, schedule.tileK * schedule.teams);
+  slabs =
+      slabsPerStep * static_cast<double>(divideCeil(steps, schedule.splitK));
+  rounds = slabs * waves / (schedule.stages * slabsPerStep);
 }
 
 Estimator::Pace Estimator::paceSharedOperands() const {
   double tensor = 2 * width;
-  double promotion = promotions * (8.4 + 1.38 * width + 3.83 * scaleLoads);
+  double promotion = promotions * (7.98 + 2.47 * width + 6.32 * scaleLoads);
   // A second partial sum hides most of that.
   if (schedule.partials > 1)
-    promotion *= 0.109;
-  double issue = promotions * (77.2 + 0.556 * width + 8.88 * scaleLoads);
+    promotion *= 0.41;
+  double issue = promotions * (106.0 + 0.315 * width + 15.9 * scaleLoads);
   double step = schedule.promote != 0
-                    ? 229.0 + (schedule.occupancy > 1 ? 30.7 : 0)
-                    : 28.3 + (schedule.occupancy > 1 ? 224.0 : 0);
+                    ? 376.0 + (schedule.occupancy > 1 ? 24.0 : 0)
+                    : 27.0 + (schedule.occupancy > 1 ? 236.0 : 0);
   // Warpgroups that share the tensor cores hide each other's promotions anyway.
   if (schedule.partials > 1 && schedule.warpgroups > 1)
-    issue += 24.9;
+    issue += 42.3;
+  if (schedule.promote != 0 && schedule.warpgroups > 2)
+    issue += 8.62;
   if (schedule.promote != 0 && schedule.getWidth() % 32 != 0)
-    issue += 6.62;
-  return {blend(1.77, {tensor, issue}),
-          fragments * (std::max(tensor, 76.1 + 0.341 * width) + promotion) +
+    issue += 2.8;
+  return {blend(2.84, {tensor, issue}),
+          fragments * (std::max(tensor, 120.0 + 0.527 * width) + promotion) +
               step / slabsPerStep};
 }
 
 Estimator::Pace Estimator::paceDecodedOperands() const {
   double tensor = 2 * width;
   double promotion =
-      promotions * (58.9 + 2.26 * width) * (schedule.partials > 1 ? 0.171 : 1);
-  double issue = 27.8 + 5.9 * decoding + promotions * (17.6 + 0.749 * width) +
-                 49.3 / (slabsPerStep * fragments);
-  double least = getBitWidth(problem.a.codes) == 8 ? 146.0 : 97.8;
+      promotions * (53.1 + 5.44 * width) * (schedule.partials > 1 ? 0.131 : 1);
+  double issue = 28.2 + 7.05 * decoding + promotions * (12.7 + 1.09 * width) +
+                 82.6 / (slabsPerStep * fragments);
+  double least = getBitWidth(problem.a.codes) == 8 ? 314.0 : 44.7;
   double step = schedule.promote != 0
-                    ? 8.88
-                    : 239.0 + (schedule.occupancy > 1 ? 89.9 : 0);
+                    ? 6.92
+                    : 381.0 + (schedule.occupancy > 1 ? 63.0 : 0);
   if (!overlapsSteps())
-    step += 232.0;
-  return {blend(1.76, {tensor, issue}),
+    step += 503.0;
+  return {blend(2.48, {tensor, issue}),
           fragments *
-                  (blend(1.84, {tensor, least, 14.7 * decoding}) + promotion) +
+                  (blend(2.15, {tensor, least, 25.2 * decoding}) + promotion) +
               step / slabsPerStep};
 }
 
 double Estimator::paceSynchronous() const {
-  double warp =
-      31.6 + 136.0 / slabsPerStep +
-      fragments * (2.16 * decoding + 1.14 * width + 2.77 * promotions * width);
-  return blend(1.45,
-               {0.528 * getSharing() * teams * countSynchronousCycles(), warp});
+  double warp = 26.8 + 255.0 / slabsPerStep +
+                fragments * (0.878 * decoding + 0.589 * width +
+                             0.727 * promotions * width);
+  return blend(1.92,
+               {0.717 * getSharing() * teams * countSynchronousCycles(), warp});
 }
 
 double Estimator::estimateSlabMath() const {
@@ -149,9 +176,9 @@ double Estimator::estimateSlabMath() const {
   Pace pace = decodes ? paceDecodedOperands() : paceSharedOperands();
   // Each product also reads both operands from shared memory.
   double product =
-      0.729 * pace.product + 0.285 * (mmaRows * weightShare + width);
+      0.754 * pace.product + 0.324 * (mmaRows * weightShare + width);
   double products = height / mmaRows * teams * getSharing();
-  return blend(2.0, {products * product, 0.483 * pace.warpgroup}) /
+  return blend(2.5, {products * product, 0.414 * pace.warpgroup}) /
          cyclesPerMicrosecond;
 }
 
@@ -160,115 +187,133 @@ double Estimator::estimateSlab(double math) const {
       slabBytes * teams *
       (schedule.tileM / (schedule.multicast == Multicast::A ? 2.0 : 1) +
        weightShare * tileN / (schedule.multicast == Multicast::B ? 2.0 : 1));
-  double cache = bytes * blocks / (isReadOnce ? 3.03e7 : 2.11e7);
-  double port = bytes * getSharing() / 8.79e5;
-  double slotsLoading = schedule.stages - (overlapsSteps() ? 1 + 0.157 : 1);
-  double latency = 0.417 / (slotsLoading * slabsPerStep);
+  double cache = bytes * blocks / (isReadOnce ? 6.31e7 : 1.27e7);
+  double port = getSlabBytes() * getSharing() / 1.20e5;
+  double slotsLoading = schedule.stages - (overlapsSteps() ? 1.232 : 1);
+  double latency = 0.838 / (slotsLoading * slabsPerStep);
   // A warp starts one load after another.
   double loads =
-      teams * (0.0963 * serialLoads + 0.0135 * boxes + 0.0147) / slabsPerStep;
+      teams * (0.0648 * serialLoads + 0.00768 * boxes + 0.00895) / slabsPerStep;
+  loads += 0.000721 * teams * missingRows;
   // A pair's slot waits for both of its readers.
   if (schedule.multicast != Multicast::None)
-    latency *= schedule.multicast == Multicast::A ? 1.38 : 1.57;
+    latency *= schedule.multicast == Multicast::A ? 1.1 : 1.13;
   // Moving bytes takes power, which lowers a busy card's clock.
   double heat =
-      1 + 0.0225 * std::min(bytes / (teams * schedule.tileM * tileN), 2.5);
-  return blend(2.25, {math * heat, cache, port, latency, loads});
+      1 + 0.0559 * std::min(bytes / (teams * schedule.tileM * tileN), 2.0);
+  return blend(6.22, {blend(4.5, {math * heat, cache, latency, loads}), port});
 }
 
 double Estimator::estimateEpilogue() const {
-  bool isWhole = storesByWarpgroup(schedule, schedule.getWidth(),
-                                   schedule.countFragments());
-  double cyclesPerColumn = 17.2;
+  double cyclesPerColumn = 18.5;
   if (problem.quantization) {
-    cyclesPerColumn = 23.0;
+    cyclesPerColumn = 24.2;
   } else if (isWhole) {
-    cyclesPerColumn = 3.09;
+    cyclesPerColumn = 5.54;
   } else if (schedule.storeBuffers > 0) {
     double pieces = fragments * width / getStoreWidth(schedule.getWidth());
     cyclesPerColumn =
-        3.4 + 1.11 * std::max(0.0, 1 - schedule.storeBuffers / pieces);
+        2.71 + 3.43 * std::max(0.0, 1 - schedule.storeBuffers / pieces);
   }
   // These write short or unaligned runs.
-  if (schedule.tileN % 16 != 0)
-    cyclesPerColumn *= 1.53;
-  else if (schedule.tileN % 32 != 0)
-    cyclesPerColumn *= 1.97;
+  if (schedule.tileN % 32 != 0)
+    cyclesPerColumn *= 1.47;
   else if (schedule.swap)
-    cyclesPerColumn *= isWhole ? 1.51 : 1.94;
+    cyclesPerColumn *= isWhole ? 0.845 : 1.78;
 
   double splits = schedule.splitK;
   double cycles =
       height / mmaRows * width * cyclesPerColumn / std::min(splits, 4.0);
   if (splits > 1)
-    cycles += 7.2 * splits +
-              0.294 * height * width * (schedule.countShares() - 1) / splits;
+    cycles += 4.35 * splits +
+              0.295 * height * width * (schedule.countShares() - 1) / splits;
   if (isDoubledUp)
-    cycles *= 1.42;
+    cycles *= 1.72;
   // All blocks write at once.
-  double burst = blocks / splits * schedule.tileM * schedule.tileN / 1.87e7;
+  double burst = blocks / splits * schedule.tileM * schedule.tileN / 2.20e7;
   return cycles / cyclesPerMicrosecond + burst;
 }
 
 double Estimator::estimateDram() const {
   // Weights that stream through L2 leave more of the rest in it.
-  double rowCost = isReadOnce && schedule.stream ? 0.453 : 0.86;
+  double rowCost = isReadOnce && schedule.stream ? 0.101 : 0.747;
   double bytes = weightBytes + rowCost * rowBytes;
-  double shortRows = 0.0268 * schedule.tileN / maxTileSide;
-  double crowding = schedule.occupancy > 1 ? 0.0197 : 0;
-  double idleSms = 0.149 * std::max(0.0, 1 - blocks / 118.0);
-  return bytes / 3.36e6 * (1 + shortRows + crowding + idleSms);
+  double shortRows = 0.0142 * schedule.tileN / maxTileSide;
+  double crowding = schedule.occupancy > 1 ? 0.0178 : 0;
+  double idleSms = 0.0537 * std::max(0.0, 1 - blocks / 184.0);
+  return bytes / 3.62e6 * (1 + shortRows + crowding + idleSms);
+}
+
+/// How long DRAM idles between two launches.
+double Estimator::estimatePause() const {
+  double pause = slabsPerStep * getSlabBytes() / 55900.0 +
+                 (schedule.getClusterSize() > 2 ? 0.132 : 0);
+  // Blocks that start early hold up the last launch's loads, and then wait with
+  // full rings. It is worst if only some do, since the others start empty.
+  double crowding = schedule.deferNext ? 0.604 : 0.719;
+  if (getEarlyShare() < 1)
+    crowding = 1.36 * getEarlyShare();
+  return pause + crowding * std::min(rounds, 6.98);
 }
 
 double Estimator::estimateStart() const {
-  double start = 0.00364 * schedule.stages + 0.599 +
-                 0.308 * (1 - getEarlyShare()) + (decodes ? 0.14 : 0) +
-                 (schedule.wgmma ? 0 : 0.0527);
+  double start = 0.03 * schedule.stages + 0.0595 +
+                 0.631 * (1 - getEarlyShare()) + (decodes ? 0.0491 : 0) +
+                 (schedule.wgmma ? 0 : 0.033) +
+                 0.046 * schedule.warpgroups * teams;
   if (getBitWidth(problem.a.codes) == 8)
-    start += 0.222;
+    start += 0.0695;
   if (schedule.getClusterSize() > 1)
-    start += schedule.multicast == Multicast::A ? 0.626 : 0.0755;
+    start += schedule.multicast == Multicast::A ? 0.85 : 0.0269;
+  if (schedule.getClusterSize() > 2)
+    start += schedule.getClusterSize() % 2 != 0 ? 0.593 : 0.0382;
+  // A grid that fills the card waits for the last SM of the previous one.
+  start += 0.395 * std::pow(blocks / places, 2.64);
   if (schedule.occupancy > 1 && !schedule.swap)
-    start += 0.0566;
+    start += 0.029;
   // TMA is slow to fill rows that do not exist, and L2 to serve a line that is
   // on its way.
-  return start + (isRagged ? 0.218 : 0) + (isReadOnce ? 0 : 0.312);
+  return start + (missingRows > 0 ? 0.293 : 0) + (isReadOnce ? 0 : 0.41);
 }
 
 double Estimator::estimateLaunch() const {
-  int steps = countKSteps(problem, schedule.tileK * schedule.teams);
-  double slabs =
-      slabsPerStep * static_cast<double>(divideCeil(steps, schedule.splitK));
   double math = estimateSlabMath();
   double epilogue = estimateEpilogue();
-  double restart = schedule.splitK > 1 ? 2.22 : 0;
+  double restart = schedule.splitK > 1 ? 3.57 : 0;
+  // A pair waits for each other's epilogues.
+  if (schedule.multicast != Multicast::None)
+    restart += 0.079;
+  // Loads queue behind the stores of all blocks, unless those are paced.
+  if (!isWhole)
+    restart += blocks * schedule.tileM * schedule.tileN / 3.21e6;
   double loops =
       waves * slabs * estimateSlab(math) + (waves - 1) * (epilogue + restart);
   double dram = estimateDram();
-  double body = blend(2.7, {loops, 0.799 * dram});
+  double body = blend(3.48, {loops, 0.996 * dram});
   // A low band and streaming suit one tile of M. With more, weights leave L2
   // before all have read them.
   constexpr double misfit = 1.04;
   if (!isReadOnce && (schedule.band == 1 || (schedule.stream && waves > 1)))
     body *= misfit;
-  // What a block loads early is no part of its body; each later step waits for
-  // its bytes.
-  double early =
-      getEarlyShare() *
-      std::min(1.0, schedule.stages * slabsPerStep / (slabs * waves));
-  body *= 1 - 0.0533 * early;
-  double lastStep =
-      0.509 * math * slabsPerStep +
-      (early < 1 ? 0.0989 * dram * slabsPerStep / (slabs * waves) : 0);
+  constexpr double mistimed = 1.15;
+  if (schedule.deferNext != shouldDeferNext())
+    body *= mistimed;
+  double lastStep = 0.993 * math * slabsPerStep;
   // Nothing hides the last tiles' way to L2, which competes with loads.
   double drain = blocks / schedule.splitK * schedule.tileM * schedule.tileN /
-                 2.51e6 * std::min(1.0, 0.979 * dram / body);
+                 1.31e6 * std::min(1.0, 0.87 * dram / body);
   // Launches overlap, but none outruns its bytes.
-  return blend(5.08,
-               {estimateStart() + body + lastStep + epilogue + drain, dram});
+  return blend(10.1, {estimateStart() + body + lastStep + epilogue + drain,
+                      dram + estimatePause()});
 }
 
 double qgemm::estimateSpecialized(const Problem &problem, int64_t m,
                                   const Schedule &schedule) {
   return Estimator(problem, m, schedule).estimateLaunch();
+}
+
+bool qgemm::shouldDeferNext(const Problem &problem, int64_t m,
+                            const Schedule &schedule) {
+  return schedule.getArchitecture().hasDependentLaunch &&
+         Estimator(problem, m, schedule).shouldDeferNext();
 }

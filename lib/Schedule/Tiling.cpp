@@ -8,6 +8,8 @@ using namespace qgemm;
 
 llvm::SmallVector<Operand> qgemm::getFactors(const Problem &problem) {
   llvm::SmallVector<Operand> factors;
+  // The search's hottest loop. Unrolled, it is a test for each kind of factor.
+#pragma GCC unroll 32
   for (size_t index = 0; index < operandKinds; ++index)
     if (auto operand = static_cast<Operand>(index); problem.getScale(operand))
       factors.push_back(operand);
@@ -146,12 +148,13 @@ FactorTile qgemm::getFactorTile(const Problem &problem,
   FactorTile tile{};
   tile.blocking = getBlocking(problem, operand);
   tile.changesAlongK = changesAlongK(problem, operand);
-  bool isPromoted =
-      schedule.promote != 0 && isPromotable(problem, schedule, operand);
+  auto isPromoted = [&] {
+    return schedule.promote != 0 && isPromotable(problem, schedule, operand);
+  };
   tile.isDecoded =
       mustBeDecoded(problem, operand) ||
       (decodesWeights(problem) && getBitWidth(problem.a.codes) == 16 &&
-       tile.changesAlongK && !isPromoted);
+       tile.changesAlongK && !isPromoted());
   if (tile.isDecoded && problem.transposed) {
     tile.blocking = transpose(tile.blocking);
     std::swap(rows, columns);
@@ -170,20 +173,24 @@ FactorTile qgemm::getFactorTile(const Problem &problem,
       blocks.isWhole() ||
       (blocks.origin >= columns.shift &&
        (tile.segments == 1 || tile.columnStep == blocks.size));
-  int bytes = getByteWidth(problem.getStorage(operand, 1).type);
-  int alignment = std::gcd(
-      problem.getAlignment(operand),
-      std::gcd(static_cast<int>(rows.getPeriod()), rows.shift) * bytes);
+  int bytes = getByteWidth(getFactorType(problem, operand));
+  auto getAlignment = [&] {
+    return std::gcd(problem.getAlignment(operand),
+                    std::gcd(static_cast<int>(rows.getPeriod()), rows.shift) *
+                        bytes);
+  };
   bool isOutOfOrder = operand == Operand::Bias && problem.reordersOutput();
   tile.isBox = !isOutOfOrder && tile.blocking.columnMajor &&
                tile.blocking.rows.size == 1 && tile.rowStep == 1 &&
-               segmentsAreStoredRows && alignment >= hardware::tmaAlignment;
+               segmentsAreStoredRows &&
+               getAlignment() >= hardware::tmaAlignment;
 
+  if (!tile.changesAlongK || tile.isBox || tile.isDecoded ||
+      schedule.teams != 1)
+    return tile;
   constexpr int64_t mostForAllOfK = 4096;
   int steps = countKSteps(problem, schedule.tileK);
   tile.coversK =
-      tile.changesAlongK && !tile.isBox && !tile.isDecoded &&
-      schedule.teams == 1 &&
       int64_t{steps} * tile.segments * tile.entries * bytes <= mostForAllOfK;
   if (tile.coversK)
     tile.segments *= steps;

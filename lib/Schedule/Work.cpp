@@ -40,8 +40,16 @@ static double countUnpackingInstructions(const Problem &problem,
   }
 }
 
+double qgemm::countRowBytes(const Problem &problem, int64_t m) {
+  Storage output = problem.getStorage(Operand::Out, 1);
+  return static_cast<double>(m * output.planes) *
+         static_cast<double>(problem.k * getByteWidth(problem.a.codes) +
+                             output.columns * getByteWidth(output.type));
+}
+
 Work::Work(const Problem &problem, int64_t m, const Schedule &schedule)
-    : problem(problem), schedule(schedule) {
+    : problem(problem), schedule(schedule),
+      rowBytes(countRowBytes(problem, m)) {
   weightBytes = static_cast<double>(problem.n * problem.k *
                                     getBitWidth(problem.b.codes)) /
                 8;
@@ -59,15 +67,9 @@ Work::Work(const Problem &problem, int64_t m, const Schedule &schedule)
   auto weights = static_cast<double>(problem.experts);
   if (problem.grouping == Grouping::Contiguous)
     weights = std::min(weights, std::ceil(rows / expertRowAlignment));
-  if (problem.grouping == Grouping::Masked) {
-    rows *= weights;
+  if (problem.grouping == Grouping::Masked)
     items *= weights;
-  }
   weightBytes *= weights;
-  Storage output = problem.getStorage(Operand::Out, 1);
-  rowBytes =
-      rows * static_cast<double>(problem.k * getByteWidth(problem.a.codes) +
-                                 output.columns * getByteWidth(output.type));
 }
 
 void Work::addFactor(Operand operand) {

@@ -12,6 +12,9 @@
 
 namespace qgemm {
 
+/// Those of all rows' inputs and outputs.
+double countRowBytes(const Problem &problem, int64_t m);
+
 class Work {
 public:
   Work(const Problem &problem, int64_t m, const Schedule &schedule);
@@ -35,7 +38,7 @@ public:
                        getBitWidth(problem.a.codes);
 
   double items;
-  /// Of the weights that are read, and of all rows' inputs and outputs.
+  /// Of the weights that are read.
   double weightBytes;
   double rowBytes;
 
@@ -61,6 +64,10 @@ double estimateSpecialized(const Problem &problem, int64_t m,
                            const Schedule &schedule);
 double estimateSkewed(const Problem &problem, int64_t m,
                       const Schedule &schedule);
+
+/// Whether `defer_next` would make a run of such launches faster.
+bool shouldDeferNext(const Problem &problem, int64_t m,
+                     const Schedule &schedule);
 
 } // namespace qgemm
 

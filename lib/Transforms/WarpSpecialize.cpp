@@ -55,9 +55,11 @@ static RingFillOp splitOff(RingFillOp fill, Role role) {
 }
 
 /// Moves the ops of `role` from `consumer` to the builder's insertion point.
-static LogicalResult emitProducer(ImplicitLocOpBuilder &builder,
-                                  Block &consumer, ArrayRef<RingFillOp> fills,
-                                  Role role, Integer isThisWarp) {
+/// The first producer that waits for the previous kernel ends with `deferred`.
+static LogicalResult
+emitProducer(ImplicitLocOpBuilder &builder, Block &consumer,
+             ArrayRef<RingFillOp> fills, Role role, Integer isThisWarp,
+             SmallVector<qthread::GridLaunchNextOp> &deferred) {
   SmallVector<Operation *> moved;
   for (RingFillOp fill : fills) {
     RingFillOp part = splitOff(fill, role);
@@ -90,6 +92,8 @@ static LogicalResult emitProducer(ImplicitLocOpBuilder &builder,
 
   emitIf(builder, isThisWarp, [&] {
     slice.clone(builder);
+    while (readsResults && !deferred.empty())
+      deferred.pop_back_val()->moveBefore(&*builder.getInsertionPoint());
     if (!role.usesTma)
       qthread::CopyAsyncWaitOp::create(builder);
   });
@@ -134,10 +138,13 @@ static LogicalResult specialize(func::FuncOp kernel,
     qthread::SetRegistersOp::create(builder, registers.producer);
   }
 
+  SmallVector<qthread::GridLaunchNextOp> deferred;
+  if (getSchedule(kernel).deferNext)
+    deferred = collect<qthread::GridLaunchNextOp>(kernel);
   builder.setInsertionPoint(branch.elseYield());
   for (auto [index, role] : llvm::enumerate(roles))
     if (failed(emitProducer(builder, consumer, fills, role,
-                            warp.equals(consumerWarps + index))))
+                            warp.equals(consumerWarps + index), deferred)))
       return failure();
   for (RingFillOp fill : fills)
     fill.erase();

@@ -14,7 +14,7 @@ using namespace qgemm;
 static constexpr size_t longestList = 64;
 
 static bool isDerived(StringRef knob) {
-  return is_contained({"stages", "band", "stream"}, knob);
+  return is_contained({"stages", "band", "stream", "defer_next"}, knob);
 }
 
 /// M, N and K.
@@ -95,7 +95,8 @@ std::vector<std::string> Candidates::varyDerived(const Knobs &leader) const {
   };
   auto getNumber = [](StringRef text) { return std::stoi(text.str()); };
 
-  vary("stream", leader.get("stream") == "true" ? "false" : "true");
+  for (StringRef flag : {"stream", "defer_next"})
+    vary(flag, leader.get(flag) == "true" ? "false" : "true");
   int stages = getNumber(leader.get("stages"));
   for (int count : {stages - 1, stages * 3 / 4, stages / 2, stages + 1})
     vary("stages", itostr(count));

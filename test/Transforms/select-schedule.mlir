@@ -5,7 +5,7 @@
 !out = tensor<?x256xbf16>
 
 // CHECK-LABEL: func @given_knobs_are_kept_and_the_rest_filled
-// CHECK: schedule <tile = [64, 128, 256], swap = {{.*}}, stages = 3, {{.*}}, stream = {{true|false}}, wgmma = true>
+// CHECK: schedule <tile = [64, 128, 256], swap = {{.*}}, stages = 3, {{.*}}, stream = {{true|false}}, wgmma = true, defer_next = {{true|false}}>
 func.func @given_knobs_are_kept_and_the_rest_filled(%a: !a, %b: !b) -> !out {
   %0 = qgemm.matmul %a, %b schedule <tile = [64, 128, 256], stages = 3>
          : !a, !b -> !out

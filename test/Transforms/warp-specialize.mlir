@@ -1,6 +1,8 @@
 // RUN: qgemm-opt %s --qgemm-warp-specialize | FileCheck %s --check-prefix=SPLIT
 // RUN: qgemm-opt %s --qgemm-warp-specialize | FileCheck %s --check-prefix=REGISTERS
 // RUN: qgemm-opt %s --qgemm-warp-specialize | FileCheck %s --check-prefix=EARLY
+// RUN: sed 's/defer_next = false/defer_next = true/' %s | qgemm-opt --qgemm-warp-specialize \
+// RUN:   | FileCheck %s --check-prefix=DEFERRED
 
 !matrix = !qtile.global<?x512xf8E4M3FN, align 16>
 !weights = !qtile.global<256x512xf8E4M3FN, align 16, constant>
@@ -23,20 +25,29 @@
 // REGISTERS-NEXT: qthread.set_registers 40
 
 // Only the weights are loaded before the previous kernel has ended.
+// EARLY:     qthread.grid.launch_next
 // EARLY:     } else {
 // EARLY-NOT: qthread.grid.wait
 // EARLY:     qtile.copy %arg2
 // EARLY:     scf.if
 // EARLY:     qthread.grid.wait
 // EARLY:     qtile.copy %arg1
+
+// The next kernel may start once the warp that waited has issued its loads.
+// DEFERRED-NOT:  qthread.grid.launch_next
+// DEFERRED:      qtile.copy %arg1
+// DEFERRED-NEXT:   }
+// DEFERRED-NEXT: }
+// DEFERRED-NEXT: qthread.grid.launch_next
 func.func @kernel(%i: i32, %a: !matrix, %b: !weights)
-    attributes {qthread.launch = #qthread.launch<
+    attributes {qgemm.schedule = #qgemm.schedule<defer_next = false>, qthread.launch = #qthread.launch<
       threads = 256, shared_bytes = 0, cluster_size = 1, occupancy = 1,
       work_rows = 64, work_columns = 64, persistent = true>} {
   %r = qtile.ring.create readers 8 blocks 1 : !ring
   %x = qtile.alloc : !codes
   %w = qtile.alloc : !codes
   qthread.grid.wait
+  qthread.grid.launch_next
   scf.for %k = %i to %i step %i : i32 {
     qtile.ring.fill %r[%k] : !ring {
       qtile.copy %a[%i, %k] to %x align 16 : !matrix, !codes

@@ -27,6 +27,7 @@ struct Schedule {
   bool stream = false;
   /// Where the architecture has it.
   bool wgmma = true;
+  bool deferNext = false;
   Target target{};
 
   /// Knobs that `attribute` leaves out keep the values above.

@@ -59,6 +59,11 @@ int getDecodeDepth(const Problem &problem, const Schedule &schedule);
 /// The problem's scales, zeros, offsets and sums, and its bias.
 llvm::SmallVector<Operand> getFactors(const Problem &problem);
 
+inline ElementType getFactorType(const Problem &problem, Operand operand) {
+  const Scale *scale = problem.getScale(operand);
+  return scale ? scale->type : problem.bias.value_or(problem.output);
+}
+
 /// One tile's worth of a factor: `segments` x `entries` values, each for
 /// `columnStep` columns of `rowStep` rows.
 struct FactorTile {

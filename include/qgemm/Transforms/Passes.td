@@ -142,6 +142,7 @@ def WarpSpecializePass : QGemm_Pass<"warp-specialize"> {
     A warpgroup is added, and gives most of its registers to the others. Its
     warps divide the loads in two ways: TMA or thread by thread, and constant or
     not. Those that load constants start before the previous kernel has ended.
+    With `defer_next`, the next kernel may start once a warp has issued its last load.
   }];
 }
 

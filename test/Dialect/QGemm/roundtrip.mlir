@@ -5,8 +5,8 @@
 func.func private @tensor() attributes {test = #qgemm.block<all x all>}
 // CHECK: #qgemm.block<128 x 64, origin = [96, 32], column_major>
 func.func private @shard() attributes {test = #qgemm.block<128 x 64, origin = [96, 32], column_major>}
-// CHECK: #qgemm.schedule<tile = [64, 128, 256], swap = true, warpgroups = 2, stages = 3, promote = 64, partials = 2, split_k = 1, multicast = a, band = 4, occupancy = 1, store_buffers = 0, stream = false>
-func.func private @every_knob() attributes {test = #qgemm.schedule<tile = [64, 128, 256], swap = true, warpgroups = 2, stages = 3, promote = 64, partials = 2, split_k = 1, multicast = a, band = 4, occupancy = 1, store_buffers = 0, stream = false>}
+// CHECK: #qgemm.schedule<tile = [64, 128, 256], swap = true, warpgroups = 2, stages = 3, promote = 64, partials = 2, split_k = 1, multicast = a, band = 4, occupancy = 1, store_buffers = 0, stream = false, wgmma = true, defer_next = true>
+func.func private @every_knob() attributes {test = #qgemm.schedule<tile = [64, 128, 256], swap = true, warpgroups = 2, stages = 3, promote = 64, partials = 2, split_k = 1, multicast = a, band = 4, occupancy = 1, store_buffers = 0, stream = false, wgmma = true, defer_next = true>}
 // CHECK: @memory(tensor<8x8xf32> {qgemm.alignment = 16 : i64, qgemm.constant})
 func.func private @memory(tensor<8x8xf32> {qgemm.alignment = 16 : i64, qgemm.constant})
 

@@ -33,13 +33,38 @@ TEST(Search, OffersOnlyLegalSchedules) {
 
 TEST(Search, KeepsWhatIsGiven) {
   Problem problem = findScheme("fp8-block")->getProblem(512, 2048);
-  for (const char *knob : {"stages = 3,", "split_k = 5,", "promote = 64,",
-                           "multicast = a,", "band = 7,", "swap = true,"}) {
+  for (const char *knob :
+       {"stages = 3,", "split_k = 5,", "promote = 64,", "multicast = a,",
+        "band = 7,", "swap = true,", "stream = false,"}) {
     CompileOptions options;
     options.schedule = llvm::StringRef(knob).drop_back();
     EXPECT_THAT(take(rankSchedules(problem, options)),
                 testing::Each(testing::HasSubstr(knob)));
   }
+}
+
+static std::string complete(const Problem &problem, int64_t m,
+                            const char *knobs) {
+  return take(rankSchedules(problem, {.expectedM = m, .schedule = knobs}))
+      .front();
+}
+
+TEST(Search, DefersTheNextLaunchOnlyAfterAFewRoundsOfTheRing) {
+  const char *knobs =
+      "tile = [8, 64, 256], split_k = 2, teams = 1, occupancy = 2, stages = 4";
+  for (auto [k, defers] :
+       {std::pair{2048, "false"}, {4096, "true"}, {32768, "false"}})
+    EXPECT_THAT(complete(findScheme("w8a8")->getProblem(4096, k), 8, knobs),
+                testing::EndsWith(std::string("defer_next = ") + defers))
+        << k;
+}
+
+TEST(Search, StreamsWeightsOnlyIfTheRowsFitInL2) {
+  for (auto [n, streams] : {std::pair{8192, "true"}, {65536, "false"}})
+    EXPECT_THAT(complete(findScheme("w8a8")->getProblem(n, 4096), 256,
+                         "tile = [256, 128, 128]"),
+                testing::HasSubstr(std::string("stream = ") + streams))
+        << n;
 }
 
 TEST(Search, TheFootprintCoversWhatThePlannerNeeds) {
