@@ -69,6 +69,15 @@ static LogicalResult verifyExtents(Operation *op, Value matrix) {
 // DequantizeOp
 //===----------------------------------------------------------------------===//
 
+int64_t DequantizeOp::countUnevenGroups() {
+  Blocking blocking = getScaleBlock().getBlocking();
+  if (!getGroupIndex() || blocking.columns.isWhole())
+    return 0;
+  int64_t count = getExtent(getScale(), blocking.columnMajor ? 0 : 1);
+  return count > blocking.columns.countBlocks(getColumns(getCodes())) ? count
+                                                                      : 0;
+}
+
 /// Checks that `values` holds one value for each `block` of the op's codes.
 static LogicalResult verifyPerBlock(DequantizeOp op, StringRef name,
                                     Value values, BlockAttr block) {
@@ -86,6 +95,8 @@ static LogicalResult verifyPerBlock(DequantizeOp op, StringRef name,
     int64_t needed = ShapedType::isDynamic(extent) && !axis.isWhole()
                          ? extent
                          : axis.countBlocks(extent);
+    if (index == 1 && !axis.isWhole())
+      needed = std::max(needed, op.countUnevenGroups());
     int64_t found = getExtent(values, blocking.columnMajor ? 1 - index : index);
     if (found != needed)
       return op.emitOpError()

@@ -30,7 +30,9 @@ def QGemm_DequantizeOp : QGemm_Op<"dequantize", [
     product that uses it states its own roundings.
 
     With a `group_index` (act-order), column `c` takes the values of block
-    `group_index[c]`. Each block must still have its usual number of columns.
+    `group_index[c]`. Each block must still have its usual number of columns, unless
+    the scale has more blocks than K would fill. The codes are then a slice of a
+    longer matrix, and may have any part of each block.
 
     ```mlir
     %w = qgemm.dequantize %codes : tensor<256x512xui4>
@@ -66,6 +68,10 @@ def QGemm_DequantizeOp : QGemm_Op<"dequantize", [
     (`outer_scale` $outerScale^ `:` type($outerScale) `per` $outerBlock)?
     (`group_index` $groupIndex^ `:` type($groupIndex))?
     attr-dict
+  }];
+  let extraClassDeclaration = [{
+    /// Zero unless the codes are a slice with a `group_index`.
+    int64_t countUnevenGroups();
   }];
   let hasVerifier = 1;
 }

@@ -93,10 +93,13 @@ LogicalResult FetchOp::verify() {
 
 static LogicalResult verifyOrder(Operation *op, TypedValue<GlobalType> order,
                                  GlobalType matrix) {
-  if (order && (!order.getType().getElementType().isSignlessInteger(32) ||
-                order.getType().getShape() !=
-                    ArrayRef<int64_t>{1, matrix.getShape()[1]}))
-    return op->emitOpError("needs an order of one i32 for each column");
+  if (!order)
+    return success();
+  ArrayRef<int64_t> shape = order.getType().getShape();
+  if (!order.getType().getElementType().isSignlessInteger(32) ||
+      shape[0] != 1 || shape[1] < std::max<int64_t>(matrix.getShape()[1], 1))
+    return op->emitOpError(
+        "needs an order of at least one i32 for each column");
   return success();
 }
 

@@ -364,7 +364,8 @@ def QTile_StoreOp : QTile_Op<"store"> {
   let description = [{
     Element `(i, j)` goes to `(row + i, column + j)`, or when `transposed` to
     `(row + j, column + i)`. Unless `transposed`, `column` is a multiple of 8.
-    With an `order`, what would go to column `c` goes to `order[c]`.
+    With an `order`, what would go to column `c` goes to `order[c]`, if there is
+    such a column.
   }];
   let arguments = (ins QTile_Reals:$value, QTile_Matrix:$destination,
                        I32:$row, I32:$column, UnitAttr:$transposed,

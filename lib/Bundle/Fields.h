@@ -110,7 +110,8 @@ void describe(auto &field, Like<Scale> auto &scale) {
 }
 
 void describe(auto &field, Like<Format> auto &format) {
-  auto &[codes, scale, outerScale, zero, offset, hasGroupIndex, sums] = format;
+  auto &[codes, scale, outerScale, zero, offset, hasGroupIndex, sums,
+         groupCount] = format;
   field("codes", codes);
   field("scale", scale);
   field("outer_scale", outerScale);
@@ -118,6 +119,7 @@ void describe(auto &field, Like<Format> auto &format) {
   field("offset", offset);
   field("has_group_index", hasGroupIndex);
   field("sums", sums);
+  field.unlessZero("group_count", groupCount);
 }
 
 void describe(auto &field, Like<Quantization> auto &quantization) {
@@ -137,8 +139,8 @@ void describe(auto &field, Like<Quantization> auto &quantization) {
 void describe(auto &field, Like<Problem> auto &problem) {
   // A layer's problem is never packed.
   auto &[n, k, a, b, bias, output, fastAccumulation, batchInvariant,
-         constantWeights, transposed, packed, multiplies, gate, quantization,
-         grouping, experts, alignments] = problem;
+         constantWeights, transposed, packed, gaps, multiplies, gate,
+         quantization, grouping, experts, alignments] = problem;
   field("n", n);
   field("k", k);
   field("a", a);

@@ -53,7 +53,7 @@ public:
     for (const T &value : values)
       append(key, encode(value));
   }
-  void unlessZero(std::string_view key, int value) {
+  void unlessZero(std::string_view key, std::integral auto value) {
     if (value != 0)
       append(key, encode(value));
   }
@@ -124,7 +124,7 @@ public:
         read(key, field.value, values.emplace_back());
     std::erase_if(unread, [&](const Field &field) { return field.key == key; });
   }
-  void unlessZero(std::string_view key, int &value) {
+  void unlessZero(std::string_view key, std::integral auto &value) {
     if (std::optional<std::string_view> bytes = take(key))
       read(key, *bytes, value);
   }

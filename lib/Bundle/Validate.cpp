@@ -47,12 +47,22 @@ static bool hasSoundIntegers(const Problem &problem) {
          (!decodes || (problem.multiplies && isInteger(b.codes)));
 }
 
+static bool hasSoundGroups(const Problem &problem) {
+  const Format &b = problem.b;
+  return b.groupCount == 0 ||
+         (isWithin(b.groupCount, 1, maxGroupCount) && b.hasGroupIndex &&
+          problem.hasNarrowWeights() && getBitWidth(problem.a.codes) == 16 &&
+          !problem.a.zero && b.scale && !isInteger(b.scale->type) &&
+          !b.scale->blocking.columns.isWhole());
+}
+
 static bool isSound(const Problem &problem) {
   constexpr int mostAligned = 4096;
   const std::optional<Quantization> &how = problem.quantization;
   return !checkSizes(problem, 0).failed() && isSound(problem.a) &&
          isSound(problem.b) && getBitWidth(problem.a.codes) >= 8 &&
-         hasSoundIntegers(problem) && (!how || isSound(how->scale)) &&
+         hasSoundIntegers(problem) && hasSoundGroups(problem) &&
+         (!how || isSound(how->scale)) &&
          (problem.grouping != Grouping::None || problem.experts == 1) &&
          problem.n % problem.countParts() == 0 &&
          all_of(problem.alignments, [](int bytes) {

@@ -33,9 +33,11 @@ Error qgemm::takeShard(CheckpointLayer &layer, const Shard &shard) {
   if (extent % shard.count != 0)
     return makeInputError("{0} = {1} cannot be cut into {2} equal shards",
                           cutsN ? "N" : "K", extent, shard.count);
-  if (!cutsN && shard.count > 1 && product.b.hasGroupIndex)
-    return makeInputError("act-order scatters each group along K, so the layer "
-                          "can be sharded only along N");
+  // Act-order leaves a part of every group in each slice of K.
+  bool keepsGroups = !cutsN && shard.count > 1 && product.b.hasGroupIndex;
+  if (keepsGroups)
+    product.b.groupCount =
+        product.b.scale.value_or(Scale()).blocking.columns.countBlocks(extent);
   layer.shard = shard;
   extent /= shard.count;
   int64_t first = shard.index * extent;
@@ -47,8 +49,10 @@ Error qgemm::takeShard(CheckpointLayer &layer, const Shard &shard) {
     }
   };
   skip(Operand::B, cutsN, first);
+  if (keepsGroups)
+    skip(Operand::BGroupIndex, /*rows=*/false, first);
   for (auto [operand, factor] : getFactors(product.b)) {
-    if (!*factor)
+    if (!*factor || keepsGroups)
       continue;
     Blocking &blocking = (*factor)->blocking;
     skip(operand, cutsN,

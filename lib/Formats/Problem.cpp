@@ -53,11 +53,27 @@ std::vector<Operand> Problem::getOperands() const {
   return operands;
 }
 
+/// Each group takes whole squares, the last with at least one gap to mark its
+/// end. There is room for any sizes, so a model's layers can share kernels.
+static void leaveGaps(Problem &problem) {
+  constexpr int side = FragmentOrder::side;
+  Format &b = problem.b;
+  int64_t &columns = problem.transposed ? problem.n : problem.k;
+  problem.gaps = side * b.groupCount - columns % side;
+  columns += problem.gaps;
+  for (std::optional<Scale> *scale :
+       {&b.scale, &b.outerScale, &b.zero, &b.offset})
+    if (*scale && !(*scale)->blocking.columns.isWhole())
+      (*scale)->blocking.columns = {side};
+}
+
 Problem Problem::getPacked() const {
-  if (!needsPacking())
+  if (packed || !needsPacking())
     return *this;
   Problem result = *this;
   result.packed = true;
+  if (b.groupCount != 0)
+    leaveGaps(result);
   if (a.zero)
     result.b.sums = Scale{ElementType::I32, {.rows = {1}, .columns = {}}};
   for (auto index = static_cast<size_t>(hasNarrowWeights() ? Operand::B
@@ -115,12 +131,17 @@ static Storage storePlane(const Problem &problem, Operand operand, int64_t m) {
   int64_t rows = belongsToA(operand) ? m : problem.getWeightRows();
   int64_t columns =
       belongsToA(operand) ? problem.k : problem.getWeightColumns();
-  if (const Scale *scale = problem.getScale(operand))
+  if (const Scale *scale = problem.getScale(operand)) {
+    if (isWeight(operand) && problem.b.groupCount != 0 && !problem.packed)
+      columns = problem.b.groupCount * scale->blocking.columns.size;
     return storeScales(*scale, rows, columns);
+  }
   FragmentOrder order = problem.getOrder();
+  int64_t outputGaps = problem.transposed ? problem.gaps : 0;
   switch (operand) {
   case Operand::A:
-    return {problem.a.codes, rows, columns};
+    return {problem.a.codes, rows,
+            problem.transposed ? columns : columns - problem.gaps};
   case Operand::B:
     if (!problem.packed || !problem.hasNarrowWeights())
       return {problem.b.codes, rows, columns};
@@ -134,7 +155,7 @@ static Storage storePlane(const Problem &problem, Operand operand, int64_t m) {
   case Operand::BGroupIndex:
     return {ElementType::I32, 1, columns};
   case Operand::Bias:
-    return {problem.bias.value_or(problem.output), 1, problem.n};
+    return {problem.bias.value_or(problem.output), 1, problem.n - outputGaps};
   case Operand::Groups:
     return {ElementType::I32, 1,
             problem.grouping == Grouping::Masked ? problem.experts : m};
@@ -144,7 +165,7 @@ static Storage storePlane(const Problem &problem, Operand operand, int64_t m) {
     if (problem.quantization)
       return storeQuantized(*problem.quantization, operand, m,
                             problem.getOutputColumns());
-    return {problem.output, m, problem.getOutputColumns()};
+    return {problem.output, m, problem.getOutputColumns() - outputGaps};
   }
 }
 

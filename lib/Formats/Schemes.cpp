@@ -169,6 +169,8 @@ Problem Scheme::getProblem(int64_t rows, int64_t columns,
     offset = {isInteger(offset->type) ? offset->type : floats, scale.blocking};
   addZeroPoint(problem.b, variant.zeroPoint, scale);
   problem.b.hasGroupIndex = variant.actOrder;
+  if (variant.groupCount > scale.blocking.columns.countBlocks(columns))
+    problem.b.groupCount = variant.groupCount;
   return problem;
 }
 

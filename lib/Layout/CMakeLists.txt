@@ -1,6 +1,6 @@
 find_package(Threads REQUIRED)
 
 qgemm_add_library(QGemmLayout
-  SOURCES BitLayout.cpp IntegerWeight.cpp NamedLayouts.cpp Repack.cpp
+  SOURCES BitLayout.cpp ColumnOrder.cpp IntegerWeight.cpp NamedLayouts.cpp Repack.cpp
     Squares.cpp Upstream.cpp
   LINK QGemmFormats Threads::Threads)

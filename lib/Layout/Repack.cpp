@@ -2,23 +2,17 @@
 
 #include "qgemm/Layout/Repack.h"
 
+#include "ColumnOrder.h"
 #include "IntegerWeight.h"
 #include "Squares.h"
 #include "qgemm/Layout/NamedLayouts.h"
+#include "qgemm/Runtime/RefuseOperand.h"
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 
 using namespace qgemm;
 using std::to_string;
-
-/// The column that each packed one comes from.
-using ColumnOrder = std::vector<int32_t>;
-
-static Failure refuseOperand(Operand operand, const std::string &reason) {
-  return refuse("operand '" + std::string(getName(operand)) + "' " + reason);
-}
 
 static bool isColumnMajor(const Problem &problem, Operand operand) {
   const Scale *scale = problem.getScale(operand);
@@ -56,6 +50,34 @@ static void copyMatrix(StoredMatrix source, const Problem &problem,
                 storage.columns);
 }
 
+/// Whether packing gives `operand` a column for each square.
+static bool isRepeated(const Problem &problem, Operand operand) {
+  const Scale *scale = problem.getScale(operand);
+  return problem.b.groupCount != 0 && scale &&
+         !scale->blocking.columns.isWhole();
+}
+
+/// Like `copyMatrix`, for a matrix that is made of some `columns` of `source`.
+static void copyColumns(StoredMatrix source, std::span<const int32_t> columns,
+                        const Problem &problem, Operand operand,
+                        std::span<uint8_t> target) {
+  Storage storage = problem.getStorage(operand, 1);
+  int64_t rows =
+      isColumnMajor(problem, operand) ? storage.columns : storage.rows;
+  int element = getByteWidth(storage.type);
+  int64_t stride = rows * element;
+  std::vector<uint8_t> chosen(columns.size() * stride);
+  source.layout = source.layout.transpose();
+  for (size_t place = 0; place < columns.size(); ++place) {
+    StoredMatrix line = source;
+    line.layout.rows.first += columns[place];
+    line.copyTo(std::span(chosen).subspan(place * stride), stride, 1, rows);
+  }
+  copyMatrix(
+      {chosen, BitLayout::getRowMajor(8 * element, 8 * stride).transpose()},
+      problem, operand, target);
+}
+
 static Status checkStored(const Problem &problem, Operand operand,
                           const StoredWeight &weight) {
   auto found = weight.find(operand);
@@ -78,59 +100,15 @@ static Status checkStored(const Problem &problem, Operand operand,
   return {};
 }
 
-static ColumnOrder getStoredOrder(const Problem &problem) {
-  ColumnOrder order(problem.getWeightColumns());
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
-static BlockAxis getGroups(const Problem &problem) {
-  return problem.b.scale.value_or(Scale{}).blocking.columns;
-}
-
-static Result<ColumnOrder> sortByGroup(const Problem &problem,
-                                       const StoredMatrix &index) {
-  int64_t columns = problem.getWeightColumns();
-  BlockAxis axis = getGroups(problem);
-  int64_t count = axis.countBlocks(columns);
-  std::vector<int32_t> groups;
-  std::vector<int64_t> sizes(count);
-  std::vector<int64_t> neededSizes(count);
-  for (int64_t column = 0; column < columns; ++column) {
-    auto group =
-        static_cast<int32_t>(index.read(index.layout.columns.locate(column)));
-    if (group < 0 || group >= count)
-      return refuseOperand(Operand::BGroupIndex,
-                           "puts column " + to_string(column) + " in group " +
-                               to_string(group) + ", but groups are 0 to " +
-                               to_string(count - 1));
-    groups.push_back(group);
-    ++sizes[group];
-    ++neededSizes[axis.getBlock(column)];
-  }
-  for (int64_t group = 0; group < count; ++group)
-    if (sizes[group] != neededSizes[group])
-      return refuseOperand(Operand::BGroupIndex,
-                           "gives group " + to_string(group) + " a size of " +
-                               to_string(sizes[group]) + ", but it must be " +
-                               to_string(neededSizes[group]));
-
-  ColumnOrder order = getStoredOrder(problem);
-  std::ranges::sort(order, {}, [&](int32_t column) {
-    return std::pair(groups[column], column);
-  });
-  return order;
-}
-
 Status qgemm::checkGroupIndex(const Problem &problem,
                               const StoredMatrix &index) {
   Result<ColumnOrder> order = sortByGroup(problem, index);
   return order.failed() ? order.getFailure() : Status();
 }
 
-static SquareGrid getGrid(const Problem &problem, const ColumnOrder &order) {
-  return {problem.getOrder(), problem.getWeightRows(),
-          problem.getColumnPadding(), order,
+static SquareGrid getGrid(const Problem &problem, ColumnOrder order) {
+  order.insert(order.begin(), problem.getColumnPadding(), gap);
+  return {problem.getOrder(), problem.getWeightRows(), std::move(order),
           getRowStride(problem.getPacked(), Operand::B)};
 }
 
@@ -165,6 +143,9 @@ Result<PackedWeight> qgemm::packWeight(const Problem &problem,
                   buffer.size());
     else if (operand == Operand::BGroupIndex)
       std::memcpy(buffer.data(), order->data(), buffer.size());
+    else if (isRepeated(problem, operand))
+      copyColumns(weight.at(operand), findBlockGroups(problem, *order), target,
+                  operand, buffer);
     else
       copyMatrix(weight.at(operand), target, operand, buffer);
   }
@@ -215,30 +196,14 @@ static Status checkPacked(const Problem &problem, const PackedWeight &packed) {
   return {};
 }
 
-static Result<ColumnOrder> readOrder(const Problem &problem,
-                                     const PackedWeight &packed) {
-  ColumnOrder stored = getStoredOrder(problem);
-  if (!problem.b.hasGroupIndex)
-    return stored;
-  const std::vector<uint8_t> &bytes = packed.buffers.at(Operand::BGroupIndex);
-  ColumnOrder order(stored.size());
-  std::memcpy(order.data(), bytes.data(), bytes.size());
-  ColumnOrder sorted = order;
-  std::ranges::sort(sorted);
-  if (sorted != stored)
-    return refuseOperand(Operand::BGroupIndex,
-                         "does not name each column exactly once");
-  return order;
-}
-
-static void writeGroupIndex(const Problem &problem, const ColumnOrder &order,
-                            std::span<uint8_t> target) {
-  BlockAxis axis = getGroups(problem);
-  for (int64_t position = 0; position < std::ssize(order); ++position) {
-    auto group = static_cast<int32_t>(axis.getBlock(position));
-    std::memcpy(&target[order[position] * sizeof(group)], &group,
-                sizeof(group));
-  }
+/// The first packed block of each uneven group.
+static std::vector<int32_t> findFirstBlocks(const Problem &problem,
+                                            const ColumnOrder &order) {
+  std::vector<int32_t> groups = findBlockGroups(problem, order);
+  std::vector<int32_t> firsts(problem.b.groupCount);
+  for (size_t block = groups.size(); block-- > 0;)
+    firsts[groups[block]] = static_cast<int32_t>(block);
+  return firsts;
 }
 
 Result<WeightBuffers> qgemm::unpackWeight(const Problem &problem,
@@ -246,7 +211,10 @@ Result<WeightBuffers> qgemm::unpackWeight(const Problem &problem,
   assert(problem.multiplies && !problem.packed);
   if (Status status = checkPacked(problem, packed); status.failed())
     return status.getFailure();
-  Result<ColumnOrder> order = readOrder(problem, packed);
+  Result<ColumnOrder> order =
+      problem.b.hasGroupIndex
+          ? readOrder(problem, packed.buffers.at(Operand::BGroupIndex))
+          : getStoredOrder(problem);
   if (order.failed())
     return order.getFailure();
 
@@ -259,7 +227,11 @@ Result<WeightBuffers> qgemm::unpackWeight(const Problem &problem,
       unpackSquares(getGrid(problem, *order), source, buffer,
                     getRowStride(problem, operand));
     else if (operand == Operand::BGroupIndex)
-      writeGroupIndex(problem, *order, buffer);
+      std::memcpy(buffer.data(), findColumnGroups(problem, *order).data(),
+                  buffer.size());
+    else if (isRepeated(problem, operand))
+      copyColumns(viewPlain(problem.getPacked(), operand, source),
+                  findFirstBlocks(problem, *order), problem, operand, buffer);
     else
       copyMatrix(viewPlain(problem.getPacked(), operand, source), problem,
                  operand, buffer);

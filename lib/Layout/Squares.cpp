@@ -4,6 +4,7 @@
 
 #include "Bands.h"
 
+#include <algorithm>
 #include <array>
 #include <cassert>
 #include <cstring>
@@ -23,11 +24,10 @@ class Packer {
 public:
   Packer(const SquareGrid &grid, const StoredMatrix &codes)
       : grid(grid), codes(codes),
-        rowBits(codes.layout.rows.tabulate(grid.rows)),
-        columnBits(grid.padding) {
+        rowBits(codes.layout.rows.tabulate(grid.rows)) {
     for (int32_t column : grid.columns)
       columnBits.push_back(codes.layout.firstBit +
-                           codes.layout.columns.locate(column));
+                           codes.layout.columns.locate(std::max(column, 0)));
   }
 
   void pack(std::span<uint8_t> packed) const;
@@ -45,13 +45,13 @@ private:
   std::vector<int64_t> rowBits;
   /// By packed column.
   std::vector<int64_t> columnBits;
+  bool hasGaps = std::ranges::count(grid.columns, gap) > 0;
 };
 } // namespace
 
 template <FragmentOrder Order>
 auto Packer<Order>::readSquare(int64_t top, int64_t left) const -> Square {
   int64_t height = std::min<int64_t>(side, grid.rows - top);
-  int64_t first = std::max<int64_t>(0, grid.padding - left);
   int64_t end = std::min<int64_t>(width, std::ssize(columnBits) - left);
   const uint8_t *bytes = codes.bytes.data();
   int flip = codes.layout.offsetBinary ? 1 << (Order.bits - 1) : 0;
@@ -59,11 +59,15 @@ auto Packer<Order>::readSquare(int64_t top, int64_t left) const -> Square {
   Square square{};
   for (int64_t row = 0; row < height; ++row) {
     int64_t rowBit = rowBits[top + row];
-    for (int64_t column = first; column < end; ++column) {
+    for (int64_t column = 0; column < end; ++column) {
       auto bit = static_cast<uint64_t>(rowBit + columnBits[left + column]);
       square[row][column] = bytes[bit / 8] >> bit % 8 ^ flip;
     }
   }
+  for (int64_t column = 0; hasGaps && column < end; ++column)
+    if (grid.columns[left + column] == gap)
+      for (auto &row : square)
+        row[column] = 0;
   return square;
 }
 
@@ -122,12 +126,15 @@ void qgemm::unpackSquares(const SquareGrid &grid,
   FragmentOrder order = grid.order;
   int width = order.countSquareColumns();
   // By stored column, for each row of a square: bits past its row of squares.
-  std::vector<int64_t> bits(grid.columns.size());
+  std::vector<int64_t> bits(grid.columns.size() -
+                            std::ranges::count(grid.columns, gap));
   for (int first = 0; first < side; ++first) {
-    int position = grid.padding;
+    int position = 0;
     for (int32_t column : grid.columns) {
-      bits[column] = int64_t{8} * order.getSquareBytes() * (position / width) +
-                     order.getBitOffset(first, position % width);
+      if (column != gap)
+        bits[column] =
+            int64_t{8} * order.getSquareBytes() * (position / width) +
+            order.getBitOffset(first, position % width);
       ++position;
     }
     for (int64_t row = first; row < grid.rows; row += side) {

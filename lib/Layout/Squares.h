@@ -3,6 +3,7 @@
 #ifndef QGEMM_LAYOUT_SQUARES_H
 #define QGEMM_LAYOUT_SQUARES_H
 
+#include "ColumnOrder.h"
 #include "qgemm/Layout/BitLayout.h"
 #include "qgemm/Layout/FragmentOrder.h"
 
@@ -13,10 +14,8 @@ struct SquareGrid {
   /// Its codes are narrower than its units.
   FragmentOrder order;
   int64_t rows;
-  /// The zero columns that come first.
-  int padding;
-  /// The column that each one after them comes from.
-  std::span<const int32_t> columns;
+  /// A gap has zero bits.
+  ColumnOrder columns;
   /// In bytes, from one row of squares to the next.
   int64_t stride;
 };

@@ -187,7 +187,7 @@ Expected<Problem> ProblemOptions::resolve(const Scheme &scheme, int64_t n,
                                           int64_t k) const {
   if (Error error = toError(checkSizes(0, scheme.multiplies() ? n : 1, k)))
     return error;
-  Expected<Variant> changes = variant.resolve(scheme);
+  Expected<Variant> changes = variant.resolve(scheme, k);
   if (!changes)
     return changes.takeError();
   if (Error error = quantizer.apply(scheme, *changes))

@@ -47,12 +47,15 @@ VariantOptions::VariantOptions(OptionList &list)
             "plus a float after scaling, as in tinygemm"}}),
       actOrder(list, "act-order",
                "With a weight-only scheme: a table gives "
-               "each column's group") {}
+               "each column's group"),
+      groupCount(list, "group-count", "COUNT",
+                 "With --act-order: the weight is a slice along K of a layer "
+                 "with so many groups") {}
 
 const Option *VariantOptions::findGiven() const {
   return findGivenOption({&actDtype, &weightDtype, &actGranularity,
                           &actZeroPoint, &scaleDtype, &groupSize, &granularity,
-                          &zeroPoint, &actOrder});
+                          &zeroPoint, &actOrder, &groupCount});
 }
 
 Error VariantOptions::checkFitWithoutProduct(const Scheme &scheme) const {
@@ -130,11 +133,15 @@ Expected<std::optional<Blocking>> VariantOptions::resolveBlocking() const {
   return perGroup(groupSize);
 }
 
-Expected<Variant> VariantOptions::resolve(const Scheme &scheme) const {
+Expected<Variant> VariantOptions::resolve(const Scheme &scheme,
+                                          int64_t k) const {
   if (Error error = checkFit(scheme))
     return error;
+  if (groupCount.isGiven() && !actOrder)
+    return makeInputError("--group-count goes only with --act-order");
   Variant variant{.zeroPoint = zeroPoint,
                   .actOrder = actOrder,
+                  .groupCount = groupCount,
                   .activationZero = actZeroPoint};
   variant.activations = actDtype.getIfGiven();
   variant.weights = weightDtype.getIfGiven();
@@ -150,7 +157,14 @@ Expected<Variant> VariantOptions::resolve(const Scheme &scheme) const {
     return variant;
   }
   Format weight = scheme.getProblem(1, 1, variant).b;
-  if (actOrder && weight.scale && weight.scale->blocking.columns.isWhole())
+  BlockAxis groups = weight.scale.value_or(Scale()).blocking.columns;
+  if (actOrder && groups.isWhole())
     return makeInputError("--act-order needs groups; give --group-size");
+  if (groupCount > maxGroupCount)
+    return makeInputError("--group-count is {0}, but the limit is {1}",
+                          groupCount.getValue(), maxGroupCount);
+  if (groupCount.isGiven() && groupCount < groups.countBlocks(k))
+    return makeInputError("--group-count is {0}, but K = {1} alone fills {2}",
+                          groupCount.getValue(), k, groups.countBlocks(k));
   return variant;
 }

@@ -125,16 +125,22 @@ static void fillBesideScale(const Operands &operands, Operand operand,
   });
 }
 
-/// Moves B's columns to random places, and records the group of each.
+/// Moves B's columns to random places, and records the group of each. Uneven
+/// groups take turns to share out the columns of the blocks that were drawn.
 static void shuffleColumns(const Operands &operands, const BlockAxis &groups,
                            uint64_t seed) {
   const Matrix &codes = operands[Operand::B];
   const PackedLayout &layout = codes.getLayout();
   std::vector<int64_t> order =
       Draws(seed, Operand::BGroupIndex).getPermutation(layout.columns);
-  for (int64_t column = 0; column < layout.columns; ++column)
+  int64_t drawn = groups.countBlocks(layout.columns);
+  int64_t count = std::max(drawn, operands.problem.b.groupCount);
+  for (int64_t column = 0; column < layout.columns; ++column) {
+    int64_t block = groups.getBlock(order[column]);
+    int64_t sharers = divideCeilSigned(count - block, drawn);
     operands[Operand::BGroupIndex].set(
-        0, column, static_cast<float>(groups.getBlock(order[column])));
+        0, column, static_cast<float>(block + column % sharers * drawn));
+  }
   int width = getByteWidth(layout.type);
   parallelFor(0, layout.rows, [&](int64_t row) {
     std::vector<uint8_t> sorted = codes.getRow(row).vec();
@@ -181,14 +187,18 @@ static void drawScaled(const Operands &operands, Operand codes, Operand scale,
     return deviation / size * outerGains.getGain(row, column);
   });
   Draws gains(seed, scale);
+  auto getGrid = [&](int64_t row, int64_t column) {
+    return quantizer.getGrid(
+        row,
+        column % format.scale->blocking.columns.countBlocks(layout.columns));
+  };
   auto getScale = [&](int64_t row, int64_t column) {
-    return size * quantizer.getGrid(row, column).step *
-           gains.getGain(row, column);
+    return size * getGrid(row, column).step * gains.getGain(row, column);
   };
   fillBlocks(operands, scale, getScale);
   if (codes == Operand::A) {
     fillBesideScale(operands, Operand::AZero, [&](int64_t row, int64_t column) {
-      return quantizer.getGrid(row, column).zero;
+      return getGrid(row, column).zero;
     });
     // As in a model, they are sums of the values before quantisation.
     fillBlocks(operands, Operand::ASums, [&](int64_t row, int64_t) {
@@ -207,11 +217,10 @@ static void drawScaled(const Operands &operands, Operand codes, Operand scale,
   // Where there are both, the offset does a part of the zero's work.
   float offsetShare = format.offset ? (format.zero ? 0.25F : 1) : 0;
   fillBesideScale(operands, Operand::BZero, [&](int64_t row, int64_t column) {
-    return (1 - offsetShare) * quantizer.getGrid(row, column).zero;
+    return (1 - offsetShare) * getGrid(row, column).zero;
   });
   fillBesideScale(operands, Operand::BOffset, [&](int64_t row, int64_t column) {
-    return -offsetShare * quantizer.getGrid(row, column).zero *
-           getScale(row, column);
+    return -offsetShare * getGrid(row, column).zero * getScale(row, column);
   });
 }
 

@@ -156,9 +156,12 @@ Throughput::Throughput(const DeviceOperands &operands, double seconds) {
   const LiveRows &live = operands.getLiveRows();
   const GpuProperties &card = operands.getDevice().getGpu()->getProperties();
   bytesPerSecond = static_cast<double>(live.countLiveBytes()) / seconds;
-  flopsPerSecond = 2 * static_cast<double>(live.count() * problem.n) *
-                   static_cast<double>(problem.multiplies ? problem.k : 0) /
-                   seconds;
+  int64_t weights = problem.multiplies
+                        ? problem.getWeightRows() *
+                              (problem.getWeightColumns() - problem.gaps)
+                        : 0;
+  flopsPerSecond = 2 * static_cast<double>(live.count()) *
+                   static_cast<double>(weights) / seconds;
 
   int multiplyAdds = chooseArchitecture(card.capability)->rates.multiplyAdds;
   double peakFlops = 2.0 * multiplyAdds * 2 / getByteWidth(problem.a.codes) *

@@ -58,7 +58,11 @@ static std::string describe(const Format &format) {
   append('*', format.outerScale);
   if (format.sums)
     text += formatv(" with {0} sums", getName(format.sums->type));
-  return format.hasGroupIndex ? text + ", act-order" : text;
+  if (format.hasGroupIndex)
+    text += ", act-order";
+  if (format.groupCount != 0)
+    text += formatv(" over {0} groups", format.groupCount);
+  return text;
 }
 
 std::string qgemm::describeFormats(const Problem &problem) {

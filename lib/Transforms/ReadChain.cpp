@@ -124,6 +124,7 @@ LogicalResult Reader::readFormat(Value matrix, Operand codes, Format &format) {
     return source.emitOpError(
         "can give an offset or a group_index only to weights");
   format.hasGroupIndex = bool(source.getGroupIndex());
+  format.groupCount = source.countUnevenGroups();
   if (format.hasGroupIndex)
     chain.values[Operand::BGroupIndex] = source.getGroupIndex();
 

@@ -133,6 +133,13 @@ std::string qgemm::checkFormats(const Problem &problem) {
     return {};
   if (problem.b.hasGroupIndex && problem.grouping != Grouping::None)
     return "cannot have both experts and a group_index";
+  if (problem.b.groupCount > maxGroupCount)
+    return formatv("has {0} uneven groups, but the limit is {1}",
+                   problem.b.groupCount, maxGroupCount);
+  if (int64_t columns = problem.getPacked().getWeightColumns();
+      columns > maxExtent)
+    return formatv("packs to {0} columns, but the limit is {1}", columns,
+                   maxExtent);
   for (auto *rule : {checkCodes, checkIntegerFactors, checkByteActivations,
                      checkIntegerSums})
     if (std::string reason = rule(problem); !reason.empty())

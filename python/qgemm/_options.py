@@ -45,6 +45,7 @@ class SchemeOptions(ProductOptions, QuantizerOptions, total=False):
     weight_dtype: torch.dtype
     granularity: Literal["tensor", "channel", "block"]
     zero_point: Literal["none", "int", "float", "offset"]
+    group_count: int
     act_granularity: Literal["tensor", "token"]
     act_zero_point: bool
     ending: Literal["silu-mul", "silu-mul-fp8"]

@@ -11,6 +11,9 @@ from qgemm._library import library
 from qgemm._problem import Operand, Problem, to_buffers
 from qgemm._values import dequantize
 
+_GAP = -1
+_SQUARE_COLUMNS = 16
+
 
 def _describe_operand(operand: Operand) -> str:
     text = f"{operand.type} {operand.rows} x {operand.columns}"
@@ -28,6 +31,17 @@ def _describe(problem: Problem) -> dict[str, object]:
         operands["bias"] = problem.weight["bias"]
     described = {name: _describe_operand(operand) for name, operand in operands.items()}
     return {"layout": codes.layout, "experts": codes.planes, **described}
+
+
+def _find_flaw_in_order(order: Tensor, columns: int) -> str | None:
+    """Kernels take a packed group index on trust."""
+    expected = torch.arange(columns - len(order), columns).clamp(min=_GAP)
+    if not torch.equal(order.sort().values, expected.to(order)):
+        return "its 'b_group_index' does not name each column once"
+    after_gaps = ((order[:-1] == _GAP) & (order[1:] != _GAP)).nonzero() + 1
+    if (after_gaps % _SQUARE_COLUMNS).any():
+        return "its 'b_group_index' has a gap inside a group"
+    return None
 
 
 class PackedWeight(torch.nn.Module):
@@ -115,11 +129,9 @@ class PackedWeight(torch.nn.Module):
         for name, tensor in self._get_named_tensors().items():
             if saved[name].shape != tensor.shape:
                 return f"its '{name}' has {saved[name].numel()} bytes, and not {len(tensor)}"
-        # Kernels take the order of the columns on trust.
         if "b_group_index" in self._names:
-            order = saved["b_group_index"].clone().view(torch.int32).sort().values
-            if not torch.equal(order, torch.arange(len(order)).to(order)):
-                return "its 'b_group_index' does not name each column once"
+            order = saved["b_group_index"].clone().view(torch.int32)
+            return _find_flaw_in_order(order, self.shape[-1])
         return None
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:  # noqa: ANN401

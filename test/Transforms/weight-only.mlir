@@ -60,6 +60,16 @@ func.func @act_order_gathers_a(%a: !a, %b: !b, %s: !groups, %g: tensor<512xi32>)
   return %0 : !a
 }
 
+// Each of 8 groups may end in 16 gaps, and each square has a scale.
+// TILE-LABEL: func @uneven_groups_widen_the_sum
+// TILE-SAME:  !qtile.global<?x512xbf16, align 16>{{.*}}!qtile.global<32x640xi64, align 16>{{.*}}!qtile.global<40x512xbf16, align 16>
+// TILE:       qtile.reorder {{.*}} : <?x512xbf16, {{.*}}<1x640xi32, {{.*}}<?x640xbf16
+func.func @uneven_groups_widen_the_sum(%a: !a, %b: !b, %s: tensor<512x8xbf16>, %g: tensor<512xi32>) -> !a {
+  %w = qgemm.dequantize %b : !b scale %s : tensor<512x8xbf16> per <1 x 128> group_index %g : tensor<512xi32>
+  %0 = qgemm.matmul %a, %w schedule <tile = [16, 64, 256], swap = true> : !a, !w -> !a
+  return %0 : !a
+}
+
 // TILE-LABEL: func @transposed_act_order_scatters_the_output
 // TILE:       qtile.gather %arg5{{.*}} order(%arg4
 // TILE:       qtile.store transposed {{.*}} order(%arg4

@@ -12,7 +12,7 @@ using namespace qgemm::test;
 using enum Grouping;
 
 static void expectBothLayouts(Problem problem) {
-  problem.b.hasGroupIndex = false;
+  problem = dropActOrder(problem);
   EXPECT_TRUE(isCorrect(withExperts(problem, Masked, 4), 70, {3, 0, 70, 1}));
   problem.bias = problem.output;
   EXPECT_TRUE(
@@ -26,8 +26,7 @@ TEST_P(RaggedFlavor, TakesExpertsInBothLayouts) {
 TEST_P(EachFlavor, ExpertsTakeOddSizesAndManyTiles) {
   SKIP_WITHOUT_GPU("it takes 1e10 multiply-adds");
   expectBothLayouts(getProblem(71, 204));
-  Problem problem = getProblem(1096, 1040);
-  problem.b.hasGroupIndex = false;
+  Problem problem = dropActOrder(getProblem(1096, 1040));
   EXPECT_TRUE(isCorrect(withExperts(problem, Masked, 7), 900));
   EXPECT_TRUE(isCorrect(withExperts(problem, Contiguous, 7), 4000));
 }

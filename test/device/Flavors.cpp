@@ -21,6 +21,12 @@ std::vector<Flavor> test::getFlavors() {
            {"gptq_act_order",
             "w4a16",
             {.scaleType = F16, .zeroPoint = Integer, .actOrder = true}},
+           {"gptq_act_order_shard",
+            "w4a16",
+            {.activations = F16,
+             .zeroPoint = Integer,
+             .actOrder = true,
+             .groupCount = 23}},
            {"hqq", "w4a16", {.blocking = perGroup(64), .zeroPoint = Float}},
            {"tinygemm",
             "w4a16",
@@ -125,6 +131,12 @@ std::vector<Operand> test::getPassedOperands(const Problem &problem) {
   std::vector<Operand> operands = problem.getPacked().getOperands();
   std::erase(operands, Operand::Workspace);
   return operands;
+}
+
+Problem test::dropActOrder(Problem problem) {
+  problem.b.hasGroupIndex = false;
+  problem.b.groupCount = 0;
+  return problem;
 }
 
 void test::setIdentity(const Operands &operands) {

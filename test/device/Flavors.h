@@ -50,6 +50,8 @@ class RaggedForm : public EachForm {};
 /// The operands that a caller passes to the kernel, but for scratch space.
 std::vector<Operand> getPassedOperands(const Problem &problem);
 
+Problem dropActOrder(Problem problem);
+
 /// Makes A the identity, or as much of it as fits.
 void setIdentity(const Operands &operands);
 

@@ -225,9 +225,8 @@ TEST_P(RaggedFlavor, ShardsThatCutGroupsAddUpToTheWhole) {
   // The second size puts a cut inside a packed square, on both axes.
   for (auto [rows, columns, across, down] :
        {std::tuple{64, 896, 4, 1}, {200, 408, 2, 2}}) {
-    Problem problem = getProblem(rows, columns);
-    // A shard's share of each scattered group is of no fixed size.
-    problem.b.hasGroupIndex = false;
+    // An origin cannot describe a shard of scattered groups.
+    Problem problem = dropActOrder(getProblem(rows, columns));
     int64_t width = rows / down;
     int64_t depth = columns / across;
     if (problem.transposed)

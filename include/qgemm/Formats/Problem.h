@@ -27,6 +27,7 @@ namespace qgemm {
 inline constexpr int64_t maxExtent = int64_t{1} << 24;
 inline constexpr int64_t maxOutputElements = int64_t{1} << 38;
 inline constexpr int64_t maxExperts = 1024;
+inline constexpr int64_t maxGroupCount = int64_t{1} << 16;
 
 /// How rows are shared among experts, each with a weight of its own.
 enum class Grouping : uint8_t {
@@ -58,13 +59,16 @@ struct Format {
   /// A float, or of the codes' own integer type. That of A may be `I32`.
   std::optional<Scale> zero = std::nullopt;
   std::optional<Scale> offset = std::nullopt;
-  /// Act-order: a table says which block each column belongs to. The blocks
-  /// have the sizes that they would have without it.
+  /// Act-order: a table says which block each column belongs to. Unless there
+  /// is a `groupCount`, blocks have the sizes that they would have without it.
   bool hasGroupIndex = false;
   /// One for each row; no part of a value. A's are the caller's sums of its
   /// values, and multiply B's float offset. B's are sums of its codes, which
   /// packing adds for A's zero to multiply.
   std::optional<Scale> sums = std::nullopt;
+  /// If not zero, the table names so many blocks, more than the columns would
+  /// fill, and they have any sizes. A shard along K is like that.
+  int64_t groupCount = 0;
 
   bool operator==(const Format &) const = default;
 };
@@ -83,7 +87,7 @@ enum class Operand : uint8_t {
   BOffset,
   BSums,
   /// The block of each of B's columns. When packed, the column that each packed
-  /// one came from.
+  /// one came from, or -1 for a gap.
   BGroupIndex,
   Bias,
   /// One row of `I32`: see `Grouping`.
@@ -142,6 +146,9 @@ struct Problem {
   bool transposed = false;
   /// B and what belongs to it lie as `getPacked` says.
   bool packed = false;
+  /// The columns that packing has put between uneven groups. They count in N or
+  /// K, but A, the bias and the output do not have them.
+  int64_t gaps = 0;
   /// If not, A goes straight to the gate or the quantiser. It is then plain
   /// values of the `output` type, and N is K.
   bool multiplies = true;
@@ -182,8 +189,9 @@ struct Problem {
   /// The problem as kernels take it; itself unless it `needsPacking`. Narrow
   /// codes are `I64` words in `getOrder`, a row for each 16 of B's, filled up
   /// with zero bits. Values for single rows are column-major and aligned to 16
-  /// bytes. With a group index, columns are stably sorted by block. If A has a
-  /// zero, B gains `I32` sums.
+  /// bytes. With a group index, columns are stably sorted by block; uneven
+  /// groups are filled up with gaps, and each square becomes a block. If A has
+  /// a zero, B gains `I32` sums.
   Problem getPacked() const;
   /// The zero columns that packing puts first, so that blocks begin with
   /// squares.

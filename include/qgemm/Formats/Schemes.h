@@ -59,6 +59,8 @@ struct Variant {
   /// Any but `None` replaces a scheme's own offset, and the sums that it needs.
   ZeroPoint zeroPoint = ZeroPoint::None;
   bool actOrder = false;
+  /// With act-order, the groups of the layer that the weight is a slice of.
+  int64_t groupCount = 0;
   bool transposed = false;
   std::optional<ElementType> weights = std::nullopt;
   /// The activations that share a scale, and a zero.

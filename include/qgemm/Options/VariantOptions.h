@@ -19,8 +19,8 @@ public:
 
   /// One of these options that was given, or null.
   const Option *findGiven() const;
-  /// Refuses an option that means nothing for `scheme`.
-  llvm::Expected<Variant> resolve(const Scheme &scheme) const;
+  /// Refuses an option that means nothing for `scheme`, with `k` columns.
+  llvm::Expected<Variant> resolve(const Scheme &scheme, int64_t k) const;
   const ChoiceOption<ElementType> &getActivations() const { return actDtype; }
 
 private:
@@ -39,6 +39,7 @@ private:
   ChoiceOption<Granularity> granularity;
   ChoiceOption<ZeroPoint> zeroPoint;
   Switch actOrder;
+  NumberOption groupCount;
 };
 
 } // namespace qgemm

@@ -99,9 +99,9 @@ Value Emitter::loadOrZero(Type type, Value address, Value isInside) {
 std::pair<Integer, Integer> Emitter::findColumn(Value matrix, Value order,
                                                 Integer column) {
   Integer columns = getExtent(matrix, 1);
-  Integer isInside = column < columns;
   if (!order)
-    return {column, isInside};
+    return {column, column < columns};
+  Integer isInside = column < getExtent(order, 1);
   Integer entry = isInside.select(column, 0).widen() * sizeof(int32_t) +
                   frame.getAddress(order);
   Integer found(*this, qthread::LoadOp::create(*this, getI32Type(), entry));

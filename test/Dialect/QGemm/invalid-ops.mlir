@@ -183,6 +183,16 @@ func.func @short_index(%a: tensor<?x256xbf16>, %b: tensor<256x256xsi4>,
 
 // -----
 
+func.func @fewer_zeros_than_uneven_groups(%b: tensor<256x256xui4>, %s: tensor<256x8xf32>,
+    %z: tensor<256x2xui4>, %g: tensor<256xi32>) {
+  // expected-error @below {{zero has 2 blocks along K}}
+  %w = qgemm.dequantize %b : tensor<256x256xui4> zero %z : tensor<256x2xui4> per <1 x 128>
+         scale %s : tensor<256x8xf32> per <1 x 128> group_index %g : tensor<256xi32>
+  return
+}
+
+// -----
+
 func.func @two_groupings(%a: tensor<?x256xbf16>, %b: tensor<256x256xui4>,
     %s: tensor<256x2xf32>, %z: tensor<256x4xui4>, %g: tensor<256xi32>) -> tensor<?x256xf32> {
   // expected-error @below {{must span K or have the scale's groups}}

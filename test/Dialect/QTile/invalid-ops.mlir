@@ -348,7 +348,7 @@ func.func @operand_of_other_k(%i: i32, %a: !qtile.operand<64x64xbf16>, %t: !qtil
 // -----
 
 func.func @short_order(%i: i32, %v: !qtile.fragment<64x8>, %g: !qtile.global<?x64xf32, align 16>, %o: !qtile.global<1x32xi32, align 4>) {
-  // expected-error @below {{an order of one i32 for each column}}
+  // expected-error @below {{an order of at least one i32 for each column}}
   qtile.store %v to %g[%i, %i] order(%o : !qtile.global<1x32xi32, align 4>) : !qtile.fragment<64x8>, !qtile.global<?x64xf32, align 16>
   return
 }

@@ -128,6 +128,8 @@ static Problem drawWideProblem(Dice &dice) {
     variant.zeroPoint = dice.pick({None, Integer, Float, Offset});
     BlockAxis groups = variant.blocking->columns;
     variant.actOrder = !groups.isWhole() && groups.origin == 0 && dice.oneIn(4);
+    if (variant.actOrder && dice.oneIn(2))
+      variant.groupCount = dice.pick({2, 7, 20, 64});
   }
   int64_t rows = drawExtent(dice, 400);
   return scheme.getProblem(rows, drawExtent(dice, 800), variant);

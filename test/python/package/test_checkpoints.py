@@ -130,7 +130,17 @@ def test_variant_gives_its_product(variant, expect, tmp_path):
 
 @pytest.mark.parametrize(
     "variant",
-    ["gptq", "awq", "packed zeros", "fp8 edge blocks", "modelopt", "hqq", "left in floats"],
+    [
+        "gptq",
+        "gptq unflagged act-order",
+        "awq",
+        "packed zeros",
+        "packed act-order",
+        "fp8 edge blocks",
+        "modelopt",
+        "hqq",
+        "left in floats",
+    ],
 )
 def test_shards_that_cut_groups_give_the_whole(variant, run, tmp_path):
     config, write = VARIANTS[variant]
@@ -363,7 +373,6 @@ def test_refusal_names_its_cause(cause, refusal, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--shard=k:0/2"], "only along N"),
         (["--shard=n:0/5"], "N = 32 cannot be cut into 5"),
         (["--shard=n:2/2"], "--shard is 'n:2/2'"),
         (["--group-size=64"], "--group-size"),

@@ -132,6 +132,31 @@ def test_bad_input_is_named(call, kind, cause, weight):
         call(weight)
 
 
+def test_act_order_shard_takes_whole_scales():
+    tensors, values = w.gptq(k=384, act_order=True)
+    codes, zero, scale, index = (tensor.to(DEVICE) for tensor in tensors.values())
+    options = {"layout": "gptq", "zero_point": "int", "group_count": 3}
+    weight = qgemm.pack_weight(
+        "w4a16", codes[24:], scale, zero=zero, group_index=index[192:], **options
+    )
+    values = values[:, 192:]
+    assert torch.equal(weight.dequantize().cpu().double(), values)
+    a, gradient = draw(3, 192), draw(3, 32)
+    assert error_of(qgemm.matmul(a, weight), a.cpu().double() @ values.T) < BOUND
+    backward = qgemm.matmul(gradient, weight, transposed=True)
+    assert error_of(backward, gradient.cpu().double() @ values) < BOUND
+
+    saved = {name: each.clone() for name, each in weight.state_dict().items()}
+    weight.load_state_dict(saved)
+    order = saved["b_group_index"].view(torch.int32)
+    first, order[0] = order[0].item(), -1
+    with pytest.raises(RuntimeError, match="does not name each column once"):
+        weight.load_state_dict(saved)
+    order[-1] = first
+    with pytest.raises(RuntimeError, match="a gap inside a group"):
+        weight.load_state_dict(saved)
+
+
 def test_packing_other_libraries_tensors():
     tensors, values = w.gptq(act_order=True)
     codes, zero, scale, index = (tensor.to(DEVICE) for tensor in tensors.values())

@@ -42,22 +42,29 @@ TEST(Bundle, ReadsVersionOne) {
             findScheme("silu-mul-fp8")->quantization);
 }
 
+static std::string serializeOne(const Problem &problem) {
+  KernelInfo info;
+  info.threads = info.workRows = info.workColumns = 32;
+  Bundle bundle{{{"sm_80",
+                  problem,
+                  std::string(getPackedLayout(problem)),
+                  {{info, std::string("\0\1", 2), 80, "ptx"}},
+                  {{maxExtent, 0}}}},
+                {{"a", 0}, {"b", 0}}};
+  return *bundle.serialize();
+}
+
 TEST(Bundle, KeepsEverySchemesProblem) {
-  for (const Scheme &scheme : getSchemes()) {
-    Problem problem = scheme.getProblem(
-        96, 512, {.grouping = Grouping::Masked, .experts = 7});
+  std::vector<Problem> problems{findScheme("w4a16")->getProblem(
+      96, 512, {.actOrder = true, .groupCount = 9})};
+  for (const Scheme &scheme : getSchemes())
+    problems.push_back(scheme.getProblem(
+        96, 512, {.grouping = Grouping::Masked, .experts = 7}));
+  for (Problem &problem : problems) {
     problem.alignments[static_cast<size_t>(Operand::Out)] = 4;
-    KernelInfo info;
-    info.threads = info.workRows = info.workColumns = 32;
-    Bundle bundle{{{"sm_80",
-                    problem,
-                    std::string(getPackedLayout(problem)),
-                    {{info, std::string("\0\1", 2), 80, "ptx"}},
-                    {{maxExtent, 0}}}},
-                  {{"a", 0}, {"b", 0}}};
-    std::string file = *bundle.serialize();
+    std::string file = serializeOne(problem);
     Result<Bundle> read = Bundle::parse(file);
-    ASSERT_EQ(getRefusal(read), "") << scheme.name;
+    ASSERT_EQ(getRefusal(read), "");
     EXPECT_EQ(read->images.front().problem, problem);
     EXPECT_EQ(*read->serialize(), file);
   }

@@ -6,6 +6,7 @@
 #include <gmock/gmock.h>
 
 #include <cstring>
+#include <numeric>
 #include <random>
 
 using namespace qgemm;
@@ -44,6 +45,8 @@ static WeightBuffers makeRandom(const Problem &problem, std::mt19937 &random) {
     std::vector<int32_t> groups(problem.getWeightColumns());
     for (size_t column = 0; column < groups.size(); ++column) {
       groups[column] = problem.b.scale->blocking.columns.getBlock(column);
+      if (problem.b.groupCount != 0)
+        groups[column] = random() % problem.b.groupCount;
       std::swap(groups[column], groups[random() % (column + 1)]);
     }
     buffers[Operand::BGroupIndex] = toBytes(groups);
@@ -211,6 +214,8 @@ TEST(Repack, UnpackingUndoesPacking) {
     variant.blocking->columnMajor = random() % 2 == 0;
     if (!variant.actOrder)
       variant.blocking->columns.origin = random() % 16;
+    else if (random() % 2 == 0)
+      variant.groupCount = random() % 40;
     // The first is large enough for several threads.
     int64_t rows = trial == 0 ? 2100 : 1 + random() % 300;
     int64_t columns = trial == 0 ? 2100 : 1 + random() % 300;
@@ -292,6 +297,45 @@ TEST_F(ActOrder, RefusesABadIndex) {
   packed.buffers[Operand::BGroupIndex] = toBytes({0, 1, 2, 3, 99});
   EXPECT_THAT(getRefusal(unpackWeight(problem, packed)),
               HasSubstr("does not name each column exactly once"));
+}
+
+// Shards that were saved depend on these places.
+TEST(Repack, UnevenGroupsEndInGaps) {
+  Problem problem =
+      getProblem("w8a16", 1, 19, {.actOrder = true, .groupCount = 3});
+  WeightBuffers plain = makeZeros(problem);
+  // Group 0 fills a square, group 1 is empty, and group 2 has three columns.
+  std::vector<int32_t> groups(19);
+  groups[0] = groups[1] = groups[2] = 2;
+  plain[Operand::BGroupIndex] = toBytes(groups);
+  plain[Operand::BScale] = {10, 0, 11, 0, 12, 0};
+  std::ranges::fill(plain[Operand::B], 7);
+  PackedWeight packed = *pack(problem, plain);
+
+  std::vector<int32_t> order(64, -1);
+  std::iota(&order[0], &order[16], 3);
+  std::iota(&order[48], &order[51], 0);
+  EXPECT_EQ(packed.buffers[Operand::BGroupIndex], toBytes(order));
+  const std::vector<uint8_t> &scales = packed.buffers[Operand::BScale];
+  ASSERT_EQ(scales.size(), 3U * 16 + 2);
+  EXPECT_THAT((std::array{scales[0], scales[16], scales[32], scales[48]}),
+              ElementsAre(10, 10, 11, 12));
+  EXPECT_EQ(std::ranges::count(packed.buffers[Operand::B], 7), 19);
+  EXPECT_EQ(*unpackWeight(problem, packed), plain);
+
+  groups[5] = 3;
+  plain[Operand::BGroupIndex] = toBytes(groups);
+  EXPECT_THAT(getRefusal(pack(problem, plain)), HasSubstr("groups are 0 to 2"));
+  std::swap(order[0], order[16]);
+  packed.buffers[Operand::BGroupIndex] = toBytes(order);
+  EXPECT_THAT(getRefusal(unpackWeight(problem, packed)),
+              HasSubstr("has a gap inside a group"));
+  for (int32_t wrong : {-2, 0, 19}) {
+    order[20] = wrong;
+    packed.buffers[Operand::BGroupIndex] = toBytes(order);
+    EXPECT_THAT(getRefusal(unpackWeight(problem, packed)),
+                HasSubstr("does not name each column exactly once"));
+  }
 }
 
 TEST(Repack, RefusesOperandsThatDoNotFit) {
