@@ -13,6 +13,12 @@ def seed():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def own_compiler_cache(monkeypatch, tmp_path_factory):
+    """Inductor reuses loops that it wrote for another CPU's vectors, and they skip elements."""
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "inductor"))
+
+
 @pytest.fixture(scope="session")
 def tool():
     """Runs one of the tools, and returns how it ended."""
