@@ -409,18 +409,42 @@ LogicalResult WriteBackOp::verify() {
   return success();
 }
 
+static bool hasAlignedPieces(GlobalType matrix) {
+  int64_t columns = matrix.getShape()[1];
+  return columns >= 1 && columns * matrix.getElementBytes() % 16 == 0 &&
+         matrix.getAlignment() >= 16;
+}
+
 LogicalResult ReorderOp::verify() {
   GlobalType source = getSource().getType();
   GlobalType destination = getDestination().getType();
-  int64_t columns = destination.getShape()[1];
   if (source.getElementType() != destination.getElementType() ||
       source.getShape()[0] != destination.getShape()[0] ||
-      source.getShape()[1] < 1 || columns < 1 ||
-      columns * destination.getElementBytes() % 16 != 0 ||
-      destination.getAlignment() < 16)
+      source.getShape()[1] < 1 || !hasAlignedPieces(destination))
     return emitOpError(
         "needs a destination like its source, in aligned pieces of 16 bytes");
   return verifyOrder(*this, getOrder(), source);
+}
+
+LogicalResult ReadOrderOp::verify() {
+  return verifyOrder(*this, getOrder(), getOrder().getType());
+}
+
+LogicalResult PickOp::verify() {
+  GlobalType destination = getDestination().getType();
+  auto tile = dyn_cast<SharedType>(getSource().getType());
+  Type element = tile
+                     ? tile.getElementType()
+                     : cast<GlobalType>(getSource().getType()).getElementType();
+  int64_t count = getEntries().getType().getNumElements();
+  if (element != destination.getElementType() ||
+      count * destination.getElementBytes() != 16 ||
+      !hasAlignedPieces(destination))
+    return emitOpError(
+        "must write an aligned piece of 16 bytes, of its source's type");
+  if (tile && tile.getRows() != 1)
+    return emitOpError("needs a tile of one row");
+  return success();
 }
 
 LogicalResult StagedStoreOp::verify() {

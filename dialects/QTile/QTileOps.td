@@ -411,21 +411,6 @@ def QTile_WriteBackOp : QTile_Op<"write_back"> {
   let hasVerifier = 1;
 }
 
-def QTile_ReorderOp : QTile_Op<"reorder"> {
-  let summary = "The whole grid copies a matrix, with its columns in another order";
-  let description = [{
-    `destination[r, c] = source[r, order[c]]`, or zero if there is no such column.
-    The destination's rows are whole, aligned pieces of 16 bytes.
-  }];
-  let arguments = (ins QTile_Matrix:$source, QTile_Matrix:$order,
-                       QTile_Matrix:$destination);
-  let assemblyFormat = [{
-    $source `by` $order `to` $destination attr-dict
-    `:` type($source) `,` type($order) `,` type($destination)
-  }];
-  let hasVerifier = 1;
-}
-
 def QTile_StagedStoreOp : QTile_Op<"staged_store"> {
   let summary = "Each warp stores some columns of its rows through shared memory";
   let description = [{
@@ -581,6 +566,7 @@ def QTile_ScratchReadOp : QTile_Op<"scratch.read", [MemoryEffects<[MemRead]>]> {
   let assemblyFormat = "$index attr-dict `:` type($result)";
 }
 
+include "QTileOrders.td"
 include "QTileRuns.td"
 
 #endif // QTILE_OPS_TD

@@ -85,7 +85,7 @@ static bool isSound(const KernelInfo &info) {
          info.sharedBytes >= 0 && isWithin(info.clusterSize, 1, 16) &&
          info.workRows > 0 && info.workColumns > 0 &&
          isWithin(info.blocksPerSm, 1, most) &&
-         isWithin(info.splits, 1, info.scratchBytes > 0 ? most : 1) &&
+         isWithin(info.splits, 1, info.persistent ? 1 : maxExtent) &&
          isWithin(info.scratchBytes, 0, mostScratchBytes) &&
          (!info.prologue ||
           (!info.prologue->prologue && isSound(*info.prologue)));

@@ -8,7 +8,7 @@ qgemm_add_library(QGemmConversion MLIR
     TileToThread/Decode.cpp TileToThread/DecodeBytes.cpp
     TileToThread/Elementwise.cpp TileToThread/Encode.cpp
     TileToThread/Experts.cpp TileToThread/Runs.cpp
-    TileToThread/Numbers.cpp TileToThread/Strip.cpp
+    TileToThread/Numbers.cpp TileToThread/Orders.cpp TileToThread/Strip.cpp
     TileToThread/Emitter.cpp TileToThread/Frame.cpp TileToThread/Loads.cpp
     TileToThread/Mail.cpp TileToThread/Math.cpp TileToThread/Pieces.cpp
     TileToThread/Products.cpp TileToThread/Rings.cpp

@@ -208,7 +208,8 @@ Result<Launch> qgemm::describeLaunch(const KernelInfo &kernel,
   if (Status status = checkScratch(kernel, items, arguments.scratch);
       status.failed())
     return status.getFailure();
-  if (items * kernel.clusterSize > std::numeric_limits<int32_t>::max())
+  if (items >
+      std::numeric_limits<int32_t>::max() / kernel.clusterSize / kernel.splits)
     return refuse("the schedule cuts the output into " + to_string(items) +
                   " work items, more than a grid can index");
 

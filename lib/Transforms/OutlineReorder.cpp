@@ -2,6 +2,7 @@
 
 #include "qgemm/Transforms/Passes.h"
 
+#include "qgemm/Transforms/Integer.h"
 #include "qgemm/Transforms/Kernel.h"
 
 namespace qgemm {
@@ -12,6 +13,116 @@ namespace qgemm {
 using namespace mlir;
 using namespace qgemm;
 using namespace qgemm::qtile;
+using llvm::divideCeilSigned;
+
+namespace {
+
+/// A row is shared among `blocks`, whose `threads` write `pieces` each.
+struct Sharing {
+  int blocks;
+  int threads;
+  int pieces;
+  int pieceColumns;
+};
+
+} // namespace
+
+/// Every block reads the whole row, so only few rows are spread widely.
+static Sharing shareRow(GlobalType destination, bool hasFewRows) {
+  // A thread holds the order of all its pieces in registers.
+  constexpr int mostPieces = 4;
+  int64_t wantedBlocks = hasFewRows ? 8 : 1;
+  int64_t mostThreads = hasFewRows ? 256 : 512;
+  int pieceColumns = 16 / destination.getElementBytes();
+  int64_t all = destination.getShape()[1] / pieceColumns;
+  int64_t pieces = std::min<int64_t>(
+      divideCeilSigned(all, wantedBlocks * mostThreads), mostPieces);
+  int64_t blocks = divideCeilSigned(all, pieces * mostThreads);
+  int64_t warps =
+      divideCeilSigned(all, blocks * pieces * hardware::warpThreads);
+  return {static_cast<int>(blocks),
+          static_cast<int>(warps * hardware::warpThreads),
+          static_cast<int>(pieces), pieceColumns};
+}
+
+static SharedType getBufferType(GlobalType source, const Sharing &sharing) {
+  int64_t step = int64_t{sharing.threads} * sharing.pieceColumns;
+  return SharedType::get(
+      source.getContext(),
+      {1, divideCeilSigned(source.getShape()[1], step) * step},
+      source.getElementType(), /*swizzle=*/0);
+}
+
+/// Copies `row` of `matrix` to shared memory, which serves scattered reads
+/// several times as fast as L1.
+static Value stageRow(ImplicitLocOpBuilder &builder, SharedType type,
+                      Value matrix, Integer row) {
+  Value buffer = AllocOp::create(builder, type, /*offset=*/nullptr);
+  Integer first(builder, 0);
+  auto loads = StartLoadsOp::create(builder);
+  builder.createBlock(&loads.getCopies());
+  CopyOp::create(builder, matrix, row, first, buffer,
+                 cast<GlobalType>(matrix.getType()).getAlignment());
+  builder.setInsertionPointAfter(loads);
+  qthread::CopyAsyncWaitOp::create(builder);
+  qthread::SyncOp::create(builder, qthread::Scope::Block);
+  return buffer;
+}
+
+/// Fills `prologue`, which has the arguments of the kernel around `reorder`.
+static void emitPrologue(func::FuncOp prologue, ReorderOp reorder,
+                         const Sharing &sharing) {
+  auto builder = ImplicitLocOpBuilder::atBlockEnd(reorder.getLoc(),
+                                                  prologue.addEntryBlock());
+  auto getOwn = [&](Value argument) -> Value {
+    return prologue.getArgument(cast<BlockArgument>(argument).getArgNumber());
+  };
+  auto read = [&](qthread::Register source) {
+    return Integer(builder, qthread::ReadOp::create(builder, source));
+  };
+  const Architecture &architecture = getArchitecture(prologue);
+  Integer block = read(qthread::Register::ClusterId);
+  Integer row = block / sharing.blocks;
+  Integer first = block % sharing.blocks * (sharing.threads * sharing.pieces);
+  first = first + read(qthread::Register::ThreadId);
+
+  // The product may start at once: what it waits for is this kernel's end.
+  Operation *wait = nullptr;
+  if (architecture.hasDependentLaunch) {
+    qthread::GridLaunchNextOp::create(builder);
+    wait = qthread::GridWaitOp::create(builder);
+  }
+  SmallVector<ReadOrderOp> orders;
+  orders.reserve(sharing.pieces);
+  for (int piece = 0; piece < sharing.pieces; ++piece)
+    orders.push_back(ReadOrderOp::create(
+        builder, VectorType::get(sharing.pieceColumns, builder.getI32Type()),
+        getOwn(reorder.getOrder()),
+        (first + piece * sharing.threads) * sharing.pieceColumns));
+  if (wait && reorder.getOrder().getType().getConstant())
+    wait->moveAfter(orders.back());
+
+  Value source = getOwn(reorder.getSource());
+  SharedType buffer = getBufferType(reorder.getSource().getType(), sharing);
+  auto fits = [&](int occupancy) {
+    return buffer.getTileStride() <= architecture.getSharedLimit(occupancy);
+  };
+  if (fits(1))
+    source = stageRow(builder, buffer, source, row);
+  for (ReadOrderOp order : orders)
+    PickOp::create(builder, source, order, getOwn(reorder.getDestination()),
+                   row, order.getColumn());
+  func::ReturnOp::create(builder);
+
+  // A work item is one whole row.
+  LaunchShape{.threads = sharing.threads,
+              .occupancy = fits(2) ? 2 : 1,
+              .workColumns = maxExtent,
+              .persistent = false,
+              .splits = sharing.blocks,
+              .overlaps = architecture.hasDependentLaunch}
+      .attachTo(prologue);
+}
 
 static LogicalResult outline(ReorderOp reorder, SymbolTable &symbols) {
   auto kernel = dyn_cast<func::FuncOp>(reorder->getParentOp());
@@ -20,25 +131,16 @@ static LogicalResult outline(ReorderOp reorder, SymbolTable &symbols) {
     return reorder.emitOpError(
         "must always run, on the kernel's own arguments, to be outlined");
 
-  ImplicitLocOpBuilder builder(reorder.getLoc(), reorder.getContext());
-  auto prologue = func::FuncOp::create(
-      builder, (kernel.getName() + "_reorder").str(), kernel.getFunctionType());
+  auto prologue = func::FuncOp::create(reorder.getLoc(),
+                                       (kernel.getName() + "_reorder").str(),
+                                       kernel.getFunctionType());
   symbols.insert(prologue, kernel->getIterator());
   if (Attribute name = kernel->getAttr(QGemmDialect::architectureName))
     prologue->setAttr(QGemmDialect::architectureName, name);
-  builder.setInsertionPointToStart(prologue.addEntryBlock());
-  IRMapping arguments;
-  arguments.map(kernel.getArguments(), prologue.getArguments());
-  joinGrid(builder, getArchitecture(kernel));
-  builder.clone(*reorder, arguments);
-  func::ReturnOp::create(builder);
+  bool hasFewRows = LaunchShape::get(kernel).workRows <= hardware::mmaRows;
+  emitPrologue(prologue, reorder,
+               shareRow(reorder.getDestination().getType(), hasFewRows));
   reorder.erase();
-
-  // A work item is one whole row.
-  LaunchShape{.threads = 8 * hardware::warpgroupThreads,
-              .workColumns = maxExtent,
-              .overlaps = LaunchShape::get(kernel).overlaps}
-      .attachTo(prologue);
   return success();
 }
 

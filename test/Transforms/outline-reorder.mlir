@@ -4,15 +4,59 @@
 !order = !qtile.global<1x64xi32, align 4>
 
 // CHECK-LABEL: func @kernel_reorder
+// CHECK-SAME:    threads = 32, {{.*}} persistent = false>
+// CHECK:         %[[ROW:.+]] = qthread.read cluster_id
+// CHECK:         qthread.grid.launch_next
 // CHECK-NEXT:    qthread.grid.wait
-// CHECK-NEXT:    qthread.grid.launch_next
-// CHECK-NEXT:    qtile.reorder %arg1 by %arg2 to %arg3
+// CHECK:         %[[ENTRIES:.+]] = qtile.read_order %arg2[%[[COLUMN:.+]]]
+// CHECK:         qtile.copy %arg1[%[[ROW]], %{{.+}}] to %[[BUFFER:[0-9]+]] align 16
+// CHECK:         qthread.cp_async.wait
+// CHECK-NEXT:    qthread.sync block
+// CHECK-NEXT:    qtile.pick %[[BUFFER]] by %[[ENTRIES]] to %arg3[%[[ROW]], %[[COLUMN]]]
 // CHECK-NEXT:    return
 // CHECK-LABEL: func @kernel(
 // CHECK-NOT:     qtile.reorder
 func.func @kernel(%m: i32, %a: !matrix, %order: !order, %workspace: !matrix) {
   qtile.reorder %a by %order to %workspace : !matrix, !order, !matrix
   qthread.grid.wait
+  return
+}
+
+// -----
+
+!matrix = !qtile.global<?x14336xf16, align 16>
+!order = !qtile.global<1x14336xi32, align 16, constant>
+
+// CHECK-LABEL: func @few_rows_are_spread_reorder
+// CHECK-SAME:    threads = 256, {{.*}} splits = 7
+// CHECK:         qtile.read_order
+// CHECK-NEXT:    qthread.grid.wait
+func.func @few_rows_are_spread(%m: i32, %a: !matrix, %order: !order, %workspace: !matrix) {
+  qtile.reorder %a by %order to %workspace : !matrix, !order, !matrix
+  return
+}
+
+// CHECK-LABEL: func @many_rows_are_read_once_reorder
+// CHECK-SAME:    threads = 448, {{.*}} persistent = false>
+// CHECK-COUNT-4: qtile.pick
+func.func @many_rows_are_read_once(%m: i32, %a: !matrix, %order: !order, %workspace: !matrix) attributes {
+    qthread.launch = #qthread.launch<threads = 128, shared_bytes = 0, cluster_size = 1, occupancy = 1,
+                                     work_rows = 128, work_columns = 64, persistent = true>} {
+  qtile.reorder %a by %order to %workspace : !matrix, !order, !matrix
+  return
+}
+
+// -----
+
+!matrix = !qtile.global<?x65536xf16, align 16>
+!order = !qtile.global<1x65536xi32, align 16>
+
+// CHECK-LABEL: func @a_row_past_shared_memory_reorder
+// CHECK-NOT:     {{qtile.alloc|qthread.grid}}
+// CHECK:         qtile.pick %arg1 by
+func.func @a_row_past_shared_memory(%m: i32, %a: !matrix, %order: !order, %workspace: !matrix)
+    attributes {qgemm.arch = "sm_86"} {
+  qtile.reorder %a by %order to %workspace : !matrix, !order, !matrix
   return
 }
 

@@ -64,6 +64,18 @@ TEST(Ragged, AnIntegerOffsetMayHaveBlocksOfItsOwn) {
   }
 }
 
+// Rows take several blocks, then several pieces a thread, and at last more than
+// shared memory.
+TEST(Ragged, ActOrderGathersRowsOfAnyLength) {
+  for (int64_t k : {2051, 17000, 117004}) {
+    Problem problem =
+        findScheme("w4a16")->getProblem(16, k, {.actOrder = true});
+    Operands operands = take(makeRandomOperands(problem, 2));
+    for (const char *tile : {"tile = [8, 64, 128]", "tile = [128, 64, 128]"})
+      EXPECT_TRUE(isCorrect(operands, runAll(operands, tile))) << tile;
+  }
+}
+
 TEST(Ragged, OddSizes) {
   for (StringRef scheme : {"fp8-block", "fp8"})
     for (auto [n, k] :

@@ -67,8 +67,8 @@ struct KernelInfo {
   int blocksPerSm = 1;
   /// It waits for the previous kernel itself, so it may be launched beside it.
   bool overlaps = true;
-  /// The clusters that share each work item. They meet in scratch space, where
-  /// an item takes `scratchBytes`.
+  /// The clusters that share each work item. If they must meet, it is in
+  /// scratch space, where an item takes `scratchBytes`.
   int splits = 1;
   int scratchBytes = 0;
 

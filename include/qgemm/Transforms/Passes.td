@@ -63,6 +63,9 @@ def OutlineReorderPass : QGemm_Pass<"outline-reorder", "::mlir::ModuleOp"> {
   let description = [{
     Every block needs what all blocks reordered, and only the end of a kernel can
     promise that. The two take the same arguments.
+
+    A block copies one row to shared memory, if it fits, and its threads pick their
+    columns from there. Under tiles of up to 64 rows, several blocks share a row.
   }];
 }
 

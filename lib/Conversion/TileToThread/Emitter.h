@@ -117,6 +117,7 @@ void addElementwiseLowerings(TileLowerings &lowerings);
 void addRingLowerings(TileLowerings &lowerings);
 void addStoreLowerings(TileLowerings &lowerings);
 void addMailLowerings(TileLowerings &lowerings);
+void addOrderLowerings(TileLowerings &lowerings);
 void addPieceLowerings(TileLowerings &lowerings);
 void addProductLowerings(TileLowerings &lowerings);
 

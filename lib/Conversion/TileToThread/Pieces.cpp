@@ -36,7 +36,9 @@ static void copyAligned(Emitter &emit, CopyOp copy, Crew crew) {
   int64_t bytes = tile.getElementBytes();
   int64_t slab = tile.getSlabColumns();
   int64_t piece = widestPiece / bytes;
-  int64_t across = std::gcd(slab / piece, crew.size);
+  // The slabs of a single row lie end to end.
+  int64_t width = tile.getRows() == 1 ? tile.getColumns() : slab;
+  int64_t across = std::gcd(width / piece, crew.size);
   int64_t down = crew.size / across;
   assert((tile.getSwizzle() == 0 || down % 8 == 0) &&
          "the swizzle must repeat");

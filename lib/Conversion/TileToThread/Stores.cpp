@@ -221,41 +221,6 @@ static void lowerWriteBack(Emitter &emit, WriteBackOp op,
   });
 }
 
-// Blocks take rows in turn. A row's scattered loads then hit in L1.
-static void lowerReorder(Emitter &emit, ReorderOp op,
-                         ReorderOp::Adaptor /*in*/) {
-  GlobalType type = op.getDestination().getType();
-  Type element = emit.getIntegerType(8 * type.getElementBytes());
-  int64_t piece = 16 / type.getElementBytes();
-  Value source = op.getSource();
-  Integer firstRow =
-      emit(qthread::ReadOp::create(emit, qthread::Register::ClusterId));
-  Integer blocks =
-      emit(qthread::ReadOp::create(emit, qthread::Register::ClusterCount));
-  Value zero = arith::ConstantOp::create(emit, emit.getZeroAttr(element));
-
-  auto copyPiece = [&](Integer row, Integer first) {
-    SmallVector<Value> values;
-    for (int64_t offset = 0; offset < piece; ++offset) {
-      auto [column, exists] =
-          emit.findColumn(source, op.getOrder(), first + offset);
-      Value value = qthread::LoadOp::create(
-          emit, element,
-          emit.getGlobalAddress(source, row, exists.select(column, 0)));
-      values.push_back(exists.select(emit(value), zero));
-    }
-    Value packed = emit.pack(values);
-    qthread::StoreOp::create(
-        emit, packed, emit.getGlobalAddress(op.getDestination(), row, first));
-  };
-  emit.emitLoop(emit(emit.frame.thread) * piece, type.getShape()[1],
-                emit.frame.countThreads() * piece, [&](Integer first) {
-                  emit.emitLoop(firstRow, emit.getExtent(source, 0), blocks,
-                                [&](Integer row) { copyPiece(row, first); });
-                });
-}
-
 void qgemm::addStoreLowerings(TileLowerings &lowerings) {
-  lowerings.add(lowerStore, lowerStagedStore, lowerDeposit, lowerWriteBack,
-                lowerReorder);
+  lowerings.add(lowerStore, lowerStagedStore, lowerDeposit, lowerWriteBack);
 }

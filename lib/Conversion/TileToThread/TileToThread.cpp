@@ -31,7 +31,7 @@ static StringRef findMissingPass(Operation *op, const Schedule &schedule) {
     for (RingWaitOp wait : op->getBlock()->getOps<RingWaitOp>())
       if (wait.getRing() == fill.getRing())
         return "qgemm-warp-specialize";
-  if (isa<ReorderOp>(op) && !isa<func::ReturnOp>(op->getNextNode()))
+  if (isa<ReorderOp>(op))
     return "qgemm-outline-reorder";
   if (isa<MmaOp>(op))
     return schedule.wgmma ? "qgemm-overlap-mma" : "qgemm-merge-mma";
@@ -114,6 +114,7 @@ struct TileToThread : qgemm::impl::TileToThreadPassBase<TileToThread> {
     addRingLowerings(lowerings);
     addStoreLowerings(lowerings);
     addMailLowerings(lowerings);
+    addOrderLowerings(lowerings);
     addPieceLowerings(lowerings);
     addProductLowerings(lowerings);
 

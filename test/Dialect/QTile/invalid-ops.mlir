@@ -379,3 +379,31 @@ func.func @ragged_workspace(%g: !matrix, %o: !order) {
   qtile.reorder %g by %o to %g : !matrix, !order, !matrix
   return
 }
+
+// -----
+
+func.func @order_of_floats(%o: !qtile.global<1x64xf32, align 4>, %i: i32) {
+  // expected-error @below {{needs an order of at least one i32}}
+  %0 = qtile.read_order %o[%i] : <1x64xf32, align 4> -> vector<8xi32>
+  return
+}
+
+// -----
+
+!matrix = !qtile.global<?x64xf16, align 16>
+
+func.func @half_a_piece(%g: !matrix, %e: vector<4xi32>, %i: i32) {
+  // expected-error @below {{must write an aligned piece of 16 bytes}}
+  qtile.pick %g by %e to %g[%i, %i] : !matrix, vector<4xi32>, !matrix
+  return
+}
+
+// -----
+
+!matrix = !qtile.global<?x64xf16, align 16>
+
+func.func @pick_from_two_rows(%t: !qtile.shared<2x64xf16>, %g: !matrix, %e: vector<8xi32>, %i: i32) {
+  // expected-error @below {{needs a tile of one row}}
+  qtile.pick %t by %e to %g[%i, %i] : !qtile.shared<2x64xf16>, vector<8xi32>, !matrix
+  return
+}
