@@ -252,8 +252,10 @@ LogicalResult DecodeOp::verify() {
                  failed(verifyFactor(*this, getOuter(), false)));
 }
 
-static LogicalResult verifyBroadcast(Operation *op, ValueRange operands) {
-  auto result = cast<FragmentType>(op->getResult(0).getType());
+static LogicalResult verifyBroadcast(Operation *op, ValueRange operands,
+                                     FragmentType result = {}) {
+  if (!result)
+    result = cast<FragmentType>(op->getResult(0).getType());
   for (Type type : operands.getTypes()) {
     auto other = cast<FragmentType>(type);
     if ((other.getColumns() != 1 &&
@@ -362,6 +364,13 @@ LogicalResult AddOp::verify() { return verifyBroadcast(*this, getAddend()); }
 
 LogicalResult AddProductOp::verify() {
   return verifyBroadcast(*this, {getLhs(), getRhs()});
+}
+
+LogicalResult ConvertOp::verify() {
+  if (!getValue().getType().getIsInteger() ||
+      (!getFactors().empty() && getFactors().size() != 2))
+    return emitOpError("needs integers, and two factors or none");
+  return verifyBroadcast(*this, getFactors(), getValue().getType());
 }
 
 //===----------------------------------------------------------------------===//

@@ -326,15 +326,11 @@ def QTile_AddOp : QTile_Op<"add", [Pure, AllTypesMatch<["value", "result"]>]> {
 
 def QTile_AddProductOp : QTile_Op<"add_product", [Pure, AllTypesMatch<["value", "result"]>]> {
   let summary = "Adds the product of a value for each row and one for each column";
-  let description = [{
-    This is what a zero point or an offset that spans K adds to a sum.
-  }];
-  let arguments = (ins QTile_Accumulator:$value, QTile_FragmentType:$lhs,
-                       QTile_FragmentType:$rhs, UnitAttr:$negated);
-  let results = (outs QTile_Accumulator:$result);
+  let description = [{ This is what an offset that spans K adds to a sum. }];
+  let arguments = (ins QTile_Reals:$value, QTile_FragmentType:$lhs, QTile_FragmentType:$rhs);
+  let results = (outs QTile_Reals:$result);
   let assemblyFormat = [{
-    $value `,` (`negated` $negated^)? $lhs `,` $rhs attr-dict
-    `:` type($value) `,` type($lhs) `,` type($rhs)
+    $value `,` $lhs `,` $rhs attr-dict `:` type($value) `,` type($lhs) `,` type($rhs)
   }];
   let hasVerifier = 1;
 }
@@ -343,9 +339,17 @@ def QTile_ConvertOp : QTile_Op<"convert", [Pure,
     TypesMatchWith<"the result is FP32", "value", "result",
                    "::llvm::cast<FragmentType>($_self).getReal()">]> {
   let summary = "Rounds integers to FP32";
-  let arguments = (ins QTile_Accumulator:$value);
+  let description = [{
+    It first subtracts the product of two `factors`, if it has them: a zero point and
+    the sums of the other side's codes. That takes 64 bits, and must stay under 2^55.
+    A difference under 2^48 is rounded only once.
+  }];
+  let arguments = (ins QTile_Accumulator:$value, Variadic<QTile_FragmentType>:$factors);
   let results = (outs QTile_Reals:$result);
-  let assemblyFormat = "$value attr-dict `:` type($value)";
+  let assemblyFormat = [{
+    $value (`minus` `(` $factors^ `:` type($factors) `)`)? attr-dict `:` type($value)
+  }];
+  let hasVerifier = 1;
 }
 
 def QTile_PinOp : QTile_Op<"pin", [AllTypesMatch<["value", "result"]>]> {

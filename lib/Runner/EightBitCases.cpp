@@ -148,19 +148,6 @@ Error qgemm::describeRowGemm(CaseReader &reader) {
   return reader.takeRowValues(Operand::BScale, "b_scale", problem.b.scale);
 }
 
-/// An I32 zero can be so far from the codes that even a short sum would wrap.
-static Error checkZeros(const Matrix &zeros, int64_t k) {
-  for (int64_t row = 0; row < zeros.getLayout().rows; ++row) {
-    double zero = zeros.get(row, 0);
-    double farthest = std::max(INT8_MAX - zero, zero - INT8_MIN);
-    if (farthest * -INT8_MIN * static_cast<double>(k) > INT32_MAX)
-      return makeInputError("tensor 'zero_a' is {0} in row {1}, with which a "
-                            "sum of K = {2} terms could leave int32",
-                            std::llround(zero), row, k);
-  }
-  return Error::success();
-}
-
 Error qgemm::describeInt8Gemm(CaseReader &reader) {
   if (Error error = describeProduct(reader, "w8a8", ElementType::S8))
     return error;
@@ -173,14 +160,6 @@ Error qgemm::describeInt8Gemm(CaseReader &reader) {
     return error;
   if (!reader.find(Operand::AZero, "zero_a"))
     return Error::success();
-  if (Error error =
-          reader.takeRowValues(Operand::AZero, "zero_a", problem.a.zero,
-                               {ElementType::S8, ElementType::I32}))
-    return error;
-  CaseReader::Origin &origin = reader.getOrigin(Operand::AZero);
-  origin.convert = [&origin, k = problem.k](const Matrix &zeros) {
-    CaseReader::copyRows(*origin.tensor, zeros);
-    return checkZeros(zeros, k);
-  };
-  return Error::success();
+  return reader.takeRowValues(Operand::AZero, "zero_a", problem.a.zero,
+                              {ElementType::S8, ElementType::I32});
 }

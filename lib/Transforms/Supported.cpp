@@ -119,8 +119,7 @@ static std::string checkIntegerSums(const Problem &problem) {
   if (zero && (!sumsIntegers(problem) || !spansK(problem, *zero)))
     return "has a zero point on activations, which must span K, as must every "
            "float scale";
-  int64_t largestTerm = int64_t{128} * (zero ? 255 : 128);
-  int64_t longest = std::numeric_limits<int32_t>::max() / largestTerm;
+  constexpr int64_t longest = INT32_MAX / (INT8_MIN * INT8_MIN);
   if (sumsIntegers(problem) && problem.k > longest)
     return formatv(
         "has K = {0}, but its sums are sure to fit 32 bits only up to K = {1}",

@@ -81,10 +81,10 @@ Value Tiler::finishSum(Value sum, SumPlace place) {
     return factor ? tiles.spread(*factor, place, 0) : nullptr;
   };
   if (Value zero = spread(Operand::AZero))
-    sum = AddProductOp::create(builder, sum, zero, spread(Operand::BSums),
-                               /*negated=*/true);
-  if (sumsIntegers(problem))
-    sum = ConvertOp::create(builder, sum);
+    sum = ConvertOp::create(builder, sum,
+                            ValueRange{zero, spread(Operand::BSums)});
+  else if (sumsIntegers(problem))
+    sum = ConvertOp::create(builder, sum, ValueRange());
 
   SmallVector<Value> factors;
   for (const Factor &factor : tiles.finals)

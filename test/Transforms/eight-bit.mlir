@@ -13,8 +13,7 @@
 // CHECK:       qtile.mma {{.*}} -> <64x64xi32>
 // CHECK:       %[[OTHER:.+]] = qtile.receive {{.*}} -> <64x64xi32>
 // CHECK-NEXT:  %[[SUM:.+]] = qtile.add %{{.+}}, %[[OTHER]]
-// CHECK-NEXT:  %[[CENTRED:.+]] = qtile.add_product %[[SUM]], negated {{.*}} <64x1xi32>, <1x64xi32>
-// CHECK-NEXT:  %[[REAL:.+]] = qtile.convert %[[CENTRED]]
+// CHECK-NEXT:  %[[REAL:.+]] = qtile.convert %[[SUM]] minus({{.*}}<64x1xi32>, {{.*}}<1x64xi32>)
 // CHECK-NEXT:  qtile.scale %[[REAL]]
 // PTX: m64n64k32.s32.s8.s8
 func.func @integers_until_the_zero_point_is_gone(%a: !a, %z: tensor<?x1xi32>, %sa: !tokens,

@@ -62,7 +62,7 @@ TEST(Integers, TheLongestSumsOfTheLargestTermsDoNotWrap) {
   expectExact(plain);
 
   Operands centred =
-      makeOnes(getExactProblem("w8a8", 2, 65793, {.activationZero = true}), 1);
+      makeOnes(getExactProblem("w8a8", 2, 131071, {.activationZero = true}), 1);
   centred[Operand::A].fill(127);
   centred[Operand::AZero].fill(-128);
   centred[Operand::B].fill(-128);
@@ -104,6 +104,30 @@ TEST(Integers, AZeroPointIsSubtractedBeforeAnyRounding) {
     for (const char *schedule : {"split_k = 1", "split_k = 2"})
       expectExact(operands, schedule);
   }
+}
+
+// A row of values that are all far from 0 has such a zero point.
+TEST(Integers, AZeroPointFarFromTheCodesDoesNotWrap) {
+  Problem problem = getExactProblem("w8a8", 8, 4099, {.activationZero = true});
+  problem.a.zero->type = I32;
+  constexpr std::array zeros{5001.F,      -5001.F, 16777215.F,
+                             -16777215.F, 0x1p30F, -0x1p31F};
+  Operands operands = take(makeRandomOperands(problem, std::ssize(zeros)));
+  operands[Operand::AScale].fill(1);
+  operands[Operand::BScale].fill(1);
+  for (int64_t column = 0; column < problem.k; ++column) {
+    operands[Operand::B].set(0, column, 127);
+    operands[Operand::B].set(1, column, -128);
+  }
+  for (auto [row, zero] : enumerate(zeros))
+    operands[Operand::AZero].set(row, 0, zero);
+  // Past 2^48 there are two roundings, so those rows have no sum to add.
+  for (int64_t column = 0; column < problem.k; ++column)
+    for (int64_t row : {4, 5})
+      operands[Operand::A].set(row, column, 0);
+  for (const char *schedule :
+       {"swap = false, split_k = 1", "swap = true, split_k = 2"})
+    expectExact(operands, schedule);
 }
 
 //===----------------------------------------------------------------------===//

@@ -120,8 +120,37 @@ static Value toReal(Emitter &emit, FragmentType type, Value registers) {
                                  registers);
 }
 
+/// An i64 under 2^55 as FP32. Some cards convert 64 bits eight times slower
+/// than 32, so this takes two parts, which are exact under 2^48.
+static Value wideToReal(Emitter &emit, Integer wide) {
+  constexpr int64_t split = 1 << std::numeric_limits<float>::digits;
+  auto convert = [&](Integer part) -> Value {
+    return arith::SIToFPOp::create(
+        emit, emit.getF32Type(),
+        arith::TruncIOp::create(emit, emit.getI32Type(), part));
+  };
+  Value high = convert(wide / split);
+  Value low = convert(wide % split);
+  return math::FmaOp::create(emit, high, emit.getReal(split), low);
+}
+
 static Value lowerConvert(Emitter &emit, ConvertOp op, ConvertOp::Adaptor in) {
-  return toReal(emit, op.getValue().getType(), in.getValue());
+  if (op.getFactors().empty())
+    return toReal(emit, op.getValue().getType(), in.getValue());
+  auto getFactor = [&](unsigned index) {
+    return emit.unpack(
+        expand(emit, cast<FragmentType>(op.getFactors()[index].getType()),
+               in.getFactors()[index], op.getType()));
+  };
+  SmallVector<Value> values = emit.unpack(in.getValue());
+  SmallVector<Value> zeros = getFactor(0);
+  SmallVector<Value> sums = getFactor(1);
+  for (auto [value, zero, sum] : llvm::zip_equal(values, zeros, sums)) {
+    Integer excess = emit(zero).widenSigned();
+    excess = excess * emit(sum).widenSigned();
+    value = wideToReal(emit, emit(value).widenSigned() - excess);
+  }
+  return emit.pack(values);
 }
 
 static Value lowerPromote(Emitter &emit, PromoteOp op, PromoteOp::Adaptor in) {
@@ -147,20 +176,8 @@ static Value lowerAdd(Emitter &emit, AddOp op, AddOp::Adaptor in) {
 
 static Value lowerAddProduct(Emitter &emit, AddProductOp op,
                              AddProductOp::Adaptor in) {
-  bool isInteger = op.getType().getIsInteger();
-  Value lhs = in.getLhs();
-  if (op.getNegated())
-    lhs = isInteger ? Value(arith::SubIOp::create(
-                          emit,
-                          arith::ConstantOp::create(
-                              emit, emit.getZeroAttr(lhs.getType())),
-                          lhs))
-                    : arith::NegFOp::create(emit, lhs);
-  lhs = expand(emit, op.getLhs().getType(), lhs, op.getType());
+  Value lhs = expand(emit, op.getLhs().getType(), in.getLhs(), op.getType());
   Value rhs = expand(emit, op.getRhs().getType(), in.getRhs(), op.getType());
-  if (isInteger)
-    return arith::AddIOp::create(emit, in.getValue(),
-                                 arith::MulIOp::create(emit, lhs, rhs));
   return math::FmaOp::create(emit, lhs, rhs, in.getValue());
 }
 

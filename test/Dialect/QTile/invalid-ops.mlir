@@ -407,3 +407,11 @@ func.func @pick_from_two_rows(%t: !qtile.shared<2x64xf16>, %g: !matrix, %e: vect
   qtile.pick %t by %e to %g[%i, %i] : !qtile.shared<2x64xf16>, vector<8xi32>, !matrix
   return
 }
+
+// -----
+
+func.func @zero_without_sums(%v: !qtile.fragment<64x8xi32>, %z: !qtile.fragment<64x1xi32>) {
+  // expected-error @below {{two factors or none}}
+  %0 = qtile.convert %v minus(%z : !qtile.fragment<64x1xi32>) : !qtile.fragment<64x8xi32>
+  return
+}

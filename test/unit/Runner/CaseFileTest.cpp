@@ -179,10 +179,9 @@ TEST_F(CaseFile, ReadsInt8WithOrWithoutAZeroPoint) {
   EXPECT_EQ(getLastOutput(), 200 * 60 * 56 * 1.5);
   setBytes("zero_a", "I32", {1}, {"\0\1\0\0", 4});
   EXPECT_EQ(getLastOutput(), 200 * -200 * 56 * 1.5);
+  setBytes("zero_a", "I32", {1}, {"\0\0\4\0", 4});
+  EXPECT_EQ(getLastOutput(), 200.0 * (56 - 262144) * 56 * 1.5);
 
-  setBytes("zero_a", "I32", {1}, {"\0\0\2\0", 4});
-  EXPECT_ERROR(parseCase(file),
-               "'zero_a' is 131072 in row 0, with which a sum");
   setFloats("zero_a", {1}, {1});
   EXPECT_ERROR(parseCase(file), "'zero_a' is 'F32', but must be I8 or I32");
 }
