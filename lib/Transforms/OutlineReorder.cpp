@@ -27,17 +27,15 @@ struct Sharing {
 
 } // namespace
 
-/// Every block reads the whole row, so only few rows are spread widely.
-static Sharing shareRow(GlobalType destination, bool hasFewRows) {
+/// Every block reads the whole row, so it takes as few blocks as it can.
+static Sharing shareRow(GlobalType destination) {
   // A thread holds the order of all its pieces in registers.
-  constexpr int mostPieces = 4;
-  int64_t wantedBlocks = hasFewRows ? 8 : 1;
-  int64_t mostThreads = hasFewRows ? 256 : 512;
+  constexpr int64_t mostPieces = 4;
+  constexpr int64_t mostThreads = 512;
   int pieceColumns = 16 / destination.getElementBytes();
   int64_t all = destination.getShape()[1] / pieceColumns;
-  int64_t pieces = std::min<int64_t>(
-      divideCeilSigned(all, wantedBlocks * mostThreads), mostPieces);
-  int64_t blocks = divideCeilSigned(all, pieces * mostThreads);
+  int64_t blocks = divideCeilSigned(all, mostPieces * mostThreads);
+  int64_t pieces = divideCeilSigned(all, blocks * mostThreads);
   int64_t warps =
       divideCeilSigned(all, blocks * pieces * hardware::warpThreads);
   return {static_cast<int>(blocks),
@@ -70,8 +68,8 @@ static Value stageRow(ImplicitLocOpBuilder &builder, SharedType type,
 }
 
 /// Fills `prologue`, which has the arguments of the kernel around `reorder`.
-static void emitPrologue(func::FuncOp prologue, ReorderOp reorder,
-                         const Sharing &sharing) {
+static void emitPrologue(func::FuncOp prologue, ReorderOp reorder) {
+  Sharing sharing = shareRow(reorder.getDestination().getType());
   auto builder = ImplicitLocOpBuilder::atBlockEnd(reorder.getLoc(),
                                                   prologue.addEntryBlock());
   auto getOwn = [&](Value argument) -> Value {
@@ -137,9 +135,7 @@ static LogicalResult outline(ReorderOp reorder, SymbolTable &symbols) {
   symbols.insert(prologue, kernel->getIterator());
   if (Attribute name = kernel->getAttr(QGemmDialect::architectureName))
     prologue->setAttr(QGemmDialect::architectureName, name);
-  bool hasFewRows = LaunchShape::get(kernel).workRows <= hardware::mmaRows;
-  emitPrologue(prologue, reorder,
-               shareRow(reorder.getDestination().getType(), hasFewRows));
+  emitPrologue(prologue, reorder);
   reorder.erase();
   return success();
 }

@@ -24,24 +24,15 @@ func.func @kernel(%m: i32, %a: !matrix, %order: !order, %workspace: !matrix) {
 
 // -----
 
-!matrix = !qtile.global<?x14336xf16, align 16>
-!order = !qtile.global<1x14336xi32, align 16, constant>
+!matrix = !qtile.global<?x28672xf16, align 16>
+!order = !qtile.global<1x28672xi32, align 16, constant>
 
-// CHECK-LABEL: func @few_rows_are_spread_reorder
-// CHECK-SAME:    threads = 256, {{.*}} splits = 7
-// CHECK:         qtile.read_order
+// CHECK-LABEL: func @long_rows_and_a_constant_order_reorder
+// CHECK-SAME:    threads = 448, {{.*}} splits = 2
+// CHECK-COUNT-4: qtile.read_order
 // CHECK-NEXT:    qthread.grid.wait
-func.func @few_rows_are_spread(%m: i32, %a: !matrix, %order: !order, %workspace: !matrix) {
-  qtile.reorder %a by %order to %workspace : !matrix, !order, !matrix
-  return
-}
-
-// CHECK-LABEL: func @many_rows_are_read_once_reorder
-// CHECK-SAME:    threads = 448, {{.*}} persistent = false>
 // CHECK-COUNT-4: qtile.pick
-func.func @many_rows_are_read_once(%m: i32, %a: !matrix, %order: !order, %workspace: !matrix) attributes {
-    qthread.launch = #qthread.launch<threads = 128, shared_bytes = 0, cluster_size = 1, occupancy = 1,
-                                     work_rows = 128, work_columns = 64, persistent = true>} {
+func.func @long_rows_and_a_constant_order(%m: i32, %a: !matrix, %order: !order, %workspace: !matrix) {
   qtile.reorder %a by %order to %workspace : !matrix, !order, !matrix
   return
 }

@@ -64,16 +64,12 @@ TEST(Ragged, AnIntegerOffsetMayHaveBlocksOfItsOwn) {
   }
 }
 
-// Rows take several blocks, then several pieces a thread, and at last more than
+// Rows take several pieces a thread, then several blocks, and at last more than
 // shared memory.
 TEST(Ragged, ActOrderGathersRowsOfAnyLength) {
-  for (int64_t k : {2051, 17000, 117004}) {
-    Problem problem =
-        findScheme("w4a16")->getProblem(16, k, {.actOrder = true});
-    Operands operands = take(makeRandomOperands(problem, 2));
-    for (const char *tile : {"tile = [8, 64, 128]", "tile = [128, 64, 128]"})
-      EXPECT_TRUE(isCorrect(operands, runAll(operands, tile))) << tile;
-  }
+  for (int64_t k : {4099, 17000, 117004})
+    EXPECT_TRUE(isCorrect(
+        findScheme("w4a16")->getProblem(16, k, {.actOrder = true}), 2));
 }
 
 TEST(Ragged, OddSizes) {

@@ -65,7 +65,7 @@ def OutlineReorderPass : QGemm_Pass<"outline-reorder", "::mlir::ModuleOp"> {
     promise that. The two take the same arguments.
 
     A block copies one row to shared memory, if it fits, and its threads pick their
-    columns from there. Under tiles of up to 64 rows, several blocks share a row.
+    columns from there. Several blocks share a long row.
   }];
 }
 
