@@ -70,6 +70,18 @@ TEST(Bundle, KeepsEverySchemesProblem) {
   }
 }
 
+TEST(Bundle, KeepsSplitsThatNeedNoScratch) {
+  Bundle bundle = readFixture();
+  KernelInfo &info = bundle.images.at(0).kernels.at(0).info;
+  info.splits = 2;
+  info.scratchBytes = 0;
+  info.persistent = false;
+  EXPECT_EQ(getRefusal(Bundle::parse(*bundle.serialize())), "");
+  info.persistent = true;
+  EXPECT_THAT(getRefusal(Bundle::parse(*bundle.serialize())),
+              HasSubstr("impossible launch"));
+}
+
 TEST(Bundle, RefusesAnyCutOrChangedByte) {
   std::string file = *readFixture().serialize();
   for (size_t index = 0; index < file.size(); index += index < 64 ? 1 : 13) {

@@ -56,6 +56,18 @@ TEST(Launch, SplitsMeetInScratchSpace) {
                 HasSubstr("needs a workspace"));
 }
 
+TEST(Launch, SplitsCountTowardsTheLargestGrid) {
+  KernelInfo kernel = getSampleKernel();
+  kernel.persistent = false;
+  kernel.splits = 1 << 20;
+  auto launch = [&](int64_t items) {
+    return describeLaunch(kernel, getSampleArguments(128 * items), 132);
+  };
+  EXPECT_EQ(launch(2047)->blocks, 2047 << 20);
+  EXPECT_THAT(launch(2048).getFailure().message,
+              HasSubstr("more than a grid can index"));
+}
+
 TEST(Launch, FillsParametersInOrder) {
   LaunchArguments arguments = getSampleArguments(3);
   arguments[Operand::A].rowStride = 576;
