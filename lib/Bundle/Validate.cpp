@@ -81,11 +81,12 @@ static bool isSound(const KernelInfo &info) {
   }
   constexpr int most = 1024;
   constexpr int mostScratchBytes = 1 << 24;
+  int64_t mostSplits = info.scratchBytes > 0 ? most : maxExtent;
   return maps <= 2 * operandKinds && isWithin(info.threads, 32, most) &&
          info.sharedBytes >= 0 && isWithin(info.clusterSize, 1, 16) &&
          info.workRows > 0 && info.workColumns > 0 &&
          isWithin(info.blocksPerSm, 1, most) &&
-         isWithin(info.splits, 1, info.persistent ? 1 : maxExtent) &&
+         isWithin(info.splits, 1, info.persistent ? 1 : mostSplits) &&
          isWithin(info.scratchBytes, 0, mostScratchBytes) &&
          (!info.prologue ||
           (!info.prologue->prologue && isSound(*info.prologue)));

@@ -125,6 +125,13 @@ TEST(Bundle, RefusesWhatNoCompilerWrites) {
             "cannot pack"},
            {[](auto &, auto &image) { image.kernels[0].info.workRows = 0; },
             "impossible launch"},
+           {[](auto &, auto &image) {
+              KernelInfo &info = image.kernels[0].info;
+              info.persistent = false;
+              info.scratchBytes = 16;
+              info.splits = 1025;
+            },
+            "impossible launch"},
            {[](auto &, auto &image) { image.ranges.back().second = 99; },
             "lacks a kernel"},
            {[](auto &, auto &image) { image.ranges.pop_back(); },
