@@ -51,6 +51,15 @@ static SharedType getBufferType(GlobalType source, const Sharing &sharing) {
       source.getElementType(), /*swizzle=*/0);
 }
 
+/// A later card may run `architecture`'s code with less shared memory.
+static bool fitsEveryCard(SharedType buffer, const Architecture &architecture,
+                          int occupancy) {
+  return llvm::all_of(getArchitectures(), [&](const Architecture &other) {
+    return !architecture.runsOn(other.typicalCard.capability) ||
+           buffer.getTileStride() <= other.getSharedLimit(occupancy);
+  });
+}
+
 /// Copies `row` of `matrix` to shared memory, which serves scattered reads
 /// several times as fast as L1.
 static Value stageRow(ImplicitLocOpBuilder &builder, SharedType type,
@@ -102,10 +111,7 @@ static void emitPrologue(func::FuncOp prologue, ReorderOp reorder) {
 
   Value source = getOwn(reorder.getSource());
   SharedType buffer = getBufferType(reorder.getSource().getType(), sharing);
-  auto fits = [&](int occupancy) {
-    return buffer.getTileStride() <= architecture.getSharedLimit(occupancy);
-  };
-  if (fits(1))
+  if (fitsEveryCard(buffer, architecture, /*occupancy=*/1))
     source = stageRow(builder, buffer, source, row);
   for (ReadOrderOp order : orders)
     PickOp::create(builder, source, order, getOwn(reorder.getDestination()),
@@ -114,7 +120,7 @@ static void emitPrologue(func::FuncOp prologue, ReorderOp reorder) {
 
   // A work item is one whole row.
   LaunchShape{.threads = sharing.threads,
-              .occupancy = fits(2) ? 2 : 1,
+              .occupancy = fitsEveryCard(buffer, architecture, 2) ? 2 : 1,
               .workColumns = maxExtent,
               .persistent = false,
               .splits = sharing.blocks,

@@ -51,6 +51,23 @@ func.func @a_row_past_shared_memory(%m: i32, %a: !matrix, %order: !order, %works
   return
 }
 
+// An A100 would have room, but Ada runs this code too.
+// CHECK-LABEL: func @a_row_past_a_later_card_reorder
+// CHECK-NOT:     qtile.alloc
+// CHECK:         qtile.pick %arg1 by
+func.func @a_row_past_a_later_card(%m: i32, %a: !matrix, %order: !order, %workspace: !matrix)
+    attributes {qgemm.arch = "sm_80"} {
+  qtile.reorder %a by %order to %workspace : !matrix, !order, !matrix
+  return
+}
+
+// CHECK-LABEL: func @a_row_that_hopper_holds_reorder
+// CHECK:         qtile.alloc
+func.func @a_row_that_hopper_holds(%m: i32, %a: !matrix, %order: !order, %workspace: !matrix) {
+  qtile.reorder %a by %order to %workspace : !matrix, !order, !matrix
+  return
+}
+
 // -----
 
 !matrix = !qtile.global<?x64xf16, align 16>
