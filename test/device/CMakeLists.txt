@@ -16,6 +16,7 @@ qgemm_add_unit_test(QGemmDeviceTests
     Harness.cpp
     IntegerTest.cpp
     QuantizerTest.cpp
+    ReleasedTest.cpp
     ScheduleTest.cpp
     ServingTest.cpp
     ShapeTest.cpp
@@ -23,6 +24,8 @@ qgemm_add_unit_test(QGemmDeviceTests
     UpstreamTest.cpp
     ValueTest.cpp
   LINK QGemmApiTestSupport QGemmBench QGemmTestSupport)
+set_source_files_properties(ReleasedTest.cpp PROPERTIES
+  COMPILE_DEFINITIONS QGEMM_RELEASED="${PROJECT_SOURCE_DIR}/test/Inputs/34b680c")
 install(TARGETS QGemmDeviceTests COMPONENT tests)
 
 # These tests run again for each older architecture.
