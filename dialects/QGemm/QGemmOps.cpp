@@ -254,7 +254,8 @@ Quantization QuantizeOp::getQuantization() {
           static_cast<Recipe>(getRecipe().value_or(RecipeName::InverseScale)),
       .layout = getSwizzled() ? ScaleLayout::Swizzled : ScaleLayout::Plain,
       .powerOfTwo = getPowerOfTwo(),
-      .tiesAway = getTiesAway()};
+      .tiesAway = getTiesAway(),
+      .sumsCodes = getSumCodes()};
   if (FloatAttr floor = getFloorAttr())
     result.floor = floor.getValue().convertToFloat();
   if (getRowSums())
@@ -277,9 +278,16 @@ static StringRef checkQuantization(const Quantization &how, bool hasFloor) {
   bool isDynamic = how.scale && !how.hasGivenScale;
   if (!how.scale && !how.hasGivenScale)
     return "needs a scale result, a given_scale or both";
-  if (how.hasGlobalScale() !=
-      (how.scale && how.scale->type == ElementType::E4M3))
-    return "has f8E4M3FN scales if, and only if, they are under a given_scale";
+  if (isDynamic && how.scale->type == ElementType::E4M3)
+    return "has f8E4M3FN scales, which must be under a given_scale";
+  bool hasRowScales =
+      how.scale == Scale{ElementType::F32, {.rows = {1}, .columns = {}}};
+  if (how.isStatic() && how.scale && (!hasRowScales || isFp8(how.codes)))
+    return "has a given_scale, so its scales must be f8E4M3FN, or an f32 for "
+           "each row of codes that have no NaN";
+  if (how.sumsCodes && (!how.sums || !hasRowScales || !isInteger(how.codes)))
+    return "has sum_codes, which needs row_sums, integer codes and an f32 "
+           "scale for each row";
   if (how.layout == ScaleLayout::Swizzled && !how.hasGlobalScale())
     return "can swizzle only f8E4M3FN scales";
   if (how.hasGlobalScale() && how.recipe != Recipe::InverseScale)

@@ -104,7 +104,8 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
     - `live_rows`: `a` and the result are stacks too, and only each expert's first
       `live_rows[e]` rows count. A count is clamped to the rows that there are.
     - `row_experts`: each row's expert, or -1 for padding. An expert's rows begin at a
-      multiple of 128, and padding follows them.
+      multiple of 128, and padding follows them. A row that breaks this rule, or names an
+      expert that does not exist, may get NaN, and never gets another expert's product.
 
     Dead rows of `a` may hold anything, and those of the result are unspecified.
 
@@ -175,10 +176,12 @@ def QGemm_QuantizeOp : QGemm_Op<"quantize", [AttrSizedOperandSegments,
     | `ratio` | `x * (top / m)` |
     | `divide` | `x / scale` |
 
-    `floor` is 1e-10 by default. A `given_scale` without a `scale` result is the scale of
-    every value. With one it is a global scale `g`, as in NVFP4: there is no floor,
-    `scale = round(g * (m * (1 / top)))`, and `x` is multiplied by `1 / (scale * (1 / g))`,
-    or by 0 if the scale is 0.
+    `floor` is 1e-10 by default. A `given_scale` is the scale of every value, and an `f32`
+    `scale` result repeats it for each row. Over `f8E4M3FN` scales it is instead a global scale
+    `g`, as in NVFP4: there is no floor, `scale = round(g * (m * (1 / top)))`, and `x` is
+    multiplied by `1 / (scale * (1 / g))`, or by 0 if the scale is 0.
+
+    A `scale` is NaN wherever its block is not finite. Without one, only FP8 codes can hold a NaN.
 
     A block is a whole row, 128 x 128, or 1 x a power of two from 16 to 512.
     Scales lie as their block says, except for two layouts that only other libraries' products read:
@@ -188,8 +191,8 @@ def QGemm_QuantizeOp : QGemm_Op<"quantize", [AttrSizedOperandSegments,
     - `swizzled` scales, which are `f8E4M3FN`, lie at
       `[r / 128, c / 4 * 512 + r % 32 * 16 + r % 128 / 32 * 4 + c % 4]`.
 
-    `f4E2M1FN` codes lie two to a byte, the even column lowest. `row_sums` are of the values,
-    in FP32. A stack needs `live_rows`; its dead rows are neither read nor written.
+    `f4E2M1FN` codes lie two to a byte, the even column lowest. `row_sums` are in FP32: of the
+    values, or with `sum_codes` of the codes times their row's scale. A stack needs `live_rows`; its dead rows are neither read nor written.
 
     ```mlir
     %q, %s = qgemm.quantize %x recipe divide floor 1.0e-4
@@ -206,7 +209,8 @@ def QGemm_QuantizeOp : QGemm_Op<"quantize", [AttrSizedOperandSegments,
     OptionalAttr<F32Attr>:$floor,
     UnitAttr:$power_of_two,
     UnitAttr:$ties_away,
-    UnitAttr:$swizzled);
+    UnitAttr:$swizzled,
+    UnitAttr:$sum_codes);
   let results = (outs
     QGemm_MatrixOf<[F8E4M3FN, F8E5M2, F4E2M1FN, SI8]>:$codes,
     Optional<QGemm_MatrixOf<!listconcat(QGemm_Floats, [F8E4M3FN, I32])>>:$scale,
@@ -214,7 +218,7 @@ def QGemm_QuantizeOp : QGemm_Op<"quantize", [AttrSizedOperandSegments,
   let assemblyFormat = [{
     $input
     oilist(`recipe` $recipe | `floor` $floor | `power_of_two` $power_of_two |
-           `ties_away` $ties_away | `swizzled` $swizzled)
+           `ties_away` $ties_away | `swizzled` $swizzled | `sum_codes` $sum_codes)
     (`given_scale` $givenScale^ `:` type($givenScale))?
     (`live_rows` $liveRows^ `:` type($liveRows))?
     attr-dict `:` type($input) `->` type($codes)

@@ -81,6 +81,21 @@ LogicalResult FindTileOp::verify() {
   return verifyCounts(*this, getCounts().getType());
 }
 
+static LogicalResult verifyRowExperts(Operation *op, GlobalType experts) {
+  if (!experts.getElementType().isSignlessInteger(32) ||
+      experts.getShape()[0] != 1)
+    return op->emitOpError("needs one row of i32, with each row's expert");
+  return success();
+}
+
+LogicalResult FindExpertOp::verify() {
+  return verifyRowExperts(*this, getRowExperts().getType());
+}
+
+LogicalResult PoisonOp::verify() {
+  return verifyRowExperts(*this, getRowExperts().getType());
+}
+
 LogicalResult FetchOp::verify() {
   if (getType() != getSource().getType().getElementType())
     return emitOpError("must return the type of its matrix's elements");

@@ -55,11 +55,42 @@ def QTile_FindTileOp : QTile_Op<"find_tile", [MemoryEffects<[MemRead]>]> {
   let hasVerifier = 1;
 }
 
+def QTile_FindExpertOp : QTile_Op<"find_expert", [MemoryEffects<[MemRead]>]> {
+  let summary = "The expert of `height` rows from `row`, given each row's";
+  let description = [{
+    It is the least that they name, clamped to those that exist. They are `live` unless all
+    are padding, and `mixed` if any names another.
+  }];
+  let arguments = (ins QTile_Matrix:$rowExperts, I32:$row, QTile_Size:$height,
+                       QTile_Size:$experts);
+  let results = (outs I32:$expert, I1:$live, I1:$mixed);
+  let assemblyFormat = [{
+    $rowExperts `[` $row `]` `height` $height `of` $experts attr-dict `:` type($rowExperts)
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_PoisonOp : QTile_Op<"poison", [MemoryEffects<[MemRead]>,
+                                         AllTypesMatch<["value", "result"]>]> {
+  let summary = "If rows are `mixed`, makes NaN those that name an expert other than `expert`";
+  let description = [{
+    The fragment's rows, or when `transposed` its columns, are the rows from `row`.
+  }];
+  let arguments = (ins QTile_Reals:$value, QTile_Matrix:$rowExperts, I32:$row, I32:$expert,
+                       I1:$mixed, UnitAttr:$transposed);
+  let results = (outs QTile_Reals:$result);
+  let assemblyFormat = [{
+    (`transposed` $transposed^)? $value `where` $rowExperts `[` $row `]` `is` `not` $expert
+    `if` $mixed attr-dict `:` type($value) `,` type($rowExperts)
+  }];
+  let hasVerifier = 1;
+}
+
 def QTile_FetchOp : QTile_Op<"fetch", [MemoryEffects<[MemRead]>]> {
-  let summary = "Every thread reads one and the same element of a matrix's first row";
-  let arguments = (ins QTile_Matrix:$source, I32:$column);
-  let results = (outs AnyTypeOf<[I32, F32]>:$result);
-  let assemblyFormat = "$source `[` $column `]` attr-dict `:` type($source) `->` type($result)";
+  let summary = "Every thread reads a matrix's first element";
+  let arguments = (ins QTile_Matrix:$source);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
   let hasVerifier = 1;
 }
 
@@ -142,13 +173,14 @@ def QTile_SpreadOp : QTile_Op<"spread", [AttrSizedOperandSegments,
   let description = [{
     `result[i] = source[segment + skip, (first + i) / step]`, where `first` is a
     multiple of 64, and absent for columns. Floats are widened to FP32, and
-    signed integers to `i32`.
+    signed integers to `i32`. An 8-bit NaN stays one, unless the values are known to be `finite`.
   }];
   let arguments = (ins QTile_Tile:$source, QTile_Count:$segment, Optional<I32>:$skip,
-                       Optional<I32>:$first, QTile_Size:$step);
+                       Optional<I32>:$first, QTile_Size:$step, UnitAttr:$finite);
   let results = (outs QTile_FragmentType:$result);
   let assemblyFormat = [{
-    $source `[` $segment (`+` $skip^)? (`,` $first^)? `]` `step` $step attr-dict
+    $source `[` $segment (`+` $skip^)? (`,` $first^)? `]` `step` $step
+    (`finite` $finite^)? attr-dict
     `:` type($source) `->` type($result)
   }];
   let hasVerifier = 1;
@@ -175,19 +207,22 @@ def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
     With `shrink`, the result is `w / 2^shrink`. That leaves room to fold the float
     codes' exponent bias into their scale, which saves a multiply for each pair.
 
+    With `saturate`, what overflows becomes the largest finite value. Padding needs that: it
+    is decoded as code 0, and then multiplied by zero.
+
     An 8-bit result is made from 4-bit integers and integer factors, exactly. For `i8`,
     a `scale` is unsigned, an `offset` is signed, and every `w` must fit. `f8E4M3FN`
     takes only a `zero`, and needs `shrink` 9.
   }];
   let arguments = (ins QTile_Tile:$codes, TypeAttr:$codeType, I32:$row,
                        QTile_Count:$begin, UnitAttr:$transposed,
-                       DefaultValuedAttr<QTile_Count, "0">:$shrink,
+                       DefaultValuedAttr<QTile_Count, "0">:$shrink, UnitAttr:$saturate,
                        Optional<QTile_Tile>:$zero, Optional<QTile_Tile>:$scale,
                        Optional<QTile_Tile>:$offset, Optional<QTile_Tile>:$outer);
   let results = (outs QTile_OperandType:$result);
   let assemblyFormat = [{
     (`transposed` $transposed^)? $codes `[` $row `]` `k` $begin `as` $codeType
-    (`shrink` $shrink^)?
+    (`shrink` $shrink^)? (`saturate` $saturate^)?
     (`zero` `(` $zero^ `:` type($zero) `)`)?
     (`scale` `(` $scale^ `:` type($scale) `)`)?
     (`offset` `(` $offset^ `:` type($offset) `)`)?
@@ -310,6 +345,7 @@ def QTile_PromoteOp : QTile_Op<"promote", [Pure,
 
 def QTile_ScaleOp : QTile_Op<"scale", [Pure, AllTypesMatch<["value", "result"]>]> {
   let summary = "Multiplies by the product of row and column scales";
+  let description = [{ That product need not fit FP32, if the result does. }];
   let arguments = (ins QTile_Reals:$value, Variadic<QTile_FragmentType>:$scales);
   let results = (outs QTile_Accumulator:$result);
   let assemblyFormat = "$value `by` `(` $scales `:` type($scales) `)` attr-dict `:` type($result)";

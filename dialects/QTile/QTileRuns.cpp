@@ -70,7 +70,7 @@ LogicalResult MultiplyOp::verify() {
 }
 
 LogicalResult RoundOp::verify() {
-  if (getType().isF32() == isHalf(getNarrow()))
+  if (getType().isF32() != isa<Float8E4M3FNType>(getNarrow()))
     return emitOpError() << "cannot round " << getType() << " to "
                          << getNarrow();
   return success();

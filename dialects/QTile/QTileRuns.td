@@ -39,7 +39,8 @@ def QTile_RunReduceOp : QTile_Op<"run.reduce", [AttrSizedOperandSegments]> {
   let summary = "The largest magnitude, or the `sum`, of the runs of `span` threads";
   let description = [{
     Neighbouring threads share the result: a power of two up to a warp, or the whole
-    block, which needs a `scratch` value for each warp.
+    block, which needs a `scratch` value for each warp. The largest magnitude is NaN if any
+    value is not finite.
   }];
   let arguments = (ins Variadic<QTile_RunType>:$values, QTile_Size:$span, UnitAttr:$sum,
                        Optional<QTile_Tile>:$scratch);
@@ -101,10 +102,11 @@ def QTile_MultiplyOp : QTile_Op<"multiply", [Pure, AllTypesMatch<["value", "resu
 
 def QTile_RoundOp : QTile_Op<"round", [Pure, AllTypesMatch<["value", "result"]>]> {
   let summary = "Rounds to the nearest values that a narrower type has";
-  let description = [{ One value goes to `f8E4M3FN`, saturating; several go to 16 bits. }];
+  let description = [{ One value goes to `f8E4M3FN`, saturating; several go to 16 bits, or to `si8`. }];
   let arguments = (ins AnyTypeOf<[QTile_Values, F32]>:$value,
-                       TypeAttrOf<AnyTypeOf<[F16, BF16, F8E4M3FN]>>:$narrow);
+                       TypeAttrOf<AnyTypeOf<[F16, BF16, F8E4M3FN, SI8]>>:$narrow,
+                       UnitAttr:$ties_away);
   let results = (outs AnyTypeOf<[QTile_Values, F32]>:$result);
-  let assemblyFormat = "$value `to` $narrow attr-dict `:` type($value)";
+  let assemblyFormat = "$value `to` $narrow (`ties_away` $ties_away^)? attr-dict `:` type($value)";
   let hasVerifier = 1;
 }

@@ -268,8 +268,8 @@ qgemm_status qgemm_checkpoint_names(const qgemm_checkpoint *checkpoint,
     With "arch=NAME", activations stay in 16 bits if that has no FP8.
 
     `quantizer` gets null, or the problem whose outputs are the product's A and
-    its scale. If that scale is static, `scale` gets it, and it is both
-    `QGEMM_GIVEN_SCALE` and `QGEMM_A_SCALE`. Otherwise it gets 0. */
+    its scale. If that scale is static, `scale` gets it, and otherwise 0. It is
+    the quantiser's `QGEMM_GIVEN_SCALE`, and for FP8 `QGEMM_A_SCALE` too. */
 qgemm_status qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint,
                                       const char *name,
                                       const char *const *options,

@@ -124,7 +124,7 @@ void describe(auto &field, Like<Format> auto &format) {
 
 void describe(auto &field, Like<Quantization> auto &quantization) {
   auto &[codes, scale, hasGivenScale, sums, recipe, layout, powerOfTwo,
-         tiesAway, floor] = quantization;
+         tiesAway, floor, sumsCodes] = quantization;
   field("codes", codes);
   field("scale", scale);
   field("has_given_scale", hasGivenScale);
@@ -134,6 +134,7 @@ void describe(auto &field, Like<Quantization> auto &quantization) {
   field("power_of_two", powerOfTwo);
   field("ties_away", tiesAway);
   field("floor", floor);
+  field.unlessZero("sums_codes", sumsCodes);
 }
 
 void describe(auto &field, Like<Problem> auto &problem) {

@@ -161,6 +161,9 @@ Status capi::packInto(const Problem &problem, int64_t expert,
   Result<PackedWeight> packed = packWeight(problem, weight);
   if (packed.failed())
     return packed.getFailure();
+  if (Status status = checkValues(problem, weight, /*bothWays=*/true);
+      status.failed())
+    return status;
   if (withBias) {
     std::vector<uint8_t> &bias = packed->buffers[Operand::Bias];
     bias.resize(buffers->parts.at(Operand::Bias).bytes.size());

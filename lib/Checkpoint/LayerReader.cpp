@@ -224,8 +224,8 @@ void LayerReader::setDynamicInput(Quantization how, Blocking blocking) {
 }
 
 Error LayerReader::setStaticInput(ElementType codes, StringRef suffix) {
-  inputQuantization = Quantization{
-      .codes = codes, .hasGivenScale = true, .recipe = Recipe::Divide};
+  inputQuantization = Quantization{.codes = codes, .recipe = Recipe::Divide};
+  inputQuantization->makeStatic();
   return readScale(suffix).moveInto(layer.inputScale);
 }
 

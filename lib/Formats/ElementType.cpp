@@ -3,6 +3,8 @@
 #include "qgemm/Formats/ElementType.h"
 
 #include <array>
+#include <bit>
+#include <cmath>
 
 using namespace qgemm;
 
@@ -45,6 +47,39 @@ int qgemm::getByteWidth(ElementType type) {
 }
 
 bool qgemm::isInteger(ElementType type) { return type >= ElementType::U4; }
+
+double qgemm::getValue(ElementType type, uint32_t bits) {
+  using enum ElementType;
+  auto [name, width, precision, lowest, highest] = getTraits(type);
+  uint32_t sign = 1U << (width - 1);
+  if (type == U4 || type == U8)
+    return bits;
+  if (isInteger(type))
+    return static_cast<double>(bits ^ sign) - sign;
+  if (type == F32 || type == BF16)
+    return std::bit_cast<float>(bits << (32 - width));
+  if (type == E8M0)
+    return bits == UINT8_MAX ? NAN : std::ldexp(1, lowest + int(bits));
+
+  uint32_t one = 1U << (precision - 1);
+  uint32_t fraction = bits % one;
+  auto exponent = static_cast<int>(bits % sign / one);
+  double magnitude = exponent == 0
+                         ? std::ldexp(fraction, lowest)
+                         : std::ldexp(one + fraction, lowest + exponent - 1);
+  if (magnitude > getLargest(type))
+    magnitude = fraction == 0 ? INFINITY : NAN;
+  return bits & sign ? -magnitude : magnitude;
+}
+
+double qgemm::getLargest(ElementType type) {
+  auto [name, width, precision, lowest, highest] = getTraits(type);
+  if (isInteger(type))
+    return std::ldexp(1, precision) - (precision == width ? 1 : 0);
+  // e4m3's last code is its NaN.
+  int steps = type == ElementType::E4M3 ? 2 : 1;
+  return std::ldexp(2 - std::ldexp(steps, 1 - precision), highest);
+}
 
 bool qgemm::holdsExactly(ElementType wide, ElementType narrow) {
   Traits outer = getTraits(wide);

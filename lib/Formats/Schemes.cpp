@@ -91,10 +91,10 @@ static void addZeroPoint(Format &format, ZeroPoint kind, Scale floats) {
 static Quantization vary(Quantization how, const QuantizerVariant &variant) {
   how.codes = variant.codes.value_or(how.codes);
   how.sums = variant.sums;
+  how.sumsCodes = variant.sumsCodes;
   how.tiesAway = variant.tiesAway.value_or(how.tiesAway && how.codes == S8);
   if (variant.isStatic) {
-    how.scale = std::nullopt;
-    how.hasGivenScale = true;
+    how.makeStatic();
     how.layout = ScaleLayout::Plain;
     how.floor = Quantization().floor;
   }
@@ -102,7 +102,7 @@ static Quantization vary(Quantization how, const QuantizerVariant &variant) {
   how.layout = variant.layout.value_or(how.layout);
   bool packs = how.layout == ScaleLayout::Packed;
   how.powerOfTwo = variant.powerOfTwo || packs;
-  if (how.scale)
+  if (!how.isStatic())
     how.scale = {packs ? E8M0 : variant.scaleType.value_or(how.scale->type),
                  variant.blocking.value_or(how.scale->blocking)};
   if ((variant.isStatic || how.powerOfTwo) && how.recipe != Recipe::Divide)

@@ -196,6 +196,8 @@ Expected<Problem> ProblemOptions::resolve(const Scheme &scheme, int64_t n,
     return error;
   Problem problem = scheme.getProblem(n, k, *changes);
   problem.constantWeights = problem.multiplies;
+  if (Error error = variant.changeActivations(problem))
+    return error;
   if (Error error = change(problem, scheme.name))
     return error;
   return problem;
@@ -205,5 +207,7 @@ Error ProblemOptions::apply(Problem &problem) const {
   if (const Option *option = findGivenOption(
           {variant.findGiven(), quantizer.findGiven(), &experts, &contiguous}))
     return makeInputError("{0} goes only with a scheme", option->spell());
+  if (Error error = variant.changeActivations(problem))
+    return error;
   return change(problem, "");
 }

@@ -3,6 +3,9 @@
 #include "qgemm/Options/QuantizerOptions.h"
 
 #include "qgemm/Support/Error.h"
+#include "qgemm/Support/Safetensors.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 using namespace llvm;
 using namespace qgemm;
@@ -33,11 +36,17 @@ QuantizerOptions::QuantizerOptions(OptionList &list)
               {Recipe::Ratio, "ratio", "x * (top / amax)"},
               {Recipe::Divide, "divide", "x / scale"}}),
       rowSums(list, "row-sums",
-              "With a quantiser: also write each row's sum, as W4A8 needs") {}
+              "With a quantiser: also write each row's sum, as W4A8 needs"),
+      sumCodes(list, "sum-codes",
+               "With --row-sums: sum the codes times their scale, and not the "
+               "values"),
+      floor(list, "floor", "F",
+            "With a quantiser: the least that a block's largest magnitude "
+            "counts as") {}
 
 const Option *QuantizerOptions::findGiven() const {
-  return findGivenOption(
-      {&ending, &granularity, &layout, &powerOfTwo, &recipe, &rowSums});
+  return findGivenOption({&ending, &granularity, &layout, &powerOfTwo, &recipe,
+                          &rowSums, &sumCodes, &floor});
 }
 
 Error QuantizerOptions::checkFit(const Scheme &scheme,
@@ -55,7 +64,9 @@ Error QuantizerOptions::checkFit(const Scheme &scheme,
        {layout, twoLevels, " swizzled", layout == Layout::Swizzled},
        {powerOfTwo, oneLevel},
        {recipe, oneLevel},
-       {rowSums, quantizer}});
+       {rowSums, quantizer},
+       {sumCodes, quantizer},
+       {floor, oneLevel}});
 }
 
 Error QuantizerOptions::checkConflicts(const QuantizerVariant &changes) const {
@@ -66,8 +77,8 @@ Error QuantizerOptions::checkConflicts(const QuantizerVariant &changes) const {
   bool needsAmax = recipe.isGiven() &&
                    (recipe == Recipe::InverseAmax || recipe == Recipe::Ratio);
   if (granularity == Granularity::Static) {
-    const Option *option =
-        findGivenOption({&layout, &powerOfTwo, needsAmax ? &recipe : nullptr});
+    const Option *option = findGivenOption(
+        {&layout, &powerOfTwo, &floor, needsAmax ? &recipe : nullptr});
     if (option || changes.scaleType)
       return makeInputError("{0} is for scales that are worked out, but "
                             "--quant-granularity is static",
@@ -97,6 +108,10 @@ Error QuantizerOptions::apply(const Scheme &scheme, Variant &variant) const {
   changes.isStatic = granularity == Granularity::Static;
   changes.powerOfTwo = powerOfTwo;
   changes.recipe = recipe.getIfGiven();
+  changes.sumsCodes = sumCodes;
+  if (floor.isGiven() && !to_float(floor.getValue(), changes.floor.emplace()))
+    return makeInputError("--floor is {0}, but must be a number",
+                          quote(floor.getValue()));
   if (rowSums)
     changes.sums = changes.scaleType.value_or(ElementType::F32);
   if (granularity.isGiven() && !changes.isStatic && !changes.blocking)

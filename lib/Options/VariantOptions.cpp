@@ -25,6 +25,9 @@ VariantOptions::VariantOptions(OptionList &list)
       actZeroPoint(
           list, "act-zero-point",
           "With int8 activations: subtract an integer from their codes"),
+      actScaleDtype(list, "act-scale-dtype",
+                    "With 8-bit activations: the type of their scales and sums",
+                    floatTypes),
       scaleDtype(
           list, "scale-dtype",
           "With quantized weights or a quantiser: the float scales' type",
@@ -53,9 +56,37 @@ VariantOptions::VariantOptions(OptionList &list)
                  "with so many groups") {}
 
 const Option *VariantOptions::findGiven() const {
-  return findGivenOption({&actDtype, &weightDtype, &actGranularity,
-                          &actZeroPoint, &scaleDtype, &groupSize, &granularity,
-                          &zeroPoint, &actOrder, &groupCount});
+  return findGivenOption({&weightDtype, &actZeroPoint, &scaleDtype, &groupSize,
+                          &granularity, &zeroPoint, &actOrder, &groupCount});
+}
+
+Error VariantOptions::changeActivations(Problem &problem) const {
+  Format &a = problem.a;
+  Need wide{getBitWidth(a.codes) == 16, "16-bit activations"};
+  Need scaled{a.scale.has_value(), "scaled activations"};
+  if (Error error = checkRules(
+          "", {Rule{actDtype, wide, " bf16 or f16", !isFp8(actDtype)},
+               Rule{actDtype,
+                    {isFp8(a.codes), "FP8 activations"},
+                    " e4m3 or e5m2",
+                    isFp8(actDtype)},
+               Rule{actGranularity, scaled}, Rule{actScaleDtype, scaled}}))
+    return error;
+  if (actDtype.isGiven()) {
+    // What had their 16-bit type follows them.
+    for (ElementType *type : {&problem.output, &problem.b.codes})
+      if (wide.isMet && *type == a.codes)
+        *type = actDtype;
+    a.codes = actDtype;
+  }
+  for (std::optional<Scale> *factor : {&a.scale, &a.zero})
+    if (*factor && actGranularity.isGiven())
+      (*factor)->blocking =
+          actGranularity == Granularity::Tensor ? perTensor : perRow;
+  for (std::optional<Scale> *factor : {&a.scale, &a.sums})
+    if (*factor && actScaleDtype.isGiven())
+      (*factor)->type = actScaleDtype;
+  return Error::success();
 }
 
 Error VariantOptions::checkFitWithoutProduct(const Scheme &scheme) const {
@@ -68,6 +99,7 @@ Error VariantOptions::checkFitWithoutProduct(const Scheme &scheme) const {
                      {weightDtype, product},
                      {actGranularity, product},
                      {actZeroPoint, product},
+                     {actScaleDtype, product},
                      {scaleDtype, scales},
                      {groupSize, {how.has_value(), "a quantiser"}},
                      {granularity, product},
@@ -104,10 +136,10 @@ Error VariantOptions::checkFit(const Scheme &scheme) const {
       {Rule{actDtype, weightOnly, " bf16 or f16", !isFp8(actDtype)},
        Rule{actDtype, fp8, " e4m3 or e5m2", isFp8(actDtype)},
        Rule{weightDtype, bothFp8}, Rule{actGranularity, bytes},
-       Rule{actZeroPoint, int8}, Rule{scaleDtype, quantized},
-       Rule{groupSize, groups}, Rule{groupSize, noSums},
-       Rule{granularity, quantized}, Rule{granularity, noOffset},
-       Rule{zeroPoint, integers},
+       Rule{actScaleDtype, bytes}, Rule{actZeroPoint, int8},
+       Rule{scaleDtype, quantized}, Rule{groupSize, groups},
+       Rule{groupSize, noSums}, Rule{granularity, quantized},
+       Rule{granularity, noOffset}, Rule{zeroPoint, integers},
        Rule{zeroPoint, noOffset, " none", zeroPoint == None},
        Rule{zeroPoint, narrow, " int", zeroPoint == Integer},
        Rule{zeroPoint, floatScale, " int", zeroPoint == Integer},

@@ -318,7 +318,8 @@ static void drawGivenScale(const Operands &operands, const Quantization &how,
   largest *= Draws(seed, Operand::GivenScale).getGain(0, 0);
   float scale = largest / how.getLargestCode();
   auto largestScale = static_cast<float>(getLimits(ElementType::E4M3).largest);
-  operands[Operand::GivenScale].fill(how.scale ? largestScale / scale : scale);
+  operands[Operand::GivenScale].fill(how.hasGlobalScale() ? largestScale / scale
+                                                          : scale);
 }
 
 void qgemm::drawActivations(const Operands &operands, uint64_t seed) {

@@ -81,7 +81,8 @@ private:
   /// Finds the block's scale right or wrong, and scales its `codes` by all that
   /// agrees with it.
   void judgeScale(const Quantization &how, size_t first, size_t end);
-  void judgeSum(ElementType type, int64_t row, const Intervals &line);
+  void judgeSum(ElementType type, int64_t row, const Intervals &line,
+                double unit);
   void judgeRow(int64_t row, const Intervals &line, const Intervals &rounded);
 
   const Reference &reference;
@@ -190,7 +191,8 @@ void BandJudge::judgeScale(const Quantization &how, size_t first, size_t end) {
   }
 }
 
-void BandJudge::judgeSum(ElementType type, int64_t row, const Intervals &line) {
+void BandJudge::judgeSum(ElementType type, int64_t row, const Intervals &line,
+                         double unit) {
   double low = 0;
   double high = 0;
   double magnitudes = 0;
@@ -202,8 +204,8 @@ void BandJudge::judgeSum(ElementType type, int64_t row, const Intervals &line) {
   // The order is free. Each addition is off by at most a roundoff of
   // `magnitudes`, and such errors wander.
   double error = 0x1p-24 * std::sqrt(line.size()) * magnitudes;
-  std::array ends{static_cast<float>(low - error),
-                  static_cast<float>(high + error)};
+  std::array ends{static_cast<float>((low - error) * unit),
+                  static_cast<float>((high + error) * unit)};
   roundTo(type, ends);
   judge(Operand::OutSums, row, 0, outputs.at(Operand::OutSums).get(row, 0),
         ends[0], ends[1]);
@@ -251,7 +253,9 @@ void BandJudge::run(size_t index, int64_t height) {
       roundToCodes(*how, codes[down].low);
       roundToCodes(*how, codes[down].high);
       if (how->sums)
-        judgeSum(*how->sums, firstRow + down, values[down]);
+        judgeSum(*how->sums, firstRow + down,
+                 (how->sumsCodes ? codes : values)[down],
+                 how->sumsCodes ? units.front() : 1);
     }
   }
   for (int64_t down : seq(height))

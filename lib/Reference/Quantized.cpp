@@ -12,7 +12,7 @@ using namespace qgemm;
 BlockScale::BlockScale(const Quantization &how, float amax, float given)
     : scale(given), factor(0) {
   float top = how.getLargestCode();
-  if (how.scale && how.hasGivenScale) {
+  if (how.hasGlobalScale()) {
     scale = given * (amax * (1 / top));
     roundTo(how.scale->type, scale);
     if (scale != 0)
@@ -21,7 +21,7 @@ BlockScale::BlockScale(const Quantization &how, float amax, float given)
   }
 
   amax = std::max(amax, how.floor);
-  if (how.scale)
+  if (!how.isStatic())
     scale = amax / top;
   if (how.powerOfTwo) {
     uint8_t exponent = getExponentAbove(scale);

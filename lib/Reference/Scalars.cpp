@@ -44,9 +44,11 @@ struct Codec {
 
   static std::vector<float> tabulate() {
     std::vector<float> table(size_t{1} << 8 * sizeof(Word));
-    for (auto [code, value] : enumerate(table))
-      value = APFloat(getSemantics(), APInt(Bits, code % (size_t{1} << Bits)))
-                  .convertToFloat();
+    for (auto [code, value] : enumerate(table)) {
+      APFloat exact(getSemantics(), APInt(Bits, code % (size_t{1} << Bits)));
+      // APFloat converts E8M0's NaN to an infinity.
+      value = exact.isNaN() ? NAN : exact.convertToFloat();
+    }
     return table;
   }
 

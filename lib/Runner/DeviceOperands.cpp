@@ -41,7 +41,16 @@ Expected<PackedWeight> qgemm::packWeight(const Operands &operands) {
       if (isWeight(operand))
         weight[operand] = viewPlain(problem, operand, view[operand].getBytes());
   }
-  return toExpected(packExperts(problem, weights));
+  Expected<PackedWeight> packed = toExpected(packExperts(problem, weights));
+  if (!packed)
+    return packed;
+  LiveRows live(operands);
+  for (auto [expert, weight] : enumerate(weights))
+    if (live.usesExpert(static_cast<int64_t>(expert)))
+      if (Error error =
+              toError(checkValues(problem, weight, /*bothWays=*/false)))
+        return error;
+  return packed;
 }
 
 Expected<DeviceOperands> DeviceOperands::upload(Device &device,

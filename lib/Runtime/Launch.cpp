@@ -152,9 +152,9 @@ static int64_t countClusters(const KernelInfo &kernel, int64_t items,
   return divideUp(items, divideUp(items, residentClusters));
 }
 
-static ParameterValue getValue(const KernelParameter &parameter,
-                               const Problem &problem,
-                               const LaunchArguments &arguments) {
+static ParameterValue getArgument(const KernelParameter &parameter,
+                                  const Problem &problem,
+                                  const LaunchArguments &arguments) {
   const OperandView &view = arguments[parameter.operand];
   switch (parameter.kind) {
   case KernelParameter::Kind::Rows:
@@ -218,6 +218,6 @@ Result<Launch> qgemm::describeLaunch(const KernelInfo &kernel,
       countClusters(kernel, items, residentClusters) * kernel.clusterSize);
   launch.parameters.reserve(kernel.parameters.size());
   for (const KernelParameter &parameter : kernel.parameters)
-    launch.parameters.push_back(getValue(parameter, problem, checked));
+    launch.parameters.push_back(getArgument(parameter, problem, checked));
   return launch;
 }

@@ -155,9 +155,11 @@ struct FusedMultiplyAdd {
 
 } // namespace
 
-/// Prefers a number to a NaN, and takes -0 to be less than +0.
+/// Takes -0 to be less than +0.
 template <typename Float>
-static Float getMinimum(Float a, Float b) {
+static Float getMinimum(Float a, Float b, bool prefersNaN) {
+  if (prefersNaN && std::isunordered(a, b))
+    return a + b;
   return std::isnan(b) || a < b || (a == b && std::signbit(a)) ? a : b;
 }
 
@@ -319,9 +321,11 @@ Lanes qgemm::sim::evaluate(const Instruction &instruction,
   case Opcode::NegF:
     return each.onFloats<1>(std::negate());
   case Opcode::MinNumF:
-    return each.onFloats<2>([](auto a, auto b) { return getMinimum(a, b); });
+    return each.onFloats<2>(
+        [&](auto a, auto b) { return getMinimum(a, b, instruction.flag); });
   case Opcode::MaxNumF:
-    return each.onFloats<2>([](auto a, auto b) { return -getMinimum(-a, -b); });
+    return each.onFloats<2>(
+        [&](auto a, auto b) { return -getMinimum(-a, -b, instruction.flag); });
   case Opcode::SubF:
     return each.onFloats<2>(std::minus());
   case Opcode::DivF:

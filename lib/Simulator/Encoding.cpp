@@ -198,6 +198,10 @@ std::optional<Encoding> qgemm::sim::encodeElementwise(Operation *op) {
       .Case([](arith::DivFOp) { return Opcode::DivF; })
       .Case([](arith::MinNumFOp) { return Opcode::MinNumF; })
       .Case([](arith::MaxNumFOp) { return Opcode::MaxNumF; })
+      .Case(
+          [](arith::MinimumFOp) { return Encoding(Opcode::MinNumF, 0, true); })
+      .Case(
+          [](arith::MaximumFOp) { return Encoding(Opcode::MaxNumF, 0, true); })
       .Case([](arith::UIToFPOp) { return Opcode::IntegerToFloat; })
       .Case([](arith::SIToFPOp) {
         return Encoding(Opcode::IntegerToFloat, 0, true);

@@ -93,7 +93,7 @@ enum class Opcode : uint8_t {
   SubF,
   MulF,
   DivF,
-  MinNumF,
+  MinNumF, // flag, in both: a NaN wins
   MaxNumF,
   Fma,
   LastArithmetic = Fma,

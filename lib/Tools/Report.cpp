@@ -25,7 +25,7 @@ static std::string describe(const Scale &scale) {
 
 static std::string describe(const Quantization &how) {
   std::string text(getName(how.codes));
-  if (!how.scale)
+  if (how.isStatic())
     text += " * a given scale";
   else
     text += " * " + describe(*how.scale);
@@ -38,7 +38,8 @@ static std::string describe(const Quantization &how) {
   else if (how.scale && how.scale->blocking.columnMajor)
     text += ", column-major";
   if (how.sums)
-    text += formatv(", with {0} sums", getName(*how.sums));
+    text += formatv(", with {0} sums{1}", getName(*how.sums),
+                    how.sumsCodes ? " of codes" : "");
   return text;
 }
 

@@ -25,14 +25,14 @@ public:
   RunQuantizer(KernelBuilder &builder, const Quantization &how)
       : builder(builder), how(how) {
     if (how.hasGivenScale)
-      given = FetchOp::create(builder, builder.getF32Type(),
-                              builder.getMatrix(Operand::GivenScale),
-                              Integer(builder, 0));
+      given = FetchOp::create(builder, builder.getMatrix(Operand::GivenScale));
   }
 
-  /// Scales `runs`, which have one scale among `sharers`, and writes that.
-  void scaleBlock(MutableArrayRef<Run> runs, Sharers sharers);
-  void putSums(ArrayRef<Run> runs, Sharers sharers);
+  /// Scales `runs`, which have one scale among `sharers`, and writes and
+  /// returns that.
+  Value scaleBlock(MutableArrayRef<Run> runs, Sharers sharers);
+  /// With a `scale`, the runs have been divided by it.
+  void putSums(ArrayRef<Run> runs, Sharers sharers, Value scale = nullptr);
 
 private:
   Value reduce(ArrayRef<Run> runs, Sharers sharers, bool sum);
@@ -69,8 +69,10 @@ Value RunQuantizer::roundUpToPowerOfTwo(Value scale) {
   constexpr int32_t fraction = (1 << 23) - 1;
   Integer bits(builder,
                arith::BitcastOp::create(builder, builder.getI32Type(), scale));
-  return arith::BitcastOp::create(builder, builder.getF32Type(),
-                                  (bits + fraction) & ~fraction);
+  Value power = arith::BitcastOp::create(builder, builder.getF32Type(),
+                                         (bits + fraction) & ~fraction);
+  // A NaN's bits have wrapped around.
+  return arith::MaximumFOp::create(builder, power, scale);
 }
 
 std::pair<Value, Value> RunQuantizer::findScaleUnderGlobal(Value amax) {
@@ -81,16 +83,17 @@ std::pair<Value, Value> RunQuantizer::findScaleUnderGlobal(Value amax) {
   Value zero = builder.getReal(0);
   Value isZero =
       arith::CmpFOp::create(builder, arith::CmpFPredicate::OEQ, scale, zero);
-  return {scale, arith::SelectOp::create(builder, isZero, zero,
-                                         invert(times(scale, invert(given))))};
+  // The store rounds it again, and keeps a NaN.
+  return {wanted, arith::SelectOp::create(builder, isZero, zero,
+                                          invert(times(scale, invert(given))))};
 }
 
 std::pair<Value, Value> RunQuantizer::findScale(Value amax) {
   if (how.hasGlobalScale())
     return findScaleUnderGlobal(amax);
   Value scale = given;
-  if (amax) {
-    amax = arith::MaxNumFOp::create(builder, amax, builder.getReal(how.floor));
+  if (!given) {
+    amax = arith::MaximumFOp::create(builder, amax, builder.getReal(how.floor));
     scale = over(amax, builder.getReal(how.getLargestCode()));
   }
   if (how.powerOfTwo)
@@ -138,22 +141,36 @@ void RunQuantizer::putScale(Value scale, const Run &run,
          });
 }
 
-void RunQuantizer::scaleBlock(MutableArrayRef<Run> runs, Sharers sharers) {
-  auto [scale, factor] =
-      findScale(how.scale ? reduce(runs, sharers, /*sum=*/false) : nullptr);
+Value RunQuantizer::scaleBlock(MutableArrayRef<Run> runs, Sharers sharers) {
+  Value amax = how.scale ? reduce(runs, sharers, /*sum=*/false) : nullptr;
+  auto [scale, factor] = findScale(amax);
+  // Zero times the largest magnitude is NaN if the row is not finite.
+  Value stored = how.isStatic() && amax
+                     ? arith::AddFOp::create(builder, scale,
+                                             times(amax, builder.getReal(0)))
+                     : scale;
   for (Run &run : runs) {
     if (how.scale &&
         (&run == runs.begin() || how.scale->blocking.rows.size > 1))
-      putScale(scale, run, how.scale->blocking);
+      putScale(stored, run, how.scale->blocking);
     run.values =
         factor ? MultiplyOp::create(builder, run.values, factor).getResult()
                : Value(RunDivideOp::create(builder, run.values, scale,
                                            /*finite=*/!how.hasGivenScale));
   }
+  return stored;
 }
 
-void RunQuantizer::putSums(ArrayRef<Run> runs, Sharers sharers) {
-  Value sum = reduce(runs, sharers, /*sum=*/true);
+void RunQuantizer::putSums(ArrayRef<Run> runs, Sharers sharers, Value scale) {
+  SmallVector<Run> terms(runs);
+  if (scale)
+    for (Run &term : terms)
+      term.values = RoundOp::create(builder, term.values,
+                                    getType(builder.getContext(), how.codes),
+                                    how.tiesAway);
+  Value sum = reduce(terms, sharers, /*sum=*/true);
+  if (scale)
+    sum = times(sum, scale);
   const Run &first = runs.front();
   emitIf(builder, first.isLive & first.column.equals(0), [&] {
     PutOp::create(builder, sum, builder.getMatrix(Operand::OutSums), first.row,
@@ -164,11 +181,13 @@ void RunQuantizer::putSums(ArrayRef<Run> runs, Sharers sharers) {
 static void quantize(KernelBuilder &builder, const Quantization &how,
                      MutableArrayRef<Run> runs, Sharers sharers) {
   RunQuantizer quantizer(builder, how);
-  if (how.sums)
+  if (how.sums && !how.sumsCodes)
     quantizer.putSums(runs, sharers);
   Blocking block = how.scale.value_or(Scale()).blocking;
   if (block.columns.isWhole() || block.rows.size > 1) {
-    quantizer.scaleBlock(runs, sharers);
+    Value scale = quantizer.scaleBlock(runs, sharers);
+    if (how.sumsCodes)
+      quantizer.putSums(runs, sharers, scale);
     return;
   }
   for (Run &run : runs)

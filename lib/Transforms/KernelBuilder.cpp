@@ -65,6 +65,13 @@ void KernelBuilder::selectExpert(Value expert) {
       matrix = SelectOp::create(*this, matrix, expert);
 }
 
+Value KernelBuilder::poisonStrayRows(Value fragment, Integer row,
+                                     bool transposed) {
+  return PoisonOp::create(*this, fragment, getMatrix(Operand::Groups), row,
+                          rowsExpert.getExpert(), rowsExpert.getMixed(),
+                          transposed);
+}
+
 void KernelBuilder::emitItems(int height, int64_t across, int band,
                               function_ref<void(Integer, Integer)> emitItem) {
   bool isMasked = problem.grouping == Grouping::Masked;
@@ -93,15 +100,14 @@ void KernelBuilder::emitItems(int height, int64_t across, int band,
     indexN = indexN / inBand;
   }
   if (problem.grouping == Grouping::Contiguous) {
-    Integer expert(*this, FetchOp::create(*this, getI32Type(),
-                                          getMatrix(Operand::Groups),
-                                          indexM * height));
+    rowsExpert = FindExpertOp::create(*this, getMatrix(Operand::Groups),
+                                      indexM * height, height, problem.experts);
     // A loop, which padding skips, because rings are carried only through
     // loops.
-    Integer trips = (expert < problem.experts).widen();
+    Integer trips = Integer(*this, rowsExpert.getLive()).widen();
     Integer zero(*this, 0);
     enterLoop(zero, trips, Integer(*this, 1));
-    selectExpert(expert);
+    selectExpert(rowsExpert.getExpert());
   }
   emitItem(indexM, indexN);
 }

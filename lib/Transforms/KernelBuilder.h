@@ -38,6 +38,10 @@ public:
   emitItems(int height, int64_t across, int band,
             llvm::function_ref<void(Integer indexM, Integer indexN)> emitItem);
 
+  /// Makes NaN the rows, from `row`, that name another expert than the item's.
+  mlir::Value poisonStrayRows(mlir::Value fragment, Integer row,
+                              bool transposed);
+
   const Problem &problem;
 
 private:
@@ -48,6 +52,7 @@ private:
   std::map<Operand, mlir::Value> matrices;
   mlir::Value liveRows;
   mlir::Value items;
+  qtile::FindExpertOp rowsExpert;
 };
 
 /// The loops of a problem with no product.

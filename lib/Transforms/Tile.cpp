@@ -165,6 +165,10 @@ void Tiler::emitOutputTile(Integer firstM, Integer firstN) {
       value = roundToOutput(builder, value);
     if (place.part == 1)
       value = emitGate(builder, fragments.pop_back_val(), value);
+    if (problem.grouping == Grouping::Contiguous &&
+        place.part + 1 == problem.countParts())
+      value = builder.poisonStrayRows(
+          value, schedule.swap ? firstM : firstM + place.row, schedule.swap);
     fragments.push_back(value);
   }
   if (problem.quantization)

@@ -146,6 +146,25 @@ int Tiles::getRun() const {
   return run;
 }
 
+bool Tiles::paddingMayOverflow() const {
+  if (getBitWidth(problem.a.codes) != 16 ||
+      !(problem.b.zero || problem.b.offset))
+    return false;
+  bool hasInnerPadding = getKShift(problem) != 0 ||
+                         (!problem.transposed &&
+                          (problem.gaps != 0 || problem.getColumnPadding()));
+  return llvm::any_of(decoded, [&](const Factor &factor) {
+    if (isInteger(getFactorType(problem, factor.operand)))
+      return false;
+    // Past its last block, a box of factors is zero.
+    const Blocking &blocking = factor.shape.blocking;
+    BlockAxis axis = problem.transposed ? blocking.rows : blocking.columns;
+    bool endsInZeros = factor.shape.isBox && !axis.isWhole() &&
+                       (axis.origin + problem.k) % axis.size == 0;
+    return hasInnerPadding || (problem.k % schedule.tileK != 0 && !endsInZeros);
+  });
+}
+
 Value Tiles::decode(SumPlace place, int begin) {
   auto getTile = [&](Operand operand) {
     const Factor *factor = findFactor(decoded, operand, place.part);
@@ -159,7 +178,7 @@ Value Tiles::decode(SumPlace place, int begin) {
   return DecodeOp::create(
       builder, type, tilesB[place.part], getType(context, problem.b.codes),
       place.row, begin, problem.transposed, getShrink(problem, schedule),
-      getTile(Operand::BZero), getTile(Operand::BScale),
+      paddingMayOverflow(), getTile(Operand::BZero), getTile(Operand::BScale),
       getTile(Operand::BOffset), getTile(Operand::BOuterScale));
 }
 
@@ -185,7 +204,11 @@ Value Tiles::spread(const Factor &factor, SumPlace place, int column) {
                    ? Integer(builder, currentStep) *
                          (schedule.tileK / factor.shape.columnStep)
                    : Value();
-  return SpreadOp::create(builder, type, factor.tile,
-                          column / factor.shape.columnStep, skip,
-                          tall ? place.row : Value(), factor.shape.rowStep);
+  ElementType stored = getFactorType(problem, factor.operand);
+  // Packing refuses an 8-bit NaN.
+  bool isChecked = problem.packed && isWeight(factor.operand);
+  return SpreadOp::create(
+      builder, type, factor.tile, column / factor.shape.columnStep, skip,
+      tall ? place.row : Value(), factor.shape.rowStep,
+      isChecked && getByteWidth(stored) == 1 && !isInteger(stored));
 }

@@ -68,6 +68,9 @@ private:
                        int swizzle);
   void copyWeights(Integer step, Integer column, int part);
   void loadFactor(const Factor &factor, Integer column);
+  /// Whether the sum has padding that meets real factors, under which code 0 is
+  /// not the value 0.
+  bool paddingMayOverflow() const;
   mlir::Value decode(SumPlace place, int begin);
   /// The row of A or of B at which the current tile begins.
   Integer getFirstRow(Operand operand, int part) const;

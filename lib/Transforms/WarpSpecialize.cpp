@@ -79,7 +79,7 @@ emitProducer(ImplicitLocOpBuilder &builder, Block &consumer,
     slice.add(op);
   bool readsResults = !role.isConstant;
   for (Operation *op : slice.getOps()) {
-    if (isa<CountTilesOp, FindTileOp, FetchOp>(op))
+    if (isa<CountTilesOp, FindTileOp, FindExpertOp>(op))
       readsResults = true;
     else if (!isa<scf::ForOp>(op) && !isMemoryEffectFree(op) &&
              !llvm::is_contained(moved, op))

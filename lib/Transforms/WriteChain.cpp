@@ -100,7 +100,8 @@ ValueRange Writer::quantize(Value input) {
                  : nullptr,
              how.floor != defaults.floor ? builder.getF32FloatAttr(how.floor)
                                          : nullptr,
-             how.powerOfTwo, how.tiesAway, how.layout == ScaleLayout::Swizzled)
+             how.powerOfTwo, how.tiesAway, how.layout == ScaleLayout::Swizzled,
+             how.sumsCodes)
       .getResults();
 }
 

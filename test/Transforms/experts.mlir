@@ -32,12 +32,13 @@ func.func @masked(%a: tensor<40x?x128xbf16>, %b: !b {qgemm.constant}, %counts: t
 }
 
 // CHECK-LABEL: func @contiguous
-// CHECK:       %[[EXPERT:.+]] = qtile.fetch %arg3[
-// CHECK:       %[[EXISTS:.+]] = arith.cmpi ult, %[[EXPERT]], %c40
-// CHECK:       %[[TRIPS:.+]] = arith.extui %[[EXISTS]]
+// CHECK:       %[[EXPERT:.+]], %[[LIVE:.+]], %[[MIXED:.+]] = qtile.find_expert %arg3[{{.*}}] height 64 of 40
+// CHECK:       %[[TRIPS:.+]] = arith.extui %[[LIVE]]
 // CHECK:       scf.for {{.*}} to %[[TRIPS]]
 // CHECK-NEXT:  qtile.select %arg2[%[[EXPERT]]]
 // CHECK:       qtile.copy %arg1
+// CHECK:       %[[SAFE:.+]] = qtile.poison {{.*}} is not %[[EXPERT]] if %[[MIXED]]
+// CHECK:       qtile.store {{.*}}%[[SAFE]]
 func.func @contiguous(%a: tensor<?x128xbf16>, %b: !b, %experts: tensor<?xi32>) -> tensor<?x256xbf16> {
   %0 = qgemm.matmul %a, %b row_experts %experts : tensor<?xi32> schedule <tile = [64, 64, 64], promote = 0>
          : tensor<?x128xbf16>, !b -> tensor<?x256xbf16>

@@ -6,6 +6,8 @@
 
 #include "llvm/ADT/Sequence.h"
 
+#include <cmath>
+
 using namespace llvm;
 using namespace qgemm;
 using namespace qgemm::test;
@@ -68,18 +70,42 @@ TEST(Experts, CountsAreClamped) {
   EXPECT_TRUE(isCorrect(operands, run(operands)));
 }
 
-TEST(Experts, TilesOfNoExpertAreSkipped) {
+TEST(Experts, TilesOfPaddingAreSkipped) {
   Problem problem =
       withExperts(getProblem("fp8-block", 64, 128), Contiguous, 2);
-  auto kernel = take(loadKernel(problem, 400));
-  for (float stranger : {-1.0F, 2.0F, -0x1p31F}) {
-    Operands operands = take(makeRandomOperands(problem, 400, 0, {256, 140}));
-    for (int64_t row : seq(128, 256))
-      operands[Operand::Groups].set(0, row, stranger);
-    Matrix output = take(run(*kernel, operands));
-    EXPECT_TRUE(isCorrect(operands, output));
-    for (int64_t row : seq(128, 256))
-      ASSERT_THAT(output.getRow(row).vec(), testing::Each(poisonByte));
+  Operands operands = take(makeRandomOperands(problem, 400, 0, {256, 140}));
+  for (int64_t row : seq(128, 256))
+    operands[Operand::Groups].set(0, row, -1);
+  Matrix output = take(run(operands));
+  EXPECT_TRUE(isCorrect(operands, output));
+  for (int64_t row : seq(128, 256))
+    ASSERT_THAT(output.getRow(row).vec(), testing::Each(poisonByte));
+}
+
+TEST(Experts, ARowNeverGetsAnotherExpertsWeights) {
+  // A whole tile names expert 5, and another begins with padding.
+  std::vector<float> experts{0, 1, 0, 2, -1, -0x1p31F, 0};
+  experts.resize(128, -1);
+  experts.resize(256, 5);
+  experts.insert(experts.end(), {-1, 1});
+  for (StringRef scheme : {"fp8-block", "w8a8", "w4a16"}) {
+    Problem problem = withExperts(getProblem(scheme, 8, 128), Contiguous, 2);
+    Operands operands = makeOnes(problem, std::ssize(experts));
+    operands.getExpert(1, 0)[Operand::B].fill(2);
+    for (auto [row, expert] : enumerate(experts))
+      operands[Operand::Groups].set(0, row, expert);
+    for (int64_t expectedM : {1, 4096}) {
+      Matrix output =
+          take(run(*take(loadKernel(problem, expectedM)), operands));
+      for (int64_t row : {0, 2, 6})
+        EXPECT_EQ(output.get(row, 7), 128);
+      EXPECT_EQ(output.get(257, 7), 256);
+      // The output began as another NaN.
+      for (int64_t row : {1, 3, 5, 128, 255}) {
+        EXPECT_TRUE(std::isnan(output.get(row, 7))) << row;
+        EXPECT_NE(output.getRow(row).back(), poisonByte) << row;
+      }
+    }
   }
 }
 

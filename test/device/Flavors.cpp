@@ -95,6 +95,7 @@ std::vector<Flavor> test::getForms() {
       {.scaleType = F16, .sums = F16, .tiesAway = false});
   add("int8_groups_sums", "quant-int8",
       {.blocking = perGroup(64), .sums = F32});
+  add("int8_code_sums", "quant-int8", {.sums = F32, .sumsCodes = true});
   add("int8_static_sums", "quant-int8", {.isStatic = true, .sums = F32});
   add("nvfp4", "quant-nvfp4");
   add("nvfp4_plain", "quant-nvfp4", {.layout = Plain});

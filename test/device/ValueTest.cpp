@@ -4,6 +4,8 @@
 
 #include "llvm/Support/MathExtras.h"
 
+#include <cmath>
+
 using namespace llvm;
 using namespace qgemm;
 using namespace qgemm::test;
@@ -98,6 +100,59 @@ TEST(Values, NothingIsNarrowedBeforeTheLastScale) {
       EXPECT_EQ(take(run(*take(loadKernel(problem, 1, schedule)), operands))
                     .get(0, 255),
                 5376);
+  }
+}
+
+TEST(Values, ANaNScaleOfOneByteStaysANaN) {
+  for (ElementType type : {ElementType::E4M3, ElementType::E8M0}) {
+    Problem problem = getProblem("fp8", 8, 128);
+    problem.a.scale->type = type;
+    Operands operands = makeOnes(problem, 2);
+    operands[Operand::AScale].getRow(1).front() = 0xFF;
+    Matrix output = take(run(operands));
+    EXPECT_EQ(output.get(0, 7), 128);
+    EXPECT_TRUE(std::isnan(output.get(1, 7)));
+  }
+}
+
+TEST(Values, ScalesMayOverflowTogetherInSomeRows) {
+  for (StringRef scheme : {"fp8", "fp8-block"}) {
+    Operands operands = makeOnes(getProblem(scheme, 8, 128, f32), 16);
+    operands[Operand::A].fill(0x1p-9F);
+    operands[Operand::B].fill(0x1p-9F);
+    operands[Operand::BScale].fill(0x1p66F);
+    // Rows 1 and 9 belong to one thread.
+    bool inBlocks = scheme == "fp8-block";
+    for (auto [row, scale] : {std::pair{1, 0x1p66F}, {9, 0x1p-120F}})
+      operands[Operand::AScale].set(inBlocks ? 0 : row, inBlocks ? row : 0,
+                                    scale);
+    for (const char *schedule : {"swap = false", "swap = true"}) {
+      Matrix output = take(
+          run(*take(loadKernel(operands.problem, 16, schedule)), operands));
+      EXPECT_EQ(output.get(0, 7), 0x1p55);
+      EXPECT_EQ(output.get(1, 7), 0x1p121);
+      EXPECT_EQ(output.get(9, 7), 0x1p-65);
+    }
+  }
+}
+
+TEST(Values, PaddingIsNotAWeight) {
+  for (Variant variant :
+       {Variant{.blocking = perGroup(16)},
+        {.blocking = perGroup(128)},
+        {.blocking = Blocking{.rows = {1}, .columns = {32, 20}}},
+        {.blocking = perBlock, .transposed = true},
+        {.blocking = perRow, .transposed = true}}) {
+    variant.activations = ElementType::F16;
+    variant.zeroPoint = ZeroPoint::Integer;
+    int64_t rows = variant.blocking == perBlock ? 148 : 20;
+    Operands operands =
+        makeOnes(findScheme("w8a16")->getProblem(rows, 148, variant), 1);
+    operands[Operand::A].fill(0.125);
+    operands[Operand::B].fill(201);
+    operands[Operand::BZero].fill(200);
+    operands[Operand::BScale].fill(400);
+    EXPECT_EQ(take(run(operands)).get(0, 7), 50 * operands.problem.k);
   }
 }
 

@@ -39,6 +39,12 @@ inline bool isFp8(ElementType type) {
   return type == ElementType::E4M3 || type == ElementType::E5M2;
 }
 
+/// The value of an element of at most 32 bits, exactly.
+double getValue(ElementType type, uint32_t bits);
+
+/// The largest finite magnitude.
+double getLargest(ElementType type);
+
 /// Whether `wide` holds every finite value of `narrow` exactly.
 bool holdsExactly(ElementType wide, ElementType narrow);
 

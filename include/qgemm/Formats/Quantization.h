@@ -9,7 +9,7 @@
 //
 //   scale = round(g * (m * (1 / top)));  value * (1 / (scale * (1 / g)))
 //
-// or 0 if that scale is 0.
+// or 0 if that scale is 0. A block that is not finite gets NaN as its scale.
 //
 //===----------------------------------------------------------------------===//
 
@@ -50,8 +50,9 @@ struct Quantization {
   /// The scales that are worked out. They are rounded to their type only when
   /// stored, unless there is a global scale.
   std::optional<Scale> scale = std::nullopt;
-  /// One F32 is given, for each expert if rows are masked. Beside `scale` it is
-  /// the global scale; alone, it is every value's scale.
+  /// One F32 is given, for each expert if rows are masked. Beside an E4M3
+  /// `scale` it is the global scale. Otherwise it is every value's scale, and
+  /// any `scale` repeats it for each row that is finite.
   bool hasGivenScale = false;
   /// Also writes the sum of each row's values, taken in FP32.
   std::optional<ElementType> sums = std::nullopt;
@@ -62,8 +63,20 @@ struct Quantization {
   /// Integer codes round ties away from zero, and not to even.
   bool tiesAway = false;
   float floor = 1e-10F;
+  /// `sums` are of the codes times their scale, and not of the values.
+  bool sumsCodes = false;
 
-  bool hasGlobalScale() const { return scale && hasGivenScale; }
+  bool hasGlobalScale() const {
+    return hasGivenScale && scale && scale->type == ElementType::E4M3;
+  }
+  bool isStatic() const { return hasGivenScale && !hasGlobalScale(); }
+  /// Integer codes have no NaN, so a scale for each row must carry it.
+  void makeStatic() {
+    hasGivenScale = true;
+    scale = std::nullopt;
+    if (isInteger(codes))
+      scale = Scale{ElementType::F32, {.rows = {1}, .columns = {}}};
+  }
   float getLargestCode() const {
     switch (codes) {
     case ElementType::E4M3:

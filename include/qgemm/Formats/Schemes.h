@@ -46,6 +46,7 @@ struct QuantizerVariant {
   bool powerOfTwo = false;
   std::optional<bool> tiesAway = std::nullopt;
   std::optional<float> floor = std::nullopt;
+  bool sumsCodes = false;
 };
 
 /// Changes to a scheme. What is not set stays as it is.

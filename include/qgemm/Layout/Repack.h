@@ -38,6 +38,12 @@ StoredMatrix viewPlain(const Problem &problem, Operand operand,
 /// Refuses an index that does not give each of the problem's groups its size.
 Status checkGroupIndex(const Problem &problem, const StoredMatrix &index);
 
+/// Refuses what the problem's kernels would misread: an 8-bit NaN that they
+/// decode, or weights beyond the range of the type that they are decoded to.
+/// With `bothWays`, so too for the other direction. `weight` has been packed.
+Status checkValues(const Problem &problem, const StoredWeight &weight,
+                   bool bothWays);
+
 /// `problem` has a product. Refuses an operand that is missing or too short, a
 /// group index that does not give each group its size, and a code that its
 /// integer scale and offset take out of the range of int8.

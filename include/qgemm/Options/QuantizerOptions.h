@@ -32,6 +32,8 @@ private:
   Switch powerOfTwo;
   ChoiceOption<Recipe> recipe;
   Switch rowSums;
+  Switch sumCodes;
+  TextOption floor;
 };
 
 } // namespace qgemm

@@ -17,8 +17,10 @@ class VariantOptions {
 public:
   explicit VariantOptions(OptionList &list);
 
-  /// One of these options that was given, or null.
+  /// One of these options that was given and needs a scheme, or null.
   const Option *findGiven() const;
+  /// Changes the activations of a product whose weight stays as it is.
+  llvm::Error changeActivations(Problem &problem) const;
   /// Refuses an option that means nothing for `scheme`, with `k` columns.
   llvm::Expected<Variant> resolve(const Scheme &scheme, int64_t k) const;
   const ChoiceOption<ElementType> &getActivations() const { return actDtype; }
@@ -34,6 +36,7 @@ private:
   ChoiceOption<ElementType> weightDtype;
   ChoiceOption<Granularity> actGranularity;
   Switch actZeroPoint;
+  ChoiceOption<ElementType> actScaleDtype;
   ChoiceOption<ElementType> scaleDtype;
   NumberOption groupSize;
   ChoiceOption<Granularity> granularity;

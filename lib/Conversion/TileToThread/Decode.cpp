@@ -184,6 +184,13 @@ Value Decoder::decodeRegister(const Strip::Register &source) {
     value = arith::MulFOp::create(emit, value, get(op.getOuter()));
   if (!staysInHalf)
     value = arith::TruncFOp::create(emit, pair, value);
+  if (op.getSaturate()) {
+    double largest = getLargest(*findElementType(half));
+    value =
+        arith::MinimumFOp::create(emit, value, splatPair(emit, half, largest));
+    value =
+        arith::MaximumFOp::create(emit, value, splatPair(emit, half, -largest));
+  }
   return toWord(emit, value);
 }
 

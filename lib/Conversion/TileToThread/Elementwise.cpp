@@ -43,6 +43,11 @@ static Value lowerRound(Emitter &emit, RoundOp op, RoundOp::Adaptor in) {
   Type narrow = op.getNarrow();
   if (op.getType().isF32())
     return widenToF32(emit, encodeE4M3(emit, in.getValue()), narrow);
+  if (narrow.isInteger())
+    return mapEach(emit, in.getValue(), [&](Value value) {
+      return arith::SIToFPOp::create(emit, emit.getF32Type(),
+                                     encodeInt8(emit, value, op.getTiesAway()));
+    });
   return emit.pack(widenWords(
       emit, encodeWords(emit, emit.unpack(in.getValue()), narrow), narrow));
 }

@@ -76,17 +76,31 @@ Integer Emitter::getExtent(Value matrix, unsigned axis) {
                                        : Integer(*this, extent);
 }
 
+static Value emitEither(Emitter &emit, Type type, Value condition,
+                        function_ref<Value()> yes, function_ref<Value()> no) {
+  auto branch =
+      scf::IfOp::create(emit, type, condition, /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(emit);
+  emit.setInsertionPointToStart(branch.thenBlock());
+  scf::YieldOp::create(emit, yes());
+  emit.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(emit, no());
+  return branch.getResult(0);
+}
+
 Value Emitter::emitOrZero(Type type, Value condition,
                           function_ref<Value()> body) {
-  auto branch =
-      scf::IfOp::create(*this, type, condition, /*withElseRegion=*/true);
-  InsertionGuard guard(*this);
-  setInsertionPointToStart(branch.thenBlock());
-  scf::YieldOp::create(*this, body());
-  setInsertionPointToStart(branch.elseBlock());
-  scf::YieldOp::create(
-      *this, arith::ConstantOp::create(*this, getZeroAttr(type)).getResult());
-  return branch.getResult(0);
+  return emitEither(*this, type, condition, body, [&] {
+    return arith::ConstantOp::create(*this, getZeroAttr(type));
+  });
+}
+
+Value Emitter::emitRarely(Value condition, Value registers,
+                          function_ref<Value()> body) {
+  return emitEither(
+      *this, registers.getType(), condition,
+      [&] { return qthread::PinOp::create(*this, body()); },
+      [&] { return registers; });
 }
 
 Value Emitter::loadOrZero(Type type, Value address, Value isInside) {

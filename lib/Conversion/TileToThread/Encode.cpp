@@ -53,7 +53,7 @@ Value qgemm::encodeE4M3(Emitter &emit, Value value) {
       toFp8Pair(emit, value, value, emit.getType<Float8E4M3FNType>()));
 }
 
-static Value encodeInt8(Emitter &emit, Value value, bool tiesAway) {
+Value qgemm::encodeInt8(Emitter &emit, Value value, bool tiesAway) {
   value = arith::MaxNumFOp::create(emit, value, emit.getReal(-128));
   value = arith::MinNumFOp::create(emit, value, emit.getReal(127));
   Value integer;

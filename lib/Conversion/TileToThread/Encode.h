@@ -14,6 +14,9 @@ llvm::SmallVector<mlir::Value> encodeWords(Emitter &emit,
                                            mlir::Type type,
                                            bool tiesAway = false);
 
+/// The nearest s8 code.
+mlir::Value encodeInt8(Emitter &emit, mlir::Value value, bool tiesAway);
+
 /// The nearest e4m3 code, in an `i8`.
 mlir::Value encodeE4M3(Emitter &emit, mlir::Value value);
 

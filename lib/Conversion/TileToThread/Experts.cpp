@@ -19,12 +19,10 @@ using qthread::Reduction;
 static void lowerSelect(Emitter & /*emit*/, SelectOp /*op*/,
                         SelectOp::Adaptor /*in*/) {}
 
-static Value lowerFetch(Emitter &emit, FetchOp op, FetchOp::Adaptor in) {
-  Value value = qthread::LoadOp::create(
+static Value lowerFetch(Emitter &emit, FetchOp op, FetchOp::Adaptor /*in*/) {
+  return qthread::LoadOp::create(
       emit, op.getType(),
-      emit.getGlobalAddress(op.getSource(), emit(0), emit(in.getColumn())));
-  return op.getType().isInteger() ? qthread::UniformOp::create(emit, value)
-                                  : value;
+      emit.getGlobalAddress(op.getSource(), emit(0), emit(0)));
 }
 
 static int64_t getExperts(TypedValue<GlobalType> counts) {
@@ -110,6 +108,59 @@ static SmallVector<Value> lowerFindTile(Emitter &emit, FindTileOp op,
           reduce(emit, Reduction::Max, lane.equals(passed).select(count, 0))};
 }
 
+static constexpr int padding = -1;
+
+/// The last row stands in for those past it.
+static Integer loadExpert(Emitter &emit, Value rowExperts, Integer row) {
+  row = row.min(emit(emit.frame.getRows()) - 1);
+  return emit(
+      qthread::LoadOp::create(emit, emit.getI32Type(),
+                              emit.getGlobalAddress(rowExperts, emit(0), row)));
+}
+
+// Unsigned, padding is the greatest of all, and one more than it the least.
+static SmallVector<Value> lowerFindExpert(Emitter &emit, FindExpertOp op,
+                                          FindExpertOp::Adaptor in) {
+  Value least = emit(padding);
+  Value end = emit(0);
+  for (uint32_t first = 0; first < op.getHeight(); first += warpThreads) {
+    Integer row = (emit.getLane() + first).min(op.getHeight() - 1);
+    Integer expert = loadExpert(emit, op.getRowExperts(), row + in.getRow());
+    least = arith::MinUIOp::create(emit, least, expert);
+    end = arith::MaxUIOp::create(emit, end, expert + 1);
+  }
+  least = reduce(emit, Reduction::Max, emit(least) ^ -1) ^ -1;
+  Integer ends = reduce(emit, Reduction::Max, end);
+  Integer expert =
+      emit(arith::MinUIOp::create(emit, least, emit(op.getExperts() - 1)));
+  return {expert, ends.differsFrom(0), ends.differsFrom(expert + 1)};
+}
+
+static Value lowerPoison(Emitter &emit, PoisonOp op, PoisonOp::Adaptor in) {
+  return emit.emitRarely(in.getMixed(), in.getValue(), [&] {
+    emit.pinLane();
+    bool transposed = op.getTransposed();
+    Integer first =
+        (transposed ? emit.getThreadColumn() : emit.getThreadRow()) +
+        in.getRow();
+    DenseMap<int64_t, Value> strays;
+    SmallVector<Value> values = emit.unpack(in.getValue());
+    for (auto [index, value] : llvm::enumerate(values)) {
+      RegisterPlace place(static_cast<int64_t>(index));
+      int64_t row = transposed ? place.getColumn() : place.getRow();
+      Value &isStray = strays[row];
+      if (!isStray) {
+        Integer expert = loadExpert(emit, op.getRowExperts(), first + row);
+        isStray = expert.differsFrom(padding);
+        isStray = expert.differsFrom(in.getExpert()) & isStray;
+      }
+      value = arith::SelectOp::create(emit, isStray, emit.getReal(NAN), value);
+    }
+    return emit.pack(values);
+  });
+}
+
 void qgemm::addExpertLowerings(TileLowerings &lowerings) {
-  lowerings.add(lowerSelect, lowerFetch, lowerCountTiles, lowerFindTile);
+  lowerings.add(lowerSelect, lowerFetch, lowerCountTiles, lowerFindTile,
+                lowerFindExpert, lowerPoison);
 }

@@ -37,6 +37,27 @@ static Value lowerSplat(Emitter &emit, SplatOp op, SplatOp::Adaptor /*in*/) {
       DenseElementsAttr::get(getRegisterType(op.getType()), op.getValue()));
 }
 
+static Integer exceeds(Emitter &emit, Value value, Value limit) {
+  return emit(arith::CmpFOp::create(emit, arith::CmpFPredicate::OGT,
+                                    math::AbsFOp::create(emit, value), limit));
+}
+
+/// An 8-bit NaN widens to a value past its type's largest.
+static Value widenFactor(Emitter &emit, Value bits, Type type, bool isFinite) {
+  Value wide = widenToF32(emit, bits, type);
+  if (isFinite || type.getIntOrFloatBitWidth() > 8)
+    return wide;
+  auto restore = [&](Value value) -> Value {
+    Value largest =
+        emit.getReal(static_cast<float>(getLargest(*findElementType(type))));
+    return arith::SelectOp::create(emit, exceeds(emit, value, largest),
+                                   emit.getReal(NAN), value);
+  };
+  return isa<VectorType>(wide.getType())
+             ? emit.pack(llvm::map_to_vector(emit.unpack(wide), restore))
+             : restore(wide);
+}
+
 static Value lowerSpread(Emitter &emit, SpreadOp op, SpreadOp::Adaptor in) {
   SharedType tile = op.getSource().getType();
   int64_t entries = tile.getColumns();
@@ -53,7 +74,7 @@ static Value lowerSpread(Emitter &emit, SpreadOp op, SpreadOp::Adaptor in) {
             : Emitter::getEntryAddress(tile, segment, element, distance, step);
     Value bits = loadBits(emit, tile.getElementType(), address, count);
     if (!op.getType().getIsInteger())
-      return widenToF32(emit, bits, tile.getElementType());
+      return widenFactor(emit, bits, tile.getElementType(), op.getFinite());
     Type word = emit.getI32Type();
     return tile.getElementType() == word
                ? bits
@@ -100,18 +121,43 @@ static Value expand(Emitter &emit, FragmentType type, Value registers,
   return emit.pack(all);
 }
 
-/// The product of an op's scales; null if it has none.
-template <typename Op>
-static Value multiplyScales(Emitter &emit, Op op, typename Op::Adaptor in) {
-  Value product;
-  for (auto [scale, registers] :
-       llvm::zip_equal(op.getScales(), in.getScales())) {
-    Value factor = expand(emit, cast<FragmentType>(scale.getType()), registers,
-                          op.getType());
-    product = product ? arith::MulFOp::create(emit, product, factor) : factor;
-  }
-  return product;
+static Value multiply(Emitter &emit, Value left, Value right) {
+  if (!left || !right)
+    return left ? left : right;
+  return arith::MulFOp::create(emit, left, right);
 }
+
+namespace {
+/// The products of an op's scales for rows, and of its others. Either may be
+/// null.
+struct Scales {
+  template <typename Op>
+  Scales(Emitter &emit, Op op, typename Op::Adaptor in)
+      : emit(emit), type(op.getType()) {
+    for (auto [scale, registers] :
+         llvm::zip_equal(op.getScales(), in.getScales())) {
+      auto shape = cast<FragmentType>(scale.getType());
+      if (shape.getColumns() == 1)
+        ofRows = multiply(emit, ofRows, registers);
+      else
+        others = multiply(emit, others, expand(emit, shape, registers, type));
+    }
+  }
+
+  Value expandRows(Value rows) const {
+    auto shape = emit.getType<FragmentType>(FragmentType::height, 1, false);
+    return rows ? expand(emit, shape, rows, type) : nullptr;
+  }
+  Value getProduct() const {
+    return multiply(emit, expandRows(ofRows), others);
+  }
+
+  Emitter &emit;
+  FragmentType type;
+  Value ofRows;
+  Value others;
+};
+} // namespace
 
 static Value toReal(Emitter &emit, FragmentType type, Value registers) {
   if (!type.getIsInteger())
@@ -155,15 +201,41 @@ static Value lowerConvert(Emitter &emit, ConvertOp op, ConvertOp::Adaptor in) {
 
 static Value lowerPromote(Emitter &emit, PromoteOp op, PromoteOp::Adaptor in) {
   Value partial = toReal(emit, op.getPartial().getType(), in.getPartial());
-  if (Value scale = multiplyScales(emit, op, in))
+  if (Value scale = Scales(emit, op, in).getProduct())
     return math::FmaOp::create(emit, partial, scale, in.getTotal());
   return arith::AddFOp::create(emit, partial, in.getTotal());
 }
 
+// A sum can be multiplied by any row's scale within `reach` binades of one.
+// What a scale has beyond that comes last, so nothing leaves FP32 on the way.
 static Value lowerScale(Emitter &emit, ScaleOp op, ScaleOp::Adaptor in) {
-  Value scale = multiplyScales(emit, op, in);
-  return scale ? arith::MulFOp::create(emit, in.getValue(), scale)
-               : in.getValue();
+  Scales scales(emit, op, in);
+  // An integer is never so small that it would bring an overflow back.
+  if (!scales.ofRows || !scales.others ||
+      op.getValue().getDefiningOp<ConvertOp>())
+    return multiply(emit, in.getValue(), scales.getProduct());
+
+  constexpr int binade = 1 << 23;
+  constexpr int one = 127 * binade;
+  constexpr int reach = 60 * binade;
+  SmallVector<Value> rows = emit.unpack(scales.ofRows);
+  SmallVector<Value> rests;
+  Value hasRest = arith::ConstantOp::create(emit, emit.getBoolAttr(false));
+  for (Value &row : rows) {
+    Integer magnitude = emit.toBits(row) & INT32_MAX;
+    Integer exponent =
+        magnitude.equals(0).select(emit(one), magnitude & -binade);
+    Integer beyond = exponent - exponent.max(one - reach).min(one + reach);
+    row = multiply(emit, row, emit.fromBits(emit(one) - beyond));
+    rests.push_back(emit.fromBits(beyond + one));
+    hasRest = beyond.differsFrom(0) | hasRest;
+  }
+  Value scaled =
+      multiply(emit, in.getValue(), scales.expandRows(emit.pack(rows)));
+  scaled = multiply(emit, scaled, scales.others);
+  return emit.emitRarely(hasRest, scaled, [&] {
+    return multiply(emit, scaled, scales.expandRows(emit.pack(rests)));
+  });
 }
 
 static Value lowerAdd(Emitter &emit, AddOp op, AddOp::Adaptor in) {

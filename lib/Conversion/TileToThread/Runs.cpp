@@ -93,7 +93,7 @@ static Value lowerClip(Emitter &emit, RunClipOp op, RunClipOp::Adaptor in) {
 static Value combine(Emitter &emit, RunReduceOp op, Value left, Value right) {
   if (op.getSum())
     return arith::AddFOp::create(emit, left, right);
-  return arith::MaxNumFOp::create(emit, left, right);
+  return arith::MaximumFOp::create(emit, left, right);
 }
 
 static Value reduceLanes(Emitter &emit, RunReduceOp op, Value value,
@@ -120,6 +120,10 @@ static Value lowerReduce(Emitter &emit, RunReduceOp op,
   // A tree, in a fixed order.
   for (size_t next = 0; next + 1 < values.size(); next += 2)
     values.push_back(combine(emit, op, values[next], values[next + 1]));
+  // Zero times an infinity is a NaN.
+  if (Value &own = values.back(); !op.getSum())
+    own = math::AbsFOp::create(
+        emit, math::FmaOp::create(emit, own, emit.getReal(0), own));
   Value value = reduceLanes(emit, op, values.back(),
                             std::min<uint32_t>(op.getSpan(), warpThreads));
   if (op.getSpan() <= warpThreads)

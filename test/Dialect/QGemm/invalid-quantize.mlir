@@ -36,7 +36,7 @@ func.func @code_shape(%x: !x) {
 !groups = tensor<?x2xf32>
 !one = tensor<1x1xf32>
 func.func @global_over_floats(%x: !x, %g: !one) {
-  // expected-error @below {{has f8E4M3FN scales if, and only if, they are under a given_scale}}
+  // expected-error @below {{has a given_scale, so its scales must be f8E4M3FN, or an f32 for each row}}
   %q, %s = qgemm.quantize %x given_scale %g : !one : !x -> !q scale !groups per <1 x 128>
   return
 }

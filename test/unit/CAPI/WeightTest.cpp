@@ -33,8 +33,10 @@ static Weight draw(const Owned<qgemm_problem> &problem, unsigned seed = 0) {
   Weight weight(listPlainWeight(problem));
   for (const qgemm_operand_info &info : listPlainWeight(problem)) {
     bool isNibble = testing::Value(info.type, testing::ContainsRegex("4$|m1$"));
+    // Without the top bit of its exponent, a float is finite and under 2.
+    bool isFloat = testing::Value(info.type, testing::ContainsRegex("^[bfe]"));
     for (uint8_t &byte : weight.bytes[info.operand])
-      byte = random() % (isNibble ? 16 : 256);
+      byte = random() & (isNibble ? 0x0F : isFloat ? 0xBF : 0xFF);
   }
   return weight;
 }

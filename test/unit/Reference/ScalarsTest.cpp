@@ -41,6 +41,18 @@ TEST(Scalars, KnowsTheEndsOfE5M2) {
   EXPECT_EQ(encodeOne(ElementType::E5M2, 1e9), 0x7BU);
 }
 
+TEST(Scalars, ThePackerReadsEveryCodeAlike) {
+  using enum ElementType;
+  for (ElementType type : {E4M3, E5M2, F16, BF16, E2M1, E8M0, U4, S4, U8, S8}) {
+    NumericLimits limits = getLimits(type);
+    EXPECT_EQ(getLargest(type), std::max(limits.largest, -limits.lowest));
+    for (uint32_t code = 0; code < 1U << getBitWidth(type); ++code)
+      ASSERT_THAT(getValue(type, code),
+                  testing::NanSensitiveDoubleEq(decodeOne(type, code)))
+          << getName(type) << ' ' << code;
+  }
+}
+
 TEST(Scalars, KnowsEveryE2M1Code) {
   for (auto [code, value] :
        enumerate(std::array{0., .5, 1., 1.5, 2., 3., 4., 6.})) {
