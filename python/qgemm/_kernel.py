@@ -12,13 +12,17 @@ import torch
 
 from qgemm._library import LAUNCH_DEPENDENT, SIMULATOR, WORKSPACE, create, library, to_list
 from qgemm._matrix import PROBES, Matrix
+from qgemm._options import spell
 from qgemm._problem import Problem
 
 # The operands besides A that come with each call, in the order in which `run` takes them.
 EXTRAS = ("a_scale", "a_zero", "a_sums", "groups", "given_scale")
 Extras = Sequence[torch.Tensor | None]
+# Options, as the C API takes them.
+Words = tuple[str, ...]
 NO_EXTRAS: Extras = (None,) * len(EXTRAS)
 
+_SCALE_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 _pack_view = struct.Struct("iPqq").pack
 _preparing = threading.Lock()
 
@@ -33,6 +37,14 @@ def _count_workspace(layer: int, m: int) -> int:
     size = ctypes.c_size_t()
     library.qgemm_layer_workspace_size(layer, m, ctypes.byref(size))
     return size.value
+
+
+def _is_unchanged(tensor: torch.Tensor) -> bool:
+    """Whether nothing has written it since its last launch, as far as PyTorch knows."""
+    version = id(tensor), 0 if tensor.is_inference() else tensor._version
+    seen = tensor.__dict__.get("_qgemm_version")
+    tensor.__dict__["_qgemm_version"] = version
+    return seen == version
 
 
 class Kernel:
@@ -69,6 +81,18 @@ class Kernel:
                 )
                 self._layers[device] = handle.value or 0
             return self._layers[device]
+
+    def list_changes_for(self, a_scale: torch.Tensor) -> Words:
+        """The options under which the same weight takes such a scale."""
+        ours = self._extras[0]
+        if ours is None:
+            return ()
+        changes: dict[str, object] = {}
+        if a_scale.dtype != ours.dtype and a_scale.dtype in _SCALE_TYPES:
+            changes["act_scale_dtype"] = a_scale.dtype
+        if ours.height == 0 and ours.columns == 1 and a_scale.numel() != ours.planes:
+            changes["act_granularity"] = "token"
+        return spell(changes)
 
     def _check_extras(
         self, extras: Extras, device: torch.device, axes: Sequence[int], m: int
@@ -128,9 +152,17 @@ class Kernel:
                 placed, view = matrix.place(tensor, m)
                 held.append(placed)
                 views.append(_pack_view(matrix.code, *view))
+        flags = LAUNCH_DEPENDENT
         for operand, tensor in zip(self._weight, weight, strict=False):
             if tensor.nbytes != operand.bytes or not tensor.is_contiguous():
                 raise ValueError(f"{operand.name} must be {operand.bytes} contiguous bytes")
+            if tensor.data_ptr() % operand.alignment:
+                # As in a file that is mapped.
+                tensor = tensor.clone()
+                held.append(tensor)
+            if not _is_unchanged(tensor):
+                # A dependent launch reads its weight while the kernel before it runs.
+                flags = 0
             views.append(_pack_view(operand.operand, tensor.data_ptr(), 0, 0))
         for matrix, tensor in zip(self.outputs, outputs, strict=True):
             views.append(_pack_view(matrix.code, tensor.data_ptr(), 0, 0))
@@ -140,9 +172,7 @@ class Kernel:
             views.append(_pack_view(WORKSPACE, held[-1].data_ptr(), 0, 0))
 
         stream = None if device.index is None else _get_stream(device.index)
-        library.qgemm_layer_launch(
-            layer, m, expected_m, b"".join(views), len(views), LAUNCH_DEPENDENT, stream
-        )
+        library.qgemm_layer_launch(layer, m, expected_m, b"".join(views), len(views), flags, stream)
         return outputs
 
 
@@ -152,8 +182,7 @@ def _get_kernel(text: str) -> Kernel:
 
 
 @functools.cache
-def find_kernel(problem: str, options: str = "", width: int = 0) -> Kernel:
+def find_kernel(problem: str, options: Words = (), width: int = 0) -> Kernel:
     """`problem` is IR; or with a `width`, a scheme that has no product."""
-    words = options.split()
-    made = Problem.create(problem, 0, width, words) if width else Problem.parse(problem, *words)
+    made = Problem.create(problem, 0, width, options) if width else Problem.parse(problem, *options)
     return _get_kernel(made.text)

@@ -32,6 +32,8 @@ class QuantizerOptions(TypedDict, total=False):
     power_of_two: bool
     recipe: Literal["inverse-scale", "inverse-amax", "ratio", "divide"]
     row_sums: bool
+    sum_codes: bool
+    floor: float
 
 
 class ProductOptions(TypedDict, total=False):
@@ -48,6 +50,7 @@ class SchemeOptions(ProductOptions, QuantizerOptions, total=False):
     group_count: int
     act_granularity: Literal["tensor", "token"]
     act_zero_point: bool
+    act_scale_dtype: torch.dtype
     ending: Literal["silu-mul", "silu-mul-fp8"]
     contiguous: bool
     row_origin: int
@@ -62,7 +65,7 @@ class CheckpointOptions(ProductOptions, total=False):
     all_experts: Literal["masked", "contiguous"]
 
 
-def spell(options: Mapping[str, object]) -> list[str]:
+def spell(options: Mapping[str, object]) -> tuple[str, ...]:
     """As the C API takes them. None and False leave the default."""
     words = []
     for key, value in options.items():
@@ -73,4 +76,4 @@ def spell(options: Mapping[str, object]) -> list[str]:
             words.append(name)
         elif value is not None and value is not False:
             words.append(f"{name}={value}")
-    return words
+    return tuple(words)

@@ -85,12 +85,26 @@ def _find_extremes(operand: Operand, values: Tensor) -> tuple[Tensor, Tensor]:
 def quantize(operands: Operands, values: Tensor) -> dict[str, Tensor]:
     """Rounds to nearest, with factors from each block's extremes."""
     codes, plain = operands["b"], {}
-    values = values.float()
+    is_half, values = values.dtype == torch.float16, values.float()
+
+    def round_up_subnormals(name: str, wanted: Tensor, stored: Tensor) -> Tensor:
+        """Those are so coarse that rounding one down would cut off its block's largest values."""
+        step = 2.0**-24
+        if not is_half and 0 < wanted.max() < step:
+            raise ValueError(
+                f"the weight is too small: {name} underflows torch.float16; "
+                "give scale_dtype=torch.float32"
+            )
+        stored = torch.where(wanted < 2.0**-14, (wanted / step).ceil() * step, stored)
+        plain[name] = stored.half()
+        return stored
 
     def store(name: str, factors: Tensor) -> Tensor:
         """The factors as they are stored, which is what the next step must use."""
         plain[name] = _encode(operands[name], factors)
         stored = _decode(operands[name], plain[name])
+        if name.endswith("scale") and plain[name].dtype == torch.float16:
+            stored = round_up_subnormals(name, factors, stored)
         if not stored.isfinite().all():
             raise ValueError(f"the weight is too large: {name} overflows {operands[name].dtype}")
         return stored

@@ -11,6 +11,7 @@ from qgemm._library import library
 from qgemm._problem import Operand, Problem, to_buffers
 from qgemm._values import dequantize
 
+_ALIGNMENT = 16
 _GAP = -1
 _SQUARE_COLUMNS = 16
 
@@ -44,6 +45,18 @@ def _find_flaw_in_order(order: Tensor, columns: int) -> str | None:
     return None
 
 
+def _find_byte_nan(problem: Problem, tensors: Mapping[str, Tensor]) -> str | None:
+    """Decoding would take one for a number. Packing refuses it, and leaves each in its byte."""
+    if problem.weight["b"].layout == "plain":
+        return None
+    for name, operand in problem.plain_weight.items():
+        sign = {"e4m3": 0x80, "e8m0": 0}.get(operand.type)
+        tensor = tensors[name]
+        if sign is not None and not tensor.is_meta and ((tensor | sign) == 0xFF).any():
+            return f"its '{name}' has a NaN"
+    return None
+
+
 class PackedWeight(torch.nn.Module):
     """An N x K weight or a stack of them, with its scales and bias. It serves every M.
 
@@ -60,6 +73,7 @@ class PackedWeight(torch.nn.Module):
         self._names = tuple(problem.weight)
         self._quantizes = "out_scale" in operands
         self._description = _describe(problem)
+        self._act_dtype = operands["a"].dtype
         stack = (problem.weight["b"].planes,) if "groups" in operands else ()
         self.shape = torch.Size((*stack, codes.rows, codes.columns))
         for name, operand in problem.weight.items():
@@ -106,9 +120,13 @@ class PackedWeight(torch.nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle may come from a version that packs in another order."""
-        if _describe(Problem.parse(state["_problem"])) != state["_description"]:
+        problem = Problem.parse(state["_problem"])
+        if _describe(problem) != state["_description"]:
             raise ValueError(f"this version cannot read a weight of {state['_description']}")
         super().__setstate__(state)  # type: ignore[no-untyped-call]
+        self._act_dtype = problem.get_operands()["a"].dtype
+        if flaw := _find_byte_nan(problem, self._get_named_tensors()):
+            raise ValueError(f"the packed weight cannot be used: {flaw}")
 
     def extra_repr(self) -> str:
         return ", ".join(f"{key}={value}" for key, value in self._description.items())
@@ -131,8 +149,9 @@ class PackedWeight(torch.nn.Module):
                 return f"its '{name}' has {saved[name].numel()} bytes, and not {len(tensor)}"
         if "b_group_index" in self._names:
             order = saved["b_group_index"].clone().view(torch.int32)
-            return _find_flaw_in_order(order, self.shape[-1])
-        return None
+            if flaw := _find_flaw_in_order(order, self.shape[-1]):
+                return flaw
+        return _find_byte_nan(Problem.parse(self._problem), saved)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:  # noqa: ANN401
         """Takes all of a saved weight or none of it."""
@@ -143,3 +162,7 @@ class PackedWeight(torch.nn.Module):
             others[-1].append(f"the packed weight '{prefix.rstrip('.')}' does not fit: {mismatch}")
         else:
             super()._load_from_state_dict(state_dict, prefix, *others)
+            # With `assign=True` they may lie anywhere in a mapped file.
+            for name, tensor in self._get_named_tensors().items():
+                if tensor.data_ptr() % _ALIGNMENT or not tensor.is_contiguous():
+                    self._buffers[name] = tensor.clone(memory_format=torch.contiguous_format)

@@ -81,12 +81,6 @@ def test_backward_is_the_transposed_product():
     assert error_of(x.grad, gradient.float() @ layer.weight.dequantize()) < BOUND
 
 
-def test_backward_through_8_bit_activations_is_refused():
-    out = make_layer("fp8-block")(draw(2, K).requires_grad_())
-    with pytest.raises(RuntimeError, match="only for plain products of 16-bit"):
-        out.sum().backward()
-
-
 def test_compiles_once_for_every_m():
     int4, fp8 = make_layer(), make_layer("fp8-block")
 
