@@ -4,6 +4,8 @@
 
 #include "qgemm/Support/Error.h"
 
+#include "llvm/Support/ConvertUTF.h"
+
 using namespace llvm;
 using namespace qgemm;
 
@@ -37,4 +39,28 @@ Expected<json::Object> qgemm::parseJsonObject(StringRef text, StringRef name) {
   if (!object)
     return makeInputError("{0} is not a JSON object", name);
   return std::move(*object);
+}
+
+/// C0 and C1, Unicode's line breaks, and its changes of direction.
+static bool isControl(UTF32 code) {
+  return code < 0x20 || (code >= 0x7F && code <= 0x9F) ||
+         (code >= 0x2028 && code <= 0x202E) ||
+         (code >= 0x2066 && code <= 0x2069);
+}
+
+std::string qgemm::escapeControls(StringRef text) {
+  std::string escaped;
+  while (!text.empty()) {
+    const UTF8 *next = text.bytes_begin();
+    UTF32 code = 0;
+    bool isValid = convertUTF8Sequence(&next, text.bytes_end(), &code,
+                                       strictConversion) == conversionOK;
+    size_t length = isValid ? next - text.bytes_begin() : 1;
+    if (isValid && !isControl(code))
+      escaped += text.take_front(length);
+    else
+      escaped += formatv("\\u{0:x-4}", isValid ? code : UNI_REPLACEMENT_CHAR);
+    text = text.drop_front(length);
+  }
+  return escaped;
 }

@@ -16,7 +16,8 @@ using namespace llvm;
 using namespace qgemm;
 
 static constexpr size_t lengthBytes = 8;
-static constexpr uint64_t maxHeaderBytes = uint64_t{16} << 20;
+/// That of the format's own library.
+static constexpr uint64_t maxHeaderBytes = 100'000'000;
 static constexpr StringLiteral metadataKey = "__metadata__";
 
 std::string qgemm::quote(StringRef text) {

@@ -11,6 +11,10 @@ namespace qgemm {
 llvm::Expected<llvm::json::Object> parseJsonObject(llvm::StringRef text,
                                                    llvm::StringRef name);
 
+/// Spells as `\u001b` whatever in `text` would move a terminal's cursor, change
+/// its state or reorder a line. Inside a JSON string, the meaning is the same.
+std::string escapeControls(llvm::StringRef text);
+
 } // namespace qgemm
 
 #endif // QGEMM_SUPPORT_JSON_H

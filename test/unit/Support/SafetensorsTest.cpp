@@ -37,7 +37,7 @@ TEST(Safetensors, NamesTheDamage) {
            {makeFile("{"), "not JSON"},
            {makeFile("[]"), "not a JSON object"},
            {makeFile(std::string(100000, '[')), "nests too deeply"},
-           {makeFile(std::string(17 << 20, ' ')), "the limit is 16777216"},
+           {makeFile(std::string(96 << 20, ' ')), "the limit is 100000000"},
            {makeFile(R"({"__metadata__":3})"), "metadata is not an object"},
            {makeFile(R"({"__metadata__":{"op":1}})"), "'op' is not a string"},
            {makeFile(R"({"x":3})"), "'x' is not described by an object"},
