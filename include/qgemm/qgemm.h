@@ -257,9 +257,13 @@ typedef struct qgemm_checkpoint qgemm_checkpoint;
 qgemm_status qgemm_checkpoint_open(const char *folder,
                                    qgemm_checkpoint **checkpoint);
 
-enum { QGEMM_ALL_LAYERS = 0, QGEMM_QUANTIZED_LAYERS = 1 };
+enum {
+  QGEMM_ALL_LAYERS = 0,
+  QGEMM_QUANTIZED_LAYERS = 1,
+  QGEMM_ALL_TENSORS = 2
+};
 
-/** Those layers' names, supported or not. They last as long as it does. */
+/** Their names, supported or not. They last as long as it does. */
 qgemm_status qgemm_checkpoint_names(const qgemm_checkpoint *checkpoint,
                                     int32_t which, const char *const **names,
                                     size_t *count);

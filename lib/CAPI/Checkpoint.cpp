@@ -25,16 +25,20 @@ struct qgemm_checkpoint {
     }
   }
 
-  /// With its problems as their IR gives them back.
-  Outcome getLayer(const char *name, const char *const *texts,
+  /// With its problems as their IR gives them back. With `hasProduct`, the
+  /// caller's problem says what is wanted, so the options may be a whole
+  /// bundle's, and choose among experts that this layer lacks.
+  Outcome getLayer(const char *name, const char *const *texts, bool hasProduct,
                    CheckpointLayer &layer) const;
 
   const Checkpoint checkpoint;
   std::vector<const char *> names;
   std::vector<const char *> quantizedNames;
+  const std::vector<const char *> tensorNames = checkpoint.getTensorNames();
 };
 
 Outcome qgemm_checkpoint::getLayer(const char *name, const char *const *texts,
+                                   bool hasProduct,
                                    CheckpointLayer &layer) const {
   ProblemOptions changes;
   CheckpointOptions options(changes, changes);
@@ -53,6 +57,9 @@ Outcome qgemm_checkpoint::getLayer(const char *name, const char *const *texts,
     return toStatus(chosen.takeError());
   if (Error error = options.getLayer(checkpoint, name, *chosen).moveInto(layer))
     return toStatus(std::move(error));
+  if (layer.storedExperts == 0 && !hasProduct)
+    if (Error error = options.checkWithoutStack("layer " + quote(name)))
+      return toStatus(std::move(error));
   Error error = normalize(layer.product).moveInto(layer.product);
   if (!error && layer.quantizer)
     error = normalize(*layer.quantizer).moveInto(layer.quantizer);
@@ -78,11 +85,11 @@ qgemm_status qgemm_checkpoint_names(const qgemm_checkpoint *checkpoint,
   return guard(
       {{"checkpoint", checkpoint}, {"names", names}, {"count", count}},
       [&]() -> Status {
-        if (which != QGEMM_ALL_LAYERS && which != QGEMM_QUANTIZED_LAYERS)
+        if (which < QGEMM_ALL_LAYERS || which > QGEMM_ALL_TENSORS)
           return refuse("there is no set of layers " + std::to_string(which));
         const std::vector<const char *> &list =
-            which == QGEMM_ALL_LAYERS ? checkpoint->names
-                                      : checkpoint->quantizedNames;
+            *std::array{&checkpoint->names, &checkpoint->quantizedNames,
+                        &checkpoint->tensorNames}[which];
         *names = list.data();
         *count = list.size();
         return {};
@@ -94,24 +101,25 @@ qgemm_status qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint,
                                       const char *const *options,
                                       qgemm_problem **product,
                                       qgemm_problem **quantizer, float *scale) {
-  return guard(
-      {{"checkpoint", checkpoint},
-       {"name", name},
-       {"product", product},
-       {"quantizer", quantizer},
-       {"scale", scale}},
-      [&]() -> Outcome {
-        CheckpointLayer layer;
-        if (Outcome outcome = checkpoint->getLayer(name, options, layer);
-            outcome.failed())
-          return outcome;
-        auto made = std::make_unique<qgemm_problem>(layer.product);
-        *quantizer =
-            layer.quantizer ? new qgemm_problem(*layer.quantizer) : nullptr;
-        *product = made.release();
-        *scale = layer.inputScale.value_or(0);
-        return {};
-      });
+  return guard({{"checkpoint", checkpoint},
+                {"name", name},
+                {"product", product},
+                {"quantizer", quantizer},
+                {"scale", scale}},
+               [&]() -> Outcome {
+                 CheckpointLayer layer;
+                 if (Outcome outcome = checkpoint->getLayer(
+                         name, options, /*hasProduct=*/false, layer);
+                     outcome.failed())
+                   return outcome;
+                 auto made = std::make_unique<qgemm_problem>(layer.product);
+                 *quantizer = layer.quantizer
+                                  ? new qgemm_problem(*layer.quantizer)
+                                  : nullptr;
+                 *product = made.release();
+                 *scale = layer.inputScale.value_or(0);
+                 return {};
+               });
 }
 
 /// What `product` would misread of a weight that was packed for `stored`.
@@ -144,7 +152,8 @@ qgemm_status qgemm_checkpoint_pack(const qgemm_checkpoint *checkpoint,
         if (target_count > operandKinds)
           return refuse("there are more buffers than operands");
         CheckpointLayer layer;
-        if (Outcome outcome = checkpoint->getLayer(name, options, layer);
+        if (Outcome outcome =
+                checkpoint->getLayer(name, options, /*hasProduct=*/true, layer);
             outcome.failed())
           return outcome;
         if (std::string misfit = findMisfit(layer.product, product->problem);
@@ -152,7 +161,9 @@ qgemm_status qgemm_checkpoint_pack(const qgemm_checkpoint *checkpoint,
           return refuse("the problem does not fit layer " + quote(name) +
                         ": it " + misfit);
         llvm::scope_exit release(
-            [&] { checkpoint->checkpoint.releasePages(); });
+            [&] { checkpoint->checkpoint.releasePages(name); });
+        if (Error error = layer.checkFinite())
+          return toStatus(std::move(error));
         for (int64_t expert = 0; expert < layer.product.experts; ++expert)
           if (Status status =
                   packInto(product->problem, expert, layer.weights[expert],

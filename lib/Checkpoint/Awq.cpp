@@ -10,7 +10,14 @@ using Shape = LayerReader::Shape;
 using enum ElementType;
 
 Error qgemm::readAwq(LayerReader &reader) {
-  Settings settings = reader.config.getQuantization();
+  Settings settings;
+  if (Error error = getLayerSettings(reader).moveInto(settings))
+    return error;
+  if (Error error = checkIntegerExport(reader, settings))
+    return error;
+  // Any other backend is only a choice of kernels.
+  if (is_contained({"llm-awq", "llm_awq"}, settings.getWord("backend")))
+    return settings.expect("backend", "autoawq");
   // `w_bit` and `q_group_size` are the names in quant_config.json.
   for (auto [key, supported] : {std::pair{"version", "gemm"},
                                 {"format", "gemm"},

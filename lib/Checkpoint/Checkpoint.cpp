@@ -7,8 +7,6 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 
-#include <sys/mman.h>
-
 using namespace llvm;
 using namespace qgemm;
 
@@ -79,6 +77,8 @@ Expected<Checkpoint> Checkpoint::open(StringRef folder) {
     for (auto [method, family] : families)
       if (method == state->method)
         state->family = family;
+    if (Error error = checkKeysAreKnown(settings))
+      return error;
   }
   if (Error error = TensorFiles::open(folder).moveInto(state->files))
     return error;
@@ -102,6 +102,18 @@ bool Checkpoint::isQuantized(StringRef layer) const {
   return state->isQuantized.lookup(layer);
 }
 
+bool Checkpoint::isStack(StringRef layer) const {
+  return state->files.tensors.contains((layer + "_blocks").str()) ||
+         state->files.tensors.contains((layer + "_weight.blocks").str());
+}
+
+std::vector<const char *> Checkpoint::getTensorNames() const {
+  std::vector<const char *> names;
+  for (const auto &[name, tensor] : state->files.tensors)
+    names.push_back(name.c_str());
+  return names;
+}
+
 Expected<const Tensor *> Checkpoint::getTensor(StringRef name) const {
   return state->files.get(name);
 }
@@ -112,13 +124,24 @@ std::vector<std::string> Checkpoint::getPaths() const {
   return paths;
 }
 
+/// These models' routers store as `bias` what shifts the choice of experts
+/// after an activation. It is no part of the product.
+static bool hasSelectionBias(const LayerReader &reader) {
+  if (!reader.name.ends_with(".gate"))
+    return false;
+  std::string type = reader.config.getModel().getWord("model_type");
+  return type.starts_with("deepseek") || type.starts_with("inkling");
+}
+
 static Expected<CheckpointLayer> readLayer(LayerReader &reader, Family family) {
   if (!family)
     return makeInputError("its tensors are quantised, but config.json has no "
                           "'quantization_config'");
   if (Error error = family(reader))
     return error;
-  if (Error error = reader.takeBias(family == readMxfp4 ? "_bias" : ".bias"))
+  if (hasSelectionBias(reader))
+    reader.ignore({".bias"});
+  else if (Error error = reader.takeBias(reader.isStack() ? "_bias" : ".bias"))
     return error;
   return reader.finish();
 }
@@ -147,10 +170,8 @@ Checkpoint::getLayer(StringRef name, const LayerOptions &options) const {
   return layer;
 }
 
-void Checkpoint::releasePages() const {
-  // LLVM's dontNeedIfMmap calls posix_madvise, which glibc ignores.
-  for (const std::unique_ptr<MemoryBuffer> &buffer : state->files.buffers)
-    if (buffer->getBufferKind() == MemoryBuffer::MemoryBuffer_MMap)
-      madvise(const_cast<char *>(buffer->getBufferStart()),
-              buffer->getBufferSize(), MADV_DONTNEED);
+void Checkpoint::releasePages(StringRef layer) const {
+  for (char separator : {'.', '_'})
+    for (const auto &[name, tensor] : state->files.findUnder(layer, separator))
+      state->files.release(tensor);
 }

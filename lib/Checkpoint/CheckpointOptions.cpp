@@ -73,3 +73,12 @@ CheckpointOptions::getLayer(const Checkpoint &checkpoint, StringRef name,
     return error;
   return layer;
 }
+
+Error CheckpointOptions::checkWithoutStack(StringRef subject) const {
+  if (const Option *option = findGivenOption({&expert, &grouping}))
+    return makeInputError("{0} needs a stack of experts, and {1} has none; "
+                          "experts that are stored one by one are layers of "
+                          "their own",
+                          option->spell(), subject);
+  return Error::success();
+}

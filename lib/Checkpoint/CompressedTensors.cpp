@@ -20,24 +20,20 @@ enum class Match : uint8_t { Name, Pattern, Class, None };
 /// that sorts first wins among several.
 static Expected<std::pair<Match, StringRef>>
 matchTargets(const LayerReader &reader, Settings settings, StringRef key) {
-  Expected<std::vector<StringRef>> targets = settings.getTexts(key);
+  Expected<const Targets &> targets = reader.patterns.getTargets(settings, key);
   if (!targets)
     return targets.takeError();
-  std::pair<Match, StringRef> best{Match::None, ""};
-  for (StringRef target : *targets) {
-    if (target == reader.name)
-      best = std::min(best, {Match::Name, target});
-    if (target.equals_insensitive("Linear"))
-      best = std::min(best, {Match::Class, ""});
-    if (!target.consume_front("re:"))
-      continue;
-    Expected<bool> matches = reader.patterns.matches(target, reader.name);
+  if (targets->names.contains(reader.name))
+    return std::pair{Match::Name, reader.name};
+  for (StringRef pattern : targets->patterns) {
+    Expected<bool> matches = reader.patterns.matches(pattern, reader.name);
     if (!matches)
       return matches.takeError();
     if (*matches)
-      best = std::min(best, {Match::Pattern, target});
+      return std::pair{Match::Pattern, pattern};
   }
-  return best;
+  return std::pair{targets->hasLinear ? Match::Class : Match::None,
+                   StringRef()};
 }
 
 static Expected<Settings> findGroup(const LayerReader &reader) {
@@ -69,15 +65,13 @@ static Expected<Settings> findGroup(const LayerReader &reader) {
   return found;
 }
 
-static Error checkNoExtensions(Settings settings) {
-  for (StringRef key : {"sparsity_config", "transform_config"}) {
-    Expected<Settings> section = settings.getSection(key);
-    if (!section)
-      return section.takeError();
-    // Dense sparsity is only zeros among the codes.
-    if (!section->empty() && section->getWord("format") != "dense")
-      return makeInputError("the config's '{0}' is not supported", key);
-  }
+static Error checkDense(Settings settings) {
+  Expected<Settings> sparsity = settings.getSection("sparsity_config");
+  if (!sparsity)
+    return sparsity.takeError();
+  // Dense sparsity is only zeros among the codes.
+  if (!sparsity->empty() && sparsity->getWord("format") != "dense")
+    return makeInputError("the config's 'sparsity_config' is not supported");
   return Error::success();
 }
 
@@ -200,12 +194,29 @@ static Error takeWeight(LayerReader &reader, Settings group) {
     return weights.takeError();
   if (*format == "nvfp4-pack-quantized")
     return takeNvfp4(reader, *weights);
-  bool isFloat = weights->getWord("type") == "float";
+  Expected<std::string> type = weights->choose("type", {"int", "float"}, "int");
+  if (!type)
+    return type.takeError();
   if (Error error = *format == "pack-quantized"
                         ? takePackedCodes(reader, *weights)
-                        : reader.takePlainCodes(isFloat ? E4M3 : S8))
+                        : reader.takePlainCodes(*type == "float" ? E4M3 : S8))
     return error;
   return takeFactors(reader, *weights);
+}
+
+/// Only packed integers need it, but any format may have it.
+static Error checkStoredShape(LayerReader &reader) {
+  constexpr StringRef suffix = ".weight_shape";
+  if (!reader.has(suffix))
+    return Error::success();
+  Expected<Shape> shape = reader.readIntegers(suffix, 2);
+  if (!shape)
+    return shape.takeError();
+  if (Shape ours{reader.getProduct().n, reader.getProduct().k}; *shape != ours)
+    return makeInputError("tensor {0} says {1}, but the codes are {2}",
+                          reader.spell(suffix), formatShape(*shape),
+                          formatShape(ours));
+  return Error::success();
 }
 
 static Error quantizeInput(LayerReader &reader, Settings input,
@@ -216,6 +227,14 @@ static Error quantizeInput(LayerReader &reader, Settings input,
     return error;
   if (input.getWord("symmetric", "true") != "true")
     return makeInputError("asymmetric activations are not supported");
+  // Any other would round the scales, as to powers of two.
+  if (Error error =
+          input
+              .choose("scale_dtype",
+                      {"torch.float32", "torch.bfloat16", "torch.float16"},
+                      "torch.float32")
+              .takeError())
+    return error;
   Expected<bool> isDynamic = input.getFlag("dynamic", false);
   if (!isDynamic)
     return isDynamic.takeError();
@@ -235,13 +254,18 @@ static Error readInput(LayerReader &reader, Settings group) {
   Expected<Settings> input = group.getSection("input_activations");
   if (!input)
     return input.takeError();
+  // Older versions store parameters that the scheme has no use for.
+  reader.ignore({".input_scale", ".input_global_scale"});
+  reader.ignoreZeros(".input_zero_point");
   if (input->empty())
     return Error::success();
   ElementType codes = input->getWord("type") != "float"   ? S8
                       : input->getWord("num_bits") == "4" ? E2M1
                                                           : E4M3;
-  if (!reader.quantizesInput(codes))
+  if (!reader.quantizesInput(codes)) {
+    reader.ignore({".input_zero_point"});
     return Error::success();
+  }
   if (Error error = quantizeInput(reader, *input, codes))
     return makeInputError("'input_activations': {0}; the layer can run "
                           "weight-only",
@@ -250,12 +274,22 @@ static Error readInput(LayerReader &reader, Settings group) {
 }
 
 Error qgemm::readCompressedTensors(LayerReader &reader) {
-  if (Error error = checkNoExtensions(reader.config.getQuantization()))
+  if (Error error = checkDense(reader.config.getQuantization()))
     return error;
   Expected<Settings> group = findGroup(reader);
   if (!group)
     return group.takeError();
   if (Error error = takeWeight(reader, *group))
     return error;
+  if (Error error = checkStoredShape(reader))
+    return error;
+  // Older versions store them for symmetric codes too.
+  reader.ignoreZeros(".weight_zero_point");
+  if (group->isSet("output_activations")) {
+    if (Error error = reader.needWeightOnly("output_activations"))
+      return error;
+    reader.ignore(
+        {".output_scale", ".output_global_scale", ".output_zero_point"});
+  }
   return readInput(reader, *group);
 }

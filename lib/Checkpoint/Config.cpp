@@ -73,14 +73,19 @@ Expected<json::Object> Config::readObject(StringRef path) {
 }
 
 Error Config::addSideFile(StringRef path, StringRef method) {
-  if (!sys::fs::exists(path) ||
-      getQuantization().getWord("quant_method", method) != method)
+  if (!sys::fs::exists(path))
     return Error::success();
   Expected<json::Object> file = readObject(path);
   if (!file)
     return file.takeError();
   json::Object *nested = file->getObject("quantization");
   json::Object &side = nested ? *nested : *file;
+  std::string named = Settings(&side).getWord(
+      "quant_method", Settings(&side).getWord("method", method));
+  // One of another method was left behind by an earlier conversion.
+  if (named.empty() ||
+      getQuantization().getWord("quant_method", named) != named)
+    return Error::success();
   // No tensor's shape would show which of the two is right.
   for (StringRef key : {"checkpoint_format", "format", "quant_algo"}) {
     std::string ours = getQuantization().getWord(key);
@@ -93,7 +98,7 @@ Error Config::addSideFile(StringRef path, StringRef method) {
     if (!getQuantization().find(key))
       quantization[key] = std::move(value);
   if (!getQuantization().find("quant_method"))
-    quantization["quant_method"] = method.str();
+    quantization["quant_method"] = named;
   return Error::success();
 }
 
@@ -117,7 +122,8 @@ Expected<Config> Config::read(StringRef folder) {
   }
   for (auto [name, method] : {std::pair{"quantize_config.json", "gptq"},
                               {"quant_config.json", "awq"},
-                              {"hf_quant_config.json", "modelopt"}})
+                              {"hf_quant_config.json", "modelopt"},
+                              {"quantization_config.json", ""}})
     if (Error error = config.addSideFile((folder + "/" + name).str(), method))
       return error;
   return config;

@@ -23,6 +23,7 @@ public:
 
 private:
   llvm::Expected<llvm::json::Object> readObject(llvm::StringRef path);
+  /// `method` is the file's, unless it names another.
   llvm::Error addSideFile(llvm::StringRef path, llvm::StringRef method);
 
   llvm::json::Object model;
@@ -31,6 +32,10 @@ private:
   llvm::StringMap<size_t> keyPlaces;
   std::vector<std::string> paths;
 };
+
+/// Refuses a key of a quantisation config, at any depth, that is set and that
+/// is neither read nor known to be harmless.
+llvm::Error checkKeysAreKnown(Settings settings);
 
 /// Reads a JSON file as editors and Python write them: with a byte-order mark,
 /// or with NaN and Infinity, which become null. `visitKey` sees keys in order.

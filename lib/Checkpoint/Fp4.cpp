@@ -41,6 +41,7 @@ Error qgemm::readModelOpt(LayerReader &reader) {
     return scale.takeError();
   reader.setOuterScale(".weight_scale_2", *scale);
   reader.quantizesInput(E2M1);
+  reader.ignore({".input_scale"});
   return Error::success();
 }
 

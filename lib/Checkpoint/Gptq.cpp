@@ -12,27 +12,6 @@ using Shape = LayerReader::Shape;
 using upstream::GptqVersion;
 using enum ElementType;
 
-/// Those of the first pattern in `dynamic` that matches the layer. A pattern
-/// that excludes layers does not matter: their tensors are floats.
-static Expected<Settings> findOverrides(const LayerReader &reader) {
-  Expected<Settings> dynamic =
-      reader.config.getQuantization().getSection("dynamic");
-  if (!dynamic)
-    return dynamic;
-  for (StringRef key : reader.config.getKeysInOrder(*dynamic)) {
-    StringRef pattern = key;
-    if (pattern.starts_with("-:"))
-      continue;
-    pattern.consume_front("+:");
-    Expected<bool> matches = reader.patterns.matches(pattern, reader.name);
-    if (!matches)
-      return matches.takeError();
-    if (*matches)
-      return dynamic->getSection(key);
-  }
-  return Settings();
-}
-
 static Expected<GptqVersion> getVersion(Settings settings) {
   if (Error error = settings.expect("is_marlin_format", "false"))
     return error;
@@ -75,6 +54,7 @@ static Error dropSymmetricZeros(LayerReader &reader) {
   Format &format = reader.getFormat();
   format.codes = format.codes == U4 ? S4 : S8;
   format.zero.reset();
+  reader.drop(Operand::BZero);
   reader.getMatrix(Operand::B).layout.offsetBinary = true;
   return Error::success();
 }
@@ -110,27 +90,25 @@ static Error takeTensors(LayerReader &reader, int bits, Blocking groups,
 }
 
 Error qgemm::readGptq(LayerReader &reader) {
-  Settings common = reader.config.getQuantization();
-  Expected<Settings> overrides = findOverrides(reader);
-  if (!overrides)
-    return overrides.takeError();
-  auto holding = [&](StringRef key) {
-    return overrides->find(key) ? *overrides : common;
-  };
-  Expected<GptqVersion> version = getVersion(common);
+  Expected<Settings> settings = getLayerSettings(reader);
+  if (!settings)
+    return settings.takeError();
+  if (Error error = checkIntegerExport(reader, *settings))
+    return error;
+  Expected<GptqVersion> version = getVersion(*settings);
   if (!version)
     return version.takeError();
-  if (Error error = holding("pack_dtype")
-                        .choose("pack_dtype", {"int32", "torch.int32"}, "int32")
-                        .takeError())
+  if (Error error =
+          settings->choose("pack_dtype", {"int32", "torch.int32"}, "int32")
+              .takeError())
     return error;
-  Expected<int> bits = holding("bits").getBits("bits");
+  Expected<int> bits = settings->getBits("bits");
   if (!bits)
     return bits.takeError();
-  Expected<Blocking> groups = holding("group_size").getGroups("group_size");
+  Expected<Blocking> groups = settings->getGroups("group_size");
   if (!groups)
     return groups.takeError();
-  Expected<bool> isSymmetric = holding("sym").getFlag("sym", false);
+  Expected<bool> isSymmetric = settings->getFlag("sym", false);
   if (!isSymmetric)
     return isSymmetric.takeError();
   if (Error error = takeTensors(reader, *bits, *groups, *version))

@@ -1,6 +1,6 @@
 //===- Hqq.cpp - HQQ's layers ---------------------------------------------===//
 //
-// Each layer keeps its own settings as tensors, so the config is not read.
+// Each layer keeps its own settings as tensors, which repeat the config's.
 //
 //===----------------------------------------------------------------------===//
 
@@ -63,10 +63,26 @@ static Expected<int64_t> readGroupSize(const LayerReader &reader, int64_t k) {
   return size->front();
 }
 
+/// The weight's first half is in the high bits, and its second in the low. With
+/// an odd N they meet inside a row, which no layout can say.
+static void splitHalves(LayerReader &reader) {
+  std::span pairs = reader.getMatrix(Operand::B).bytes;
+  std::vector<uint8_t> codes;
+  codes.reserve(2 * pairs.size());
+  for (int shift : {4, 0})
+    for (uint8_t pair : pairs)
+      codes.push_back(pair >> shift & 0xF);
+  BitLayout layout = BitLayout::getRowMajor(8, 8 * reader.getProduct().k);
+  layout.bits = 4;
+  reader.replace(Operand::B, std::move(codes), layout);
+}
+
 static Error takeCodes(LayerReader &reader, int bits, int64_t groupSize) {
   auto [n, k] = std::pair{reader.getProduct().n, reader.getProduct().k};
-  if (bits == 4 && n % 2 != 0)
-    return makeInputError("4-bit HQQ with an odd N = {0} is not supported", n);
+  int64_t groups = n * k / groupSize;
+  if (bits == 4 && groups % 2 != 0)
+    return makeInputError("4-bit HQQ packs groups in pairs, but there are {0}",
+                          groups);
   Expected<const Tensor *> tensor = reader.get(".W_q");
   if (!tensor)
     return tensor.takeError();
@@ -77,14 +93,23 @@ static Error takeCodes(LayerReader &reader, int bits, int64_t groupSize) {
     return type.takeError();
   if (groupSize % getByteWidth(*type) != 0)
     type = U8;
-  Shape shape{n * k / groupSize * bits / 8, groupSize / getByteWidth(*type)};
-  return reader
-      .take(Operand::B, ".W_q", *type, shape,
-            upstream::getHqqCheckpointCodes(bits, n, k))
-      .takeError();
+  Shape shape{groups * bits / 8, groupSize / getByteWidth(*type)};
+  if (Error error = reader
+                        .take(Operand::B, ".W_q", *type, shape,
+                              upstream::getHqqCheckpointCodes(bits, n, k))
+                        .takeError())
+    return error;
+  if (bits == 4 && n % 2 != 0)
+    splitHalves(reader);
+  return Error::success();
 }
 
 Error qgemm::readHqq(LayerReader &reader) {
+  // They tell how it was made and loaded, or what the other tensors show.
+  reader.ignore({".channel_wise", ".compute_dtype", ".encoded_state_dict",
+                 ".offload_meta", ".optimize", ".round_zero",
+                 ".stores_quant_config", ".unpack_view_dtype",
+                 ".view_as_float"});
   if (Error error = checkVariant(reader))
     return error;
   Expected<int> bits = readBits(reader);

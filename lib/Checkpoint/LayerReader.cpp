@@ -26,7 +26,18 @@ std::string LayerReader::spell(StringRef suffix) const {
 }
 
 Expected<const Tensor *> LayerReader::get(StringRef suffix) const {
+  used.insert(suffix);
   return files.get((name + suffix).str());
+}
+
+void LayerReader::ignore(ArrayRef<StringRef> suffixes) {
+  used.insert_range(suffixes);
+}
+
+void LayerReader::ignoreZeros(StringRef suffix) {
+  auto found = files.tensors.find((name + suffix).str());
+  if (found != files.tensors.end() && found->second.bytes.ltrim('\0').empty())
+    ignore(suffix);
 }
 
 Expected<Shape> LayerReader::getShape(StringRef suffix, size_t rank) const {
@@ -111,7 +122,7 @@ Expected<ElementType> LayerReader::take(Operand operand, StringRef suffix,
                                         ArrayRef<Shape> shapes,
                                         std::optional<BitLayout> layout) {
   SmallVector<Shape> stacked(shapes);
-  if (layer.storedExperts != 0)
+  if (isStack())
     for (Shape &shape : stacked)
       shape.insert(shape.begin(), layer.storedExperts);
   Expected<ElementType> type = check(suffix, types, stacked);
@@ -195,13 +206,10 @@ Error LayerReader::takeBias(StringRef suffix) {
 }
 
 void LayerReader::setOuterScale(StringRef suffix, float value) {
-  auto bytes = std::make_shared<std::array<uint8_t, sizeof(float)>>(
-      std::bit_cast<std::array<uint8_t, sizeof(float)>>(value));
   getFormat().outerScale = Scale{F32, perTensor};
-  layer.weights.front()[Operand::BOuterScale] = {
-      *bytes, BitLayout::getRowMajor(32, 32)};
+  replace(Operand::BOuterScale, std::vector{value},
+          BitLayout::getRowMajor(32, 32));
   layer.tensorNames[Operand::BOuterScale] = (name + suffix).str();
-  layer.owners.push_back(bytes);
 }
 
 bool LayerReader::quantizesInput(ElementType codes) {
@@ -214,6 +222,14 @@ bool LayerReader::quantizesInput(ElementType codes) {
   else if (options.weightOnly)
     layer.note = "weight-only was asked for, so activations stay in 16 bits";
   return layer.note.empty();
+}
+
+Error LayerReader::needWeightOnly(StringRef key) {
+  if (!quantizesInput(S8))
+    return Error::success();
+  return makeInputError("the config's '{0}' is not supported; the layer can "
+                        "run weight-only",
+                        key);
 }
 
 void LayerReader::setDynamicInput(Quantization how, Blocking blocking) {
@@ -242,16 +258,42 @@ ElementType LayerReader::getInputType() const {
   return weight.scale && weight.scale->type == F16 ? F16 : BF16;
 }
 
+/// Whether the tensor serves the KV cache or a router's choice of experts. It
+/// is stored with a layer, but acts after it.
+static bool actsLater(StringRef suffix) {
+  return is_contained({".k_scale", ".v_scale", ".kv_scale", ".k_bias",
+                       ".v_bias", ".e_score_correction_bias", ".expert_bias",
+                       ".tid2eid"},
+                      suffix);
+}
+
+Error LayerReader::checkAllUsed() {
+  // Older writers keep the KV cache's scales as those of these outputs.
+  if ((name.ends_with("k_proj") || name.ends_with("v_proj")) &&
+      is_contained({"fp8", "compressed-tensors"},
+                   config.getQuantization().getWord("quant_method")))
+    ignore({".output_scale", ".output_zero_point"});
+  for (char separator : StringRef(isStack() ? "._" : "."))
+    for (const auto &[key, tensor] : files.findUnder(name, separator))
+      if (StringRef suffix = StringRef(key).drop_front(name.size());
+          !used.contains(suffix) && !actsLater(suffix))
+        return makeInputError("tensor {0} is not supported, and may change "
+                              "what the layer computes",
+                              quote(key));
+  return Error::success();
+}
+
 Expected<CheckpointLayer> LayerReader::finish() {
+  if (Error error = checkAllUsed())
+    return error;
   Problem &product = layer.product;
-  if (layer.storedExperts != 0 && options.grouping != Grouping::None) {
+  if (isStack() && options.grouping != Grouping::None) {
     product.grouping = options.grouping;
     product.experts = layer.storedExperts;
-  } else if (options.expert < 0 ||
-             options.expert >= std::ssize(layer.weights)) {
-    return makeInputError("expert {0} was asked for, but the layer has {1}",
-                          options.expert, layer.storedExperts);
-  } else {
+  } else if (isStack()) {
+    if (options.expert < 0 || options.expert >= layer.storedExperts)
+      return makeInputError("expert {0} was asked for, but the layer has {1}",
+                            options.expert, layer.storedExperts);
     layer.weights = {layer.weights[options.expert]};
   }
   if (Error error = takeShard(layer, options.shard))

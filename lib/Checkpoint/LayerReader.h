@@ -1,7 +1,8 @@
 //===- LayerReader.h - From a layer's tensors to its problem ----*- C++ -*-===//
 //
 // A family's function names the tensors and their layouts. The reader checks
-// each against the layer's sizes, so that no later step reads past one.
+// each against the layer's sizes, so that no later step reads past one. It
+// refuses a layer that has a tensor which the function never asked for.
 //
 //===----------------------------------------------------------------------===//
 
@@ -15,6 +16,8 @@
 #include "qgemm/Checkpoint/Checkpoint.h"
 #include "qgemm/Formats/Schemes.h"
 #include "qgemm/Support/Error.h"
+
+#include "llvm/ADT/StringSet.h"
 
 namespace qgemm {
 
@@ -35,6 +38,10 @@ public:
   /// The whole name, quoted for a message.
   std::string spell(llvm::StringRef suffix) const;
   llvm::Expected<const Tensor *> get(llvm::StringRef suffix) const;
+  /// Accepts those tensors, if there are any, as not changing the result.
+  void ignore(llvm::ArrayRef<llvm::StringRef> suffixes);
+  /// The same, but only if all of its bytes are zero.
+  void ignoreZeros(llvm::StringRef suffix);
   /// Refuses another rank, and an extent of zero or past `maxExtent`.
   llvm::Expected<Shape> getShape(llvm::StringRef suffix, size_t rank = 2) const;
   /// Its type, if that is one of `types` and its shape is one of `shapes`.
@@ -66,12 +73,25 @@ public:
   /// Takes the group of each column, unless they are in order anyway.
   llvm::Error takeGroupIndex(llvm::StringRef suffix);
   llvm::Error takeBias(llvm::StringRef suffix);
+  void drop(Operand operand) { layer.weights.front().erase(operand); }
+  /// Puts values that were worked out from a tensor in its place.
+  template <typename T>
+  void replace(Operand operand, std::vector<T> values, BitLayout layout) {
+    auto owner = std::make_shared<const std::vector<T>>(std::move(values));
+    layer.weights.front()[operand] = {
+        {reinterpret_cast<const uint8_t *>(owner->data()),
+         owner->size() * sizeof(T)},
+        std::move(layout)};
+    layer.owners.push_back(owner);
+  }
   /// Gives the whole of B an outer scale that comes from that tensor.
   void setOuterScale(llvm::StringRef suffix, float value);
 
   /// False, with a note, if activations stay in 16 bits although the config
   /// would give them `codes`.
   bool quantizesInput(ElementType codes);
+  /// The config's `key` quantises activations in a way that we cannot.
+  llvm::Error needWeightOnly(llvm::StringRef key);
   /// Quantises activations by their own extremes, or by a stored scale.
   void setDynamicInput(Quantization how, Blocking blocking);
   llvm::Error setStaticInput(ElementType codes, llvm::StringRef suffix);
@@ -84,6 +104,7 @@ public:
   }
   /// Says that the layer is a stack. Comes before any operand is taken.
   llvm::Error setExperts(int64_t count);
+  bool isStack() const { return layer.storedExperts != 0; }
 
   /// Applies the options to what was taken.
   llvm::Expected<CheckpointLayer> finish();
@@ -94,11 +115,14 @@ public:
 
 private:
   ElementType getInputType() const;
+  llvm::Error checkAllUsed();
 
   const LayerOptions &options;
   const TensorFiles &files;
   CheckpointLayer layer;
   std::optional<Quantization> inputQuantization;
+  /// The suffixes that were read or ignored.
+  mutable llvm::StringSet<> used;
 };
 
 // Each family's function sets the sizes, and takes B and its factors.
@@ -110,6 +134,11 @@ llvm::Error readHqq(LayerReader &reader);
 llvm::Error readModelOpt(LayerReader &reader);
 llvm::Error readMxfp4(LayerReader &reader);
 llvm::Error readUnquantized(LayerReader &reader);
+
+/// The config's settings, under those that it has for this layer alone.
+llvm::Expected<Settings> getLayerSettings(const LayerReader &reader);
+/// Refuses a GPTQ or AWQ layer whose writer says that it is not a plain one.
+llvm::Error checkIntegerExport(LayerReader &reader, Settings settings);
 
 /// Takes NVFP4's codes from `suffix`, and their block scales.
 llvm::Error takeNvfp4Blocks(LayerReader &reader, llvm::StringRef suffix);

@@ -13,6 +13,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 
+#include <map>
 #include <mutex>
 #include <regex>
 
@@ -22,6 +23,7 @@ using namespace qgemm;
 struct Patterns::Cache {
   std::mutex mutex;
   StringMap<std::regex> compiled;
+  std::map<const json::Value *, Targets> lists;
 };
 
 Patterns::Patterns() : cache(std::make_unique<Cache>()) {}
@@ -70,4 +72,25 @@ Expected<bool> Patterns::matches(StringRef pattern, StringRef name) const {
   } catch (const std::regex_error &) {
     return refusePattern();
   }
+}
+
+Expected<const Targets &> Patterns::getTargets(Settings settings,
+                                               StringRef key) const {
+  std::scoped_lock lock(cache->mutex);
+  const json::Value *list = settings.find(key);
+  if (auto known = cache->lists.find(list); known != cache->lists.end())
+    return known->second;
+  Expected<std::vector<StringRef>> texts = settings.getTexts(key);
+  if (!texts)
+    return texts.takeError();
+  Targets &targets = cache->lists[list];
+  for (StringRef text : *texts) {
+    targets.hasLinear |= text.equals_insensitive("Linear");
+    if (text.consume_front("re:"))
+      targets.patterns.push_back(text);
+    else
+      targets.names.insert(text);
+  }
+  sort(targets.patterns);
+  return targets;
 }

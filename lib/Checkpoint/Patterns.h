@@ -3,13 +3,24 @@
 #ifndef QGEMM_LIB_CHECKPOINT_PATTERNS_H
 #define QGEMM_LIB_CHECKPOINT_PATTERNS_H
 
-#include "llvm/Support/Error.h"
+#include "Settings.h"
+
+#include "llvm/ADT/StringSet.h"
 
 #include <memory>
 
 namespace qgemm {
 
-/// Compiles each pattern once. Several threads may use it at once.
+/// A list of compressed-tensors' targets. It may name every layer of a model.
+struct Targets {
+  llvm::StringSet<> names;
+  /// Sorted, and without their "re:".
+  std::vector<llvm::StringRef> patterns;
+  bool hasLinear = false;
+};
+
+/// Compiles each pattern and each list once. Several threads may use it at
+/// once.
 class Patterns {
 public:
   Patterns();
@@ -18,6 +29,8 @@ public:
   /// As Python's `re.match`. Refuses syntax that would mean something else.
   llvm::Expected<bool> matches(llvm::StringRef pattern,
                                llvm::StringRef name) const;
+  llvm::Expected<const Targets &> getTargets(Settings settings,
+                                             llvm::StringRef key) const;
 
 private:
   struct Cache;

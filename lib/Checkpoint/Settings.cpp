@@ -11,7 +11,7 @@
 using namespace llvm;
 using namespace qgemm;
 
-const json::Value *Settings::find(StringRef key) const {
+static const json::Value *findIn(const json::Object *object, StringRef key) {
   if (!object)
     return nullptr;
   auto entry = object->find(key);
@@ -23,10 +23,20 @@ const json::Value *Settings::find(StringRef key) const {
                                                              : &entry->second;
 }
 
+const json::Value *Settings::find(StringRef key) const {
+  const json::Value *value = findIn(object, key);
+  return value ? value : findIn(defaults, key);
+}
+
+bool Settings::isSet(StringRef key) const {
+  return !is_contained({"", "false", "[]", "{}"}, getWord(key));
+}
+
 std::vector<StringRef> Settings::getKeys() const {
   std::vector<StringRef> keys;
   if (object)
     append_range(keys, make_first_range(*object));
+  sort(keys);
   return keys;
 }
 

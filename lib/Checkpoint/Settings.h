@@ -17,8 +17,18 @@ public:
   explicit Settings(const llvm::json::Object *object = nullptr)
       : object(object) {}
 
+  /// These, and those of `others` for any key that is absent.
+  Settings over(Settings others) const {
+    Settings both = *this;
+    both.defaults = others.object;
+    return both;
+  }
+
   bool empty() const { return !object || object->empty(); }
   const llvm::json::Value *find(llvm::StringRef key) const;
+  /// Whether its value is neither absent, false nor empty.
+  bool isSet(llvm::StringRef key) const;
+  /// Sorted.
   std::vector<llvm::StringRef> getKeys() const;
 
   /// The value in lower case, as JSON unless it is a string.
@@ -48,6 +58,7 @@ private:
   llvm::Error refuseValue(llvm::StringRef key, const llvm::Twine &need) const;
 
   const llvm::json::Object *object;
+  const llvm::json::Object *defaults = nullptr;
 };
 
 } // namespace qgemm

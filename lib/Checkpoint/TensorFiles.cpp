@@ -6,9 +6,12 @@
 
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
+#include "qgemm/Support/Json.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
+
+#include <sys/mman.h>
 
 using namespace llvm;
 using namespace qgemm;
@@ -16,12 +19,16 @@ namespace fs = llvm::sys::fs;
 
 static Expected<Safetensors> mapTensors(StringRef path, TensorFiles &files) {
   files.paths.push_back(path.str());
-  if (Error error = mapFile(path).moveInto(files.buffers.emplace_back()))
-    return error;
-  Expected<Safetensors> file =
-      parseSafetensors(files.buffers.back()->getBuffer());
+  // The path may come from the index.
+  Expected<std::unique_ptr<MemoryBuffer>> buffer = mapFile(path);
+  if (!buffer)
+    return createStringError(escapeControls(toString(buffer.takeError())));
+  StringRef bytes = (*buffer)->getBuffer();
+  files.buffers[bytes.end()] = std::move(*buffer);
+  Expected<Safetensors> file = parseSafetensors(bytes);
   if (!file)
-    return makeInputError("{0}: {1}", path, toString(file.takeError()));
+    return makeInputError("{0}: {1}", escapeControls(path),
+                          toString(file.takeError()));
   return file;
 }
 
@@ -112,4 +119,23 @@ Expected<const Tensor *> TensorFiles::get(StringRef name) const {
   if (found == tensors.end())
     return makeInputError("tensor {0} is missing", quote(name));
   return &found->second;
+}
+
+iterator_range<TensorFiles::Tensors::const_iterator>
+TensorFiles::findUnder(StringRef stem, char separator) const {
+  return {tensors.lower_bound(stem.str() + separator),
+          tensors.lower_bound(stem.str() + static_cast<char>(separator + 1))};
+}
+
+void TensorFiles::release(const Tensor &tensor) const {
+  // A fault maps its page's neighbours too, up to a huge page.
+  constexpr size_t reach = size_t{2} << 20;
+  const MemoryBuffer &file = *buffers.lower_bound(tensor.bytes.end())->second;
+  if (file.getBufferKind() != MemoryBuffer::MemoryBuffer_MMap)
+    return;
+  size_t offset = tensor.bytes.begin() - file.getBufferStart();
+  StringRef pages = file.getBuffer().slice(
+      alignDown(offset, reach), alignTo(offset + tensor.bytes.size(), reach));
+  // LLVM's dontNeedIfMmap calls posix_madvise, which glibc ignores.
+  madvise(const_cast<char *>(pages.begin()), pages.size(), MADV_DONTNEED);
 }

@@ -10,14 +10,22 @@
 namespace qgemm {
 
 struct TensorFiles {
+  using Tensors = std::map<std::string, Tensor, std::less<>>;
+
   /// Maps model.safetensors, or else the files that its index names.
   static llvm::Expected<TensorFiles> open(llvm::StringRef folder);
 
   llvm::Expected<const Tensor *> get(llvm::StringRef name) const;
+  /// Those whose names begin with `stem` and then `separator`.
+  llvm::iterator_range<Tensors::const_iterator> findUnder(llvm::StringRef stem,
+                                                          char separator) const;
+  /// Gives back the memory of its pages. They stay readable.
+  void release(const Tensor &tensor) const;
 
   /// They point into `buffers`.
-  std::map<std::string, Tensor, std::less<>> tensors;
-  std::vector<std::unique_ptr<llvm::MemoryBuffer>> buffers;
+  Tensors tensors;
+  /// By the address of their end.
+  std::map<const char *, std::unique_ptr<llvm::MemoryBuffer>> buffers;
   /// Of the buffers, and of the index.
   std::vector<std::string> paths;
 };

@@ -43,19 +43,10 @@ Expected<Matrix> qgemm::readActivations(StringRef path) {
   return input;
 }
 
-static Error copyWeight(const CheckpointLayer &layer, int64_t expert,
-                        const Operands &target) {
-  for (Operand operand : getInputs(target.problem)) {
-    if (!isWeight(operand))
-      continue;
-    const Matrix &matrix = target[operand];
-    copyStored(layer.weights[expert].at(operand), matrix);
-    if (std::optional<int64_t> row = findNonFiniteRow(matrix))
-      return makeInputError(
-          "tensor {0} has a NaN or an infinity in its unpacked row {1}",
-          quote(layer.tensorNames.at(operand)), *row);
-  }
-  return Error::success();
+static void copyWeight(const StoredWeight &weight, const Operands &target) {
+  for (Operand operand : getInputs(target.problem))
+    if (isWeight(operand))
+      copyStored(weight.at(operand), target[operand]);
 }
 
 static Error copyInput(const Matrix &input, const Shard &shard,
@@ -82,6 +73,8 @@ Expected<std::vector<Operands>>
 qgemm::makeLayerOperands(const CheckpointLayer &layer, int64_t m,
                          const std::optional<Matrix> &input, uint64_t seed,
                          ArrayRef<int64_t> counts) {
+  if (Error error = layer.checkFinite())
+    return error;
   std::vector<Operands> steps;
   if (layer.quantizer)
     if (Error error = makeRandomOperands(*layer.quantizer, m, seed)
@@ -91,9 +84,7 @@ qgemm::makeLayerOperands(const CheckpointLayer &layer, int64_t m,
                         .moveInto(steps.emplace_back()))
     return error;
   for (int64_t expert = 0; expert < layer.product.experts; ++expert)
-    if (Error error =
-            copyWeight(layer, expert, steps.back().getExpert(expert, 0)))
-      return error;
+    copyWeight(layer.weights[expert], steps.back().getExpert(expert, 0));
   if (layer.inputScale) {
     steps.front()[Operand::GivenScale].fill(*layer.inputScale);
     steps.back()[Operand::AScale].fill(*layer.inputScale);

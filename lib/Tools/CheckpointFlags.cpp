@@ -5,6 +5,7 @@
 #include "qgemm/Runner/LayerOperands.h"
 #include "qgemm/Runtime/Architecture.h"
 #include "qgemm/Support/Error.h"
+#include "qgemm/Support/Json.h"
 #include "qgemm/Target/Compiler.h"
 
 using namespace llvm;
@@ -50,7 +51,7 @@ static std::string describe(StringRef name, const Checkpoint &checkpoint,
   if (const Shard &shard = layer.shard; shard.count > 1)
     text += formatv(", shard {0} of {1} along {2}", shard.index, shard.count,
                     shard.axis == Shard::Axis::N ? "N" : "K");
-  return makePrintable(text);
+  return escapeControls(text);
 }
 
 Expected<StoredLayer>
@@ -70,6 +71,9 @@ CheckpointFlags::resolve(StringRef arch,
   if (Error error =
           options.getLayer(checkpoint, layer, chosen).moveInto(stored.layer))
     return error;
+  if (stored.layer.storedExperts == 0)
+    if (Error error = options.checkWithoutStack("layer " + quote(layer)))
+      return error;
   stored.description = describe(layer, checkpoint, stored.layer, chosen.expert);
   return stored;
 }
@@ -102,6 +106,10 @@ Expected<std::vector<ListedLayer>> CheckpointFlags::list(StringRef arch) const {
   if (!opened)
     return opened.takeError();
   const auto &[checkpoint, chosen] = *opened;
+  if (none_of(checkpoint.getLayerNames(),
+              [&](StringRef name) { return checkpoint.isStack(name); }))
+    if (Error error = options.checkWithoutStack("the checkpoint"))
+      return error;
   KernelCheck check(arch);
   std::vector<ListedLayer> layers;
   for (const std::string &name : checkpoint.getLayerNames()) {
@@ -115,7 +123,7 @@ Expected<std::vector<ListedLayer>> CheckpointFlags::list(StringRef arch) const {
       listed.refusal = check.findRefusal(*found->quantizer);
     if (listed.refusal.empty())
       listed.layer = std::move(*found);
-    checkpoint.releasePages();
+    checkpoint.releasePages(name);
   }
   return layers;
 }

@@ -47,6 +47,8 @@ static Error compile(const ProblemFlags &flags, const TuningFlags &tuning,
   if (flags.namesWholeCheckpoint()) {
     if (output != "-")
       return makeInputError("-o needs --layer, or --emit bundle");
+    if (stage != Stage::Ptx)
+      return makeInputError("--emit needs --layer, unless it is bundle");
     Expected<std::vector<ListedLayer>> layers = flags.listLayers();
     return layers ? printListing(*layers, /*asJson=*/false)
                   : layers.takeError();

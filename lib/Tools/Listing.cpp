@@ -7,10 +7,10 @@
 #include "qgemm/Formats/Schemes.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
+#include "qgemm/Support/Json.h"
 #include "qgemm/Support/Safetensors.h"
-#include "qgemm/Tools/Tool.h"
 
-#include "llvm/Support/JSON.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace llvm;
 using namespace qgemm;
@@ -42,7 +42,7 @@ static StringRef findNearestScheme(const Problem &problem) {
 static std::string getReason(const ListedLayer &listed) {
   StringRef reason = listed.refusal;
   reason.consume_front("layer " + quote(listed.name) + ": ");
-  return makePrintable(reason.trim());
+  return escapeControls(reason.trim());
 }
 
 static std::string formatText(ArrayRef<ListedLayer> layers) {
@@ -53,7 +53,7 @@ static std::string formatText(ArrayRef<ListedLayer> layers) {
   std::string text;
   raw_string_ostream stream(text);
   for (const ListedLayer &listed : layers) {
-    stream << left_justify(makePrintable(listed.name), width) << "  ";
+    stream << left_justify(escapeControls(listed.name), width) << "  ";
     if (!listed.layer) {
       stream << "unsupported: " << getReason(listed) << '\n';
       continue;
@@ -72,7 +72,7 @@ static std::string formatText(ArrayRef<ListedLayer> layers) {
 static std::string formatJson(ArrayRef<ListedLayer> layers) {
   json::Array entries;
   for (const ListedLayer &listed : layers) {
-    json::Object entry{{"name", makePrintable(listed.name)},
+    json::Object entry{{"name", listed.name},
                        {"supported", listed.layer.has_value()}};
     if (const std::optional<CheckpointLayer> &layer = listed.layer) {
       entry["scheme"] = findNearestScheme(layer->product);
@@ -86,8 +86,10 @@ static std::string formatJson(ArrayRef<ListedLayer> layers) {
     }
     entries.push_back(std::move(entry));
   }
-  return formatv("{0:2}\n",
-                 json::Value(json::Object{{"layers", std::move(entries)}}));
+  std::string text = formatv(
+      "{0:2}\n", json::Value(json::Object{{"layers", std::move(entries)}}));
+  // JSON itself escapes only C0.
+  return join(map_range(split(text, '\n'), escapeControls), "\n");
 }
 
 Error qgemm::printListing(ArrayRef<ListedLayer> layers, bool asJson) {

@@ -72,8 +72,9 @@ Error ProblemFlags::checkCombination() const {
         Pairing{spell(findGiven({&op})), hasCase, "--inputs"},
         Pairing{checkpoint.findDependent(), checkpoint.isGiven(),
                 "--checkpoint"},
-        Pairing{spell(findGiven({&inputs})), !namesWholeCheckpoint(),
-                "--layer"}})
+        Pairing{spell(findGiven(
+                    {&inputs, &schedule, &noFuse, &experts.getLiveRowsFlag()})),
+                !namesWholeCheckpoint(), "--layer"}})
     if (!flag.empty() && !applies)
       return makeInputError("{0} goes only with {1}", flag, partner);
   return Error::success();

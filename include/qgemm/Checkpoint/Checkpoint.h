@@ -46,6 +46,10 @@ struct LayerOptions {
 };
 
 struct CheckpointLayer {
+  /// Refuses a NaN or an infinity in any of its tensors. It reads them whole,
+  /// so that all shards of a layer agree.
+  llvm::Error checkFinite() const;
+
   /// Not packed. Its weights are constant.
   Problem product;
   /// Makes the product's A and its scales from the 16-bit input.
@@ -69,7 +73,8 @@ struct CheckpointLayer {
 /// Several threads may use one at once.
 class Checkpoint {
 public:
-  /// Reads the config and each file's header. Fails if any is damaged.
+  /// Reads the config and each file's header. Fails if any is damaged, or if
+  /// the config has a key that is neither read nor known to be harmless.
   static llvm::Expected<Checkpoint> open(llvm::StringRef folder);
 
   /// "gptq", "awq" and so on; empty if the config names none.
@@ -77,18 +82,22 @@ public:
   /// Supported or not, sorted with numbers in order.
   llvm::ArrayRef<std::string> getLayerNames() const;
   bool isQuantized(llvm::StringRef layer) const;
+  /// Whether its tensors have a first axis of experts.
+  bool isStack(llvm::StringRef layer) const;
+  std::vector<const char *> getTensorNames() const;
   /// Any tensor of the model, such as a norm's weight.
   llvm::Expected<const Tensor *> getTensor(llvm::StringRef name) const;
   /// The files that were read.
   std::vector<std::string> getPaths() const;
 
-  /// Fails if the tensors do not fit the config, or are of a variant that we
-  /// cannot read. Whether a kernel exists for it is for the compiler to say.
+  /// Fails if the tensors do not fit the config, or if one would be ignored and
+  /// is not known to be harmless. Whether a kernel exists for it is for the
+  /// compiler to say.
   llvm::Expected<CheckpointLayer> getLayer(llvm::StringRef name,
                                            const LayerOptions &options) const;
 
-  /// Gives back the memory of pages that were read. They stay readable.
-  void releasePages() const;
+  /// Gives back the memory of a layer's tensors. They stay readable.
+  void releasePages(llvm::StringRef layer) const;
 
 private:
   struct State;

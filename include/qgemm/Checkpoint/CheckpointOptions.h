@@ -23,6 +23,9 @@ public:
   llvm::Expected<CheckpointLayer> getLayer(const Checkpoint &checkpoint,
                                            llvm::StringRef name,
                                            const LayerOptions &options) const;
+  /// Refuses an option that chooses among experts. For use where `subject`,
+  /// a layer or a whole checkpoint, has turned out to hold no stack of them.
+  llvm::Error checkWithoutStack(llvm::StringRef subject) const;
 
 private:
   std::array<const Option *, 4> getOptions() const {

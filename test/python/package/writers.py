@@ -132,6 +132,14 @@ def plain(codes=E4M3, n=48, k=192, block=(1, 192), name=".weight_scale", scale=t
     return tensors, weight.double() * spread(scales, n, k, *block)
 
 
+def divided(n=48, k=192, block=(1, 192)):
+    """GPTQModel's FP8."""
+    tensors, _ = plain(n=n, k=k, block=block, name=".weight_scale_inv")
+    divisors = 1 / tensors[".weight_scale_inv"]
+    weight = tensors[".weight"].double() / spread(divisors.view(-1, k // block[1]), n, k, *block)
+    return tensors | {".weight_scale_inv": divisors.squeeze()}, weight
+
+
 def nvfp4(n=24, k=96, inverted=False):
     """As ModelOpt stores it, or with `inverted` as compressed-tensors does."""
     codes, scales = torch.randint(16, (n, k)), (1 + 400 * torch.rand(n, k // 16)).to(E4M3)
