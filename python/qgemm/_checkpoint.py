@@ -11,6 +11,7 @@ from typing_extensions import Unpack
 
 from qgemm._library import (
     ALL_LAYERS,
+    ALL_TENSORS,
     QUANTIZED_LAYERS,
     StoredTensor,
     create,
@@ -50,13 +51,14 @@ class Checkpoint:
 
     def list_layers(self, *, quantized_only: bool = False) -> list[str]:
         """Their names, whether or not they are supported."""
+        return self._list(QUANTIZED_LAYERS if quantized_only else ALL_LAYERS)
+
+    def _list_tensors(self) -> list[str]:
+        return self._list(ALL_TENSORS)
+
+    def _list(self, which: int) -> list[str]:
         names, count = ctypes.POINTER(ctypes.c_char_p)(), ctypes.c_size_t()
-        library.qgemm_checkpoint_names(
-            self._handle,
-            QUANTIZED_LAYERS if quantized_only else ALL_LAYERS,
-            ctypes.byref(names),
-            ctypes.byref(count),
-        )
+        library.qgemm_checkpoint_names(self._handle, which, *map(ctypes.byref, (names, count)))
         return [os.fsdecode(name) for name in names[: count.value]]
 
     def load_weight(self, name: str, **options: Unpack[CheckpointOptions]) -> PackedWeight:
@@ -82,7 +84,9 @@ class Checkpoint:
         stored = StoredTensor()
         library.qgemm_checkpoint_tensor(self._handle, encode(name), ctypes.byref(stored))
         if (dtype := _STORED_TYPES.get(stored.dtype)) is None:
-            raise TypeError(f"tensor '{name}' is {stored.dtype!r}, which is no plain tensor's type")
+            raise ValueError(
+                f"tensor {name!r} is {stored.dtype!r}, which is no plain tensor's type"
+            )
         tensor = torch.empty(stored.shape[: stored.rank], dtype=dtype, device=device)
         if not tensor.is_meta:
             ctypes.memmove(tensor.data_ptr(), stored.data, stored.bytes)

@@ -10,7 +10,7 @@ from typing import Any
 SIMULATOR = -1
 LAUNCH_DEPENDENT = 1
 WORKSPACE = 15
-ALL_LAYERS, QUANTIZED_LAYERS = 0, 1
+ALL_LAYERS, QUANTIZED_LAYERS, ALL_TENSORS = 0, 1, 2
 
 
 class UnsupportedError(ValueError):

@@ -1,12 +1,12 @@
 """Swapping the linear layers of a whole model."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from itertools import accumulate
 
 import torch
-from torch import Tensor
 from torch.nn import Module
 from typing_extensions import Unpack
 
@@ -14,30 +14,14 @@ from qgemm._checkpoint import Checkpoint
 from qgemm._linear import QuantLinear
 from qgemm._options import CheckpointOptions, SchemeOptions
 from qgemm._packing import quantize_weight
+from qgemm._sites import Site, find_sites, find_stacks
+from qgemm._state import find_harmless, plan_copies
 
 
-def _find_weights(model: Module) -> dict[str, Tensor]:
-    """Each linear layer's [N, K] weight. Subclasses are left out, as they may do more."""
-    weights = {}
-    for name, module in model.named_modules(remove_duplicate=False):
-        is_conv1d = type(module).__module__.startswith("transformers.") and (
-            type(module).__name__ == "Conv1D"
-        )
-        if name and (type(module) is torch.nn.Linear or is_conv1d):
-            weight = module.get_parameter("weight")
-            weights[name] = weight.T if is_conv1d else weight
-    return weights
-
-
-def _check_type(name: str, weight: Tensor) -> None:
-    if weight.dtype not in (torch.bfloat16, torch.float16):
-        raise TypeError(f"layer '{name}' is {weight.dtype}; convert the model to 16 bits first")
-
-
-def _replace(model: Module, layers: dict[str, QuantLinear]) -> list[str]:
-    for name, layer in layers.items():
-        model.set_submodule(name, layer.train(model.training))
-    return list(layers)
+def _warn_of_floats(reasons: Mapping[str, str]) -> None:
+    if reasons:
+        lines = "".join(f"\n  {name!r}: {reason}" for name, reason in reasons.items())
+        warnings.warn(f"these weights stay in 16 bits:{lines}", stacklevel=3)
 
 
 def swap_linear_layers(
@@ -49,46 +33,83 @@ def swap_linear_layers(
 ) -> list[str]:
     """Replaces each linear layer whose name matches no glob in `skip` by a `QuantLinear`.
 
-    Returns their names. If one cannot be quantised, the model is left as it was.
+    Returns their names, and warns of weights that it must leave. If one cannot be quantised, or
+    has a hook, the model is left as it was.
     """
     globs = [skip] if isinstance(skip, str) else list(skip)
-    layers = {}
-    for name, values in _find_weights(model).items():
-        if not any(fnmatchcase(name, glob) for glob in globs):
-            _check_type(name, values)
-            bias = getattr(model.get_submodule(name), "bias", None)
+
+    def is_wanted(*names: str) -> bool:
+        return not any(fnmatchcase(name, glob) for name in names for glob in globs)
+
+    left = {
+        name: "a stack of experts needs a grouped product"
+        for name in find_stacks(model)
+        if is_wanted(name, name.rpartition(".")[0])
+    }
+    swaps = []
+    for site in find_sites(model):
+        if not is_wanted(*site.names):
+            continue
+        name = site.names[0]
+        if not name:
+            left[name] = "the model itself cannot be replaced; use QuantLinear.from_float"
+        elif site.reader:
+            left[name] = f"{site.reader} reads it directly"
+        elif not site.is_plain:
+            left[name] = f"a {type(site.module).__name__} may compute more than a product"
+        else:
+            site.check()
             try:
-                layers[name] = QuantLinear(quantize_weight(values, scheme, bias=bias, **options))
+                weight = quantize_weight(site.weight, scheme, bias=site.bias, **options)
+                swaps.append((site, QuantLinear(weight)))
             except ValueError as error:
-                raise type(error)(f"layer '{name}': {error}") from None
-    return _replace(model, layers)
+                raise type(error)(f"layer {name!r}: {error}") from None
+    _warn_of_floats(left)
+    return [name for site, layer in swaps for name in site.replace(model, layer)]
 
 
-def _match_tensors(
-    model: Module, checkpoint: Checkpoint, swapped: Iterable[str]
-) -> dict[str, Tensor]:
-    """The model's other tensors, by their stored names. Tied ones need only one."""
-    owners = set(swapped)
-    aliases = defaultdict(list)
-    for name, tensor in model.state_dict(keep_vars=True).items():
-        if name.rpartition(".")[0] not in owners:
-            aliases[tensor].append(name)
-    matches = {}
-    for tensor, names in aliases.items():
-        for name in names:
-            try:
-                stored = checkpoint._read_tensor(name, device="meta")
-                break
-            except ValueError:
-                if name == names[-1]:
-                    raise
-        if stored.shape != tensor.shape:
-            raise ValueError(
-                f"tensor '{name}' is {list(stored.shape)} in the checkpoint, "
-                f"but {list(tensor.shape)} in the model"
-            )
-        matches[name] = tensor
-    return matches
+def _load_layer(checkpoint: Checkpoint, name: str, site: Site, weight_only: bool) -> QuantLinear:
+    site.check()
+    values = site.weight
+    options: CheckpointOptions = {"weight_only": weight_only, "act_dtype": values.dtype}
+    if values.is_cuda and torch.cuda.get_device_capability(values.device) < (8, 9):
+        # It has no FP8 arithmetic.
+        options["arch"] = "sm_80"
+    layer = QuantLinear.from_checkpoint(checkpoint, name, **options)
+    if layer.weight.shape != values.shape:
+        raise ValueError(
+            f"layer {name!r} is {list(layer.weight.shape)} in the checkpoint, "
+            f"but {list(values.shape)} in the model"
+        )
+    if not hasattr(layer.weight, "bias"):
+        if site.bias is not None:
+            raise ValueError(f"layer {name!r} has a bias in the model, but none in the checkpoint")
+    # GPTQ's writers store zeros for a layer that has none.
+    elif site.bias is None and checkpoint._read_tensor(f"{name}.bias").any():
+        raise ValueError(f"layer {name!r} has a bias in the checkpoint, but none in the model")
+    return layer.to(values.device)
+
+
+def _load_layers(
+    model: Module, checkpoint: Checkpoint, weight_only: bool
+) -> dict[str, tuple[Site, QuantLinear]]:
+    """By the stored name. A layer that has several may be stored under any of them."""
+    sites = {name: site for site in find_sites(model) for name in site.names}
+    stored = checkpoint.list_layers(quantized_only=True)
+    harmless = find_harmless(model, [f"{name}.weight" for name in stored])
+    loaded: dict[str, tuple[Site, QuantLinear]] = {}
+    for name in stored:
+        if (site := sites.get(name)) is None:
+            if f"{name}.weight" in harmless:
+                continue
+            raise ValueError(f"the checkpoint quantises {name!r}, which is no linear layer here")
+        layer = _load_layer(checkpoint, name, site, weight_only)
+        for twin in loaded.keys() & site.names:
+            ours, theirs = layer.state_dict(), loaded[twin][1].state_dict()
+            if ours.keys() != theirs.keys() or not all(ours[k].equal(theirs[k]) for k in ours):
+                raise ValueError(f"layers {twin!r} and {name!r} differ, but are one in the model")
+        loaded[name] = site, layer
+    return loaded
 
 
 def load_checkpoint(
@@ -96,31 +117,36 @@ def load_checkpoint(
 ) -> list[str]:
     """Fills a model from a quantised checkpoint, with a `QuantLinear` for each quantised layer.
 
-    Returns those layers' names. If anything does not fit, the model is left as it was.
+    Returns those layers' names. If anything does not fit, or the model has no place for a stored
+    tensor, the model is left as it was.
     """
     if any(tensor.is_meta for tensor in (*model.parameters(), *model.buffers())):
         raise ValueError("the model is on the meta device; build it on the CPU or a GPU")
     checkpoint = Checkpoint(folder)
-    weights = _find_weights(model)
-    layers = {}
-    for name in checkpoint.list_layers(quantized_only=True):
-        if (values := weights.get(name)) is None:
-            raise ValueError(f"the checkpoint quantises '{name}', which is no linear layer here")
-        _check_type(name, values)
-        options: CheckpointOptions = {"weight_only": weight_only, "act_dtype": values.dtype}
-        if values.is_cuda and torch.cuda.get_device_capability(values.device) < (8, 9):
-            # It has no FP8 arithmetic.
-            options["arch"] = "sm_80"
-        layer = QuantLinear.from_checkpoint(checkpoint, name, **options)
-        if layer.weight.shape != values.shape:
-            raise ValueError(
-                f"layer '{name}' is {list(layer.weight.shape)} in the checkpoint, "
-                f"but {list(values.shape)} in the model"
-            )
-        if model.get_submodule(name).bias is not None and not hasattr(layer.weight, "bias"):
-            raise ValueError(f"layer '{name}' has a bias in the model, but none in the checkpoint")
-        layers[name] = layer.to(values.device)
-    with torch.no_grad():
-        for name, tensor in _match_tensors(model, checkpoint, layers).items():
-            tensor.copy_(checkpoint._read_tensor(name))
-    return _replace(model, layers)
+    loaded = _load_layers(model, checkpoint, weight_only)
+    # The reader has answered for every tensor under those layers' names.
+    others = {
+        name
+        for name in checkpoint._list_tensors()
+        if loaded.keys().isdisjoint(accumulate(name.split("."), "{}.{}".format))
+    }
+    filled = {name for site, _ in loaded.values() for name in site.names}
+    copies = plan_copies(model, checkpoint, others, filled)
+    _warn_of_floats(
+        {
+            name: f"{site.reader} reads it directly"
+            for name, (site, _) in loaded.items()
+            if site.reader
+        }
+    )
+
+    for copy in copies:
+        copy.apply(model, checkpoint)
+    swapped = []
+    for name, (site, layer) in loaded.items():
+        if site.reader:
+            bias = None if site.bias is None else checkpoint._read_tensor(f"{name}.bias")
+            site.fill(layer.weight.dequantize(), bias)
+        else:
+            swapped += site.replace(model, layer)
+    return list(dict.fromkeys(swapped))

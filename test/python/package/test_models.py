@@ -16,6 +16,7 @@ import qgemm
 
 ROOT = Path(__file__).parents[3]
 TOKENS = torch.arange(5, device=DEVICE)[None]
+MLP = "model.layers.0.mlp"
 # A few products and norms in a row, each rounded to bfloat16.
 LOGITS_BOUND = 2e-2
 
@@ -60,6 +61,12 @@ def test_model_from_a_checkpoint_matches_its_twin(tmp_path):
         ({"model.norm.weight": None}, "'model.norm.weight' is missing"),
         ({"model.norm.weight": torch.ones(3)}, r"\[3\] in the checkpoint"),
         (w.flatten({"extra": w.gptq()[0]}), "'extra', which is no linear layer"),
+        ({"model.norm.weight": torch.ones(64).int()}, "torch.int32 in the checkpoint"),
+        ({f"{MLP}.act_fn.scales": torch.rand(64)}, "no place for .*act_fn.scales"),
+        ({"lm_head.bias": torch.ones(32)}, "no place for .*lm_head.bias"),
+        ({"new\nline": torch.ones(1)}, r"'new\\nline'"),
+        ({f"{MLP}.up_proj.bias": torch.ones(64)}, "a bias in the checkpoint"),
+        ({f"{MLP}.up_proj.smooth": torch.ones(64)}, "up_proj.smooth' is not supported"),
     ],
 )
 def test_checkpoint_that_does_not_fit_changes_nothing(changes, cause, tmp_path):
@@ -68,6 +75,30 @@ def test_checkpoint_that_does_not_fit_changes_nothing(changes, cause, tmp_path):
     with pytest.raises(ValueError, match=cause):
         qgemm.load_checkpoint(model, save_llama(tmp_path, build_llama(), **changes))
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+def test_harmless_tensors_may_be_left_over(tmp_path):
+    twin, model = build_llama(), build_llama()
+    model._keys_to_ignore_on_load_unexpected = [r"^mtp\."]
+    left = w.flatten({"mtp.fc": w.gptq(group=32)[0]}) | {
+        "model.layers.0.self_attn.rotary_emb.inv_freq": torch.ones(16),
+        "model.layers.0.self_attn.k_scale": torch.ones(1),
+        f"{MLP}.up_proj.bias": torch.zeros(64),
+    }
+    qgemm.load_checkpoint(model, save_llama(tmp_path, twin, **left))
+    assert error_of(model(TOKENS).logits, twin(TOKENS).logits) < LOGITS_BOUND
+
+
+@pytest.mark.parametrize("differs", [False, True])
+def test_stored_head_beats_tying(differs, tmp_path):
+    twin, model = build_llama(), build_llama()
+    if differs:
+        twin.lm_head.weight = torch.nn.Parameter(torch.randn_like(twin.lm_head.weight))
+    head = {"lm_head.weight": twin.lm_head.weight.detach().cpu()}
+    qgemm.load_checkpoint(model, save_llama(tmp_path, twin, **head))
+    model.tie_weights()
+    assert (model.lm_head.weight is model.model.embed_tokens.weight) != differs
+    assert error_of(model(TOKENS).logits, twin(TOKENS).logits) < LOGITS_BOUND
 
 
 def test_swap_knows_gpt2s_transposed_layers():
