@@ -1,5 +1,6 @@
 """Plots of results, as SVG."""
 
+import io
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
+from .files import write_text
 from .peers import is_ours
 from .report import FASTEST, Timings, find_speedups, group_by_scheme, list_names
 from .results import Row
@@ -89,4 +91,6 @@ def save_plots(rows: Sequence[Row], folder: Path) -> None:
             figures["speedups"] = plot_speedups(rivalled)
         for name, figure in figures.items():
             stem = re.sub(r"[^\w+-]", "_", name)
-            figure.savefig(folder / f"{stem}.svg", metadata={"Date": None})
+            drawing = io.StringIO()
+            figure.savefig(drawing, format="svg", metadata={"Date": None})
+            write_text(folder / f"{stem}.svg", drawing.getvalue())

@@ -1,6 +1,7 @@
 """Timings, and the CSV file that holds them."""
 
 import csv
+import io
 import math
 import os
 from collections.abc import Iterable, Mapping
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from .cases import Case
 from .errors import InputError
+from .files import is_stream, read_text, write_text
 from .peers import YARDSTICK
 
 COLUMNS = (
@@ -55,23 +57,24 @@ def parse_row(fields: Mapping[str, str]) -> Row:
 
 def read_rows(path: Path) -> list[Row]:
     try:
-        with path.open(newline="") as file:
-            reader = csv.DictReader(file, restval="")
-            try:
-                return [parse_row(fields) for fields in reader]
-            except KeyError as error:
-                raise InputError(f"{path} has no column {error}") from error
-            except (ValueError, csv.Error) as error:
-                raise InputError(f"{path}:{reader.line_num}: {error}") from error
+        reader = csv.DictReader(io.StringIO(read_text(path), newline=""), restval="")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+    try:
+        return [parse_row(fields) for fields in reader]
+    except KeyError as error:
+        raise InputError(f"{path} has no column {error}") from error
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"{path}:{reader.line_num}: {error}") from error
 
 
 class Results:
     """The rows of one file, which on disk is always whole."""
 
     def __init__(self, path: Path, fresh: bool) -> None:
-        if path.exists() and not path.is_file():
+        if is_stream(path):
             raise InputError(f"cannot write {path}: it is not a regular file")
         self.path = path.resolve()
         if not self.path.parent.is_dir() or not os.access(self.path.parent, os.W_OK):
@@ -79,6 +82,9 @@ class Results:
         kept = read_rows(path) if path.exists() and not fresh else []
         if not kept and not fresh and path.exists() and path.stat().st_size:
             raise InputError(f"{path} holds no results; pass --fresh to replace it")
+        header = next(csv.reader(read_text(path).splitlines())) if kept else []
+        if foreign := [column for column in header if column not in COLUMNS]:
+            raise InputError(f"resuming {path} would lose its column {foreign[0]!r}")
         self.rows = {(row.case, row.peer): row for row in kept}
 
     def check_origin(self, card: str, versions: Mapping[str, str]) -> None:
@@ -107,11 +113,7 @@ class Results:
         self.rows.update({(row.case, row.peer): row for row in rows})
         if not self.rows:
             return
-        draft = self.path.with_name(f".{self.path.name}.{os.getpid()}")
-        try:
-            with draft.open("w", newline="") as file:
-                writer = csv.writer(file, lineterminator="\n")
-                writer.writerows([COLUMNS, *map(self.format_row, self.rows.values())])
-            draft.replace(self.path)
-        finally:
-            draft.unlink(missing_ok=True)
+        table = io.StringIO()
+        writer = csv.writer(table, lineterminator="\n")
+        writer.writerows([COLUMNS, *map(self.format_row, self.rows.values())])
+        write_text(self.path, table.getvalue())
