@@ -9,7 +9,6 @@
 #include "qgemm/Tools/Tool.h"
 
 #include "llvm/Support/Errno.h"
-#include "llvm/Support/FileSystem.h"
 
 #include <unistd.h>
 
@@ -104,10 +103,10 @@ Expected<std::vector<Trial>> BenchTool::readTrials() const {
       append_range(trials, getStandardSuite(subject));
     return trials;
   }
-  Expected<std::unique_ptr<MemoryBuffer>> buffer = readFile(file);
-  if (!buffer)
-    return buffer.takeError();
-  return parseSuite((*buffer)->getBuffer(), file, *subjects);
+  Expected<std::string> text = readTextFile(file);
+  if (!text)
+    return text.takeError();
+  return parseSuite(*text, file, *subjects);
 }
 
 Error BenchTool::save(Expected<std::string> table) const {
@@ -118,7 +117,7 @@ Error BenchTool::save(Expected<std::string> table) const {
 
 /// Only a new process can use the card after a fault, so this one becomes one.
 Error BenchTool::resume(size_t next) const {
-  if (file.isGiven() && (file == "-" || !sys::fs::is_regular_file(file)))
+  if (file.isGiven() && isStream(file))
     return makeRunFailure("a kernel faulted, and going on means reading the "
                           "shapes again; give them in a regular file");
   std::string flag = formatv("--resume-at={0}", next);

@@ -46,6 +46,8 @@ static LogicalResult verifyAlignment(Operation *op, Attribute value) {
 
 LogicalResult QGemmDialect::verifyOperationAttribute(Operation *op,
                                                      NamedAttribute attribute) {
+  if (op->getName().getStringRef() != "func.func")
+    return refuseAttribute(op, attribute);
   if (attribute.getName() == scheduleName &&
       isa<ScheduleAttr>(attribute.getValue()))
     return success();

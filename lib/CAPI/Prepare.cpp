@@ -17,7 +17,7 @@ using llvm::Expected;
 namespace {
 struct PrepareOptions : OptionList {
   /// `card` is null for the simulator.
-  Expected<LayerRequest> getRequest(const Problem &problem,
+  Expected<LayerRequest> getRequest(const qgemm_problem &problem,
                                     const GpuProperties *card) const;
 
   TextOption arch{*this, "arch", "name"};
@@ -26,7 +26,10 @@ struct PrepareOptions : OptionList {
 };
 } // namespace
 
-static std::string_view chooseArch(const GpuProperties *card) {
+static std::string_view chooseArch(const qgemm_problem &problem,
+                                   const GpuProperties *card) {
+  if (!problem.arch.empty())
+    return problem.arch;
   if (!card)
     return getDefaultArchitecture().name;
   // A card that runs none is told why it cannot run the oldest.
@@ -35,12 +38,12 @@ static std::string_view chooseArch(const GpuProperties *card) {
 }
 
 Expected<LayerRequest>
-PrepareOptions::getRequest(const Problem &problem,
+PrepareOptions::getRequest(const qgemm_problem &problem,
                            const GpuProperties *card) const {
-  LayerRequest request{
-      problem,
-      {.arch = arch.getIfGiven().value_or(std::string(chooseArch(card))),
-       .schedule = schedule}};
+  LayerRequest request{problem.problem,
+                       {.arch = arch.getIfGiven().value_or(
+                            std::string(chooseArch(problem, card))),
+                        .schedule = schedule}};
   if (card)
     request.options.card = {card->capability, card->multiprocessors};
   if (!tuningFile.isGiven())
@@ -48,7 +51,7 @@ PrepareOptions::getRequest(const Problem &problem,
   Expected<TuningFile> tunings = TuningFile::read(tuningFile.getValue());
   if (!tunings)
     return tunings.takeError();
-  TuningSubject subject{problem, TuningFile::everyM, schedule,
+  TuningSubject subject{request.problem, TuningFile::everyM, schedule,
                         request.options.arch, request.options.card};
   std::vector<TunedCard> cards =
       card ? std::vector<TunedCard>{{card->name, card->multiprocessors}}
@@ -66,7 +69,7 @@ static Outcome explain(const LayerRequest &request, Error error) {
   return support.failed() ? support : status;
 }
 
-static Outcome prepareSimulated(const Problem &problem,
+static Outcome prepareSimulated(const qgemm_problem &problem,
                                 const PrepareOptions &options,
                                 qgemm_layer *&layer) {
   Expected<LayerRequest> request = options.getRequest(problem, nullptr);
@@ -77,7 +80,7 @@ static Outcome prepareSimulated(const Problem &problem,
   return {};
 }
 
-static Outcome prepareOn(Gpu &gpu, const Problem &problem,
+static Outcome prepareOn(Gpu &gpu, const qgemm_problem &problem,
                          const PrepareOptions &options, SharedLayer &loaded) {
   const GpuProperties &card = gpu.getProperties();
   Expected<LayerRequest> request = options.getRequest(problem, &card);
@@ -102,9 +105,9 @@ qgemm_status qgemm_layer_prepare(const qgemm_problem *problem, int32_t device,
     if (Status status = setOptions(given, options); status.failed())
       return status;
     if (device == QGEMM_SIMULATOR)
-      return prepareSimulated(problem->problem, given, *layer);
+      return prepareSimulated(*problem, given, *layer);
     auto load = [&](Gpu &gpu, SharedLayer &loaded) {
-      return prepareOn(gpu, problem->problem, given, loaded);
+      return prepareOn(gpu, *problem, given, loaded);
     };
     return makeCardLayer(problem->problem, device, load, *layer);
   });

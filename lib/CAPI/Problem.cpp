@@ -6,16 +6,18 @@
 
 #include "qgemm/Options/ProblemOptions.h"
 #include "qgemm/Serving/LayerCompiler.h"
+#include "qgemm/Support/Files.h"
 
 using namespace qgemm;
 using namespace qgemm::capi;
 using llvm::Expected;
 
-static Outcome makeHandle(const Problem &problem, qgemm_problem *&handle) {
+static Outcome makeHandle(const Problem &problem, qgemm_problem *&handle,
+                          std::string arch = {}) {
   Expected<Problem> normal = normalize(problem);
   if (!normal)
     return toUnsupported(normal.takeError());
-  handle = new qgemm_problem(*normal);
+  handle = new qgemm_problem(*normal, std::move(arch));
   return {};
 }
 
@@ -42,7 +44,10 @@ qgemm_status qgemm_problem_parse(const char *text, const char *const *options,
     ProblemOptions changes;
     if (Status status = setOptions(changes, options); status.failed())
       return status;
-    Expected<SourceSummary> summary = summarize({"text", text});
+    Source source{"text", {}};
+    if (llvm::Error error = decodeText(text).moveInto(source.text))
+      return toStatus(std::move(error));
+    Expected<SourceSummary> summary = summarize(source);
     if (!summary)
       return toStatus(summary.takeError());
     if (!summary->schedule.empty())
@@ -50,7 +55,7 @@ qgemm_status qgemm_problem_parse(const char *text, const char *const *options,
                     "qgemm_layer_prepare");
     if (llvm::Error error = changes.apply(summary->problem))
       return toStatus(std::move(error));
-    return makeHandle(summary->problem, *problem);
+    return makeHandle(summary->problem, *problem, summary->arch);
   });
 }
 
@@ -59,7 +64,7 @@ qgemm_status qgemm_problem_text(const qgemm_problem *problem,
   return guard({{"problem", problem}, {"text", text}}, [&]() -> Status {
     std::scoped_lock lock(problem->textMutex);
     if (problem->text.empty()) {
-      Expected<Source> source = writeSource(problem->problem);
+      Expected<Source> source = writeSource(problem->problem, problem->arch);
       if (!source)
         return toStatus(source.takeError());
       problem->text = std::move(source->text);

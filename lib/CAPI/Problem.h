@@ -10,10 +10,13 @@
 #include <string>
 
 struct qgemm_problem {
-  explicit qgemm_problem(const qgemm::Problem &problem) : problem(problem) {}
+  explicit qgemm_problem(const qgemm::Problem &problem, std::string arch = {})
+      : problem(problem), arch(std::move(arch)) {}
 
   /// Not `packed`.
   const qgemm::Problem problem;
+  /// The `qgemm.arch` of the text that it came from, or nothing.
+  const std::string arch;
   /// Written when it is first asked for.
   mutable std::string text;
   mutable std::mutex textMutex;

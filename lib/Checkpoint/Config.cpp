@@ -7,7 +7,6 @@
 #include "qgemm/Support/Json.h"
 #include "qgemm/Support/Safetensors.h"
 
-#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FileSystem.h"
 
 using namespace llvm;
@@ -46,22 +45,14 @@ static std::string toStrictJson(StringRef text,
 
 Expected<json::Object>
 qgemm::readJsonFile(StringRef path, function_ref<void(StringRef)> visitKey) {
-  constexpr size_t limit = size_t{256} << 20;
-  Expected<std::unique_ptr<MemoryBuffer>> file = mapFile(path);
-  if (!file)
-    return file.takeError();
-  StringRef text = (*file)->getBuffer();
-  if (text.size() > limit)
-    return makeInputError("'{0}' is larger than {1} MiB", path, limit >> 20);
+  if (isStream(path))
+    return makeInputError("cannot read '{0}': it is not a file", path);
+  std::string text;
+  if (Error error = readTextFile(path).moveInto(text))
+    return error;
   if (isGitLfsPointer(text))
     return makeInputError("'{0}' is a Git LFS pointer, not the file itself",
                           path);
-  std::string converted;
-  if (ArrayRef bytes(text.data(), text.size());
-      hasUTF16ByteOrderMark(bytes) &&
-      convertUTF16ToUTF8String(bytes, converted))
-    text = converted;
-  text.consume_front("\xEF\xBB\xBF");
   return parseJsonObject(toStrictJson(text, visitKey), "'" + path.str() + "'");
 }
 

@@ -23,7 +23,7 @@ static constexpr std::array<Architecture, 4> architectures{{
     {.name = "sm_89",
      .typicalCard = {89, 142},
      .rates = {2520, 0.864e6, 512},
-     .ptxVersion = 84,
+     .ptxVersion = 81,
      .sharedKibibytes = 100,
      .mostBlocks = 24,
      .hasFp8 = true},

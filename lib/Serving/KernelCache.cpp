@@ -113,7 +113,7 @@ void KernelCache::store(const std::string &key, const LayerImage &image) const {
     return;
   std::string path = locate(folder, key);
   // A pipe of that name would block.
-  if (fs::exists(path) && !fs::is_regular_file(path))
+  if (isStream(path))
     return;
   consumeError(writeFile(path, StringRef(*file)));
   prune(folder, maxBytes);

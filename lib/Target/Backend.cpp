@@ -28,7 +28,7 @@ void qgemm::registerBackendDialects(mlir::DialectRegistry &registry) {
 }
 
 static std::unique_ptr<TargetMachine>
-createMachine(const Architecture &architecture) {
+createMachine(const Architecture &architecture, int ptxVersion) {
   Triple triple("nvptx64-nvidia-cuda");
   static const Target *target = [&] {
     LLVMInitializeNVPTXTargetInfo();
@@ -42,9 +42,8 @@ createMachine(const Architecture &architecture) {
   TargetOptions options;
   options.AllowFPOpFusion = FPOpFusion::Strict;
   return std::unique_ptr<TargetMachine>(target->createTargetMachine(
-      triple, architecture.name,
-      "+ptx" + std::to_string(architecture.ptxVersion), options, std::nullopt,
-      std::nullopt, CodeGenOptLevel::Default));
+      triple, architecture.name, "+ptx" + std::to_string(ptxVersion), options,
+      std::nullopt, std::nullopt, CodeGenOptLevel::Default));
 }
 
 static void optimize(Module &module, TargetMachine &machine) {
@@ -90,7 +89,7 @@ static void keepLoopsRolled(Module &module) {
 
 Expected<std::string> qgemm::runBackend(mlir::ModuleOp module,
                                         const Architecture &architecture,
-                                        BackendOutput output) {
+                                        int ptxVersion, BackendOutput output) {
   LLVMContext context;
   // Passes spend a tenth of their time on names that PTX does not keep.
   context.setDiscardValueNames(output != BackendOutput::Llvm);
@@ -98,7 +97,8 @@ Expected<std::string> qgemm::runBackend(mlir::ModuleOp module,
       mlir::translateModuleToLLVMIR(module, context, "qgemm");
   if (!translated)
     return makeRunFailure("the kernel could not be translated to LLVM IR");
-  std::unique_ptr<TargetMachine> machine = createMachine(architecture);
+  std::unique_ptr<TargetMachine> machine =
+      createMachine(architecture, ptxVersion);
   translated->setTargetTriple(machine->getTargetTriple());
   translated->setDataLayout(machine->createDataLayout());
   optimize(*translated, *machine);

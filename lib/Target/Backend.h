@@ -18,7 +18,7 @@ enum class BackendOutput : uint8_t { Llvm, Ptx };
 /// Optimises `module`, which is in the NVVM and LLVM dialects, and prints it.
 llvm::Expected<std::string> runBackend(mlir::ModuleOp module,
                                        const Architecture &architecture,
-                                       BackendOutput output);
+                                       int ptxVersion, BackendOutput output);
 
 } // namespace qgemm
 

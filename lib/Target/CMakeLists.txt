@@ -1,5 +1,6 @@
 qgemm_add_library(QGemmTarget MLIR
-  SOURCES Backend.cpp Compiler.cpp Layer.cpp Pipeline.cpp Program.cpp Session.cpp
+  SOURCES Backend.cpp Compiler.cpp Layer.cpp Nesting.cpp Pipeline.cpp
+    Program.cpp Session.cpp
   LINK
     QGemmConversion
     MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation

@@ -41,7 +41,8 @@ static void feed(func::FuncOp first, func::FuncOp second) {
 }
 
 static Expected<Source> write(const Problem &problem, bool isOneKernel,
-                              const Problem *quantizer = nullptr) {
+                              const Problem *quantizer = nullptr,
+                              StringRef arch = {}) {
   Session session;
   ImplicitLocOpBuilder builder(UnknownLoc::get(&session.context),
                                &session.context);
@@ -53,6 +54,9 @@ static Expected<Source> write(const Problem &problem, bool isOneKernel,
   if (quantizer)
     feed(OwningOpRef<func::FuncOp>(writeChain(builder, "", *quantizer)).get(),
          *function);
+  if (!arch.empty())
+    (*function)->setAttr(QGemmDialect::architectureName,
+                         builder.getStringAttr(arch));
   auto isSupported = [&](Operation &op) {
     return !isLink(&op) || succeeded(readChain(ArrayRef{&op}));
   };
@@ -63,8 +67,8 @@ static Expected<Source> write(const Problem &problem, bool isOneKernel,
   return Source{"product.mlir", print(*function)};
 }
 
-Expected<Source> qgemm::writeSource(const Problem &problem) {
-  return write(problem, /*isOneKernel=*/true);
+Expected<Source> qgemm::writeSource(const Problem &problem, StringRef arch) {
+  return write(problem, /*isOneKernel=*/true, nullptr, arch);
 }
 
 Expected<Source> qgemm::writeProgram(const Problem &problem) {
@@ -99,7 +103,8 @@ Expected<SourceSummary> qgemm::summarize(const Source &source,
       return error;
   auto function = cast<func::FuncOp>(session.module->getBody()->front());
   return SourceSummary{chain->problem, chain->m, function.getName().str(),
-                       given ? printSchedule(given) : ""};
+                       given ? printSchedule(given) : "",
+                       getNamedArch(function)};
 }
 
 Expected<std::vector<std::string>>
@@ -259,6 +264,9 @@ Expected<std::string> Compilation::emitProgram(const Source &source,
   if (!function)
     return function.takeError();
   OwningOpRef<func::FuncOp> whole = function->clone();
+  if (!getNamedArch(*whole).empty())
+    (*whole)->setAttr(QGemmDialect::architectureName,
+                      StringAttr::get(&state.session.context, options.arch));
   if (Error error = state.session.cut(*function, fuse))
     return error;
   if (Error error = state.choose(options))
@@ -293,13 +301,25 @@ Expected<Compilation> Compilation::create(const Source &source,
   return Compilation(std::move(state));
 }
 
+/// A driver compiles no PTX that is newer than itself, whatever it holds.
+static int findPtxVersion(ModuleOp module, const Architecture &architecture) {
+  constexpr int fp8MmaVersion = 84;
+  bool hasFp8Mma =
+      llvm::any_of(collect<qthread::MmaOp>(module), [](qthread::MmaOp mma) {
+        return mma.getLhsType().isFloat(8);
+      });
+  return hasFp8Mma ? fp8MmaVersion : architecture.ptxVersion;
+}
+
 Expected<std::string> Compilation::State::emit(BackendOutput output) {
   OwningOpRef<ModuleOp> module = session.module->clone();
   PassManager passes(&session.context);
   passes.addPass(createThreadToNvvmPass());
   if (failed(passes.run(*module)))
     return session.takeError();
-  return runBackend(*module, *target.architecture, output);
+  return runBackend(*module, *target.architecture,
+                    findPtxVersion(*session.module, *target.architecture),
+                    output);
 }
 
 Compilation::Compilation(std::unique_ptr<State> state)

@@ -83,6 +83,7 @@ LogicalResult Splitter::addStep(func::FuncOp kernel, func::CallOp call) {
 }
 
 FailureOr<Program> Splitter::split() {
+  program.arch = getNamedArch(function);
   for (Value argument : function.getArguments())
     program.arguments = getNumber(argument) + 1;
   SymbolTable symbols(function->getParentOp());

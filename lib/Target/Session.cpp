@@ -3,6 +3,7 @@
 #include "Session.h"
 
 #include "Backend.h"
+#include "Nesting.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Target/Pipeline.h"
 #include "qgemm/Transforms/Chain.h"
@@ -30,23 +31,6 @@ llvm::Error Session::takeError() {
   return makeInputError("{0}", StringRef(std::exchange(log, {})).rtrim());
 }
 
-/// MLIR's parser recurses once for each opening bracket or sign, so enough of
-/// them overflow the stack. Counting them is simpler than finding their depth,
-/// and one product needs fewer than a hundred.
-static llvm::Error checkNesting(StringRef name, StringRef text) {
-  constexpr int64_t limit = 1000;
-  int64_t openings = 0;
-  for (StringRef line : llvm::split(text, '\n'))
-    if (!line.ltrim().starts_with("//") || line.contains('\r'))
-      openings += llvm::count_if(
-          line, [](char c) { return StringRef("([{<-+").contains(c); });
-  if (openings > limit)
-    return makeInputError(
-        "{0} has {1} opening brackets and signs, but the limit is {2}", name,
-        openings, limit);
-  return llvm::Error::success();
-}
-
 llvm::Expected<func::FuncOp> Session::parse(const Source &source) {
   if (isBytecode(llvm::MemoryBufferRef(source.text, source.name)))
     return makeInputError("{0} is bytecode, but must be text", source.name);
@@ -61,7 +45,13 @@ llvm::Expected<func::FuncOp> Session::parse(const Source &source) {
   if (!llvm::hasSingleElement(body) || !isa<func::FuncOp>(body.front()))
     return makeInputError("{0} must hold one func.func and nothing else",
                           source.name);
-  return cast<func::FuncOp>(body.front());
+  auto function = cast<func::FuncOp>(body.front());
+  // Tiling puts it there, and would overwrite this one.
+  if (function->hasAttr(QGemmDialect::scheduleName)) {
+    function.emitOpError("has a schedule, which belongs on its qgemm.matmul");
+    return takeError();
+  }
+  return function;
 }
 
 llvm::Error Session::cut(func::FuncOp function, bool fuse) {
@@ -107,6 +97,12 @@ llvm::Expected<Target> qgemm::getTarget(const CompileOptions &options) {
     return makeInputError("M is {0}, but must be 0 to {1}", options.expectedM,
                           maxExtent);
   return Target{*architecture, card};
+}
+
+std::string qgemm::getNamedArch(func::FuncOp function) {
+  auto name =
+      function->getAttrOfType<StringAttr>(QGemmDialect::architectureName);
+  return name ? name.str() : "";
 }
 
 std::string qgemm::print(Operation *op) {

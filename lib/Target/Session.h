@@ -41,6 +41,9 @@ private:
 /// Also checks the other options.
 llvm::Expected<Target> getTarget(const CompileOptions &options);
 
+/// Its `qgemm.arch`, or nothing.
+std::string getNamedArch(mlir::func::FuncOp function);
+
 std::string print(mlir::Operation *op);
 
 /// The body of `schedule`, as `parseSchedule` takes it.

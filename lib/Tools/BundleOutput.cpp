@@ -97,16 +97,21 @@ Error qgemm::writeBundle(const ProblemFlags &flags, const TuningFlags &tuning,
     return error;
   if (Error error = tuning.addWinners(contents.requests))
     return error;
-  if (!findPtxas())
-    warn()
-        << "there is no ptxas, so the bundle holds PTX, which the driver must "
-           "compile when a layer is loaded\n";
 
   Bundle bundle{{}, contents.layers};
   for (const LayerRequest &request : contents.requests)
     if (Error error =
             compileLayer(request).moveInto(bundle.images.emplace_back()))
       return error;
+  if (any_of(bundle.images, [](const LayerImage &image) {
+        return any_of(image.kernels, [](const KernelImage &kernel) {
+          return kernel.cubin.empty();
+        });
+      }))
+    warn() << (findPtxas() ? "ptxas cannot assemble these kernels"
+                           : "there is no ptxas")
+           << ", so the bundle holds PTX, which the driver must compile when a "
+              "layer is loaded\n";
   Expected<std::string> file = toExpected(bundle.serialize());
   if (!file)
     return file.takeError();

@@ -49,6 +49,8 @@ static Error compile(const ProblemFlags &flags, const TuningFlags &tuning,
       return makeInputError("-o needs --layer, or --emit bundle");
     if (stage != Stage::Ptx)
       return makeInputError("--emit needs --layer, unless it is bundle");
+    if (!tuning.getInputPath().empty())
+      return makeInputError("--tuning-file needs --layer, or --emit bundle");
     Expected<std::vector<ListedLayer>> layers = flags.listLayers();
     return layers ? printListing(*layers, /*asJson=*/false)
                   : layers.takeError();

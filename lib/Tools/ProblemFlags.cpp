@@ -34,17 +34,20 @@ ProblemFlags::ProblemFlags()
       op("op", value_desc("name"),
          desc("With --inputs: the operation, instead of the metadata's")),
       arch("arch", value_desc("name"),
-           desc("sm_80, sm_86, sm_89 or sm_90a (the card's, or else sm_90a)")),
+           desc("sm_80, sm_86, sm_89 or sm_90a (the IR's, the card's, or else "
+                "sm_90a)")),
       schedule("schedule", value_desc("text"),
                desc("All or part of a schedule: 'tile = [128, 128, 128]'")),
       noFuse("no-fuse", desc("Give each op a kernel of its own")) {}
 
-CompileOptions ProblemFlags::getTarget(bool runsHere) const {
-  if (!arch.isGiven())
+CompileOptions ProblemFlags::getTarget(bool runsHere,
+                                       StringRef sourceArch) const {
+  if (!arch.isGiven() && sourceArch.empty())
     return aimAtCard();
-  return runsHere && !arch.empty()
-             ? aimAtCard(arch)
-             : CompileOptions{.arch = arch, .schedule = {}};
+  std::string name = arch.isGiven() ? arch.getValue() : sourceArch.str();
+  return runsHere && !name.empty()
+             ? aimAtCard(name)
+             : CompileOptions{.arch = name, .schedule = {}};
 }
 
 Error ProblemFlags::checkCombination() const {
@@ -84,11 +87,8 @@ Error ProblemFlags::resolveFile(Request &request) const {
   if (StringRef(file).ends_with(".safetensors"))
     return makeInputError("'{0}' is not IR; give a case file with --inputs",
                           file.getValue());
-  Expected<std::unique_ptr<MemoryBuffer>> buffer = readFile(file);
-  if (!buffer)
-    return buffer.takeError();
-  request.source = {file, (*buffer)->getBuffer().str()};
-  return Error::success();
+  request.source.name = file;
+  return readTextFile(file).moveInto(request.source.text);
 }
 
 Expected<int64_t> ProblemFlags::getInputWidth(const Scheme &formats) const {
@@ -203,7 +203,7 @@ Error ProblemFlags::resolveLayer(Request &request) const {
   std::optional<StringRef> activations;
   if (inputs.isGiven())
     activations = inputs;
-  if (Error error = checkpoint.resolve(request.options.arch, activations)
+  if (Error error = checkpoint.resolve(getTarget().arch, activations)
                         .moveInto(request.stored))
     return error;
   const CheckpointLayer &layer = request.stored->layer;
@@ -261,7 +261,6 @@ Expected<Request> ProblemFlags::resolve(uint64_t seed, bool runsHere) const {
     return error;
   Request request;
   request.fuse = !noFuse;
-  request.options = getTarget(runsHere);
   if (Error error = file.isGiven()         ? resolveFile(request)
                     : scheme.isGiven()     ? resolveScheme(request)
                     : checkpoint.isGiven() ? resolveLayer(request)
@@ -271,6 +270,7 @@ Expected<Request> ProblemFlags::resolve(uint64_t seed, bool runsHere) const {
     if (Error error = resolveRows(request, seed))
       return error;
 
+  request.options = getTarget(runsHere, request.program.arch);
   request.options.schedule = schedule;
   if (Error error = resolveProducts(request))
     return error;

@@ -47,8 +47,10 @@ public:
   ProblemFlags();
 
   /// The architecture and the card. A kernel that `runsHere` is scheduled for
-  /// this machine's card, whatever its architecture.
-  CompileOptions getTarget(bool runsHere = false) const;
+  /// this machine's card, whatever its architecture. The flag replaces
+  /// `sourceArch`.
+  CompileOptions getTarget(bool runsHere = false,
+                           llvm::StringRef sourceArch = {}) const;
   /// `seed` draws the live rows, if they are not given.
   llvm::Expected<Request> resolve(uint64_t seed = 0,
                                   bool runsHere = false) const;

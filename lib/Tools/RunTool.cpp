@@ -251,6 +251,8 @@ Error RunTool::tuneAndRun(Job &job) const {
 Error RunTool::list() const {
   if (const cl::Option *flag = findGiven({&output, &tune}))
     return makeInputError("{0} needs --layer", spell(*flag));
+  if (!tuning.getInputPath().empty())
+    return makeInputError("--tuning-file needs --layer");
   Expected<std::vector<ListedLayer>> layers = problem.listLayers();
   return layers ? printListing(*layers, json) : layers.takeError();
 }

@@ -85,7 +85,8 @@ int qgemm::runTool(int argc, char **argv, StringRef overview,
 }
 
 Error qgemm::checkOutputPath(StringRef output, StringRef input) {
-  if (sys::fs::is_regular_file(output) && sys::fs::equivalent(output, input))
+  if (sys::fs::is_regular_file(output) &&
+      sys::fs::equivalent(output, input == "-" ? "/dev/stdin" : input))
     return makeInputError("writing '{0}' would destroy the input", output);
   return checkWritable(output);
 }

@@ -43,6 +43,8 @@ TuningFlags::apply(Request &request,
   if (!tunings)
     return tunings.takeError();
 
+  if (request.products.empty())
+    WithColor::warning() << "--tuning-file is ignored: there is no product\n";
   for (const auto &[step, name, subject] : request.products) {
     std::optional<TunedCard> target = card;
     if (!target)

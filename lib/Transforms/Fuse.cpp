@@ -103,6 +103,8 @@ static void outline(func::FuncOp caller, ArrayRef<Operation *> links,
       builder, name,
       builder.getFunctionType(ValueRange(inputs.getArrayRef()),
                               last->getResultTypes()));
+  if (Attribute name = caller->getAttr(QGemmDialect::architectureName))
+    kernel->setAttr(QGemmDialect::architectureName, name);
   symbols.insert(kernel, caller->getIterator());
   builder.setInsertionPointToStart(kernel.addEntryBlock());
   IRMapping mapping;

@@ -26,10 +26,10 @@ Expected<Journal> Journal::open(StringRef tuningFile, const TunedCard &card,
   journal.path = formatv("{0}.{1:x-16}.partial", tuningFile, xxh3_64bits(key));
   if (!fs::exists(journal.path))
     return journal;
-  Expected<std::unique_ptr<MemoryBuffer>> file = readFile(journal.path);
-  if (!file)
-    return file.takeError();
-  for (StringRef line : split((*file)->getBuffer(), '\n'))
+  Expected<std::string> text = readTextFile(journal.path);
+  if (!text)
+    return text.takeError();
+  for (StringRef line : split(*text, '\n'))
     journal.readLine(line);
   return journal;
 }

@@ -8,7 +8,6 @@
 #include "qgemm/Tuner/Knobs.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FileSystem.h"
 
 #include <cmath>
@@ -58,9 +57,6 @@ static Expected<Entry> parseEntry(const json::Value &value, size_t index) {
 Error TuningFile::parse(StringRef text) {
   if (text.size() > maxBytes)
     return makeInputError("it is larger than {0} MiB", maxBytes >> 20);
-  if (hasUTF16ByteOrderMark({text.data(), text.size()}))
-    return makeInputError("it is UTF-16, but must be UTF-8");
-  text.consume_front("\xEF\xBB\xBF");
   // As `mktemp` leaves it.
   if (text.empty())
     return Error::success();
@@ -87,18 +83,18 @@ Error TuningFile::parse(StringRef text) {
 }
 
 Expected<TuningFile> TuningFile::read(StringRef path) {
-  Expected<std::unique_ptr<MemoryBuffer>> buffer = readFile(path);
-  if (!buffer)
-    return buffer.takeError();
+  Expected<std::string> text = readTextFile(path);
+  if (!text)
+    return text.takeError();
   TuningFile file;
-  if (Error error = file.parse((*buffer)->getBuffer()))
+  if (Error error = file.parse(*text))
     return makeInputError("cannot use the tuning file '{0}': {1}", path,
                           toString(std::move(error)));
   return file;
 }
 
 Expected<TuningFile> TuningFile::readIfAny(StringRef path) {
-  if (path == "-" || (fs::exists(path) && !fs::is_regular_file(path)))
+  if (isStream(path))
     return makeInputError(
         "tuning needs a regular file to write to, and '{0}' is not one", path);
   return fs::exists(path) ? read(path) : TuningFile();

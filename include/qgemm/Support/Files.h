@@ -11,6 +11,10 @@
 
 namespace qgemm {
 
+/// Whether `path` is "-", a pipe, a device or an open descriptor such as
+/// /dev/stdout. Those can be neither mapped nor replaced.
+bool isStream(llvm::StringRef path);
+
 /// Maps a file. "-" is standard input; it and other streams may hold 256 MiB.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 readFile(llvm::StringRef path);
@@ -19,14 +23,21 @@ readFile(llvm::StringRef path);
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 mapFile(llvm::StringRef path);
 
+/// Text in UTF-8, without a byte-order mark. One of UTF-16 or UTF-32 has the
+/// text converted.
+llvm::Expected<std::string> decodeText(llvm::StringRef bytes);
+
+/// Reads and decodes any text file, or a stream, of up to 256 MiB.
+llvm::Expected<std::string> readTextFile(llvm::StringRef path);
+
 /// Whether `contents` are what Git leaves in place of a file it has not
 /// fetched.
 inline bool isGitLfsPointer(llvm::StringRef contents) {
   return contents.starts_with("version https://git-lfs");
 }
 
-/// Writes `pieces` in turn. A file is replaced whole or left as it was. "-" is
-/// standard output.
+/// Writes `pieces` in turn. A file is replaced whole or left as it was, and a
+/// stream is added to. "-" is standard output.
 llvm::Error writeFile(llvm::StringRef path,
                       llvm::ArrayRef<llvm::StringRef> pieces);
 

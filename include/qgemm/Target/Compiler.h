@@ -33,8 +33,10 @@ struct Source {
   std::string text;
 };
 
-/// Writes `problem` in the dialect. Fails if it does not verify.
-llvm::Expected<Source> writeSource(const Problem &problem);
+/// Writes `problem` in the dialect, with any `arch` as its `qgemm.arch`. Fails
+/// if it does not verify.
+llvm::Expected<Source> writeSource(const Problem &problem,
+                                   llvm::StringRef arch = {});
 /// The same, though what follows the product may need kernels of its own.
 llvm::Expected<Source> writeProgram(const Problem &problem);
 /// `quantizer`, and `product` with its codes and scales as A's.
@@ -49,6 +51,8 @@ struct SourceSummary {
   std::string name;
   /// The knobs that the cost model may not choose, as the compiler prints them.
   std::string schedule;
+  /// The function's `qgemm.arch`, or nothing.
+  std::string arch;
 };
 
 /// Parses and verifies `source`, which is one kernel, and says what it
@@ -57,6 +61,7 @@ llvm::Expected<SourceSummary> summarize(const Source &source,
                                         llvm::StringRef schedule = {});
 
 struct CompileOptions {
+  /// Replaces the source's `qgemm.arch`.
   std::string arch{getDefaultArchitecture().name};
   /// The M that the schedule is chosen for. The kernel is correct for any M.
   /// With masked rows, it is the live rows of each expert.

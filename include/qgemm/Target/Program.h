@@ -27,6 +27,8 @@ struct Program {
   std::vector<Step> steps;
   int arguments = 0;
   std::vector<int> results;
+  /// The function's `qgemm.arch`, or nothing.
+  std::string arch;
 };
 
 /// Parses and verifies `source`, and cuts it into kernels.

@@ -48,6 +48,25 @@ TEST_F(Files, WritesThroughALink) {
   EXPECT_EQ(read("target"), "new");
 }
 
+TEST_F(Files, WritesThroughALinkToNothingButNotALoop) {
+  ASSERT_FALSE(fs::create_link("target", locate("link")));
+  ASSERT_OK(writeFile(locate("link"), {"new"}));
+  EXPECT_EQ(read("target"), "new");
+  ASSERT_FALSE(fs::create_link("loop", locate("loop")));
+  EXPECT_ERROR(writeFile(locate("loop"), {"new"}), "symbolic links");
+}
+
+TEST_F(Files, TextIsReadInTheEncodingThatItsMarkNames) {
+  using namespace std::string_literals;
+  for (const std::string &bytes :
+       {"hi"s, "\xEF\xBB\xBFhi"s, "\xFF\xFEh\0i\0"s, "\xFE\xFF\0h\0i"s,
+        "\xFF\xFE\0\0h\0\0\0i\0\0\0"s}) {
+    ASSERT_OK(writeFile(locate("text"), {bytes}));
+    EXPECT_EQ(take(readTextFile(locate("text"))), "hi");
+  }
+  EXPECT_ERROR(decodeText("\xFF\xFEh"), "begins as UTF-16");
+}
+
 TEST_F(Files, KeepsAFilesPermissions) {
   ASSERT_OK(writeFile(locate("private"), {"old"}));
   fs::perms owner = fs::owner_read | fs::owner_write;
