@@ -110,7 +110,7 @@ qgemm_status qgemm_layer_launch(const qgemm_layer *layer, int64_t m,
             status.failed() || m == 0)
           return status;
 
-        Memory memory;
+        Memory memory(stream);
         if (Status status = memory.add(arguments); status.failed())
           return status;
         if (memory.isEmpty())

@@ -16,7 +16,7 @@ static std::string describePlace(std::optional<int> card) {
 Status Memory::add(Operand operand, uint64_t address) {
   if (address == 0)
     return {};
-  Result<std::optional<int>> found = Gpu::findOwner(address);
+  Result<std::optional<int>> found = Gpu::findOwner(address, stream);
   if (found.failed())
     return found.getFailure();
   if (!first) {

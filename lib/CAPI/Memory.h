@@ -10,6 +10,9 @@ namespace qgemm::capi {
 /// The host's memory or one card's, which several operands must share.
 class Memory {
 public:
+  /// `stream` is where the operands will be used.
+  explicit Memory(void *stream = nullptr) : stream(stream) {}
+
   /// Refuses an address that lies elsewhere than those before it. Null lies
   /// nowhere.
   Status add(Operand operand, uint64_t address);
@@ -23,6 +26,7 @@ public:
   Failure refuse(const std::string &need) const;
 
 private:
+  void *stream;
   std::optional<Operand> first;
   std::optional<int> card;
 };

@@ -126,7 +126,7 @@ static Status write(const WeightBuffers &weight, const Buffers &targets,
   if (gpu.failed())
     return gpu.getFailure();
   const cuda::Driver &driver = cuda::getDriver();
-  return (*gpu)->whileCurrent([&]() -> Status {
+  return (*gpu)->whileCurrent(stream, [&]() -> Status {
     int capture = 0;
     if (Status status = driver.queryCapture(stream, &capture); status.failed())
       return status;

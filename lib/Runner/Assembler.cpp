@@ -95,6 +95,8 @@ Expected<Assembly> qgemm::assemble(StringRef ptx, StringRef target) {
                           StringRef(assembly.log + reason).rtrim());
   if (Error error = cubin.read().moveInto(assembly.cubin))
     return error;
+  if (!StringRef(assembly.cubin).starts_with("\177ELF"))
+    return makeRunFailure("{0} wrote no cubin", *ptxas);
   return assembly;
 }
 

@@ -34,8 +34,10 @@ namespace {
 /// Brings its own scratch space, unless the caller does.
 class LoadedKernel : public DeviceKernel {
 public:
-  LoadedKernel(Gpu &gpu, GpuKernel kernel, const GpuImage &image)
-      : gpu(gpu), kernel(std::move(kernel)), info(image.info), log(image.log) {}
+  LoadedKernel(Gpu &gpu, std::unique_ptr<GpuKernel> kernel,
+               const GpuKernel::Instance &instance, std::string log)
+      : gpu(gpu), kernel(std::move(kernel)), instance(instance),
+        log(std::move(log)) {}
   ~LoadedKernel() override {
     for (uint64_t address : scratches)
       freeWhenIdle(gpu, address);
@@ -45,12 +47,13 @@ public:
     LaunchArguments complete = arguments;
     if (Error error = provideScratch(complete))
       return error;
-    return toError(kernel.launch(complete, gpu.getStream(), ordering));
+    return toError(instance.launch(complete, gpu.getStream(), ordering));
   }
-  std::string getLog() const override { return log + kernel.getLog(); }
+  std::string getLog() const override { return log; }
 
 private:
   Error provideScratch(LaunchArguments &arguments) {
+    const KernelInfo &info = kernel->getInfo();
     if (arguments.scratch != 0 || info.scratchBytes == 0 ||
         checkSizes(info.problem, arguments.m).failed())
       return Error::success();
@@ -70,8 +73,8 @@ private:
   }
 
   Gpu &gpu;
-  GpuKernel kernel;
-  KernelInfo info;
+  std::unique_ptr<GpuKernel> kernel;
+  const GpuKernel::Instance &instance;
   std::string log;
   /// Graphs may still use those before the last.
   std::vector<uint64_t> scratches;
@@ -152,25 +155,20 @@ Expected<GpuImage> GpuImage::build(const Compilation &compilation) {
   Expected<std::string> ptx = compilation.emitPtx();
   if (!ptx)
     return ptx.takeError();
-  GpuImage image{compilation.getKernelInfo(),
-                 *ptx,
-                 {},
-                 *ptx,
-                 &compilation.getArchitecture()};
-  if (!findPtxas())
-    return image;
+  const Architecture &architecture = compilation.getArchitecture();
+  GpuImage image{
+      {.info = compilation.getKernelInfo(), .ptx = *ptx}, {}, &architecture};
   int capability = compilation.getCard().capability;
-  bool isNewer = !image.architecture->assemblesFor(capability);
+  bool isNewer = !architecture.assemblesFor(capability);
   Expected<Assembly> assembly =
       assemble(*ptx, isNewer ? "sm_" + std::to_string(capability) : "");
-  if (assembly) {
-    image.code = std::move(assembly->cubin);
-    image.log = std::move(assembly->log);
-  } else if (isNewer) {
-    consumeError(assembly.takeError());
-  } else {
-    return assembly.takeError();
+  if (!assembly) {
+    image.log = toString(assembly.takeError());
+    return image;
   }
+  image.cubin = std::move(assembly->cubin);
+  image.capability = isNewer ? capability : architecture.typicalCard.capability;
+  image.log = std::move(assembly->log);
   return image;
 }
 
@@ -178,8 +176,19 @@ Expected<std::unique_ptr<DeviceKernel>> GpuImage::load(Gpu &gpu) const {
   if (Error error =
           toError(checkRunsOn(architecture->name, gpu.getProperties())))
     return error;
-  Expected<GpuKernel> kernel = toExpected(GpuKernel::load(gpu, info, code));
-  if (!kernel)
-    return kernel.takeError();
-  return std::make_unique<LoadedKernel>(gpu, std::move(*kernel), *this);
+  std::unique_ptr<GpuKernel> kernel;
+  if (Error error = toExpected(GpuKernel::load(gpu, *this)).moveInto(kernel))
+    return error;
+  const GpuKernel::Instance *instance = nullptr;
+  if (Error error = toError(gpu.whileCurrent(gpu.getStream(), [&]() -> Status {
+        Result<const GpuKernel::Instance *> found = kernel->getInstance();
+        if (found.failed())
+          return found.getFailure();
+        instance = *found;
+        return instance->checkFits();
+      })))
+    return error;
+  std::string compiled = kernel->getLog();
+  return std::make_unique<LoadedKernel>(gpu, std::move(kernel), *instance,
+                                        compiled.empty() ? log : compiled);
 }

@@ -11,6 +11,7 @@ using namespace qgemm::cuda;
 
 static_assert(sizeof(LaunchAttribute) == 72 && sizeof(LaunchConfig) == 56,
               "these must match CUlaunchAttribute and CUlaunchConfig");
+static_assert(sizeof(SmResource) == 144, "this must match CUdevResource");
 
 static void *getLibrary() {
   static void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
@@ -20,10 +21,8 @@ static void *getLibrary() {
 EntryPointBase::EntryPointBase(const char *name)
     : name(name), address(getLibrary() ? dlsym(getLibrary(), name) : nullptr) {}
 
-Status EntryPointBase::check(int code) const {
+Failure EntryPointBase::explain(int code) const {
   constexpr int outOfMemory = 2;
-  if (code == 0)
-    return {};
   if (!getLibrary())
     return fail("the NVIDIA driver (libcuda.so.1) cannot be loaded");
   if (!address)

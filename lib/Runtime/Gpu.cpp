@@ -30,8 +30,12 @@ static Result<GpuProperties> queryProperties(int device) {
                            // Memory transfers on both edges of its clock.
                            .memoryBytesPerSecond = 2e3 * get(memoryKilohertz) *
                                                    get(memoryBusBits) / 8};
+  int version = 0;
+  if (!status.failed())
+    status = driver.getVersion(&version);
   if (status.failed())
     return status.getFailure();
+  properties.driverRelease = version / 1000 * 10 + version % 1000 / 10;
   return properties;
 }
 
@@ -71,8 +75,9 @@ Result<std::unique_ptr<Gpu>> Gpu::attach(int ordinal) {
 
   std::unique_ptr<Gpu> gpu(new Gpu);
   gpu->properties = *properties;
+  gpu->device = device;
   // The process keeps the primary context: it is shared, and slow to rebuild.
-  if (Status status = driver.retainContext(&gpu->context, device);
+  if (Status status = driver.retainContext(&gpu->primary, device);
       status.failed())
     return status.getFailure();
   return gpu;
@@ -83,10 +88,10 @@ Result<std::unique_ptr<Gpu>> Gpu::open() {
   if (attached.failed())
     return attached;
   std::unique_ptr<Gpu> gpu = std::move(*attached);
-  if (Status status = gpu->makeCurrent(); status.failed())
+  const cuda::Driver &driver = cuda::getDriver();
+  if (Status status = driver.setContext(gpu->primary); status.failed())
     return status.getFailure();
 
-  const cuda::Driver &driver = cuda::getDriver();
   constexpr unsigned nonBlocking = 1;
   cuda::Handle stream = nullptr;
   if (Status status = driver.createStream(&stream, nonBlocking);
@@ -110,7 +115,39 @@ Result<Gpu *> Gpu::share(int ordinal) {
   return cards[ordinal].get();
 }
 
-Result<std::optional<int>> Gpu::findOwner(uint64_t address) {
+Result<int> Gpu::findCard(cuda::Handle context) {
+  int card = 0;
+  Status status = within(
+      context, [&] { return cuda::getDriver().getContextDevice(&card); });
+  if (status.failed())
+    return status.getFailure();
+  return card;
+}
+
+Result<cuda::Handle> Gpu::findContext(cuda::Handle stream) const {
+  // Null, and the names of the legacy and the per-thread stream.
+  bool isDefault = reinterpret_cast<uintptr_t>(stream) <= 2;
+  const cuda::Driver &driver = cuda::getDriver();
+  cuda::Handle context = nullptr;
+  if (Status status = isDefault ? driver.getContext(&context)
+                                : driver.getStreamContext(stream, &context);
+      status.failed())
+    return status.getFailure();
+  if (!context || context == primary)
+    return primary;
+  Result<int> card = findCard(context);
+  if (card.failed())
+    return card.getFailure();
+  if (*card == device)
+    return context;
+  if (isDefault)
+    return primary;
+  return refuse("the stream is on device " + std::to_string(*card) +
+                ", but the operands are on device " + std::to_string(device));
+}
+
+Result<std::optional<int>> Gpu::findOwner(uint64_t address,
+                                          cuda::Handle stream) {
   constexpr int memoryType = 2;
   constexpr int deviceOrdinal = 9;
   constexpr unsigned deviceMemory = 2;
@@ -128,11 +165,24 @@ Result<std::optional<int>> Gpu::findOwner(uint64_t address) {
   if (code != 0 && query.isPresent() && code != notInitialized &&
       code != stubLibrary && code != noDevice)
     return query.check(code).getFailure();
-  return type == deviceMemory ? std::optional(ordinal) : std::nullopt;
-}
+  if (type != 0 || code != 0 || !stream)
+    return type == deviceMemory ? std::optional(ordinal) : std::nullopt;
 
-Status Gpu::makeCurrent() const {
-  return cuda::getDriver().setContext(context);
+  // What a graph allocates is unknown to the driver until that graph runs.
+  const cuda::Driver &driver = cuda::getDriver();
+  int capture = 0;
+  if (Status status = driver.queryCapture(stream, &capture); status.failed())
+    return status.getFailure();
+  if (capture == 0)
+    return std::optional<int>();
+  cuda::Handle context = nullptr;
+  if (Status status = driver.getStreamContext(stream, &context);
+      status.failed())
+    return status.getFailure();
+  Result<int> card = findCard(context);
+  if (card.failed())
+    return card.getFailure();
+  return std::optional(*card);
 }
 
 Status Gpu::synchronize() {
@@ -162,7 +212,7 @@ Gpu::Owned Gpu::own(cuda::Handle handle,
 void Gpu::release(const std::function<Status()> &call) {
   if (getHealth().failed())
     return;
-  if (Status status = whileCurrent(call); status.failed())
+  if (Status status = within(primary, call); status.failed())
     (void)lose(status);
 }
 

@@ -41,49 +41,78 @@ private:
 };
 } // namespace
 
-Status GpuKernel::loadModule(Gpu &gpu, const std::string &image) {
-  constexpr int infoLog = 3;
-  constexpr int infoLogSize = 4;
-  constexpr int errorLog = 5;
-  constexpr int errorLogSize = 6;
-  constexpr int verbose = 12;
-  constexpr size_t longestLog = 8191;
-  std::array<char, longestLog + 1> notes{};
-  std::array<char, longestLog + 1> errors{};
-  std::array options{infoLog, infoLogSize, errorLog, errorLogSize, verbose};
-  std::array<void *, options.size()> values{
-      notes.data(), std::bit_cast<void *>(longestLog), errors.data(),
-      std::bit_cast<void *>(longestLog), std::bit_cast<void *>(size_t{1})};
-  cuda::Handle handle = nullptr;
-  Status status = getDriver().loadModule(&handle, image.c_str(), options.size(),
-                                         options.data(), values.data());
-  if (status.failed()) {
-    Failure failure = status.getFailure();
-    if (errors.front() != 0)
-      failure.message += std::string("\n") + errors.data();
-    return failure;
-  }
-  module = gpu.own(handle, getDriver().unloadModule);
-  log = notes.data();
-  return {};
+Result<std::unique_ptr<GpuKernel>> GpuKernel::load(Gpu &gpu,
+                                                   const KernelImage &image) {
+  std::unique_ptr<GpuKernel> kernel(
+      new GpuKernel(gpu.getProperties(), image.info));
+  // Spelled out once, so that no launch derives them again.
+  Problem &problem = kernel->info.problem;
+  for (Operand operand : problem.getOperands())
+    problem.alignments[static_cast<size_t>(operand)] =
+        problem.getAlignment(operand);
+  Status status = gpu.whileCurrent(nullptr, [&]() -> Status {
+    Result<std::unique_ptr<GpuLibrary>> library = GpuLibrary::load(gpu, image);
+    if (library.failed())
+      return library.getFailure();
+    kernel->library = std::move(*library);
+    Result<const Instance *> instance = kernel->getInstance();
+    return instance.failed() ? instance.getFailure() : Status{};
+  });
+  if (status.failed())
+    return status.getFailure();
+  return kernel;
 }
 
-Result<GpuKernel> GpuKernel::load(Gpu &gpu, KernelInfo info,
-                                  const std::string &image) {
-  if (Status status = gpu.makeCurrent(); status.failed())
+Result<const GpuKernel::Instance *> GpuKernel::getInstance() const {
+  uint64_t context = 0;
+  if (Status status = getDriver().getContextId(nullptr, &context);
+      status.failed())
     return status.getFailure();
-  GpuKernel kernel;
-  if (info.prologue)
-    kernel.entries.push_back({*info.prologue});
-  kernel.entries.push_back({std::move(info)});
-  if (Status status = kernel.loadModule(gpu, image); status.failed())
+  if (const auto *known = last.load(); known && known->first == context)
+    return &known->second;
+  std::scoped_lock lock(mutex);
+  auto found = instances.find(context);
+  if (found == instances.end()) {
+    Result<Instance> instance = instantiate();
+    if (instance.failed())
+      return instance.getFailure();
+    found = instances.emplace(context, std::move(*instance)).first;
+  }
+  last = &*found;
+  return &found->second;
+}
+
+/// Those of the current context.
+static Result<int> countMultiprocessors(const GpuProperties &card) {
+  cuda::Handle context = nullptr;
+  if (Status status = getDriver().getContext(&context); status.failed())
     return status.getFailure();
-  for (Entry &entry : kernel.entries)
+  // A driver that cannot say has no green contexts.
+  constexpr int smResource = 1;
+  cuda::SmResource share{};
+  return getDriver().getContextResource.getCode(context, &share, smResource)
+             ? card.multiprocessors
+             : static_cast<int>(share.count);
+}
+
+Result<GpuKernel::Instance> GpuKernel::instantiate() const {
+  Result<int> multiprocessors = countMultiprocessors(card);
+  if (multiprocessors.failed())
+    return multiprocessors.getFailure();
+  Instance instance;
+  for (const KernelInfo *each : {info.prologue.get(), &info}) {
+    if (!each)
+      continue;
+    Result<cuda::Handle> function = library->getFunction(each->name);
+    if (function.failed())
+      return function.getFailure();
+    instance.entries.push_back({each, *function});
     if (Status status =
-            entry.configure(kernel.module.get(), gpu.getProperties());
+            instance.entries.back().configure(card, *multiprocessors);
         status.failed())
       return status.getFailure();
-  return kernel;
+  }
+  return instance;
 }
 
 /// Names the remedy if the card has less shared memory than an older one had.
@@ -97,32 +126,34 @@ static Status explainShared(const Status &refusal, int bytes,
                 " has; compile it for " + std::string(own->name));
 }
 
-Status GpuKernel::Entry::configure(cuda::Handle module,
-                                   const GpuProperties &card) {
+Status GpuKernel::Instance::Entry::configure(const GpuProperties &card,
+                                             int multiprocessors) {
   const cuda::Driver &driver = getDriver();
-  if (Status status = driver.getFunction(&function, module, info.name.c_str());
-      status.failed())
-    return status;
   constexpr int maxDynamicSharedBytes = 8;
   if (Status status = driver.setFunctionAttribute(
-          function, maxDynamicSharedBytes, info.sharedBytes);
+          function, maxDynamicSharedBytes, info->sharedBytes);
       status.failed())
-    return explainShared(status, info.sharedBytes, card);
+    return explainShared(status, info->sharedBytes, card);
 
-  residentClusters = card.multiprocessors / info.clusterSize;
-  if (info.clusterSize > 1) {
-    // A cluster must lie within one GPC, which can leave SMs unused.
-    int fitting = 0;
-    LaunchShape shape(info, info.clusterSize, nullptr, Ordering::Full);
-    if (Status status =
-            driver.countResidentClusters(&fitting, function, shape.get());
-        status.failed())
-      return status;
-    residentClusters = std::min(residentClusters, fitting);
-  }
-  if (residentClusters == 0)
-    return refuse("a cluster of " + std::to_string(info.clusterSize) +
-                  " of this kernel's blocks does not fit the " + card.name);
+  residentClusters = multiprocessors / info->clusterSize;
+  if (info->clusterSize == 1 || residentClusters == 0)
+    return {};
+  // A cluster must lie within one GPC, which can leave SMs unused.
+  constexpr int invalidClusterSize = 912;
+  int fitting = 0;
+  LaunchShape shape(*info, info->clusterSize, nullptr, Ordering::Full);
+  int code =
+      driver.countResidentClusters.getCode(&fitting, function, shape.get());
+  residentClusters = code == 0 ? std::min(residentClusters, fitting) : 0;
+  return code == invalidClusterSize ? Status{}
+                                    : driver.countResidentClusters.check(code);
+}
+
+Status GpuKernel::Instance::checkFits() const {
+  for (const Entry &entry : entries)
+    if (entry.residentClusters == 0)
+      return refuse("a cluster of " + std::to_string(entry.info->clusterSize) +
+                    " of this kernel's blocks does not fit the SMs at hand");
   return {};
 }
 
@@ -152,9 +183,10 @@ static Status encode(const TensorMap &map, cuda::EncodedTensorMap &encoded) {
                                      promoteTo256Bytes, fillWithZeros);
 }
 
-Status GpuKernel::Entry::launch(const LaunchArguments &arguments,
-                                cuda::Handle stream, Ordering ordering) const {
-  Result<Launch> launch = describeLaunch(info, arguments, residentClusters);
+Status GpuKernel::Instance::Entry::launch(const LaunchArguments &arguments,
+                                          cuda::Handle stream,
+                                          Ordering ordering) const {
+  Result<Launch> launch = describeLaunch(*info, arguments, residentClusters);
   if (launch.failed())
     return launch.getFailure();
   if (launch->blocks == 0)
@@ -162,8 +194,9 @@ Status GpuKernel::Entry::launch(const LaunchArguments &arguments,
 
   std::array<cuda::EncodedTensorMap, operandKinds * 2> maps;
   size_t mapCount = 0;
-  std::vector<void *> pointers;
-  pointers.reserve(launch->parameters.size());
+  // Kept from one launch to the next, to spare an allocation.
+  static thread_local std::vector<void *> pointers;
+  pointers.clear();
   for (ParameterValue &value : launch->parameters) {
     if (auto *map = std::get_if<TensorMap>(&value)) {
       cuda::EncodedTensorMap &encoded = maps.at(mapCount++);
@@ -175,12 +208,13 @@ Status GpuKernel::Entry::launch(const LaunchArguments &arguments,
           std::visit([](auto &scalar) -> void * { return &scalar; }, value));
     }
   }
-  LaunchShape shape(info, launch->blocks, stream, ordering);
+  LaunchShape shape(*info, launch->blocks, stream, ordering);
   return getDriver().launch(shape.get(), function, pointers.data(), nullptr);
 }
 
-Status GpuKernel::launch(const LaunchArguments &arguments, cuda::Handle stream,
-                         Ordering ordering) const {
+Status GpuKernel::Instance::launch(const LaunchArguments &arguments,
+                                   cuda::Handle stream,
+                                   Ordering ordering) const {
   for (const Entry &entry : entries) {
     if (Status status = entry.launch(arguments, stream, ordering);
         status.failed())

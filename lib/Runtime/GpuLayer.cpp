@@ -18,45 +18,51 @@ Status qgemm::checkRunsOn(std::string_view arch, const GpuProperties &card) {
                 std::to_string(card.capability % 10));
 }
 
-static const std::string &chooseCode(const KernelImage &kernel,
-                                     int capability) {
-  bool runs = !kernel.cubin.empty() && runsCubin(kernel.capability, capability);
-  // With no choice, the driver says what is wrong with the cubin.
-  return runs || kernel.ptx.empty() ? kernel.cubin : kernel.ptx;
-}
-
 Result<GpuLayer> GpuLayer::load(Gpu &gpu, const LayerImage &image) {
-  const GpuProperties &card = gpu.getProperties();
-  if (Status status = checkRunsOn(image.arch, card); status.failed())
+  if (Status status = checkRunsOn(image.arch, gpu.getProperties());
+      status.failed())
     return status.getFailure();
 
   GpuLayer layer(gpu, image.ranges);
-  Status status = gpu.whileCurrent([&]() -> Status {
-    for (const KernelImage &each : image.kernels) {
-      Result<GpuKernel> kernel =
-          GpuKernel::load(gpu, each.info, chooseCode(each, card.capability));
-      if (kernel.failed())
-        return kernel.getFailure();
-      layer.kernels.push_back(std::move(*kernel));
-    }
-    return {};
-  });
-  if (status.failed())
-    return status.getFailure();
+  for (const KernelImage &each : image.kernels) {
+    Result<std::unique_ptr<GpuKernel>> kernel = GpuKernel::load(gpu, each);
+    if (kernel.failed())
+      return kernel.getFailure();
+    layer.kernels.push_back(std::move(*kernel));
+  }
   return layer;
+}
+
+Result<const GpuKernel::Instance *> GpuLayer::choose(int64_t m) const {
+  size_t planned = findKernel(ranges, m);
+  size_t count = kernels.size();
+  Status fits;
+  // Any kernel is correct for any M. Those for more rows lose least.
+  for (size_t step = 0; step < count; ++step) {
+    size_t index = planned + step < count ? planned + step : count - 1 - step;
+    Result<const GpuKernel::Instance *> kernel = kernels[index]->getInstance();
+    if (kernel.failed())
+      return kernel;
+    if (fits = (*kernel)->checkFits(); !fits.failed())
+      return kernel;
+  }
+  return fits.getFailure();
 }
 
 Status GpuLayer::launch(const LaunchArguments &arguments, int64_t expectedM,
                         cuda::Handle stream, Ordering ordering) const {
-  const GpuKernel &kernel = kernels[findKernel(ranges, expectedM)];
-  return gpu->whileCurrent(
-      [&] { return kernel.launch(arguments, stream, ordering); });
+  return gpu->whileCurrent(stream, [&]() -> Status {
+    Result<const GpuKernel::Instance *> kernel = choose(expectedM);
+    if (kernel.failed())
+      return kernel.getFailure();
+    return (*kernel)->launch(arguments, stream, ordering);
+  });
 }
 
 int64_t GpuLayer::countScratchBytes(int64_t m) const {
   int64_t most = 0;
   for (auto [rows, index] : ranges) {
-    const KernelInfo &info = kernels[index].getInfo();
+    const KernelInfo &info = kernels[index]->getInfo();
     // A masked layer may take any of these kernels for all of its rows.
     bool isMasked = info.problem.grouping == Grouping::Masked;
     most = std::max(

@@ -69,6 +69,15 @@ static double weigh(llvm::ArrayRef<Batch> batches, const Costs &best,
   return sum;
 }
 
+static Costs findLeast(llvm::ArrayRef<Costs> costs,
+                       llvm::ArrayRef<size_t> chosen) {
+  Costs best(costs.front().size(), HUGE_VAL);
+  for (size_t index : chosen)
+    for (auto [least, cost] : llvm::zip_equal(best, costs[index]))
+      least = std::min(least, cost);
+  return best;
+}
+
 /// Adds the best candidate in turn. Early choices are compromises, so it then
 /// tries to replace each.
 static std::vector<size_t> chooseFew(llvm::ArrayRef<Batch> batches,
@@ -79,15 +88,53 @@ static std::vector<size_t> chooseFew(llvm::ArrayRef<Batch> batches,
   for (size_t turn = 0; turn < rounds * count; ++turn) {
     if (chosen.size() == count)
       chosen.erase(chosen.begin());
-    Costs best(batches.size(), HUGE_VAL);
-    for (size_t index : chosen)
-      for (auto [least, cost] : llvm::zip_equal(best, costs[index]))
-        least = std::min(least, cost);
+    Costs best = findLeast(costs, chosen);
     auto sums = llvm::map_to_vector(
         costs, [&](const Costs &added) { return weigh(batches, best, added); });
     chosen.push_back(llvm::min_element(sums) - sums.begin());
   }
   return chosen;
+}
+
+/// Drops the choice that is missed least.
+static void dropOne(llvm::ArrayRef<Batch> batches, llvm::ArrayRef<Costs> costs,
+                    std::vector<size_t> &chosen) {
+  auto sums = llvm::map_to_vector(chosen, [&](size_t dropped) {
+    std::vector<size_t> others = chosen;
+    llvm::erase(others, dropped);
+    Costs best = findLeast(costs, others);
+    return weigh(batches, best, best);
+  });
+  chosen.erase(chosen.begin() + (llvm::min_element(sums) - sums.begin()));
+}
+
+/// Gives each batch the fastest of those chosen.
+static Cover assign(llvm::ArrayRef<Batch> batches,
+                    llvm::ArrayRef<Schedule> candidates,
+                    llvm::ArrayRef<Costs> costs,
+                    llvm::ArrayRef<size_t> chosen) {
+  Cover cover;
+  std::vector<size_t> used;
+  for (auto [index, batch] : llvm::enumerate(batches)) {
+    size_t best = *llvm::min_element(chosen, [&](size_t left, size_t right) {
+      return std::pair(costs[left][index], left) <
+             std::pair(costs[right][index], right);
+    });
+    size_t place = llvm::find(used, best) - used.begin();
+    if (place == used.size()) {
+      used.push_back(best);
+      cover.schedules.push_back(candidates[best]);
+    }
+    if (!cover.ranges.empty() && cover.ranges.back().second == place)
+      cover.ranges.pop_back();
+    cover.ranges.emplace_back(batch.rows, place);
+  }
+  cover.ranges.back().first = maxExtent;
+  return cover;
+}
+
+static bool hasNoCluster(const Schedule &schedule) {
+  return schedule.getClusterSize() == 1;
 }
 
 llvm::Expected<Cover> qgemm::coverRows(const Problem &problem,
@@ -110,22 +157,20 @@ llvm::Expected<Cover> qgemm::coverRows(const Problem &problem,
           std::log(estimateMicroseconds(packed, batch.rows, schedule)));
 
   std::vector<size_t> chosen = chooseFew(batches, costs, count);
-  Cover cover;
-  std::vector<size_t> used;
-  for (auto [index, batch] : llvm::enumerate(batches)) {
-    size_t best = *llvm::min_element(chosen, [&](size_t left, size_t right) {
-      return std::pair(costs[left][index], left) <
-             std::pair(costs[right][index], right);
-    });
-    size_t place = llvm::find(used, best) - used.begin();
-    if (place == used.size()) {
-      used.push_back(best);
-      cover.schedules.push_back((*candidates)[best]);
-    }
-    if (!cover.ranges.empty() && cover.ranges.back().second == place)
-      cover.ranges.pop_back();
-    cover.ranges.emplace_back(batch.rows, place);
+  Cover cover = assign(batches, *candidates, costs, chosen);
+  // A partition of the card may have room for no cluster.
+  if (llvm::any_of(cover.schedules, hasNoCluster))
+    return cover;
+  constexpr int64_t middlingRows = 128;
+  std::vector<Schedule> ranked =
+      llvm::cantFail(searchSchedules(problem, middlingRows, given, target));
+  auto spare = llvm::find_if(ranked, hasNoCluster);
+  if (spare == ranked.end())
+    return cover;
+  if (cover.schedules.size() == count) {
+    dropOne(batches, costs, chosen);
+    cover = assign(batches, *candidates, costs, chosen);
   }
-  cover.ranges.back().first = maxExtent;
+  cover.schedules.push_back(*spare);
   return cover;
 }

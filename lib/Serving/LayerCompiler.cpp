@@ -77,19 +77,10 @@ Expected<LayerPlan> qgemm::planLayer(const LayerRequest &request) {
       plan.schedules.push_back(schedule);
     plan.ranges.emplace_back(rows, index);
   }
+  for (const std::string &spare : modelled->schedules)
+    if (!is_contained(plan.schedules, spare))
+      plan.schedules.push_back(spare);
   return plan;
-}
-
-static KernelImage getKernelImage(const GpuImage &image,
-                                  const std::optional<Card> &card) {
-  if (image.code == image.ptx)
-    return {image.info, "", 0, image.ptx};
-  const Architecture &architecture = *image.architecture;
-  int own = architecture.typicalCard.capability;
-  bool isNewer = card && !architecture.assemblesFor(card->capability);
-  bool servesLaterCards = architecture.runsOn(own + 10);
-  return {image.info, image.code, isNewer ? card->capability : own,
-          servesLaterCards ? image.ptx : ""};
 }
 
 Expected<LayerImage> qgemm::compileLayer(const LayerRequest &request) {
@@ -115,7 +106,7 @@ Expected<LayerImage> qgemm::compileLayer(const LayerRequest &request) {
     const KernelQueue::Entry &entry = queue.get(index);
     if (!entry.image)
       return makeRunFailure("{0}", entry.failure);
-    image.kernels.push_back(getKernelImage(*entry.image, request.options.card));
+    image.kernels.push_back(static_cast<const KernelImage &>(*entry.image));
   }
   return image;
 }

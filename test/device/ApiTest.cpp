@@ -178,8 +178,7 @@ static GpuImage getHog() {
                   .workColumns = 1,
                   .persistent = false};
   info.problem.n = info.problem.k = 1;
-  return {info,
-          R"(.version 8.0
+  return {{.info = info, .ptx = R"(.version 8.0
 .target sm_80
 .address_size 64
 .entry hog(.param .b32 m) {
@@ -192,8 +191,7 @@ idle:
   setp.lt.u64 more, now, end;
   @more bra idle;
   ret;
-})",
-          {},
+})"},
           {},
           &getArchitecture()};
 }

@@ -114,7 +114,8 @@ copy:
                     .workRows = 1,
                     .workColumns = 1};
     info.problem.n = info.problem.k = 1;
-    kernel = take(GpuImage{info, ptx, {}}.load(*getDevice().getGpu()));
+    kernel =
+        take(GpuImage{{.info = info, .ptx = ptx}}.load(*getDevice().getGpu()));
   }
 
   Error launch(uint64_t from, uint64_t to, Ordering ordering) const {

@@ -9,6 +9,7 @@
 #define QGEMM_RUNNER_GPUDEVICE_H
 
 #include "qgemm/Runner/Device.h"
+#include "qgemm/Runtime/LayerImage.h"
 #include "qgemm/Target/Compiler.h"
 
 namespace qgemm {
@@ -20,18 +21,15 @@ llvm::Expected<std::unique_ptr<Device>> openGpuDevice();
 /// runs `arch`. An empty `arch` is that card's own.
 CompileOptions aimAtCard(llvm::StringRef arch = {});
 
-struct GpuImage {
-  /// Assembles for the compilation's card. Without a ptxas that knows it,
-  /// leaves the PTX for the driver to compile.
+struct GpuImage : KernelImage {
+  /// Assembles for the compilation's card. Without a ptxas that can, leaves the
+  /// PTX for the driver to compile.
   static llvm::Expected<GpuImage> build(const Compilation &compilation);
 
   llvm::Expected<std::unique_ptr<DeviceKernel>> load(Gpu &gpu) const;
 
-  KernelInfo info;
-  std::string code;
-  std::string log;
-  /// What `code` was made from, or is.
-  std::string ptx{};
+  /// What ptxas said of the cubin, or why there is none.
+  std::string log{};
   const Architecture *architecture = &getDefaultArchitecture();
 };
 

@@ -17,7 +17,7 @@
 
 namespace qgemm::cuda {
 
-/// A context, stream, module, function, event or graph.
+/// A context, stream, library, kernel, function, event or graph.
 using Handle = void *;
 
 struct LaunchAttribute {
@@ -41,6 +41,13 @@ struct alignas(128) EncodedTensorMap {
   std::array<uint64_t, 16> words;
 };
 
+/// A context's share of a card's SMs.
+struct SmResource {
+  std::array<uint64_t, 12> header;
+  unsigned count;
+  std::array<unsigned, 11> rest;
+};
+
 /// A function of the driver. If there is no driver, or it is too old to have
 /// the function, a call fails and says so.
 class EntryPointBase {
@@ -48,11 +55,13 @@ public:
   explicit EntryPointBase(const char *name);
 
   /// Explains a `CUresult`.
-  Status check(int code) const;
+  Status check(int code) const { return code == 0 ? Status{} : explain(code); }
   bool isPresent() const { return address != nullptr; }
 
 protected:
   static constexpr int notFound = 500;
+
+  Failure explain(int code) const;
 
   const char *name;
   mutable void *address;
@@ -83,6 +92,7 @@ public:
 struct Driver {
   EntryPoint<unsigned> init{"cuInit"};
   EntryPoint<int, const char **> getErrorString{"cuGetErrorString"};
+  EntryPoint<int *> getVersion{"cuDriverGetVersion"};
   EntryPoint<int *> countDevices{"cuDeviceGetCount"};
   EntryPoint<int *, int> getDevice{"cuDeviceGet"};
   EntryPoint<char *, int, int> getDeviceName{"cuDeviceGetName"};
@@ -92,7 +102,12 @@ struct Driver {
   EntryPoint<Handle *> getContext{"cuCtxGetCurrent"};
   EntryPoint<Handle> pushContext{"cuCtxPushCurrent_v2"};
   EntryPoint<Handle *> popContext{"cuCtxPopCurrent_v2"};
+  EntryPoint<int *> getContextDevice{"cuCtxGetDevice"};
+  EntryPoint<Handle, uint64_t *> getContextId{"cuCtxGetId"};
+  EntryPoint<Handle, SmResource *, int> getContextResource{
+      "cuCtxGetDevResource"};
 
+  EntryPoint<Handle, Handle *> getStreamContext{"cuStreamGetCtx"};
   EntryPoint<Handle *, unsigned> createStream{"cuStreamCreate"};
   EntryPoint<Handle> queryStream{"cuStreamQuery"};
   EntryPoint<Handle> waitForStream{"cuStreamSynchronize"};
@@ -110,10 +125,12 @@ struct Driver {
       "cuMemcpyDtoDAsync_v2"};
   EntryPoint<uint64_t, uint8_t, size_t, Handle> fill{"cuMemsetD8Async"};
 
-  EntryPoint<Handle *, const void *, unsigned, int *, void **> loadModule{
-      "cuModuleLoadDataEx"};
-  EntryPoint<Handle> unloadModule{"cuModuleUnload"};
-  EntryPoint<Handle *, Handle, const char *> getFunction{"cuModuleGetFunction"};
+  EntryPoint<Handle *, const void *, int *, void **, unsigned, int *, void **,
+             unsigned>
+      loadLibrary{"cuLibraryLoadData"};
+  EntryPoint<Handle> unloadLibrary{"cuLibraryUnload"};
+  EntryPoint<Handle *, Handle, const char *> getKernel{"cuLibraryGetKernel"};
+  EntryPoint<Handle *, Handle> getFunction{"cuKernelGetFunction"};
   EntryPoint<Handle, int, int> setFunctionAttribute{"cuFuncSetAttribute"};
   EntryPoint<int *, Handle, const LaunchConfig *> countResidentClusters{
       "cuOccupancyMaxActiveClusters"};

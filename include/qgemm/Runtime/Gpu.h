@@ -22,6 +22,8 @@ struct GpuProperties {
   int multiprocessors = 0;
   double clockHertz = 0;
   double memoryBytesPerSecond = 0;
+  /// The CUDA release of its driver: 122 for 12.2.
+  int driverRelease = 0;
 };
 
 class Gpu {
@@ -38,17 +40,17 @@ public:
   static Result<Gpu *> share(int ordinal);
   static Result<int> count();
   /// The ordinal of the card whose memory `address` is; nothing if it is the
-  /// host's. This does not start the driver.
-  static Result<std::optional<int>> findOwner(uint64_t address);
+  /// host's. `stream` is where it will be used. This does not start the driver.
+  static Result<std::optional<int>> findOwner(uint64_t address,
+                                              cuda::Handle stream);
 
   const GpuProperties &getProperties() const { return properties; }
   cuda::Handle getStream() const { return stream.get(); }
-  /// Another thread calls this before it uses the card.
-  Status makeCurrent() const;
-  /// Runs `body`, which returns a `Status`, with the card current. Then the
-  /// thread has the context that it had before.
+  /// Runs `body`, which returns a `Status`, in the context of `stream`. For a
+  /// default stream that is the thread's own if it is on this card, and
+  /// otherwise the primary one. Then the thread has what it had before.
   template <typename Body>
-  Status whileCurrent(const Body &body) const;
+  Status whileCurrent(cuda::Handle stream, const Body &body) const;
 
   /// Waits for the stream. A fault, or work that outlasts the patience, loses
   /// the card: every later wait fails in the same way.
@@ -67,6 +69,10 @@ public:
 private:
   Gpu() = default;
   static Result<std::unique_ptr<Gpu>> attach(int ordinal);
+  template <typename Body>
+  static Status within(cuda::Handle context, const Body &body);
+  static Result<int> findCard(cuda::Handle context);
+  Result<cuda::Handle> findContext(cuda::Handle stream) const;
   Status getHealth();
   Status lose(const Status &reason);
 
@@ -74,12 +80,13 @@ private:
   std::chrono::seconds patience = defaultPatience;
   std::mutex healthMutex;
   Status health;
-  cuda::Handle context = nullptr;
+  int device = 0;
+  cuda::Handle primary = nullptr;
   Owned stream;
 };
 
 template <typename Body>
-Status Gpu::whileCurrent(const Body &body) const {
+Status Gpu::within(cuda::Handle context, const Body &body) {
   const cuda::Driver &driver = cuda::getDriver();
   cuda::Handle current = nullptr;
   if (Status status = driver.getContext(&current); status.failed())
@@ -91,6 +98,12 @@ Status Gpu::whileCurrent(const Body &body) const {
   Status status = body();
   Status restored = driver.popContext(&current);
   return status.failed() ? status : restored;
+}
+
+template <typename Body>
+Status Gpu::whileCurrent(cuda::Handle stream, const Body &body) const {
+  Result<cuda::Handle> context = findContext(stream);
+  return context.failed() ? context.getFailure() : within(*context, body);
 }
 
 } // namespace qgemm

@@ -3,48 +3,69 @@
 #ifndef QGEMM_RUNTIME_GPUKERNEL_H
 #define QGEMM_RUNTIME_GPUKERNEL_H
 
-#include "qgemm/Runtime/Gpu.h"
+#include "qgemm/Runtime/GpuLibrary.h"
 #include "qgemm/Runtime/Launch.h"
 
-#include <string>
+#include <atomic>
+#include <map>
 
 namespace qgemm {
 
 class GpuKernel {
 public:
-  /// `image` is a cubin, or PTX for the driver to compile. Any thread may load.
-  static Result<GpuKernel> load(Gpu &gpu, KernelInfo info,
-                                const std::string &image);
+  /// The kernel in one context, which may have only some of the card's SMs.
+  class Instance {
+  public:
+    /// Refuses unless those have room for one of its clusters.
+    Status checkFits() const;
 
-  /// Queues the kernel on `stream`. Never compiles, allocates on the card or
-  /// waits.
-  Status launch(const LaunchArguments &arguments, cuda::Handle stream,
-                Ordering ordering) const;
-
-  const KernelInfo &getInfo() const { return entries.back().info; }
-  /// What the driver said while it compiled PTX. Empty for a cubin.
-  const std::string &getLog() const { return log; }
-
-private:
-  /// One of the module's entry points.
-  struct Entry {
-    Status configure(cuda::Handle module, const GpuProperties &card);
+    /// Queues the kernel, which fits, on `stream`. Never compiles, allocates on
+    /// the card or waits.
     Status launch(const LaunchArguments &arguments, cuda::Handle stream,
                   Ordering ordering) const;
 
-    KernelInfo info;
-    cuda::Handle function = nullptr;
-    int residentClusters = 0;
+  private:
+    friend class GpuKernel;
+
+    /// One of the library's entry points.
+    struct Entry {
+      Status configure(const GpuProperties &card, int multiprocessors);
+      Status launch(const LaunchArguments &arguments, cuda::Handle stream,
+                    Ordering ordering) const;
+
+      const KernelInfo *info;
+      cuda::Handle function;
+      int residentClusters = 0;
+    };
+
+    /// In the order of their launches.
+    std::vector<Entry> entries;
   };
 
-  GpuKernel() = default;
+  /// Any thread may load.
+  static Result<std::unique_ptr<GpuKernel>> load(Gpu &gpu,
+                                                 const KernelImage &image);
 
-  Status loadModule(Gpu &gpu, const std::string &image);
+  /// That of the current context, which is on the kernel's card.
+  Result<const Instance *> getInstance() const;
 
-  std::string log;
-  Gpu::Owned module;
-  /// In the order of their launches.
-  std::vector<Entry> entries;
+  const KernelInfo &getInfo() const { return info; }
+  std::string getLog() const { return library->getLog(); }
+
+private:
+  GpuKernel(const GpuProperties &card, KernelInfo info)
+      : card(card), info(std::move(info)) {}
+
+  Result<Instance> instantiate() const;
+
+  const GpuProperties &card;
+  KernelInfo info;
+  std::unique_ptr<GpuLibrary> library;
+  /// By a context's ID, since a new context may reuse a dead one's handle.
+  mutable std::map<uint64_t, Instance> instances;
+  mutable std::mutex mutex;
+  /// The last that was asked for, which needs no lock.
+  mutable std::atomic<const std::pair<const uint64_t, Instance> *> last{};
 };
 
 } // namespace qgemm

@@ -8,7 +8,6 @@
 #define QGEMM_RUNTIME_GPULAYER_H
 
 #include "qgemm/Runtime/GpuKernel.h"
-#include "qgemm/Runtime/LayerImage.h"
 
 namespace qgemm {
 
@@ -20,7 +19,7 @@ public:
   static Result<GpuLayer> load(Gpu &gpu, const LayerImage &image);
 
   /// Launches the kernel for `expectedM`, which is M unless rows are masked,
-  /// and never more.
+  /// and never more. It runs in the context of `stream`.
   Status launch(const LaunchArguments &arguments, int64_t expectedM,
                 cuda::Handle stream, Ordering ordering) const;
 
@@ -30,9 +29,12 @@ public:
 private:
   GpuLayer(Gpu &gpu, RowRanges ranges) : gpu(&gpu), ranges(std::move(ranges)) {}
 
+  /// The kernel for `m` rows, or the nearest that fits the current context.
+  Result<const GpuKernel::Instance *> choose(int64_t m) const;
+
   Gpu *gpu;
   RowRanges ranges;
-  std::vector<GpuKernel> kernels;
+  std::vector<std::unique_ptr<GpuKernel>> kernels;
 };
 
 } // namespace qgemm

@@ -21,12 +21,12 @@ inline size_t findKernel(const RowRanges &ranges, int64_t m) {
 
 struct KernelImage {
   KernelInfo info;
-  /// Empty if there was no assembler.
-  std::string cubin;
+  /// Empty if no assembler made one.
+  std::string cubin{};
   /// The cubin runs on this compute capability, and on later minor ones.
   int capability = 0;
-  /// Empty if the cubin serves every card that this would.
-  std::string ptx;
+  /// For a card or a driver that the cubin does not suit. A bundle may lack it.
+  std::string ptx{};
 };
 
 struct LayerImage {
@@ -35,6 +35,8 @@ struct LayerImage {
   Problem problem;
   /// The name of the order that the kernels read the weight in.
   std::string layout;
+  /// By the least M that they take. The last may take none, and only stand in
+  /// for those whose clusters do not fit.
   std::vector<KernelImage> kernels;
   RowRanges ranges;
 };

@@ -29,7 +29,7 @@ static constexpr const char *oneTile =
 
 static void *allocate(int device, size_t bytes) {
   uint64_t address = 0;
-  Status status = (*Gpu::share(device))->whileCurrent([&] {
+  Status status = (*Gpu::share(device))->whileCurrent(nullptr, [&] {
     return cuda::getDriver().allocate(&address, bytes);
   });
   EXPECT_FALSE(status.failed());
@@ -40,6 +40,18 @@ static cuda::Handle getContext() {
   cuda::Handle context = nullptr;
   EXPECT_FALSE(cuda::getDriver().getContext(&context).failed());
   return context;
+}
+
+static void setContext(cuda::Handle context) {
+  EXPECT_FALSE(cuda::getDriver().setContext(context).failed());
+}
+
+/// Leaves `context` current.
+static cuda::Handle makeStream(cuda::Handle context) {
+  setContext(context);
+  cuda::Handle stream = nullptr;
+  EXPECT_FALSE(cuda::getDriver().createStream(&stream, 0).failed());
+  return stream;
 }
 
 static Problem getProblem(const Owned<qgemm_problem> &problem) {
@@ -99,7 +111,7 @@ TEST_F(ApiCard, NoLaunchCompilesAndNoRestartDoes) {
     }
     compiled.insert({kernels.size(), countCompiled()});
     EXPECT_THAT(std::set(driver.calls.begin(), driver.calls.end()),
-                ElementsAre("cuCtxGetCurrent", "cuLaunchKernelEx",
+                ElementsAre("cuCtxGetCurrent", "cuCtxGetId", "cuLaunchKernelEx",
                             "cuPointerGetAttributes",
                             "cuTensorMapEncodeTiled"));
   }
@@ -144,6 +156,97 @@ TEST_F(ApiCard, RunsWhereTheOperandsAre) {
   layer.reset();
   EXPECT_EQ(getContext(), before);
   EXPECT_FALSE((*Gpu::share(1))->isLost());
+}
+
+TEST_F(ApiCard, LaunchesAndPacksInTheCallersContext) {
+  auto problem = create("bf16", 64, 128);
+  auto early = prepare(problem, 0, {oneTile});
+  Views views = place(problem, 0);
+  std::vector<uint8_t> weight(64 * 128 * 2);
+  qgemm_buffer target{QGEMM_B, nullptr, allocate(0, weight.size()),
+                      weight.size()};
+  cuda::Handle primary = getContext();
+  for (cuda::Handle own : {makePartition(0, 16, 8), makeContext(0)}) {
+    cuda::Handle ownStream = makeStream(own);
+    auto late = prepare(problem, 0, {oneTile});
+    struct Case {
+      cuda::Handle current, stream, expected;
+    };
+    for (auto [current, stream, expected] :
+         {Case{own, nullptr, own}, Case{own, ownStream, own},
+          Case{primary, ownStream, own}, Case{nullptr, ownStream, own},
+          Case{own, gpu->getStream(), primary}, Case{primary, nullptr, primary},
+          Case{makeContext(1), nullptr, primary}}) {
+      setContext(current);
+      driver.calls.clear();
+      for (const auto &layer : {early, late}) {
+        ASSERT_API(launch(layer, 5, views, stream));
+        EXPECT_EQ(std::exchange(driver.context, nullptr), expected);
+      }
+      EXPECT_THAT(driver.calls, Not(Contains("cuLibraryLoadData")));
+      ASSERT_API(pack(problem, 0,
+                      {{QGEMM_B, "plain", weight.data(), weight.size()}},
+                      {target}, stream));
+      EXPECT_EQ(driver.context, expected);
+      EXPECT_EQ(getContext(), current);
+    }
+  }
+  EXPECT_API(launch(early, 5, views, makeStream(makeContext(1))),
+             "the stream is on device 1, but the operands are on device 0");
+}
+
+TEST_F(ApiCard, APartitionGetsKernelsAndGridsThatFit) {
+  cuda::Handle primary = getContext();
+  // With that tile, the model wants a cluster at every M.
+  for (const Options &options :
+       {Options{}, {"schedule=tile = [128, 128, 128]"}}) {
+    setContext(primary);
+    auto problem = create("fp8-block", 576, 7168);
+    auto layer = prepare(problem, 0, options);
+    Views views = place(problem, 0);
+    ASSERT_API(launch(layer, 8, views));
+    EXPECT_GT(driver.clusterSize, 2U);
+    for (auto [sms, largestCluster] : {std::pair{16, 8}, {8, 2}, {2, 1}}) {
+      setContext(makePartition(0, sms, largestCluster));
+      for (int64_t m = 1; m <= 16384; m *= 2)
+        ASSERT_API(launch(layer, m, views)) << m;
+      EXPECT_LE(driver.blocks, 1U * sms);
+      ASSERT_API(launch(prepare(problem, 0, options), 8, views));
+    }
+  }
+}
+
+TEST_F(ApiCard, TakesMemoryThatACaptureAllocates) {
+  auto layer = prepare(gate, 0);
+  Views views = place(gate, 0);
+  // The driver does not know the address yet.
+  views[0].data = std::bit_cast<void *>(uint64_t{1} << 40);
+  EXPECT_FALSE(GpuGraph::capture(*gpu, [&]() -> Status {
+                 EXPECT_API(launch(layer, 1, views, gpu->getStream()), "^ok");
+                 return {};
+               }).failed());
+  EXPECT_API(launch(layer, 1, views, gpu->getStream()),
+             "'a' is in host memory");
+}
+
+TEST_F(ApiCard, TheDriverCompilesWhatPtxasCannot) {
+  for (const char *script : {"#!/bin/sh\necho 'Unsupported .version'; exit 255",
+                             "#!/bin/sh\n", "#!/absent\n"}) {
+    ASSERT_OK(writeFile(locate("ptxas"), {script}));
+    ASSERT_API(launch(prepare(gate, 0), 1, place(gate, 0)));
+    EXPECT_THAT(driver.image, testing::HasSubstr(".target sm_90a"));
+  }
+}
+
+TEST_F(ApiCard, ATextNamesItsArchitectureUnlessAnOptionDoes) {
+  ASSERT_OK(writeFile(locate("ptxas"), {"#!/bin/sh\nexit 1\n"}));
+  std::string text = getText(gate);
+  text.insert(text.find("{\n"), "attributes {qgemm.arch = \"sm_80\"} ");
+  auto named = parse(getText(parse(("\xEF\xBB\xBF" + text).c_str())));
+  ASSERT_API(launch(prepare(named, 0), 1, place(gate, 0)));
+  EXPECT_THAT(driver.image, testing::HasSubstr(".target sm_80"));
+  ASSERT_API(launch(prepare(named, 0, {"arch=sm_86"}), 1, place(gate, 0)));
+  EXPECT_THAT(driver.image, testing::HasSubstr(".target sm_86"));
 }
 
 TEST_F(ApiCard, RefusesOperandsThatAreElsewhere) {
@@ -222,6 +325,8 @@ TEST_F(ApiCard, OverlapsOnlyWhenAsked) {
 }
 
 TEST_F(ApiCard, ReportsTheFailureOfAnyCall) {
+  // With a cubin, the PTX would make up for a failure to load it.
+  ASSERT_OK(writeFile(locate("ptxas"), {"#!/bin/sh\nexit 1\n"}));
   Views views = place(gate, 0);
   auto use = [&] {
     qgemm_layer *made = nullptr;
@@ -300,7 +405,7 @@ TEST_F(ApiCard, ABundlesLayersShareKernelsAndOutliveIt) {
   layers.front().reset();
   ASSERT_API(launch(layers.at(1), 9, place(gate, 1)));
   EXPECT_EQ(driver.image, image.kernels.front().cubin);
-  EXPECT_THAT(driver.calls, Contains("cuModuleLoadDataEx").Times(1));
+  EXPECT_THAT(driver.calls, Contains("cuLibraryLoadData").Times(1));
 
   image.arch = "sm_100a";
   bundle = open({{image}, {{"later", 0}}});

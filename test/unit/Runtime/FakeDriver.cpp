@@ -8,12 +8,15 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <span>
 
 using namespace qgemm;
 using test::getFakeDriver;
 
 test::FakeDriver &test::getFakeDriver() {
-  static FakeDriver driver{.isRecording = false};
+  static const char *version = std::getenv("FAKE_DRIVER_VERSION");
+  static FakeDriver driver{.isRecording = false,
+                           .version = version ? std::stoi(version) : 13000};
   return driver;
 }
 
@@ -23,19 +26,28 @@ enum Code {
   InvalidValue = 1,
   NotInitialized = 3,
   InvalidDevice = 101,
+  InvalidImage = 200,
   InvalidContext = 201,
+  UnsupportedPtxVersion = 222,
   InvalidHandle = 400,
   NotReady = 600,
   UnsupportedInCapture = 900,
+  InvalidClusterSize = 912,
   Injected = 999
 };
 
 /// What every handle points to.
 struct Object {
   int device = 0;
-  /// Of a module or a function.
+  /// What was current when it was made.
+  Object *context = nullptr;
+  /// Of a library, a kernel or a function.
   std::string image{};
   int sharedLimit = 48 << 10;
+  /// Of a context.
+  bool isGreen = false;
+  int multiprocessors = 132;
+  int largestCluster = 8;
 };
 
 struct Allocation {
@@ -63,8 +75,52 @@ static Object *getContext() {
   return contextStack.empty() ? nullptr : contextStack.back();
 }
 
+void *test::makePartition(int device, int multiprocessors, int largestCluster) {
+  return &state.objects.emplace_back(Object{.device = device,
+                                            .isGreen = true,
+                                            .multiprocessors = multiprocessors,
+                                            .largestCluster = largestCluster});
+}
+
+void *test::makeContext(int device) {
+  return &state.objects.emplace_back(Object{device});
+}
+
+static const Object *getParent(const Object *context) {
+  return context->isGreen ? &state.contexts.at(context->device) : context;
+}
+
 static bool isForeign(const Object *object) {
-  return object && object->device != getContext()->device;
+  return object && getParent(object->context) != getParent(getContext());
+}
+
+/// Where work on `stream` runs.
+static Object *getContextOf(void *stream) {
+  return stream ? static_cast<Object *>(stream)->context : getContext();
+}
+
+static int checkImage(std::string_view image) {
+  int version = getFakeDriver().version;
+  if (image.starts_with("\177ELF"))
+    return image.at(8) >= 8 && version < 13000 ? InvalidImage : Success;
+  // PTX 8.4 came with CUDA 12.4.
+  if (size_t place = image.find(".version 8."); place != image.npos)
+    return 12000 + 10 * (image.at(place + 11) - '0') > version
+               ? UnsupportedPtxVersion
+               : Success;
+  return image.starts_with("damaged") ? InvalidImage : Success;
+}
+
+static unsigned getClusterSize(const cuda::LaunchConfig &config) {
+  for (auto [id, value] : std::span(config.attributes, config.attributeCount))
+    if (id == cuda::LaunchAttribute::clusterDimension)
+      return value[0];
+  return 1;
+}
+
+static bool fits(const cuda::LaunchConfig &config) {
+  return std::cmp_less_equal(getClusterSize(config),
+                             getContextOf(config.stream)->largestCluster);
 }
 
 static int succeed() { return Success; }
@@ -89,7 +145,7 @@ static int call(const char *name, Needs needs, Body &&body = succeed) {
 
 static int create(Object **handle, std::string image = {}) {
   *handle = &state.objects.emplace_back(
-      Object{getContext()->device, std::move(image)});
+      Object{getContext()->device, getContext(), std::move(image)});
   return Success;
 }
 
@@ -112,6 +168,7 @@ static int enqueue(const char *name, void *target, size_t bytes, Object *stream,
     if (!findAllocation(reinterpret_cast<uint64_t>(target), bytes))
       return InvalidValue;
     write();
+    getFakeDriver().context = getContextOf(stream);
     return Success;
   });
 }
@@ -134,7 +191,7 @@ SUCCEEDS(cuDeviceGetName, Driver)
 CREATES(cuStreamCreate)
 USES(cuStreamSynchronize, NoCapture)
 USES(cuStreamDestroy_v2, Context)
-USES(cuModuleUnload, NoCapture)
+SUCCEEDS(cuLibraryUnload, NoCapture)
 CREATES(cuEventCreate)
 USES(cuEventRecord, Context)
 SUCCEEDS(cuEventElapsedTime, Context)
@@ -154,6 +211,11 @@ int cuInit() {
     std::scoped_lock lock(state.mutex);
     state.isInitialized = true;
   }
+  return call(__func__, Needs::Driver);
+}
+
+int cuDriverGetVersion(int *version) {
+  *version = getFakeDriver().version;
   return call(__func__, Needs::Driver);
 }
 
@@ -188,6 +250,29 @@ int cuDevicePrimaryCtxRetain(Object **context, int device) {
 int cuCtxGetCurrent(Object **context) {
   *context = getContext();
   return call(__func__, Needs::Driver);
+}
+
+int cuCtxGetDevice(int *device) {
+  return call(__func__, Needs::Context, [&] {
+    *device = getContext()->device;
+    return Success;
+  });
+}
+
+int cuCtxGetId(Object *context, Object **id) {
+  *id = context ? context : getContext();
+  return call(__func__, Needs::Context);
+}
+
+/// It is not recorded, since old drivers lack it and so it may fail.
+int cuCtxGetDevResource(Object *context, cuda::SmResource *resource) {
+  resource->count = context->multiprocessors;
+  return getFakeDriver().version >= 12040 ? Success : InvalidValue;
+}
+
+int cuStreamGetCtx(Object *stream, Object **context) {
+  *context = getContextOf(stream);
+  return call(__func__, stream ? Needs::Driver : Needs::Context);
 }
 
 int cuCtxSetCurrent(Object *context) {
@@ -263,16 +348,21 @@ int cuPointerGetAttributes(unsigned count, const int *attributes, int **values,
   });
 }
 
-int cuModuleLoadDataEx(Object **module, const char *image) {
+int cuLibraryLoadData(Object **library, const char *image) {
   return call(__func__, Needs::NoCapture,
-              [&] { return create(module, image); });
+              [&] { return create(library, image); });
 }
 
-/// Loading is lazy, so this is what allocates a function's code.
-int cuModuleGetFunction(Object **function, Object *module) {
-  return call(__func__, Needs::NoCapture, [&]() -> int {
-    return isForeign(module) ? InvalidHandle : create(function, module->image);
-  });
+/// Loading is lazy, so this is what finds bad code.
+int cuLibraryGetKernel(Object **kernel, Object *library) {
+  *kernel = library;
+  return call(__func__, Needs::Driver,
+              [&] { return checkImage(library->image); });
+}
+
+int cuKernelGetFunction(Object **function, Object *kernel) {
+  return call(__func__, Needs::Context,
+              [&] { return create(function, kernel->image); });
 }
 
 int cuFuncSetAttribute(Object *function, int, int sharedBytes) {
@@ -288,8 +378,9 @@ int cuFuncSetAttribute(Object *function, int, int sharedBytes) {
   });
 }
 
-int cuOccupancyMaxActiveClusters(int *count) {
-  *count = getFakeDriver().residentClusters;
+int cuOccupancyMaxActiveClusters(int *count, Object *,
+                                 const cuda::LaunchConfig *config) {
+  *count = fits(*config) ? getFakeDriver().residentClusters : 0;
   return call(__func__, Needs::Context);
 }
 
@@ -307,7 +398,7 @@ int cuStreamBeginCapture_v2(Object *stream) {
 }
 
 int cuStreamIsCapturing(Object *stream, int *status) {
-  return call(__func__, Needs::Context, [&] {
+  return call(__func__, stream ? Needs::Driver : Needs::Context, [&] {
     *status = stream && stream == state.capturing;
     return Success;
   });
@@ -330,6 +421,8 @@ int cuLaunchKernelEx(const cuda::LaunchConfig *config, Object *function) {
     if (config->grid[0] == 0 ||
         static_cast<int>(config->sharedBytes) > function->sharedLimit)
       return InvalidValue;
+    if (!fits(*config))
+      return InvalidClusterSize;
     test::FakeDriver &driver = getFakeDriver();
     if (!driver.isRecording)
       return Success;
@@ -339,6 +432,8 @@ int cuLaunchKernelEx(const cuda::LaunchConfig *config, Object *function) {
       driver.attributes.push_back(config->attributes[index].id);
     driver.device = function->device;
     driver.image = function->image;
+    driver.clusterSize = getClusterSize(*config);
+    driver.context = getContextOf(config->stream);
     return Success;
   });
 }

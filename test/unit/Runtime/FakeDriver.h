@@ -1,8 +1,9 @@
 //===- FakeDriver.h - A strict CUDA driver that runs nothing ----*- C++ -*-===//
 //
 // It has two cards, whose memory is the host's. Like the real one, it refuses a
-// call without a context, a handle of another context, and whatever allocates
-// or waits during a capture.
+// call without a context, a handle of another context, code that is newer than
+// itself, a cluster that does not fit, and whatever allocates or waits during a
+// capture.
 //
 //===----------------------------------------------------------------------===//
 
@@ -23,15 +24,25 @@ struct FakeDriver {
   size_t failingCall = -1;
   bool hangs = false;
   int capability = 90;
+  /// As `cuDriverGetVersion` gives it. FAKE_DRIVER_VERSION sets it for a tool.
+  int version = 13000;
   int residentClusters = 30;
   /// Of the last launch.
   unsigned blocks = 0;
   std::vector<unsigned> attributes{};
   int device = -1;
   std::string image{};
+  unsigned clusterSize = 0;
+  /// Of the last launch or copy.
+  void *context = nullptr;
 };
 
 FakeDriver &getFakeDriver();
+
+/// A green context, which shares the primary one's code.
+void *makePartition(int device, int multiprocessors, int largestCluster);
+/// As `cuCtxCreate` makes one, though it is not current.
+void *makeContext(int device);
 
 } // namespace qgemm::test
 

@@ -24,8 +24,9 @@ static LayerImage getImage(const std::string &arch) {
 }
 
 /// The code that ran, or why none did.
-static std::string launch(const LayerImage &image, int capability, int64_t m) {
-  getFakeDriver() = {.capability = capability};
+static std::string launch(const LayerImage &image, int capability, int64_t m,
+                          int version = 13000) {
+  getFakeDriver() = {.capability = capability, .version = version};
   std::unique_ptr<Gpu> gpu = std::move(*Gpu::open());
   Result<GpuLayer> layer = GpuLayer::load(*gpu, image);
   Status status = layer.failed()
@@ -44,6 +45,43 @@ TEST(GpuLayer, TakesPtxWhereTheCubinDoesNotRun) {
   EXPECT_EQ(launch(getImage("sm_80"), 89, 1), "small cubin");
   EXPECT_EQ(launch(getImage("sm_80"), 90, 1), "small ptx");
   EXPECT_EQ(launch(getImage("sm_80"), 87, 1), "small ptx");
+}
+
+TEST(GpuLayer, TakesPtxWhereTheDriverIsOlderThanTheCubin) {
+  LayerImage image = getImage("sm_90a");
+  KernelImage &kernel = image.kernels.front();
+  kernel.cubin = "\177ELF\2\1\1\101\10 of CUDA 13";
+  kernel.ptx = ".version 8.1";
+  EXPECT_EQ(launch(image, 90, 1), kernel.cubin);
+  for (int version : {12020, 12040, 12080})
+    EXPECT_EQ(launch(image, 90, 1, version), kernel.ptx);
+  kernel.ptx = ".version 8.4";
+  EXPECT_THAT(launch(image, 90, 1, 12020),
+              HasSubstr("PTX needs an NVIDIA driver for CUDA 12.4, but this "
+                        "one is for CUDA 12.2"));
+  kernel.ptx.clear();
+  EXPECT_THAT(launch(image, 90, 1, 12080),
+              HasSubstr("cubin needs an NVIDIA driver for CUDA 13.0"));
+  kernel.cubin = "\177ELF\2\1\1\63\7 of CUDA 12";
+  EXPECT_EQ(launch(image, 90, 1, 12020), kernel.cubin);
+}
+
+TEST(GpuLayer, TakesPtxWhereTheCubinIsRejected) {
+  LayerImage image = getImage("sm_90a");
+  image.kernels.front().cubin = "damaged";
+  EXPECT_EQ(launch(image, 90, 1), "small ptx");
+}
+
+TEST(GpuLayer, TakesTheNearestKernelThatFits) {
+  LayerImage image = getImage("sm_90a");
+  image.kernels.back().info.clusterSize = 8;
+  getFakeDriver() = {.residentClusters = 0};
+  std::unique_ptr<Gpu> gpu = std::move(*Gpu::open());
+  ASSERT_FALSE(
+      GpuLayer::load(*gpu, image)
+          ->launch(getSampleArguments(999), 999, nullptr, Ordering::Full)
+          .failed());
+  EXPECT_EQ(getFakeDriver().image, "small cubin");
 }
 
 TEST(GpuLayer, RefusesTheWrongCard) {

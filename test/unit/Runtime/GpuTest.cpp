@@ -4,7 +4,7 @@
 #include "SampleKernel.h"
 
 #include "qgemm/Runtime/GpuGraph.h"
-#include "qgemm/Runtime/GpuKernel.h"
+#include "qgemm/Runtime/GpuLayer.h"
 
 #include <gmock/gmock.h>
 
@@ -24,13 +24,17 @@ protected:
 
 /// Launches 1000 work items.
 static Status launch(Gpu &gpu, int clusterSize, Ordering ordering) {
-  Result<GpuKernel> kernel =
-      GpuKernel::load(gpu, getSampleKernel(clusterSize), "image");
-  if (kernel.failed())
-    return kernel.getFailure();
+  Result<GpuLayer> layer =
+      GpuLayer::load(gpu, {"sm_90a",
+                           {},
+                           "plain",
+                           {{getSampleKernel(clusterSize), "image"}},
+                           {{maxExtent, 0}}});
+  if (layer.failed())
+    return layer.getFailure();
   Result<GpuGraph> graph = GpuGraph::capture(gpu, [&] {
-    return kernel->launch(getSampleArguments(128000), gpu.getStream(),
-                          ordering);
+    return layer->launch(getSampleArguments(128000), 1, gpu.getStream(),
+                         ordering);
   });
   if (graph.failed())
     return graph.getFailure();

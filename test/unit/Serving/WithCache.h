@@ -13,9 +13,10 @@ protected:
   void SetUp() override {
     InFolder::SetUp();
     ASSERT_OK(writeFile(locate("runs"), {}));
-    ASSERT_OK(writeFile(locate("ptxas"), {"#!/bin/sh\n"
-                                          "echo >> \"${0%/*}/runs\"\n"
-                                          "cksum < \"$6\" > \"$5\"\n"}));
+    ASSERT_OK(writeFile(locate("ptxas"),
+                        {"#!/bin/sh\n"
+                         "echo >> \"${0%/*}/runs\"\n"
+                         "{ printf '\\177ELF'; cksum; } < \"$6\" > \"$5\"\n"}));
     ASSERT_FALSE(llvm::sys::fs::setPermissions(locate("ptxas"),
                                                llvm::sys::fs::owner_all));
     setenv("PATH", (folder + ":" + path).str().c_str(), 1);
