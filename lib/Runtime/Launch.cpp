@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <limits>
 #include <string>
+#include <tuple>
 
 using namespace qgemm;
 using std::to_string;
@@ -18,19 +19,17 @@ static int64_t divideUp(int64_t value, int64_t divisor) {
   return (value + divisor - 1) / divisor;
 }
 
-static Status checkExtent(const char *name, int64_t extent, int64_t least) {
-  if (extent >= least && extent <= maxExtent)
-    return {};
+static Failure refuseExtent(const char *name, int64_t extent, int64_t least) {
   return refuse(std::string(name) + " is " + to_string(extent) +
                 ", but must be from " + to_string(least) + " to " +
                 to_string(maxExtent));
 }
 
 Status qgemm::checkSizes(int64_t m, int64_t n, int64_t k) {
-  for (const Status &status :
-       {checkExtent("M", m, 0), checkExtent("N", n, 1), checkExtent("K", k, 1)})
-    if (status.failed())
-      return status;
+  for (auto [name, extent, least] :
+       {std::tuple{"M", m, 0}, {"N", n, 1}, {"K", k, 1}})
+    if (extent < least || extent > maxExtent)
+      return refuseExtent(name, extent, least);
   if (m * n > maxOutputElements)
     return refuse("M x N is " + to_string(m * n) +
                   ", but the output may have at most " +
@@ -47,9 +46,8 @@ Status qgemm::checkSizes(const Problem &problem, int64_t m) {
                   to_string(maxExperts));
   if (problem.grouping != Grouping::Masked)
     return {};
-  if (Status status = checkExtent("M x experts", m * problem.experts, 0);
-      status.failed())
-    return status;
+  if (m * problem.experts > maxExtent)
+    return refuseExtent("M x experts", m * problem.experts, 0);
   if (int64_t elements = m * problem.experts * problem.n;
       elements > maxOutputElements)
     return refuse("M x N x experts is " + to_string(elements) +
@@ -62,6 +60,7 @@ Status qgemm::checkSizes(const Problem &problem, int64_t m) {
 /// row or plane.
 static Result<OperandView> checkView(const Problem &problem, Operand operand,
                                      int64_t m, OperandView view) {
+  // A power of two. Dividing by it would be a good part of a launch's time.
   int alignment = problem.getAlignment(operand);
   auto refuseAlignment = [&](const std::string &found) {
     return refuseOperand(operand, found + ", but the kernel was compiled for " +
@@ -70,7 +69,7 @@ static Result<OperandView> checkView(const Problem &problem, Operand operand,
 
   if (view.address == 0)
     return refuseOperand(operand, "has a null address");
-  if (uint64_t excess = view.address % alignment)
+  if (uint64_t excess = view.address & (alignment - 1))
     return refuseAlignment("has an address that is " + to_string(excess) +
                            " past a multiple of " + to_string(alignment));
 
@@ -89,12 +88,12 @@ static Result<OperandView> checkView(const Problem &problem, Operand operand,
     if (stride < span)
       return refuseOperand(operand, describe() + ", but a " + part + " takes " +
                                         to_string(span));
-    if (stride >= tmaStrideLimit ||
-        stride > std::numeric_limits<int64_t>::max() / count)
+    if (int64_t bytes = 0; stride >= tmaStrideLimit ||
+                           __builtin_mul_overflow(stride, count, &bytes))
       return refuseOperand(
           operand,
           describe() + ", but strides end at 2^40 and operands at 2^63");
-    if (stride % alignment != 0)
+    if ((stride & (alignment - 1)) != 0)
       return refuseAlignment(describe());
     span += (count - 1) * stride;
     return {};

@@ -91,9 +91,10 @@ def test_waits_for_its_input_on_a_green_stream(scheme):
     check_waits_for_its_input(get_layer(scheme), lambda: torch.cuda.stream(context.Stream()))
 
 
-@layers
+@pytest.mark.parametrize("scheme", ["w4a16", "fp8-block"])
 @pytest.mark.parametrize("sms", [2, 16])
 def test_runs_where_large_clusters_do_not_fit(scheme, sms):
+    """There is no control: cuBLAS fails here."""
     check_waits_for_its_input(get_layer(scheme), lambda: scattered_partition(sms))
 
 
