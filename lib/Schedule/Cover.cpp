@@ -24,6 +24,12 @@ struct Batch {
 /// The logarithm of a schedule's time for each batch.
 using Costs = std::vector<double>;
 
+struct Candidates {
+  /// The model's favourites, and then the spares: its best without a cluster.
+  std::vector<Schedule> schedules;
+  size_t favourites;
+};
+
 } // namespace
 
 // Each doubling of M matters alike. Half of that goes to the power of two, as
@@ -42,11 +48,16 @@ static std::vector<Batch> listBatches() {
   return batches;
 }
 
-static llvm::Expected<std::vector<Schedule>>
-listCandidates(const Problem &problem, ScheduleAttr given,
-               const Target &target) {
+static bool hasNoCluster(const Schedule &schedule) {
+  return schedule.getClusterSize() == 1;
+}
+
+static llvm::Expected<Candidates> listCandidates(const Problem &problem,
+                                                 ScheduleAttr given,
+                                                 const Target &target) {
   constexpr size_t perSearch = 12;
   std::vector<Schedule> candidates;
+  std::vector<Schedule> spares;
   for (int64_t m : {8, 16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024,
                     1536, 2048, 4096, 8192, hugeRows}) {
     if (m == hugeRows && target.architecture->hasClusters)
@@ -54,11 +65,15 @@ listCandidates(const Problem &problem, ScheduleAttr given,
     llvm::Expected<std::vector<Schedule>> ranked =
         searchSchedules(problem, m, given, target);
     if (!ranked)
-      return ranked;
+      return ranked.takeError();
     llvm::append_range(candidates,
                        llvm::ArrayRef(*ranked).take_front(perSearch));
+    llvm::erase_if(*ranked, std::not_fn(hasNoCluster));
+    llvm::append_range(spares, llvm::ArrayRef(*ranked).take_front(perSearch));
   }
-  return candidates;
+  size_t favourites = candidates.size();
+  llvm::append_range(candidates, spares);
+  return Candidates{std::move(candidates), favourites};
 }
 
 static double weigh(llvm::ArrayRef<Batch> batches, const Costs &best,
@@ -96,16 +111,20 @@ static std::vector<size_t> chooseFew(llvm::ArrayRef<Batch> batches,
   return chosen;
 }
 
-/// Drops the choice that is missed least.
-static void dropOne(llvm::ArrayRef<Batch> batches, llvm::ArrayRef<Costs> costs,
-                    std::vector<size_t> &chosen) {
-  auto sums = llvm::map_to_vector(chosen, [&](size_t dropped) {
+/// Puts a spare in place of one choice, where that loses least, and returns it.
+static size_t admitSpare(llvm::ArrayRef<Batch> batches,
+                         llvm::ArrayRef<Costs> costs, size_t firstSpare,
+                         std::vector<size_t> &chosen) {
+  std::tuple<double, size_t, size_t> best{HUGE_VAL, 0, firstSpare};
+  for (size_t place = 0; place < chosen.size(); ++place) {
     std::vector<size_t> others = chosen;
-    llvm::erase(others, dropped);
-    Costs best = findLeast(costs, others);
-    return weigh(batches, best, best);
-  });
-  chosen.erase(chosen.begin() + (llvm::min_element(sums) - sums.begin()));
+    others.erase(others.begin() + static_cast<ptrdiff_t>(place));
+    Costs rest = findLeast(costs, others);
+    for (size_t spare = firstSpare; spare < costs.size(); ++spare)
+      best = std::min(best, {weigh(batches, rest, costs[spare]), place, spare});
+  }
+  auto [sum, place, spare] = best;
+  return chosen[place] = spare;
 }
 
 /// Gives each batch the fastest of those chosen.
@@ -133,44 +152,35 @@ static Cover assign(llvm::ArrayRef<Batch> batches,
   return cover;
 }
 
-static bool hasNoCluster(const Schedule &schedule) {
-  return schedule.getClusterSize() == 1;
-}
-
 llvm::Expected<Cover> qgemm::coverRows(const Problem &problem,
                                        ScheduleAttr given, const Target &target,
                                        size_t count) {
-  llvm::Expected<std::vector<Schedule>> candidates =
-      listCandidates(problem, given, target);
-  if (!candidates)
-    return candidates.takeError();
+  llvm::Expected<Candidates> listed = listCandidates(problem, given, target);
+  if (!listed)
+    return listed.takeError();
+  const auto &[candidates, favourites] = *listed;
   Problem packed = problem.getPacked();
   std::vector<Batch> batches = listBatches();
   // Splitting K through memory takes room for each tile, so it must end
   // somewhere.
   if (!target.architecture->hasClusters)
     batches.push_back({hugeRows, 1});
-  std::vector<Costs> costs(candidates->size());
-  for (auto [schedule, own] : llvm::zip_equal(*candidates, costs))
+  std::vector<Costs> costs(candidates.size());
+  for (auto [schedule, own] : llvm::zip_equal(candidates, costs))
     for (Batch batch : batches)
       own.push_back(
           std::log(estimateMicroseconds(packed, batch.rows, schedule)));
 
-  std::vector<size_t> chosen = chooseFew(batches, costs, count);
-  Cover cover = assign(batches, *candidates, costs, chosen);
+  std::vector<size_t> chosen =
+      chooseFew(batches, llvm::ArrayRef(costs).take_front(favourites), count);
+  Cover cover = assign(batches, candidates, costs, chosen);
   // A partition of the card may have room for no cluster.
-  if (llvm::any_of(cover.schedules, hasNoCluster))
+  if (llvm::any_of(cover.schedules, hasNoCluster) ||
+      favourites == candidates.size())
     return cover;
-  constexpr int64_t middlingRows = 128;
-  std::vector<Schedule> ranked =
-      llvm::cantFail(searchSchedules(problem, middlingRows, given, target));
-  auto spare = llvm::find_if(ranked, hasNoCluster);
-  if (spare == ranked.end())
-    return cover;
-  if (cover.schedules.size() == count) {
-    dropOne(batches, costs, chosen);
-    cover = assign(batches, *candidates, costs, chosen);
-  }
-  cover.schedules.push_back(*spare);
+  size_t spare = admitSpare(batches, costs, favourites, chosen);
+  cover = assign(batches, candidates, costs, chosen);
+  if (llvm::none_of(cover.schedules, hasNoCluster))
+    cover.schedules.push_back(candidates[spare]);
   return cover;
 }

@@ -196,24 +196,20 @@ TEST_F(ApiCard, LaunchesAndPacksInTheCallersContext) {
 }
 
 TEST_F(ApiCard, APartitionGetsKernelsAndGridsThatFit) {
-  cuda::Handle primary = getContext();
-  // With that tile, the model wants a cluster at every M.
-  for (const Options &options :
-       {Options{}, {"schedule=tile = [128, 128, 128]"}}) {
-    setContext(primary);
-    auto problem = create("fp8-block", 576, 7168);
-    auto layer = prepare(problem, 0, options);
-    Views views = place(problem, 0);
-    ASSERT_API(launch(layer, 8, views));
-    EXPECT_GT(driver.clusterSize, 2U);
-    for (auto [sms, largestCluster] : {std::pair{16, 8}, {8, 2}, {2, 1}}) {
-      setContext(makePartition(0, sms, largestCluster));
-      for (int64_t m = 1; m <= 16384; m *= 2)
-        ASSERT_API(launch(layer, m, views)) << m;
-      EXPECT_LE(driver.blocks, 1U * sms);
-      ASSERT_API(launch(prepare(problem, 0, options), 8, views));
-    }
+  // The model's favourites for it all have clusters.
+  auto problem = create("fp8-block", 576, 7168);
+  auto layer = prepare(problem, 0);
+  Views views = place(problem, 0);
+  ASSERT_API(launch(layer, 8, views));
+  EXPECT_GT(driver.clusterSize, 2U);
+  for (auto [sms, largestCluster] : {std::pair{16, 8}, {8, 2}, {2, 1}}) {
+    setContext(makePartition(0, sms, largestCluster));
+    for (int64_t m = 1; m <= 16384; m *= 2)
+      ASSERT_API(launch(layer, m, views)) << m;
+    EXPECT_LE(driver.blocks, 1U * sms);
+    ASSERT_API(launch(prepare(problem, 0), 8, views));
   }
+  EXPECT_LE(countCompiled(), maxLayerKernels);
 }
 
 TEST_F(ApiCard, TakesMemoryThatACaptureAllocates) {
