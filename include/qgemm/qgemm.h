@@ -216,7 +216,8 @@ enum {
 };
 
 /** Queues the layer on `stream`, a `cudaStream_t` of the card that holds the
-    operands. Never compiles, allocates on the card or waits.
+    operands, in that stream's context. Never compiles, allocates on the card or
+    waits.
 
     With masked experts, `expected_m` is the typical count of live rows, or 0
     for `m`. It chooses the kernel, and any gives a correct result. */

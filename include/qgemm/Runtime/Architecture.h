@@ -47,7 +47,7 @@ struct Architecture {
   /// Its capability is the least that runs this architecture's code.
   Card typicalCard;
   Rates rates;
-  /// The oldest PTX with all of our instructions, for the sake of old drivers.
+  /// The PTX that its kernels declare, unless `mma.sync` multiplies FP8.
   int ptxVersion;
   /// Of an SM. Each resident block gives up one.
   int sharedKibibytes;
