@@ -345,7 +345,10 @@ def QTile_PromoteOp : QTile_Op<"promote", [Pure,
 
 def QTile_ScaleOp : QTile_Op<"scale", [Pure, AllTypesMatch<["value", "result"]>]> {
   let summary = "Multiplies by the product of row and column scales";
-  let description = [{ That product need not fit FP32, if the result does. }];
+  let description = [{
+    That product need not fit FP32, if the result does. Scales in the shape of the first are
+    applied first.
+  }];
   let arguments = (ins QTile_Reals:$value, Variadic<QTile_FragmentType>:$scales);
   let results = (outs QTile_Accumulator:$result);
   let assemblyFormat = "$value `by` `(` $scales `:` type($scales) `)` attr-dict `:` type($result)";

@@ -113,7 +113,7 @@ def run_quantizer(
     codes, *others = launch(problem, spell(options), _narrow(x), extras)
     sums = others.pop() if has_sums or options.get("row_sums") else None
     # FP8 codes under a static scale need no other.
-    (scale,) = others or [given_scale]
+    scale = others[0] if others else given_scale
     assert scale is not None
     return Quantized(codes, scale, None, sums)
 

@@ -20,7 +20,7 @@ _PLAIN_KEYS = (
 ).raw_repr()
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _encode(problem: str, options: Words) -> str:
     """Inductor writes an op's arguments into its code, so they hold no text that could run."""
     return "_".join([word.encode().hex() for word in (problem, *options)])

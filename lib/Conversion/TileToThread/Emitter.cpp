@@ -95,12 +95,12 @@ Value Emitter::emitOrZero(Type type, Value condition,
   });
 }
 
-Value Emitter::emitRarely(Value condition, Value registers,
-                          function_ref<Value()> body) {
+Value Emitter::emitRarely(Type type, Value condition,
+                          function_ref<Value()> rare,
+                          function_ref<Value()> usual) {
   return emitEither(
-      *this, registers.getType(), condition,
-      [&] { return qthread::PinOp::create(*this, body()); },
-      [&] { return registers; });
+      *this, type, condition,
+      [&] { return qthread::PinOp::create(*this, rare()); }, usual);
 }
 
 Value Emitter::loadOrZero(Type type, Value address, Value isInside) {

@@ -74,10 +74,11 @@ public:
   /// What `body` makes if `condition` holds, and otherwise zero.
   mlir::Value emitOrZero(mlir::Type type, mlir::Value condition,
                          llvm::function_ref<mlir::Value()> body);
-  /// What `body` makes if `condition` holds, and otherwise `registers`. It
-  /// stays a branch, so that it costs next to nothing when it is not taken.
-  mlir::Value emitRarely(mlir::Value condition, mlir::Value registers,
-                         llvm::function_ref<mlir::Value()> body);
+  /// What `rare` makes if `condition` holds, and otherwise what `usual` does.
+  /// It stays a branch, so that it costs next to nothing when it is not taken.
+  mlir::Value emitRarely(mlir::Type type, mlir::Value condition,
+                         llvm::function_ref<mlir::Value()> rare,
+                         llvm::function_ref<mlir::Value()> usual);
   /// The `type` at `address`, or zero unless `isInside`.
   mlir::Value loadOrZero(mlir::Type type, mlir::Value address,
                          mlir::Value isInside);

@@ -137,7 +137,7 @@ static SmallVector<Value> lowerFindExpert(Emitter &emit, FindExpertOp op,
 }
 
 static Value lowerPoison(Emitter &emit, PoisonOp op, PoisonOp::Adaptor in) {
-  return emit.emitRarely(in.getMixed(), in.getValue(), [&] {
+  auto poison = [&] {
     emit.pinLane();
     bool transposed = op.getTransposed();
     Integer first =
@@ -157,7 +157,9 @@ static Value lowerPoison(Emitter &emit, PoisonOp op, PoisonOp::Adaptor in) {
       value = arith::SelectOp::create(emit, isStray, emit.getReal(NAN), value);
     }
     return emit.pack(values);
-  });
+  };
+  return emit.emitRarely(in.getValue().getType(), in.getMixed(), poison,
+                         [&] { return in.getValue(); });
 }
 
 void qgemm::addExpertLowerings(TileLowerings &lowerings) {

@@ -127,37 +127,25 @@ static Value multiply(Emitter &emit, Value left, Value right) {
   return arith::MulFOp::create(emit, left, right);
 }
 
-namespace {
-/// The products of an op's scales for rows, and of its others. Either may be
-/// null.
-struct Scales {
-  template <typename Op>
-  Scales(Emitter &emit, Op op, typename Op::Adaptor in)
-      : emit(emit), type(op.getType()) {
-    for (auto [scale, registers] :
-         llvm::zip_equal(op.getScales(), in.getScales())) {
-      auto shape = cast<FragmentType>(scale.getType());
-      if (shape.getColumns() == 1)
-        ofRows = multiply(emit, ofRows, registers);
-      else
-        others = multiply(emit, others, expand(emit, shape, registers, type));
-    }
-  }
-
-  Value expandRows(Value rows) const {
-    auto shape = emit.getType<FragmentType>(FragmentType::height, 1, false);
-    return rows ? expand(emit, shape, rows, type) : nullptr;
-  }
-  Value getProduct() const {
-    return multiply(emit, expandRows(ofRows), others);
-  }
-
-  Emitter &emit;
-  FragmentType type;
+/// The product of an op's scales, for each register; or null.
+template <typename Op>
+static Value multiplyScales(Emitter &emit, Op op, typename Op::Adaptor in) {
   Value ofRows;
   Value others;
-};
-} // namespace
+  for (auto [scale, registers] :
+       llvm::zip_equal(op.getScales(), in.getScales())) {
+    auto shape = cast<FragmentType>(scale.getType());
+    if (shape.getColumns() == 1)
+      ofRows = multiply(emit, ofRows, registers);
+    else
+      others =
+          multiply(emit, others, expand(emit, shape, registers, op.getType()));
+  }
+  auto column = emit.getType<FragmentType>(FragmentType::height, 1, false);
+  return multiply(emit,
+                  ofRows ? expand(emit, column, ofRows, op.getType()) : nullptr,
+                  others);
+}
 
 static Value toReal(Emitter &emit, FragmentType type, Value registers) {
   if (!type.getIsInteger())
@@ -201,41 +189,76 @@ static Value lowerConvert(Emitter &emit, ConvertOp op, ConvertOp::Adaptor in) {
 
 static Value lowerPromote(Emitter &emit, PromoteOp op, PromoteOp::Adaptor in) {
   Value partial = toReal(emit, op.getPartial().getType(), in.getPartial());
-  if (Value scale = Scales(emit, op, in).getProduct())
+  if (Value scale = multiplyScales(emit, op, in))
     return math::FmaOp::create(emit, partial, scale, in.getTotal());
   return arith::AddFOp::create(emit, partial, in.getTotal());
 }
 
-// A sum can be multiplied by any row's scale within `reach` binades of one.
-// What a scale has beyond that comes last, so nothing leaves FP32 on the way.
-static Value lowerScale(Emitter &emit, ScaleOp op, ScaleOp::Adaptor in) {
-  Scales scales(emit, op, in);
-  // An integer is never so small that it would bring an overflow back.
-  if (!scales.ofRows || !scales.others ||
-      op.getValue().getDefiningOp<ConvertOp>())
-    return multiply(emit, in.getValue(), scales.getProduct());
+static constexpr int binade = 1 << 23;
+static constexpr int one = 127 * binade;
+/// A sum can be multiplied by any scale within so many binades of one.
+static constexpr int reach = 60 * binade;
 
-  constexpr int binade = 1 << 23;
-  constexpr int one = 127 * binade;
-  constexpr int reach = 60 * binade;
-  SmallVector<Value> rows = emit.unpack(scales.ofRows);
+static Value isOutOfReach(Emitter &emit, Value scales) {
+  Value least = emit(-1);
+  Value most = emit(0);
+  for (Value scale : emit.unpack(scales)) {
+    // Doubling drops the sign, and a zero wraps around.
+    Integer bits = emit.toBits(scale) * 2;
+    least = arith::MinUIOp::create(emit, least, bits - 1);
+    most = arith::MaxUIOp::create(emit, most, bits);
+  }
+  Integer isSmall = emit(least) / 2 < one - reach;
+  return isSmall | (emit(most) / 2 >= one + reach);
+}
+
+/// Each of `scales` as a factor within reach, and a power of two.
+static std::pair<Value, Value> splitScales(Emitter &emit, Value scales) {
+  SmallVector<Value> near = emit.unpack(scales);
   SmallVector<Value> rests;
-  Value hasRest = arith::ConstantOp::create(emit, emit.getBoolAttr(false));
-  for (Value &row : rows) {
-    Integer magnitude = emit.toBits(row) & INT32_MAX;
+  for (Value &scale : near) {
+    Integer magnitude = emit.toBits(scale) & INT32_MAX;
     Integer exponent =
         magnitude.equals(0).select(emit(one), magnitude & -binade);
     Integer beyond = exponent - exponent.max(one - reach).min(one + reach);
-    row = multiply(emit, row, emit.fromBits(emit(one) - beyond));
+    scale = multiply(emit, scale, emit.fromBits(emit(one) - beyond));
     rests.push_back(emit.fromBits(beyond + one));
-    hasRest = beyond.differsFrom(0) | hasRest;
   }
-  Value scaled =
-      multiply(emit, in.getValue(), scales.expandRows(emit.pack(rows)));
-  scaled = multiply(emit, scaled, scales.others);
-  return emit.emitRarely(hasRest, scaled, [&] {
-    return multiply(emit, scaled, scales.expandRows(emit.pack(rests)));
-  });
+  Value factors = emit.pack(near);
+  return {factors, emit.pack(rests)};
+}
+
+// Two scales' product may leave FP32 where the result does not. So the first
+// scale's side comes first, and what that has out of reach comes last.
+static Value lowerScale(Emitter &emit, ScaleOp op, ScaleOp::Adaptor in) {
+  // An integer is never so small that it would bring an overflow back.
+  if (llvm::all_equal(op.getScales().getTypes()) ||
+      op.getValue().getDefiningOp<ConvertOp>())
+    return multiply(emit, in.getValue(), multiplyScales(emit, op, in));
+
+  auto side = cast<FragmentType>(op.getScales().front().getType());
+  Value first;
+  Value second;
+  for (auto [scale, registers] :
+       llvm::zip_equal(op.getScales(), in.getScales())) {
+    auto shape = cast<FragmentType>(scale.getType());
+    if (shape == side)
+      first = multiply(emit, first, registers);
+    else
+      second =
+          multiply(emit, second, expand(emit, shape, registers, op.getType()));
+  }
+  auto scaleBy = [&](Value value, Value factors) {
+    return multiply(emit, value, expand(emit, side, factors, op.getType()));
+  };
+  return emit.emitRarely(
+      in.getValue().getType(), isOutOfReach(emit, first),
+      [&] {
+        auto [near, rests] = splitScales(emit, first);
+        return scaleBy(multiply(emit, scaleBy(in.getValue(), near), second),
+                       rests);
+      },
+      [&] { return multiply(emit, scaleBy(in.getValue(), first), second); });
 }
 
 static Value lowerAdd(Emitter &emit, AddOp op, AddOp::Adaptor in) {

@@ -183,7 +183,11 @@ static std::optional<Quantization> drawQuantization(Dice &dice, bool alone) {
   }
   if (isFp8(scheme.quantization->codes))
     changes.codes = drawFp8Type(dice);
-  return scheme.getProblem(2, 2, {.quantizer = changes}).quantization;
+  auto how = scheme.getProblem(2, 2, {.quantizer = changes}).quantization;
+  // A scale for each row would need the whole of it.
+  if (how && how->isStatic() && !alone)
+    how->scale = std::nullopt;
+  return how;
 }
 
 static void drawEnding(Dice &dice, Problem &problem) {
