@@ -3,6 +3,7 @@
 #include "Studies.h"
 #include "Sweep.h"
 #include "Worker.h"
+#include "qgemm/Harness/GpuDevice.h"
 
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
@@ -38,7 +39,7 @@ private:
       cl::desc("[file of '[scheme] M N K [E] [schedule]' lines]")};
   Flag<std::string> scheme{
       "scheme", cl::value_desc("names"), cl::init("fp8-block"),
-      cl::desc("The schemes to sweep, with commas between them. A product may "
+      cl::desc("The schemes to sweep, with commas between them. A GEMM may "
                "have -hqq, -f16, -t, -masked or -contiguous, and +silu-mul or "
                "+silu-mul-fp8 after its name (fp8-block)")};
   Flag<Study> study{
@@ -47,7 +48,7 @@ private:
           clEnumValN(Study::Quantizers, "quantizers",
                      "masked quantisers, against the time to move their bytes"),
           clEnumValN(Study::Endings, "fused-ending",
-                     "a product with a fused ending, against two kernels"))};
+                     "a GEMM with a fused ending, against two kernels"))};
   Flag<std::string> output{
       "o", cl::value_desc("file"),
       cl::desc("Also save a study's results, if all pass")};

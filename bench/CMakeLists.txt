@@ -24,7 +24,7 @@ add_executable(qgemm-compile-time CompileTime.cpp)
 target_link_libraries(qgemm-compile-time PRIVATE QGemmBench)
 
 add_executable(qgemm-repack-time RepackTime.cpp)
-target_link_libraries(qgemm-repack-time PRIVATE QGemmLayout QGemmReference)
+target_link_libraries(qgemm-repack-time PRIVATE QGemmFrontend QGemmLayout QGemmReference)
 
 add_executable(qgemm-launch-time LaunchTime.cpp)
 target_link_libraries(qgemm-launch-time PRIVATE QGemmRuntimeAPI)

@@ -8,8 +8,8 @@
 
 #include "Suite.h"
 
-#include "qgemm/Runner/Assembler.h"
-#include "qgemm/Target/Compiler.h"
+#include "qgemm/Compiler/Assembler.h"
+#include "qgemm/Compiler/Compiler.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -35,7 +35,7 @@ int main(int argc, char **argv) {
   std::vector<Milliseconds> assembling;
   std::vector<Milliseconds> total;
   for (const Trial &trial : getStandardSuite(subject)) {
-    Source source = unwrap(writeSource(trial.getProblem()));
+    Source source = unwrap(reprint(trial.getProblem()));
     Clock::time_point start = Clock::now();
     Compilation compilation =
         unwrap(Compilation::create(source, trial.getOptions()));

@@ -102,8 +102,9 @@ Problem Cublas::getProblem(const Problem &quantized) {
   problem.k = quantized.k;
   problem.transposed = quantized.transposed;
   problem.experts = quantized.experts;
-  problem.grouping =
-      quantized.grouping == Grouping::None ? Grouping::None : Grouping::Masked;
+  problem.moeLayout = quantized.moeLayout == MoeLayout::None
+                          ? MoeLayout::None
+                          : MoeLayout::Masked;
   problem.a.codes = problem.b.codes = problem.output = ElementType::BF16;
   return problem;
 }

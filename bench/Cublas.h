@@ -8,7 +8,8 @@
 #ifndef QGEMM_BENCH_CUBLAS_H
 #define QGEMM_BENCH_CUBLAS_H
 
-#include "qgemm/Runner/DeviceOperands.h"
+#include "qgemm/Frontend/Problem.h"
+#include "qgemm/Harness/DeviceOperands.h"
 #include "qgemm/Runtime/Gpu.h"
 
 namespace qgemm::bench {
@@ -18,7 +19,7 @@ public:
   /// `device` is a card.
   static llvm::Expected<Cublas> open(Device &device);
 
-  /// The product of the same shape and direction, all in BF16. With experts it
+  /// The GEMM of the same shape and direction, all in BF16. With experts it
   /// is a batch, so all its masked rows must be live.
   static Problem getProblem(const Problem &quantized);
   /// Computes a problem from `getProblem`. It must not outlive this object.

@@ -3,7 +3,7 @@
 #ifndef QGEMM_BENCH_CUDALIBRARY_H
 #define QGEMM_BENCH_CUDALIBRARY_H
 
-#include "qgemm/Runtime/Result.h"
+#include "qgemm/Base/Result.h"
 
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/DynamicLibrary.h"

@@ -3,6 +3,7 @@
 #include "Csv.h"
 #include "Sequence.h"
 #include "Studies.h"
+#include "qgemm/Harness/GpuDevice.h"
 
 #include "qgemm/Reference/RandomOperands.h"
 #include "qgemm/Runtime/Gpu.h"
@@ -28,8 +29,8 @@ using Parts = std::array<Problem, PartCount>;
 } // namespace
 
 static Parts getParts(const Layer &layer) {
-  Variant variant{.grouping =
-                      layer.experts > 1 ? Grouping::Masked : Grouping::None,
+  Variant variant{.moeLayout =
+                      layer.experts > 1 ? MoeLayout::Masked : MoeLayout::None,
                   .experts = layer.experts};
   auto multiply = [&](Ending ending) {
     Variant ended = variant;
@@ -63,7 +64,8 @@ static Expected<std::string> timeLayer(Device &device, const Layer &layer,
   std::array stages{Stage{kernels.get(firstKernel + Fused), *product},
                     Stage{kernels.get(firstKernel + Product), *product},
                     Stage{kernels.get(firstKernel + Rest), *rest}};
-  stages[Fused].operands.problem = parts[Fused];
+  if (Error error = stages[Fused].operands.setKernel(parts[Fused]))
+    return error;
 
   std::vector<double> times;
   for (ArrayRef<Stage> sequence :

@@ -27,7 +27,7 @@ void LayerKernels::plan(ArrayRef<Use> uses) {
   }
   parallelForEach(added, [](Planned *layer) {
     if (Error error =
-            planLayer(layer->problem, layer->options).moveInto(layer->plan))
+            planKernels(layer->problem, layer->options).moveInto(layer->plan))
       layer->refusal.failure = toString(std::move(error));
   });
 }

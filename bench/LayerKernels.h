@@ -10,7 +10,7 @@
 
 #include "Suite.h"
 
-#include "qgemm/Target/Layer.h"
+#include "qgemm/Compiler/KernelPlan.h"
 
 #include <map>
 
@@ -34,7 +34,7 @@ private:
   struct Planned {
     Problem problem;
     CompileOptions options;
-    LayerPlan plan;
+    KernelPlan plan;
     /// By schedule.
     std::map<std::string, KernelQueue::Entry> kernels;
     /// Holds the reason if there is no plan.

@@ -15,7 +15,7 @@ using namespace qgemm;
 
 json::Object bench::describeOperands(const Problem &problem, int64_t m) {
   json::Object inputs;
-  for (Operand operand : getInputs(problem)) {
+  for (Operand operand : problem.getSignature().getInputs()) {
     Storage storage = problem.getStorage(operand, m);
     const Scale *scale = problem.getScale(operand);
     Blocking blocking = scale ? scale->blocking : Blocking{{1}, {1}};
@@ -24,7 +24,7 @@ json::Object bench::describeOperands(const Problem &problem, int64_t m) {
         {"shape", json::Array{storage.planes, storage.rows, storage.columns}},
         {"block", json::Array{blocking.rows.size, blocking.columns.size}},
         {"column_major", blocking.columnMajor},
-        {"has_planes", problem.hasPlanes(operand)}};
+        {"has_planes", problem.describe(operand).isStack()}};
   }
   return json::Object{{"inputs", std::move(inputs)},
                       {"output", StringRef(getName(problem.output))},
@@ -32,7 +32,8 @@ json::Object bench::describeOperands(const Problem &problem, int64_t m) {
 }
 
 static int64_t countRowsToSave(const Operands &operands, Operand operand) {
-  if (operand != Operand::A || operands.problem.grouping != Grouping::Masked)
+  if (operand != Operand::A ||
+      operands.signature.moeLayout != MoeLayout::Masked)
     return operands[operand].getLayout().rows;
   LiveRows live(operands);
   int64_t most = 0;
@@ -45,11 +46,11 @@ Error bench::saveOperands(StringRef path, const Operands &operands,
                           bool weights) {
   std::deque<std::string> copies;
   Safetensors file;
-  for (Operand operand : getInputs(operands.problem)) {
+  for (Operand operand : operands.signature.getInputs()) {
     if (isWeight(operand) != weights)
       continue;
     const Matrix &matrix = operands[operand];
-    const PackedLayout &layout = matrix.getLayout();
+    const DenseStrides &layout = matrix.getLayout();
     int64_t rows = countRowsToSave(operands, operand);
     StringRef bytes = toStringRef(matrix.getBytes());
     if (rows != layout.rows || layout.rowStride != layout.getRowBytes()) {

@@ -3,6 +3,7 @@
 #ifndef QGEMM_BENCH_OPERANDFILES_H
 #define QGEMM_BENCH_OPERANDFILES_H
 
+#include "qgemm/Frontend/Problem.h"
 #include "qgemm/Reference/Operands.h"
 
 #include "llvm/Support/JSON.h"

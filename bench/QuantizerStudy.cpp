@@ -3,6 +3,7 @@
 #include "Csv.h"
 #include "Sequence.h"
 #include "Studies.h"
+#include "qgemm/Harness/GpuDevice.h"
 
 #include "qgemm/Reference/RandomOperands.h"
 #include "qgemm/Runtime/Gpu.h"
@@ -32,7 +33,7 @@ struct Form {
   }
   Problem getProblem(int64_t width) const {
     return findScheme(scheme)->getProblem(width, width,
-                                          {.grouping = Grouping::Masked,
+                                          {.moeLayout = MoeLayout::Masked,
                                            .experts = experts,
                                            .quantizer = quantizer});
   }
@@ -68,7 +69,7 @@ static std::vector<int64_t> drawMask(int64_t width) {
 static Expected<std::string> timeForm(Device &device, const Form &form,
                                       const KernelQueue::Entry &kernel,
                                       const Operands &input) {
-  int64_t width = input.problem.k;
+  int64_t width = input.signature.columns;
   std::vector<int64_t> counts = drawMask(width);
   Expected<Operands> operands =
       makeBareOperands(form.getProblem(width), capacity, counts);

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Frontend/Schemes.h"
 #include "qgemm/Layout/Repack.h"
 #include "qgemm/Layout/Upstream.h"
 #include "qgemm/Reference/RandomOperands.h"

@@ -2,10 +2,11 @@
 
 #include "Sequence.h"
 
+#include "qgemm/Compiler/Assembler.h"
+#include "qgemm/Harness/GpuDevice.h"
+#include "qgemm/Harness/ProgramRun.h"
+#include "qgemm/Harness/Workload.h"
 #include "qgemm/Reference/RandomOperands.h"
-#include "qgemm/Runner/Assembler.h"
-#include "qgemm/Runner/ProgramRun.h"
-#include "qgemm/Runner/Workload.h"
 #include "qgemm/Support/Error.h"
 
 #include "llvm/Support/WithColor.h"
@@ -19,10 +20,10 @@ Expected<Operands> bench::makeBareOperands(const Problem &problem, int64_t m,
   Expected<Operands> operands = Operands::create(problem, m);
   if (!operands)
     return operands;
-  if (problem.grouping != Grouping::None)
+  if (problem.moeLayout != MoeLayout::None)
     if (Error error = setCounts(*operands, counts))
       return error;
-  if (is_contained(problem.getOperands(), Operand::GivenScale))
+  if (is_contained(problem.getSignature().getOperands(), Operand::GivenScale))
     (*operands)[Operand::GivenScale].fill(1);
   return operands;
 }
@@ -50,7 +51,7 @@ Expected<SequenceTime> bench::timeSequence(Device &device,
   double lastError = 0;
   for (const Stage &stage : stages) {
     auto index = static_cast<int>(kernels.size());
-    if (Error error = stage.kernel.load(*device.getGpu())
+    if (Error error = loadKernel(*device.getGpu(), stage.kernel)
                           .moveInto(kernels.emplace_back()))
       return error;
     if (std::string slowdowns = findSlowdowns(kernels.back()->getLog());
@@ -58,7 +59,8 @@ Expected<SequenceTime> bench::timeSequence(Device &device,
       WithColor::warning() << slowdowns << '\n';
     Expected<Check> check =
         run.runStep(*kernels.back(), stage.operands,
-                    {{Operand::A, index}, {Operand::Out, index + 1}},
+                    {{Operand::A, withIndex(Operand::Workspace, index)},
+                     {Operand::Out, withIndex(Operand::Workspace, index + 1)}},
                     Workload::trusting.budget,
                     &stage == &stages.back() ? Check::Scope::SampledRows
                                              : Check::Scope::AllRows);

@@ -5,8 +5,8 @@
 
 #include "Suite.h"
 
-#include "qgemm/Runner/KernelQueue.h"
-#include "qgemm/Runner/Stopwatch.h"
+#include "qgemm/Compiler/KernelQueue.h"
+#include "qgemm/Harness/Stopwatch.h"
 
 #include "qgemm/Reference/Operands.h"
 
@@ -18,7 +18,7 @@ struct Stage {
   Operands operands;
 };
 
-/// Operands for a problem with no product, whose input is not yet set. A given
+/// Operands for a problem with no GEMM, whose input is not yet set. A given
 /// scale is 1.
 llvm::Expected<Operands> makeBareOperands(const Problem &problem, int64_t m,
                                           llvm::ArrayRef<int64_t> counts);

@@ -17,7 +17,7 @@ namespace qgemm::bench {
 llvm::Expected<std::string> studyQuantizers();
 
 /// The gate and up projection with SiLU-mul and FP8 quantisation in its kernel,
-/// against the product followed by a second kernel.
+/// against the GEMM followed by a second kernel.
 llvm::Expected<std::string> studyEndings();
 
 } // namespace qgemm::bench

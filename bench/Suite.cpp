@@ -34,17 +34,17 @@ static Enum consumeSuffix(StringRef &name, ArrayRef<StringRef> suffixes) {
 Expected<Subject> Subject::parse(StringRef name) {
   Subject subject;
   subject.ending = consumeSuffix<Ending>(name, endingSuffixes);
-  subject.grouping = consumeSuffix<Grouping>(name, groupingSuffixes);
+  subject.moeLayout = consumeSuffix<MoeLayout>(name, groupingSuffixes);
   subject.transposed = name.consume_back(transposedSuffix);
   subject.f16 = name.consume_back(f16Suffix);
   subject.floatZeros = name.consume_back(floatZerosSuffix);
   if (Error error = parseScheme(name).moveInto(subject.scheme))
     return error;
-  if (!subject.scheme->multiplies() && subject != Subject{subject.scheme})
-    return makeInputError("scheme '{0}' has no product, so it takes no suffix",
+  if (!subject.scheme->hasGemm() && subject != Subject{subject.scheme})
+    return makeInputError("scheme '{0}' has no GEMM, so it takes no suffix",
                           name);
   if (subject.transposed && getBitWidth(subject.scheme->a.codes) != 16)
-    return makeInputError("scheme '{0}' has no transposed product, which needs "
+    return makeInputError("scheme '{0}' has no transposed GEMM, which needs "
                           "16-bit activations",
                           name);
   if (subject.floatZeros && (getBitWidth(subject.scheme->a.codes) != 16 ||
@@ -58,24 +58,24 @@ Expected<Subject> Subject::parse(StringRef name) {
 std::string Subject::getName() const {
   return (Twine(scheme->name) + (floatZeros ? floatZerosSuffix : "") +
           (f16 ? f16Suffix : "") + (transposed ? transposedSuffix : "") +
-          groupingSuffixes[static_cast<size_t>(grouping)] +
+          groupingSuffixes[static_cast<size_t>(moeLayout)] +
           endingSuffixes[static_cast<size_t>(ending)])
       .str();
 }
 
-static Grouping getGrouping(const Trial &trial) {
-  return !trial.subject.scheme->multiplies() && trial.shape.experts > 1
-             ? Grouping::Masked
-             : trial.subject.grouping;
+static MoeLayout getGrouping(const Trial &trial) {
+  return !trial.subject.scheme->hasGemm() && trial.shape.experts > 1
+             ? MoeLayout::Masked
+             : trial.subject.moeLayout;
 }
 
 int64_t Trial::countRows() const {
-  if (subject.grouping == Grouping::Contiguous)
+  if (subject.moeLayout == MoeLayout::Contiguous)
     return shape.experts *
            static_cast<int64_t>(alignTo(shape.m, expertRowAlignment));
   // As in SGLang's benchmark of its quantisers.
   constexpr int64_t leastCapacity = 6144;
-  return !subject.scheme->multiplies() && shape.experts > 1 && liveRows.empty()
+  return !subject.scheme->hasGemm() && shape.experts > 1 && liveRows.empty()
              ? std::max(shape.m, leastCapacity)
              : shape.m;
 }
@@ -83,7 +83,7 @@ int64_t Trial::countRows() const {
 std::vector<int64_t> Trial::getCounts() const {
   if (!liveRows.empty())
     return liveRows;
-  return std::vector(getGrouping(*this) == Grouping::None ? 0 : shape.experts,
+  return std::vector(getGrouping(*this) == MoeLayout::None ? 0 : shape.experts,
                      shape.m);
 }
 
@@ -91,7 +91,7 @@ CompileOptions Trial::getOptions() const {
   CompileOptions options = target;
   options.schedule = schedule;
   options.expectedM =
-      subject.grouping == Grouping::Contiguous ? countRows() : shape.m;
+      subject.moeLayout == MoeLayout::Contiguous ? countRows() : shape.m;
   if (!liveRows.empty())
     options.expectedM =
         std::max<int64_t>(1, sum_of(liveRows) / std::ssize(liveRows));
@@ -102,13 +102,13 @@ Problem Trial::getProblem() const {
   Variant variant{.zeroPoint =
                       subject.floatZeros ? ZeroPoint::Float : ZeroPoint::None,
                   .transposed = subject.transposed,
-                  .grouping = getGrouping(*this),
+                  .moeLayout = getGrouping(*this),
                   .experts = shape.experts,
                   .ending = subject.ending};
   if (subject.f16 && getBitWidth(subject.scheme->a.codes) == 16)
     variant.activations = ElementType::F16;
   Problem problem = subject.scheme->getProblem(shape.n, shape.k, variant);
-  problem.constantWeights = problem.multiplies;
+  problem.constantWeights = problem.hasGemm;
   // QServe, whose scales are F16, writes that too.
   if (subject.f16 ||
       (problem.a.scale && problem.a.scale->type == ElementType::F16))
@@ -137,15 +137,15 @@ static std::vector<Trial> cross(Subject subject,
 
 std::vector<Trial> bench::getStandardSuite(Subject subject) {
   const Format &a = subject.scheme->a;
-  if (!subject.scheme->multiplies()) {
-    int parts = subject.scheme->gate == Gate::None ? 1 : 2;
+  if (!subject.scheme->hasGemm()) {
+    int parts = subject.scheme->gate == GatedActivation::None ? 1 : 2;
     return cross(
         subject,
         {{2048 / parts, 2048}, {4096 / parts, 4096}, {7168 / parts, 7168}},
         {2048, 6144}, {6});
   }
   // DeepSeek-V3's experts.
-  if (subject.grouping != Grouping::None)
+  if (subject.moeLayout != MoeLayout::None)
     return cross(subject, {{4096, 7168}, {7168, 2048}}, {32, 256}, {8, 32});
   // Its layers.
   if (a.scale && !a.scale->blocking.columns.isWhole())
@@ -196,16 +196,16 @@ Error Trial::check() const {
   if (shape.m == 0)
     return makeInputError("M is 0, which leaves nothing to time");
   Problem problem = getProblem();
-  if (Error error = toError(checkSizes(problem, shape.m)))
+  if (Error error = toError(checkSizes(problem.getSignature(), shape.m)))
     return error;
-  if (shape.experts > 1 && problem.grouping == Grouping::None)
+  if (shape.experts > 1 && problem.moeLayout == MoeLayout::None)
     return makeInputError(
         "E is {0}, which needs -masked or -contiguous after the scheme",
         shape.experts);
-  if (!problem.multiplies && shape.n != problem.getOutputColumns())
+  if (!problem.hasGemm && shape.n != problem.getOutputColumns())
     return makeInputError("N is {0}, but the output is {1} wide", shape.n,
                           problem.getOutputColumns());
-  return toError(checkSizes(problem, countRows()));
+  return toError(checkSizes(problem.getSignature(), countRows()));
 }
 
 Expected<std::vector<Trial>> bench::parseSuite(StringRef text, StringRef name,

@@ -3,8 +3,8 @@
 #ifndef QGEMM_BENCH_SUITE_H
 #define QGEMM_BENCH_SUITE_H
 
-#include "qgemm/Formats/Schemes.h"
-#include "qgemm/Runner/KernelQueue.h"
+#include "qgemm/Compiler/KernelQueue.h"
+#include "qgemm/Frontend/Schemes.h"
 
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
@@ -25,7 +25,7 @@ struct Subject {
 
   const Scheme *scheme = nullptr;
   bool transposed = false;
-  Grouping grouping = Grouping::None;
+  MoeLayout moeLayout = MoeLayout::None;
   Ending ending = Ending::None;
   /// Unsigned codes less a float, as in HQQ.
   bool floatZeros = false;

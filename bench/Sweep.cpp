@@ -3,9 +3,10 @@
 #include "Sweep.h"
 
 #include "Csv.h"
+#include "qgemm/Harness/GpuDevice.h"
 
-#include "qgemm/Runner/Assembler.h"
-#include "qgemm/Runner/Workload.h"
+#include "qgemm/Compiler/Assembler.h"
+#include "qgemm/Harness/Workload.h"
 #include "qgemm/Runtime/Gpu.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
@@ -24,7 +25,7 @@ struct TrialResult {
 static Expected<TrialResult> runTrial(const KernelQueue::Entry &entry,
                                       const Trial &trial, Workload &workload,
                                       Gpu &gpu) {
-  Expected<std::unique_ptr<DeviceKernel>> kernel = entry.load(gpu);
+  Expected<std::unique_ptr<DeviceKernel>> kernel = loadKernel(gpu, entry);
   if (!kernel)
     return kernel.takeError();
   if (Error error = workload.prepare(trial.getProblem(), trial.countRows(),
@@ -40,7 +41,7 @@ Expected<std::vector<Trial>> bench::expandTrials(ArrayRef<Trial> trials,
                                                  size_t top) {
   std::vector<Trial> expanded;
   for (const Trial &trial : trials) {
-    if (!trial.schedule.empty() || !trial.subject.scheme->multiplies()) {
+    if (!trial.schedule.empty() || !trial.subject.scheme->hasGemm()) {
       expanded.push_back(trial);
       continue;
     }

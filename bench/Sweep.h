@@ -9,7 +9,7 @@
 
 namespace qgemm::bench {
 
-/// Replaces each product that has no schedule by the `top` best ranked.
+/// Replaces each GEMM that has no schedule by the `top` best ranked.
 llvm::Expected<std::vector<Trial>> expandTrials(llvm::ArrayRef<Trial> trials,
                                                 size_t top);
 

@@ -6,9 +6,10 @@
 #include "LayerKernels.h"
 #include "OperandFiles.h"
 #include "Sequence.h"
+#include "qgemm/Harness/GpuDevice.h"
 
-#include "qgemm/Runner/Assembler.h"
-#include "qgemm/Runner/Workload.h"
+#include "qgemm/Compiler/Assembler.h"
+#include "qgemm/Harness/Workload.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
 
@@ -167,7 +168,7 @@ Error Worker::prepare(const Trial &trial) {
     return error;
   // Global scales are 1 in SGLang's benchmark.
   Operands operands = ours->getHostOperands();
-  if (!is_contained(operands.problem.getOperands(), Operand::GivenScale) ||
+  if (!is_contained(operands.signature.getOperands(), Operand::GivenScale) ||
       operands[Operand::GivenScale].get(0, 0) == 1)
     return Error::success();
   operands[Operand::GivenScale].fill(1);
@@ -184,8 +185,8 @@ static json::Object report(const Stopwatch::Spread &seconds, double error,
 }
 
 Expected<json::Object> Worker::timeYardstick(const Trial &trial) {
-  if (!cublas || !trial.subject.scheme->multiplies())
-    return makeInputError("cuBLAS is missing, or there is no product");
+  if (!cublas || !trial.subject.scheme->hasGemm())
+    return makeInputError("cuBLAS is missing, or there is no GEMM");
   std::pair key(trial.shape, trial.subject.transposed);
   if (!yardsticks.contains(key)) {
     Problem problem = Cublas::getProblem(trial.getProblem());
@@ -206,7 +207,7 @@ Expected<json::Object> Worker::timeUnfused(const Trial &trial) {
   if (!halves)
     return halves.takeError();
   Expected<std::unique_ptr<DeviceKernel>> fused =
-      kernels.get({trial}).load(*device->getGpu());
+      loadKernel(*device->getGpu(), kernels.get({trial}));
   if (!fused)
     return fused.takeError();
   if (Error error = prepare(trial))
@@ -239,8 +240,8 @@ Expected<json::Object> Worker::time(const Trial &trial, StringRef peer) {
   if (!is_contained({ourPeer, orderedPeer, invariantPeer}, peer) &&
       getArch(peer).empty())
     return makeInputError("there is no peer '{0}'", peer);
-  Expected<std::unique_ptr<DeviceKernel>> kernel =
-      kernels.get({trial, peer == invariantPeer}).load(*device->getGpu());
+  Expected<std::unique_ptr<DeviceKernel>> kernel = loadKernel(
+      *device->getGpu(), kernels.get({trial, peer == invariantPeer}));
   if (!kernel)
     return kernel.takeError();
   if (Error error = prepare(trial))

@@ -1,4 +1,4 @@
-// The first half of a dense MLP: the gate and up projections, SiLU-mul, and FP8
+// The first half of a dense MLP: the gate and up projections, SwiGLU, and FP8
 // quantisation for the down projection. The three become one kernel, so neither
 // %gate_up nor %h reaches memory.
 //

@@ -1,6 +1,6 @@
-// The experts of one layer, as in DeepSeek-V3 but small: four of them, each with
+// The experts of one MoE layer, as in DeepSeek-V3 but small: four, each with
 // room for M rows, of which `live` counts those in use. It compiles to three
-// kernels, as the gate and its quantiser join the product before them.
+// kernels, as SwiGLU and its quantiser join the grouped GEMM before them.
 //
 //   qgemm-run examples/moe.mlir -m 64 --live-rows 40,0,64,7
 

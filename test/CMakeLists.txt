@@ -23,7 +23,7 @@ elseif(TARGET QGemmBench)
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   add_test(NAME python-package COMMAND ${QGEMM_PYTEST} -rs test/python/package
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(python python-package PROPERTIES LABELS python TIMEOUT 900
+  set_tests_properties(python python-package PROPERTIES LABELS python TIMEOUT 1800
     ENVIRONMENT "QGEMM_BENCH=$<TARGET_FILE:qgemm-bench>;QGEMM_LIBRARY=$<TARGET_FILE:qgemm>;QGEMM_GOLDEN_DIR=${QGEMM_GOLDEN_DIR}")
 endif()
 

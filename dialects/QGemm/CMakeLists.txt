@@ -1,3 +1,4 @@
 qgemm_add_dialect(QGemm
-  SOURCES QGemm.cpp QGemmOps.cpp Types.cpp
-  LINK QGemmRuntime MLIRIR MLIRSideEffectInterfaces MLIRInferTypeOpInterface)
+  SOURCES QGemm.cpp QGemmElementwise.cpp QGemmOps.cpp Types.cpp
+  LINK QGemmFormats MLIRArithDialect MLIRIR MLIRInferTypeOpInterface
+    MLIRMathDialect MLIRSideEffectInterfaces)

@@ -2,7 +2,7 @@
 
 #include "QGemm/QGemm.h"
 
-#include "qgemm/Runtime/Architecture.h"
+#include "qgemm/Base/Architecture.h"
 
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -157,7 +157,7 @@ LogicalResult BlockAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 //===----------------------------------------------------------------------===//
 
 // Only what no target could mean is refused here. Whether a schedule fits its
-// problem and its GPU is for `checkSchedule` to say.
+// GEMM and its GPU is for `checkSchedule` to say.
 LogicalResult ScheduleAttr::verify(
     function_ref<InFlightDiagnostic()> emitError, DenseI32ArrayAttr tile,
     BoolAttr /*swap*/, std::optional<int> warpgroups, std::optional<int> stages,

@@ -3,7 +3,8 @@
 #ifndef QGEMM_DIALECTS_QGEMM_QGEMM_H
 #define QGEMM_DIALECTS_QGEMM_QGEMM_H
 
-#include "qgemm/Formats/Problem.h"
+#include "qgemm/Formats/GemmSpec.h"
+#include "qgemm/Formats/Quantization.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
@@ -24,15 +25,29 @@ mlir::Type getType(mlir::MLIRContext *context, ElementType type);
 /// The inverse of `getType`.
 std::optional<ElementType> findElementType(mlir::Type type);
 
-/// The rows and columns of an operand's storage. Those that follow a dynamic M
-/// are dynamic.
-std::array<int64_t, 2> getShape(const Problem &problem, Operand operand,
-                                int64_t m = mlir::ShapedType::kDynamic);
+/// That of a tensor whose elements have one.
+ElementType getElementType(mlir::Value tensor);
 
-/// The type that the dialect's ops give `operand`.
-mlir::RankedTensorType getTensorType(mlir::MLIRContext *context,
-                                     const Problem &problem, Operand operand,
-                                     int64_t m = mlir::ShapedType::kDynamic);
+/// Which of a matrix's sides a tensor has. Along the others it is repeated.
+struct Broadcast {
+  bool hasRows;
+  bool hasColumns;
+
+  bool operator==(const Broadcast &) const = default;
+};
+
+/// How a tensor of `shape` is repeated over one of `whole`, if it fits that.
+std::optional<Broadcast> findBroadcast(llvm::ArrayRef<int64_t> shape,
+                                       llvm::ArrayRef<int64_t> whole);
+
+// What the verifiers of several ops share.
+mlir::LogicalResult verifyExtents(mlir::Operation *op, mlir::Value matrix);
+mlir::LogicalResult verifyLiveRows(mlir::Operation *op, mlir::Value matrix,
+                                   mlir::Value counts);
+mlir::LogicalResult
+verifyHalves(mlir::Operation *op,
+             mlir::TypedValue<mlir::RankedTensorType> input);
+mlir::LogicalResult verifyScalarBody(mlir::Operation *op, mlir::Block &body);
 
 /// The sides of a matrix, or of each of a stack of them.
 int64_t getRows(mlir::Value matrix);

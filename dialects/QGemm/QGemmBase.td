@@ -10,7 +10,7 @@ include "mlir/IR/OpBase.td"
 def QGemm_Dialect : Dialect {
   let name = "qgemm";
   let cppNamespace = "::qgemm";
-  let summary = "Quantized products of whole tensors, and what lies between them";
+  let summary = "Quantized GEMMs of whole tensors, and what lies between them";
   let description = [{
     A function says which real matrices its codes stand for, and multiplies
     them. The compiler derives where each scale is applied; no dequantised
@@ -98,7 +98,7 @@ class QGemm_Knob<string type, string summary>
 
 def QGemm_ScheduleAttr : AttrDef<QGemm_Dialect, "Schedule"> {
   let mnemonic = "schedule";
-  let summary = "How a product is mapped to the GPU";
+  let summary = "How a GEMM is mapped to the GPU";
   let description = [{
     The cost model fills in whatever is left out. A schedule that cannot run is
     refused with the reason.

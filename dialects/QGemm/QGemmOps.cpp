@@ -37,7 +37,7 @@ static LogicalResult verifyStack(Operation *op, StringRef name, Value values,
              : error << "not be a stack";
 }
 
-static LogicalResult verifyLiveRows(Operation *op, Value matrix, Value counts) {
+LogicalResult qgemm::verifyLiveRows(Operation *op, Value matrix, Value counts) {
   std::optional<int64_t> experts = countExperts(matrix);
   if (experts.has_value() != bool(counts))
     return op->emitOpError(
@@ -48,7 +48,7 @@ static LogicalResult verifyLiveRows(Operation *op, Value matrix, Value counts) {
   return success();
 }
 
-static LogicalResult verifyExtents(Operation *op, Value matrix) {
+LogicalResult qgemm::verifyExtents(Operation *op, Value matrix) {
   if (int64_t experts = countExperts(matrix).value_or(1);
       experts < 1 || experts > maxExperts)
     return op->emitOpError()
@@ -157,7 +157,7 @@ LogicalResult DequantizeOp::verify() {
 // MatmulOp
 //===----------------------------------------------------------------------===//
 
-static LogicalResult verifyGrouping(MatmulOp op) {
+static LogicalResult verifyExperts(MatmulOp op) {
   std::optional<int64_t> experts = countExperts(op.getB());
   if (experts.has_value() != (op.getLiveRows() || op.getRowExperts()) ||
       (op.getLiveRows() && op.getRowExperts()))
@@ -179,7 +179,7 @@ static LogicalResult verifyGrouping(MatmulOp op) {
 
 LogicalResult MatmulOp::verify() {
   if (failed(verifyExtents(*this, getA())) ||
-      failed(verifyExtents(*this, getB())) || failed(verifyGrouping(*this)))
+      failed(verifyExtents(*this, getB())) || failed(verifyExperts(*this)))
     return failure();
 
   int64_t m = getExtent(getA(), 0);
@@ -192,7 +192,7 @@ LogicalResult MatmulOp::verify() {
     return emitOpError() << "has N = " << formatExtent(n)
                          << ", but needs a fixed N of at least 1";
   if (getExtent(getResult(), 0) != m || getExtent(getResult(), 1) != n)
-    return emitOpError() << "returns " << getType() << ", but the product is "
+    return emitOpError() << "returns " << getType() << ", but the GEMM is "
                          << formatExtent(m) << " x " << n;
   if (getRowSums() && getLength(getRowSums()) != m)
     return emitOpError() << "has " << formatExtent(getLength(getRowSums()))
@@ -227,24 +227,12 @@ LogicalResult SiluMulOp::verify() {
   if (failed(verifyExtents(*this, getInput())) ||
       failed(verifyLiveRows(*this, getInput(), getLiveRows())))
     return failure();
-  SmallVector<int64_t> shape(getInput().getType().getShape());
-  if (shape.back() % 2 != 0)
-    return emitOpError() << "needs two halves, but a row has " << shape.back()
-                         << " values";
-  shape.back() /= 2;
-  if (Type needed = getInput().getType().clone(shape); getType() != needed)
-    return emitOpError() << "returns " << getType() << ", but needs " << needed;
-  return success();
+  return verifyHalves(*this, getInput());
 }
 
 //===----------------------------------------------------------------------===//
 // QuantizeOp
 //===----------------------------------------------------------------------===//
-
-static ElementType getElementType(Value tensor) {
-  return findElementType(getElementTypeOrSelf(tensor))
-      .value_or(ElementType::F32);
-}
 
 Quantization QuantizeOp::getQuantization() {
   Quantization result{
@@ -318,23 +306,23 @@ LogicalResult QuantizeOp::verify() {
       !reason.empty())
     return emitOpError(reason);
 
-  Problem problem;
-  problem.n = problem.k = getColumns(getInput());
-  problem.quantization = how;
-  problem.grouping = getLiveRows() ? Grouping::Masked : Grouping::None;
-  problem.experts = countExperts(getInput()).value_or(1);
-  if (how.codes == ElementType::E2M1 && problem.n % 2 != 0)
-    return emitOpError() << "packs codes in pairs, but a row has " << problem.n
+  int64_t columns = getColumns(getInput());
+  if (how.codes == ElementType::E2M1 && columns % 2 != 0)
+    return emitOpError() << "packs codes in pairs, but a row has " << columns
                          << " values";
   using Entry = std::pair<Operand, Value>;
   for (auto [operand, value] :
        {Entry{Operand::GivenScale, getGivenScale()},
         Entry{Operand::Out, getCodes()}, Entry{Operand::OutScale, getScale()},
-        Entry{Operand::OutSums, getRowSums()}})
-    if (Type needed =
-            getTensorType(getContext(), problem, operand, getRows(getInput()));
+        Entry{Operand::OutSums, getRowSums()}}) {
+    Buffer buffer = how.describe(operand, columns);
+    buffer.planes = countExperts(getInput()).value_or(0);
+    TensorShape shape(buffer, getRows(getInput()));
+    if (Type needed = RankedTensorType::get(
+            shape.sides, qgemm::getType(getContext(), shape.type));
         value && value.getType() != needed)
       return emitOpError() << "has " << value.getType() << " for "
                            << getName(operand) << ", but needs " << needed;
+  }
   return success();
 }

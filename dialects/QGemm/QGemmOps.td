@@ -27,7 +27,7 @@ def QGemm_DequantizeOp : QGemm_Op<"dequantize", [
     `result = ((codes - zero) * scale + offset) * outer_scale`
 
     where each of the four holds one value `per` block. The op rounds nothing: a
-    product that uses it states its own roundings.
+    GEMM that uses it states its own roundings.
 
     With a `group_index` (act-order), column `c` takes the values of block
     `group_index[c]`. Each block must still have its usual number of columns, unless
@@ -84,7 +84,7 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
     An operand is the result of a `dequantize`, or values that have no scale. M
     may be dynamic; N and K may not. The sum is kept in FP32 and rounded once.
     A weight may be rounded to the activations' type on the way. When `transposed`,
-    `b` is [K, N]: the backward product, from the forward product's weight.
+    `b` is [K, N]: the backward GEMM, from the forward GEMM's weight.
 
     Hopper's tensor cores sum FP8 products in fewer bits than FP32, so partial
     sums are promoted as they go. `fast_accumulation` skips that, and its error
@@ -95,7 +95,7 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
 
     Integer activations are summed exactly, in 32 bits, and scaled afterwards.
 
-    When 8-bit activations meet a float `offset`, the offset's share of the product is
+    When 8-bit activations meet a float `offset`, the offset's share of the GEMM is
     `offset[n] * row_sums[m]`. The caller gives those sums of `a`'s rows, as in QServe,
     and may take them before quantising.
 
@@ -139,8 +139,10 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
+include "QGemmElementwise.td"
+
 def QGemm_SiluMulOp : QGemm_Op<"silu_mul"> {
-  let summary = "Gates the second half of each row by the first";
+  let summary = "SwiGLU: gates the second half of each row by the first";
   let description = [{
     `result = silu(g) * u` for a row `[g, u]`, where `silu(g) = g / (1 + exp(-g))`.
 

@@ -1,6 +1,8 @@
-//===- Types.cpp - A problem's operands as types --------------------------===//
+//===- Types.cpp - A GEMM's operands as types --------------------------===//
 
 #include "QGemm/QGemm.h"
+
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace qgemm;
@@ -43,32 +45,27 @@ std::optional<ElementType> qgemm::findElementType(Type type) {
   return std::nullopt;
 }
 
-std::array<int64_t, 2> qgemm::getShape(const Problem &problem, Operand operand,
-                                       int64_t m) {
-  bool isDynamic = ShapedType::isDynamic(m);
-  Storage least = problem.getStorage(operand, isDynamic ? 0 : m);
-  Storage most = problem.getStorage(operand, isDynamic ? maxExtent : m);
-  return {least.rows == most.rows ? most.rows : ShapedType::kDynamic,
-          least.columns == most.columns ? most.columns : ShapedType::kDynamic};
+ElementType qgemm::getElementType(Value tensor) {
+  return findElementType(getElementTypeOrSelf(tensor))
+      .value_or(ElementType::F32);
 }
 
-RankedTensorType qgemm::getTensorType(MLIRContext *context,
-                                      const Problem &problem, Operand operand,
-                                      int64_t m) {
-  SmallVector<int64_t> shape = llvm::to_vector(getShape(problem, operand, m));
-  ElementType element = problem.getStorage(operand, 1).type;
-  if (llvm::is_contained({Operand::BGroupIndex, Operand::Bias, Operand::Groups},
-                         operand))
-    shape.erase(shape.begin());
-  if (operand == Operand::ASums || operand == Operand::OutSums)
-    shape.pop_back();
-  if (operand == Operand::Out && problem.quantization) {
-    shape.back() = problem.getOutputColumns();
-    element = problem.quantization->codes;
-  }
-  if (problem.hasPlanes(operand))
-    shape.insert(shape.begin(), problem.experts);
-  return RankedTensorType::get(shape, getType(context, element));
+std::optional<Broadcast> qgemm::findBroadcast(ArrayRef<int64_t> shape,
+                                              ArrayRef<int64_t> whole) {
+  if (shape.size() > whole.size() ||
+      (shape.size() == 3 && shape[0] != whole[0]))
+    return std::nullopt;
+  // In a stack, only a stack has rows.
+  bool hasRows = shape.size() == whole.size() && shape.size() >= 2 &&
+                 shape.drop_back().back() == whole.drop_back().back();
+  bool hasColumns = !shape.empty() && shape.back() == whole.back();
+  if (shape.size() == 1 && whole.size() == 2 && !hasColumns &&
+      shape[0] == whole[0])
+    return Broadcast{true, false};
+  if ((!hasRows && shape.size() >= 2 && shape.drop_back().back() != 1) ||
+      (!hasColumns && !shape.empty() && shape.back() != 1))
+    return std::nullopt;
+  return Broadcast{hasRows, hasColumns};
 }
 
 Type qgemm::getDequantizedType(Type codes) {

@@ -59,7 +59,10 @@ def QThread_Reduction : QThread_Enum<"Reduction", "how values are combined", [
 
 def QThread_Function : QThread_Enum<"Function", "a special function", [
   I32EnumCase<"Exp2", 0, "exp2">,
-  I32EnumCase<"Reciprocal", 1, "reciprocal">]>;
+  I32EnumCase<"Reciprocal", 1, "reciprocal">,
+  I32EnumCase<"Log2", 2, "log2">,
+  I32EnumCase<"Sqrt", 3, "sqrt">,
+  I32EnumCase<"Rsqrt", 4, "rsqrt">]>;
 
 def QThread_ReductionAttr : EnumAttr<QThread_Dialect, QThread_Reduction, "reduction">;
 def QThread_FunctionAttr : EnumAttr<QThread_Dialect, QThread_Function, "function">;

@@ -89,8 +89,11 @@ def QThread_LogicOp : QThread_Op<"lop3", [Pure]> {
 }
 
 def QThread_ApproximateOp : QThread_Op<"approximate", [Pure]> {
-  let summary = "A special function, to within 2 ulp (`ex2.approx.ftz`, `rcp.approx.ftz`)";
-  let description = [{ Subnormal operands and results are taken as zero. }];
+  let summary = "A special function, to within 2 ulp (`ex2.approx` and the like)";
+  let description = [{
+    `exp2` and `reciprocal` take subnormal operands and results as zero. Near 1, the error of
+    `log2` is 2^-22.
+  }];
   let arguments = (ins QThread_FunctionAttr:$function, F32:$value);
   let results = (outs F32:$result);
   let assemblyFormat = "$function $value attr-dict";

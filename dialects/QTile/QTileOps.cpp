@@ -96,12 +96,6 @@ LogicalResult PoisonOp::verify() {
   return verifyRowExperts(*this, getRowExperts().getType());
 }
 
-LogicalResult FetchOp::verify() {
-  if (getType() != getSource().getType().getElementType())
-    return emitOpError("must return the type of its matrix's elements");
-  return success();
-}
-
 //===----------------------------------------------------------------------===//
 // Shared memory
 //===----------------------------------------------------------------------===//

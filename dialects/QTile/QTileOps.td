@@ -87,10 +87,10 @@ def QTile_PoisonOp : QTile_Op<"poison", [MemoryEffects<[MemRead]>,
 }
 
 def QTile_FetchOp : QTile_Op<"fetch", [MemoryEffects<[MemRead]>]> {
-  let summary = "Every thread reads a matrix's first element";
-  let arguments = (ins QTile_Matrix:$source);
+  let summary = "The thread reads the first float of a row that exists, or of row 0";
+  let arguments = (ins QTile_Matrix:$source, Optional<I32>:$row);
   let results = (outs F32:$result);
-  let assemblyFormat = "$source attr-dict `:` type($source)";
+  let assemblyFormat = "$source (`[` $row^ `]`)? attr-dict `:` type($source)";
   let hasVerifier = 1;
 }
 
@@ -401,6 +401,23 @@ def QTile_PinOp : QTile_Op<"pin", [AllTypesMatch<["value", "result"]>]> {
 //===----------------------------------------------------------------------===//
 // Stores
 //===----------------------------------------------------------------------===//
+
+def QTile_LoadOp : QTile_Op<"load", [MemoryEffects<[MemRead]>]> {
+  let summary = "Loads a fragment from `width` columns of a matrix, from `first`";
+  let description = [{
+    Elements lie as for a `store`, and `column` counts from `first`. The nearest row or
+    column stands in for one that does not exist. With `inside`, every column does. Then,
+    or unless `transposed`, `column` is a multiple of 8.
+  }];
+  let arguments = (ins QTile_Matrix:$source, I32:$row, I32:$column, QTile_Count:$first,
+                       QTile_Size:$width, UnitAttr:$transposed, UnitAttr:$inside);
+  let results = (outs QTile_FragmentType:$result);
+  let assemblyFormat = [{
+    $source `[` $row `,` $column `]` `from` $first `width` $width
+    (`transposed` $transposed^)? (`inside` $inside^)? attr-dict `:` type($source) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
 
 def QTile_StoreOp : QTile_Op<"store"> {
   let summary = "Rounds a fragment and writes the part that is inside the matrix";

@@ -7,13 +7,46 @@ using namespace qgemm::qtile;
 
 static bool isHalf(Type type) { return type.isF16() || type.isBF16(); }
 
-LogicalResult RunLoadOp::verify() {
-  GlobalType matrix = getSource().getType();
-  if (!isHalf(matrix.getElementType()) ||
-      int64_t{getFirst()} + getWidth() > matrix.getShape()[1])
-    return emitOpError() << "needs 16-bit values in all its columns, but has "
-                         << matrix;
+static LogicalResult verifyFloats(Operation *op, GlobalType matrix,
+                                  int64_t columns) {
+  Type element = matrix.getElementType();
+  if ((!isHalf(element) && !element.isF32()) || columns > matrix.getShape()[1])
+    return op->emitOpError()
+           << "needs floats of 16 or 32 bits in all its columns, but has "
+           << matrix;
   return success();
+}
+
+LogicalResult FetchOp::verify() {
+  return verifyFloats(*this, getSource().getType(), 1);
+}
+
+LogicalResult LoadOp::verify() {
+  if (getType().getIsInteger())
+    return emitOpError("must return FP32");
+  return verifyFloats(*this, getSource().getType(),
+                      int64_t{getFirst()} + getWidth());
+}
+
+LogicalResult RunLoadOp::verify() {
+  return verifyFloats(*this, getSource().getType(),
+                      int64_t{getFirst()} + getWidth());
+}
+
+LogicalResult MapOp::verifyRegions() {
+  auto whole = dyn_cast<FragmentType>(getType());
+  for (Type type : getInputs().getTypes()) {
+    auto part = dyn_cast<FragmentType>(type);
+    bool isRepeated =
+        whole && part && !part.getIsInteger() && !part.isFull() &&
+        (part.getColumns() == 1 || part.getColumns() == whole.getColumns());
+    if (type != getType() && !type.isF32() && !isRepeated)
+      return emitOpError() << "cannot combine " << type << " with "
+                           << getType();
+  }
+  if (getBody()->getNumArguments() != getInputs().size())
+    return emitOpError("needs an argument for each input");
+  return verifyScalarBody(*this, *getBody());
 }
 
 LogicalResult RunReadOp::verify() {
@@ -27,6 +60,8 @@ LogicalResult RunReadOp::verify() {
 
 LogicalResult RunReduceOp::verify() {
   constexpr uint32_t warp = 32;
+  if (getSum() && getMax())
+    return emitOpError("can take a sum or a max, but not both");
   if (getValues().empty())
     return emitOpError("needs a run");
   if (getSpan() <= warp ? !llvm::isPowerOf2_32(getSpan())

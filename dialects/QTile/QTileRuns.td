@@ -29,24 +29,26 @@ def QTile_RunReadOp : QTile_Op<"run.read", [MemoryEffects<[MemRead]>]> {
 }
 
 def QTile_RunClipOp : QTile_Op<"run.clip", [Pure]> {
-  let summary = "Zeroes what lies past `width`, in a run that begins at `column`";
-  let arguments = (ins QTile_RunType:$value, I32:$column, QTile_Size:$width);
+  let summary = "Sets what lies past `width` to `fill`, in a run that begins at `column`";
+  let arguments = (ins QTile_RunType:$value, I32:$column, QTile_Size:$width,
+                       DefaultValuedAttr<F32Attr, "0.0">:$fill);
   let results = (outs QTile_RunType:$result);
   let assemblyFormat = "$value `at` $column `width` $width attr-dict";
 }
 
 def QTile_RunReduceOp : QTile_Op<"run.reduce", [AttrSizedOperandSegments]> {
-  let summary = "The largest magnitude, or the `sum`, of the runs of `span` threads";
+  let summary = "The largest magnitude, the `sum` or the `max` of the runs of `span` threads";
   let description = [{
     Neighbouring threads share the result: a power of two up to a warp, or the whole
     block, which needs a `scratch` value for each warp. The largest magnitude is NaN if any
     value is not finite.
   }];
   let arguments = (ins Variadic<QTile_RunType>:$values, QTile_Size:$span, UnitAttr:$sum,
-                       Optional<QTile_Tile>:$scratch);
+                       UnitAttr:$max, Optional<QTile_Tile>:$scratch);
   let results = (outs F32:$result);
   let assemblyFormat = [{
-    (`sum` $sum^)? $values `over` $span (`via` $scratch^ `:` type($scratch))? attr-dict
+    (`sum` $sum^)? (`max` $max^)? $values `over` $span
+    (`via` $scratch^ `:` type($scratch))? attr-dict
   }];
   let hasVerifier = 1;
 }
@@ -67,7 +69,7 @@ def QTile_RunStoreOp : QTile_Op<"run.store"> {
     Codes saturate. Those of 4 bits are written in pairs, to bytes. The row must exist.
   }];
   let arguments = (ins QTile_RunType:$value, QTile_Matrix:$destination, I32:$row, I32:$column,
-      TypeAttrOf<AnyTypeOf<[F16, BF16, F8E4M3FN, F8E5M2, F4E2M1FN, SI8]>>:$codeType,
+      TypeAttrOf<AnyTypeOf<[F32, F16, BF16, F8E4M3FN, F8E5M2, F4E2M1FN, SI8]>>:$codeType,
       UnitAttr:$ties_away);
   let assemblyFormat = [{
     $value `to` $destination `[` $row `,` $column `]` `as` $codeType
@@ -85,11 +87,24 @@ def QTile_PutOp : QTile_Op<"put"> {
   let hasVerifier = 1;
 }
 
-def QTile_SiluOp : QTile_Op<"silu", [Pure, AllTypesMatch<["value", "result"]>]> {
-  let summary = "`x / (1 + exp(-x))` of each value, by the hardware's approximations";
-  let arguments = (ins QTile_Values:$value);
+def QTile_MapOp : QTile_Op<"map", [Pure, IsolatedFromAbove, SingleBlock]> {
+  let summary = "Computes each value of a fragment or a run, as a `qgemm.map` does";
+  let description = [{
+    An input is like the result, or has one value for each row, each column or all.
+    Nothing is rounded but what the body rounds.
+  }];
+  let arguments = (ins Variadic<AnyTypeOf<[QTile_FragmentType, QTile_RunType, F32]>>:$inputs);
   let results = (outs QTile_Values:$result);
-  let assemblyFormat = "$value attr-dict `:` type($value)";
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$inputs attr-dict `:` type($inputs) `->` type($result) $region";
+  let hasRegionVerifier = 1;
+}
+
+def QTile_RunUnzipOp : QTile_Op<"run.unzip", [Pure]> {
+  let summary = "The even and the odd columns of two neighbouring runs";
+  let arguments = (ins QTile_RunType:$left, QTile_RunType:$right);
+  let results = (outs QTile_RunType:$even, QTile_RunType:$odd);
+  let assemblyFormat = "$left `,` $right attr-dict";
 }
 
 def QTile_MultiplyOp : QTile_Op<"multiply", [Pure, AllTypesMatch<["value", "result"]>]> {

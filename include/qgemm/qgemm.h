@@ -44,12 +44,12 @@ const char *qgemm_version(void);
 
 /*===--- Problems ---------------------------------------------------------===*/
 
-/** What one kernel computes, at any M: a product, a gate, a quantiser, or these
-    in a row. */
+/** A function of the `qgemm` dialect, at any M: a GEMM and its epilogue, a
+   norm, a quantiser, or any number of these. */
 typedef struct qgemm_problem qgemm_problem;
 
 /** Compiler. The problem of a scheme such as "w4a16", with a weight of N x K.
-    Without a product, K is the width of the input and N is ignored.
+    Without a GEMM, K is the width of the input and N is ignored.
 
     `options` is null, or a list that ends in null. Each is a flag of the tools
     without its dashes, as in {"group-size=64", "bias", NULL}. */
@@ -58,9 +58,20 @@ qgemm_status qgemm_problem_create(const char *scheme, int64_t n, int64_t k,
                                   qgemm_problem **problem);
 
 /** Compiler. The problem that `text` writes in the `qgemm` dialect. It takes
-    those options that need no scheme, such as "transposed". */
+    those options that need no scheme, such as "transposed". All but "align"
+    are for its only GEMM, and sort its arguments by operand. */
 qgemm_status qgemm_problem_parse(const char *text, const char *const *options,
                                  qgemm_problem **problem);
+
+/** Compiler. `problem`, and then the function `text`, whose first `count`
+    arguments are the problem's first results. With masked experts, they also
+    share their live rows.
+
+    The arguments are the problem's and then the text's others. The results are
+    the text's and then the problem's others. */
+qgemm_status qgemm_problem_append(const qgemm_problem *problem,
+                                  const char *text, size_t count,
+                                  qgemm_problem **joined);
 
 /** Compiler. The problem in that dialect. The text lasts as long as it does. */
 qgemm_status qgemm_problem_text(const qgemm_problem *problem,
@@ -101,7 +112,12 @@ enum {
   QGEMM_WORKSPACE = 15,
   QGEMM_OUT = 16,
   QGEMM_OUT_SCALE = 17,
-  QGEMM_OUT_SUMS = 18
+  QGEMM_OUT_SUMS = 18,
+  /** Any other input of an epilogue or a norm. */
+  QGEMM_IN = 19,
+  /** Added for each further operand of a kind: `QGEMM_IN + QGEMM_NEXT` is
+      "in.1". The weight of a function's second GEMM is "b.1", and so on. */
+  QGEMM_NEXT = 32
 };
 
 /** An operand: `planes` row-major matrices, one for each expert that has one.
@@ -124,7 +140,7 @@ typedef struct qgemm_operand_info {
   int64_t plane_stride;
   int64_t row_stride;
   int64_t bytes;
-  /** For a product's scale, zero or offset: the rows and columns of codes that
+  /** For a GEMM's scale, zero or offset: the rows and columns of codes that
       share an element, or 0 for all, and how far into their first block the
       codes begin. Otherwise 0. */
   int64_t block_rows;
@@ -139,10 +155,16 @@ qgemm_status qgemm_problem_operands(const qgemm_problem *problem, int64_t m,
                                     qgemm_operand_info *operands,
                                     size_t capacity, size_t *count);
 
-/** Likewise the operands of one expert's weight, in the layout "plain". */
+/** Likewise the operands of one expert's weights, in the layout "plain". */
 qgemm_status qgemm_problem_plain_weight(const qgemm_problem *problem,
                                         qgemm_operand_info *operands,
                                         size_t capacity, size_t *count);
+
+/** The operand of each of the function's arguments, and then of each of its
+    results. The list lasts as long as the problem. */
+qgemm_status qgemm_problem_arguments(const qgemm_problem *problem,
+                                     const qgemm_operand **operands,
+                                     size_t *arguments, size_t *results);
 
 /*===--- Weights ----------------------------------------------------------===*/
 
@@ -158,7 +180,8 @@ typedef struct qgemm_buffer {
 
 /** Converts the weight of one expert, or with `expert` 0 the only one, to what
     launches take. `sources` are in host memory, are only read, and hold that
-    expert and no more. `targets` have room for all experts.
+    expert and no more. `targets` have room for all experts. Their operands say
+    which GEMM is meant.
 
     Targets may be on a card, and in use. They are then written after the work
     on `stream`, and the call waits for that. So any later launch or replay of a
@@ -197,7 +220,8 @@ qgemm_status qgemm_layer_prepare(const qgemm_problem *problem, int32_t device,
 
 /** The bytes of `QGEMM_WORKSPACE` that suffice for up to `m` rows; often zero.
     The caller aligns it to 16 bytes and zeroes it once. It then belongs to one
-    stream, whose layers may all share it. */
+    stream, whose layers may all share it. It holds what a layer's kernels
+    leave for each other. */
 qgemm_status qgemm_layer_workspace_size(const qgemm_layer *layer, int64_t m,
                                         size_t *bytes);
 
@@ -269,10 +293,10 @@ qgemm_status qgemm_checkpoint_names(const qgemm_checkpoint *checkpoint,
                                     int32_t which, const char *const **names,
                                     size_t *count);
 
-/** A layer's product, with `options` such as "weight-only" and "shard=k:0/2".
+/** A layer's GEMM, with `options` such as "weight-only" and "shard=k:0/2".
     With "arch=NAME", activations stay in 16 bits if that has no FP8.
 
-    `quantizer` gets null, or the problem whose outputs are the product's A and
+    `quantizer` gets null, or the problem whose outputs are the GEMM's A and
     its scale. If that scale is static, `scale` gets it, and otherwise 0. It is
     the quantiser's `QGEMM_GIVEN_SCALE`, and for FP8 `QGEMM_A_SCALE` too. */
 qgemm_status qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint,

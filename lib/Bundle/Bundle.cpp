@@ -37,9 +37,9 @@ static Failure refuseSize() {
                 to_string(Bundle::maxBytes >> 20) + " MiB");
 }
 
-std::string qgemm::sealBundle(std::string_view fields) {
+std::string qgemm::sealBundle(std::string_view fields, uint32_t version) {
   std::string file(magic);
-  appendWord(file, Bundle::version);
+  appendWord(file, version);
   appendWord(file, fields.size());
   appendWord(file, getChecksum(fields));
   return file.append(fields);
@@ -74,30 +74,38 @@ static Result<uint32_t> checkHeader(std::string_view start, size_t size) {
   return takeWord(start);
 }
 
-static void setProblem(KernelInfo &info, const Problem &problem) {
-  info.problem = problem;
-  if (!info.prologue)
-    return;
-  auto prologue = std::make_shared<KernelInfo>(*info.prologue);
-  setProblem(*prologue, problem);
-  info.prologue = std::move(prologue);
+template <typename Some>
+static Result<Some> decode(std::string_view fields) {
+  Some bundle;
+  if (std::string fault = RecordReader::decode(fields, bundle); !fault.empty())
+    return refuse("it is malformed: its record " + fault);
+  return bundle;
+}
+
+static Result<Bundle> decodeVersion1(std::string_view fields) {
+  Result<BundleVersion1> old = decode<BundleVersion1>(fields);
+  if (old.failed())
+    return old.getFailure();
+  if (std::optional<Bundle> bundle = std::move(*old).convert())
+    return std::move(*bundle);
+  return refuse(
+      "it is malformed: a problem has an impossible size, type or alignment");
 }
 
 Result<Bundle> Bundle::parse(std::string_view file) {
   Result<uint32_t> checksum = checkHeader(file, file.size());
   if (checksum.failed())
     return checksum.getFailure();
+  std::string_view header = file.substr(magic.size());
   file.remove_prefix(headerBytes);
   if (getChecksum(file) != *checksum)
     return refuse("it is damaged: its checksum is wrong");
 
-  Bundle bundle;
-  if (std::string fault = RecordReader::decode(file, bundle); !fault.empty())
-    return refuse("it is malformed: its record " + fault);
-  for (LayerImage &image : bundle.images)
-    for (KernelImage &kernel : image.kernels)
-      setProblem(kernel.info, image.problem.getPacked());
-  if (std::string flaw = findFlaw(bundle); !flaw.empty())
+  Result<Bundle> bundle =
+      takeWord(header) == 1 ? decodeVersion1(file) : decode<Bundle>(file);
+  if (bundle.failed())
+    return bundle;
+  if (std::string flaw = findFlaw(*bundle); !flaw.empty())
     return refuse("it is malformed: " + flaw);
   return bundle;
 }

@@ -1,3 +1,3 @@
 qgemm_add_library(QGemmBundle
-  SOURCES Bundle.cpp Record.cpp Validate.cpp
-  LINK QGemmLayout QGemmRuntime)
+  SOURCES Bundle.cpp Record.cpp Validate.cpp Version1.cpp
+  LINK QGemmFrontend QGemmLayout QGemmRuntime)

@@ -9,6 +9,7 @@
 #ifndef QGEMM_LIB_BUNDLE_FIELDS_H
 #define QGEMM_LIB_BUNDLE_FIELDS_H
 
+#include "Version1.h"
 #include "qgemm/Bundle/Bundle.h"
 
 namespace qgemm::fields {
@@ -18,29 +19,27 @@ inline std::string_view getWord(ElementType type) {
   return type <= ElementType::I64 ? getName(type) : "";
 }
 
-inline std::string_view getWord(Operand operand) {
-  return static_cast<size_t>(operand) < operandKinds ? getName(operand) : "";
-}
+inline std::string_view getWord(Operand operand) { return getName(operand); }
 
-inline std::string_view getWord(Grouping grouping) {
-  switch (grouping) {
-  case Grouping::None:
+inline std::string_view getWord(MoeLayout moeLayout) {
+  switch (moeLayout) {
+  case MoeLayout::None:
     return "none";
-  case Grouping::Contiguous:
+  case MoeLayout::Contiguous:
     return "contiguous";
-  case Grouping::Masked:
+  case MoeLayout::Masked:
     return "masked";
   }
   return {};
 }
 
-inline std::string_view getWord(Gate gate) {
+inline std::string_view getWord(GatedActivation gate) {
   switch (gate) {
-  case Gate::None:
+  case GatedActivation::None:
     return "none";
-  case Gate::Silu:
+  case GatedActivation::Silu:
     return "silu";
-  case Gate::RoundedSilu:
+  case GatedActivation::RoundedSilu:
     return "rounded_silu";
   }
   return {};
@@ -137,11 +136,11 @@ void describe(auto &field, Like<Quantization> auto &quantization) {
   field.unlessZero("sums_codes", sumsCodes);
 }
 
-void describe(auto &field, Like<Problem> auto &problem) {
-  // A layer's problem is never packed.
+void describe(auto &field, Like<GemmSpec> auto &gemm) {
+  // A layer's GEMMs are never packed, and their kernels are scheduled already.
   auto &[n, k, a, b, bias, output, fastAccumulation, batchInvariant,
-         constantWeights, transposed, packed, gaps, multiplies, gate,
-         quantization, grouping, experts, alignments] = problem;
+         constantWeights, transposed, packed, gaps, moeLayout, experts,
+         alignments, epilogue] = gemm;
   field("n", n);
   field("k", k);
   field("a", a);
@@ -152,15 +151,50 @@ void describe(auto &field, Like<Problem> auto &problem) {
   field("batch_invariant", batchInvariant);
   field("constant_weights", constantWeights);
   field("transposed", transposed);
-  field("multiplies", multiplies);
-  field("gate", gate);
-  field("quantization", quantization);
-  field("grouping", grouping);
+  field("grouping", moeLayout);
   field("experts", experts);
-  for (size_t index = 0; index < operandKinds; ++index)
+  for (size_t index = 0; index < operandRoles; ++index)
     field.unlessZero("align_" +
                          std::string(getName(static_cast<Operand>(index))),
                      alignments[index]);
+}
+
+void describe(auto &field, Like<Extent> auto &extent) {
+  auto &[count, ofRows] = extent;
+  field("count", count);
+  field("of_rows", ofRows);
+}
+
+void describe(auto &field, Like<Buffer> auto &buffer) {
+  auto &[operand, type, rows, columns, planes, alignment, isConstant, blocking,
+         layout] = buffer;
+  field("operand", operand);
+  field("type", type);
+  field("rows", rows);
+  field("columns", columns);
+  field.unlessZero("planes", planes);
+  field("alignment", alignment);
+  field("constant", isConstant);
+  field("block_rows", blocking.rows);
+  field("block_columns", blocking.columns);
+  field("column_major", blocking.columnMajor);
+  field("layout", layout);
+}
+
+void describe(auto &field, Like<Signature> auto &signature) {
+  auto &[buffers, moeLayout, experts, columns] = signature;
+  field("buffer", buffers);
+  field("grouping", moeLayout);
+  field("experts", experts);
+  field("columns", columns);
+}
+
+void describe(auto &field, Like<Computation> auto &computation) {
+  field("text", computation.text);
+  field("gemm", computation.gemms);
+  field("signature", computation.signature);
+  field("operand", computation.operands);
+  field("function", computation.function);
 }
 
 void describe(auto &field, Like<KernelParameter> auto &parameter) {
@@ -173,11 +207,13 @@ void describe(auto &field, Like<KernelParameter> auto &parameter) {
 }
 
 void describe(auto &field, Like<KernelInfo> auto &info) {
-  // The problem is the layer's, packed.
-  auto &[name, problem, parameters, threads, sharedBytes, clusterSize, workRows,
-         workColumns, persistent, blocksPerSm, overlaps, splits, scratchBytes,
-         prologue] = info;
+  auto &[name, signature, columns, parameters, threads, sharedBytes,
+         clusterSize, workRows, workColumns, persistent, blocksPerSm, overlaps,
+         splits, scratchBytes, prologue] = info;
   field("name", name);
+  // Version 1 has neither, as they follow from its problem.
+  field.ifThere("signature", signature);
+  field.ifThere("columns", columns);
   field("parameter", parameters);
   field("threads", threads);
   field("shared_bytes", sharedBytes);
@@ -205,7 +241,35 @@ void describe(auto &field, Like<RowRanges::value_type> auto &range) {
   field("kernel", range.second);
 }
 
+void describe(auto &field, Like<std::pair<Operand, Operand>> auto &binding) {
+  field("own", binding.first);
+  field("outer", binding.second);
+}
+
+void describe(auto &field, Like<LayerStep> auto &step) {
+  auto &[bindings, kernels, ranges] = step;
+  field("binding", bindings);
+  field("kernel", kernels);
+  field("range", ranges);
+}
+
 void describe(auto &field, Like<LayerImage> auto &image) {
+  auto &[arch, computation, layouts, temporaries, steps] = image;
+  field("arch", arch);
+  field("computation", computation);
+  field("layout", layouts);
+  field("temporary", temporaries);
+  field("step", steps);
+}
+
+void describe(auto &field, Like<Problem> auto &problem) {
+  describe(field, static_cast<GemmSpec &>(problem));
+  field("multiplies", problem.hasGemm);
+  field("gate", problem.gate);
+  field("quantization", problem.quantization);
+}
+
+void describe(auto &field, Like<BundleVersion1::Image> auto &image) {
   auto &[arch, problem, layout, kernels, ranges] = image;
   field("arch", arch);
   field("problem", problem);
@@ -220,7 +284,9 @@ void describe(auto &field, Like<Bundle::Layer> auto &layer) {
   field("image", image);
 }
 
-void describe(auto &field, Like<Bundle> auto &bundle) {
+template <typename Some>
+  requires Like<Some, Bundle> || Like<Some, BundleVersion1>
+void describe(auto &field, Some &bundle) {
   auto &[images, layers] = bundle;
   field("image", images);
   field("layer", layers);

@@ -36,7 +36,7 @@ static bool takeSized(std::string_view &bytes, std::string_view &part) {
 }
 
 RecordReader::RecordReader(std::string_view bytes, int depth) : depth(depth) {
-  constexpr int deepest = 8;
+  constexpr int deepest = 12;
   if (depth > deepest)
     fault = "lies too deep";
   while (fault.empty() && !bytes.empty())

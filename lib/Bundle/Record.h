@@ -53,6 +53,8 @@ public:
     for (const T &value : values)
       append(key, encode(value));
   }
+  void ifThere(std::string_view key, const auto &value) { (*this)(key, value); }
+
   void unlessZero(std::string_view key, std::integral auto value) {
     if (value != 0)
       append(key, encode(value));
@@ -85,6 +87,10 @@ public:
       auto [end, code] =
           std::from_chars(std::to_address(bytes.begin()), last, value);
       return code == std::errc() && end == last ? "" : "is no number in range";
+    } else if constexpr (std::same_as<T, Operand>) {
+      std::optional<Operand> found = findOperand(bytes);
+      value = found.value_or(Operand::A);
+      return found ? "" : "has a value that this release does not know";
     } else if constexpr (std::is_enum_v<T>) {
       for (int code = 0; code <= std::numeric_limits<uint8_t>::max(); ++code)
         if (value = static_cast<T>(code);
@@ -125,6 +131,10 @@ public:
     std::erase_if(unread, [&](const Field &field) { return field.key == key; });
   }
   void unlessZero(std::string_view key, std::integral auto &value) {
+    ifThere(key, value);
+  }
+
+  void ifThere(std::string_view key, auto &value) {
     if (std::optional<std::string_view> bytes = take(key))
       read(key, *bytes, value);
   }

@@ -20,11 +20,18 @@ static bool isWithin(int64_t value, int64_t least, int64_t most) {
   return value >= least && value <= most;
 }
 
-static bool isSound(const std::optional<Scale> &scale) {
-  auto isAxis = [](BlockAxis axis) {
-    return isWithin(axis.size, 0, maxExtent) &&
-           isWithin(axis.origin, 0, std::max<int64_t>(axis.size - 1, 0));
-  };
+static bool isAxis(BlockAxis axis) {
+  return isWithin(axis.size, 0, maxExtent) &&
+         isWithin(axis.origin, 0, std::max<int64_t>(axis.size - 1, 0));
+}
+
+static bool isAlignment(int bytes) {
+  constexpr int mostAligned = 4096;
+  return bytes <= mostAligned &&
+         std::has_single_bit(static_cast<unsigned>(bytes)) && bytes > 0;
+}
+
+bool qgemm::isSound(const std::optional<Scale> &scale) {
   return !scale ||
          (getBitWidth(scale->type) <= 32 && isAxis(scale->blocking.rows) &&
           isAxis(scale->blocking.columns));
@@ -37,42 +44,63 @@ static bool isSound(const Format &format) {
 }
 
 /// Packing reads such a weight as bytes, and multiplies it out in 32 bits.
-static bool hasSoundIntegers(const Problem &problem) {
-  const Format &b = problem.b;
+static bool hasSoundIntegers(const GemmSpec &gemm) {
+  const Format &b = gemm.b;
   auto isWide = [](const std::optional<Scale> &factor) {
     return factor && isInteger(factor->type) && getBitWidth(factor->type) > 8;
   };
-  bool decodes = problem.a.zero || (b.scale && isInteger(b.scale->type));
+  bool decodes = gemm.a.zero || (b.scale && isInteger(b.scale->type));
   return !isWide(b.scale) && !isWide(b.zero) && !isWide(b.offset) && !b.sums &&
-         (!decodes || (problem.multiplies && isInteger(b.codes)));
+         (!decodes || isInteger(b.codes));
 }
 
-static bool hasSoundGroups(const Problem &problem) {
-  const Format &b = problem.b;
+static bool hasSoundGroups(const GemmSpec &gemm) {
+  const Format &b = gemm.b;
   return b.groupCount == 0 ||
          (isWithin(b.groupCount, 1, maxGroupCount) && b.hasGroupIndex &&
-          problem.hasNarrowWeights() && getBitWidth(problem.a.codes) == 16 &&
-          !problem.a.zero && b.scale && !isInteger(b.scale->type) &&
+          gemm.hasNarrowWeights() && getBitWidth(gemm.a.codes) == 16 &&
+          !gemm.a.zero && b.scale && !isInteger(b.scale->type) &&
           !b.scale->blocking.columns.isWhole());
 }
 
-static bool isSound(const Problem &problem) {
-  constexpr int mostAligned = 4096;
-  const std::optional<Quantization> &how = problem.quantization;
-  return !checkSizes(problem, 0).failed() && isSound(problem.a) &&
-         isSound(problem.b) && getBitWidth(problem.a.codes) >= 8 &&
-         hasSoundIntegers(problem) && hasSoundGroups(problem) &&
-         (!how || isSound(how->scale)) &&
-         (problem.grouping != Grouping::None || problem.experts == 1) &&
-         problem.n % problem.countParts() == 0 &&
-         all_of(problem.alignments, [](int bytes) {
-           return isWithin(bytes, 0, mostAligned) &&
-                  std::popcount(static_cast<unsigned>(bytes)) <= 1;
-         });
+bool qgemm::isSound(const GemmSpec &gemm) {
+  return !checkSizes(0, gemm.n, gemm.k).failed() &&
+         isWithin(gemm.experts, 1, maxExperts) && ::isSound(gemm.a) &&
+         ::isSound(gemm.b) && getBitWidth(gemm.a.codes) >= 8 &&
+         hasSoundIntegers(gemm) && hasSoundGroups(gemm) &&
+         (gemm.moeLayout != MoeLayout::None || gemm.experts == 1) &&
+         all_of(gemm.alignments,
+                [](int bytes) { return bytes == 0 || isAlignment(bytes); });
+}
+
+static bool isSound(const Buffer &buffer) {
+  // Swizzled scales have the longest rows. Only one side can follow M.
+  auto isExtent = [](Extent extent) {
+    return isWithin(extent.count, 0, extent.followsM() ? 1 : 128 * maxExtent) &&
+           isAxis(extent.ofRows);
+  };
+  Storage most = isExtent(buffer.rows) && isExtent(buffer.columns)
+                     ? buffer.getStorage(maxExtent)
+                     : Storage{buffer.type, -1, 1};
+  return isWithin(most.rows, 0, 2 * maxExtent) &&
+         most.rows * most.columns <= 4 * maxExtent * maxExtent &&
+         isWithin(buffer.planes, 0, maxExperts) &&
+         isAlignment(buffer.alignment);
+}
+
+static bool isSound(const Signature &signature) {
+  return !checkSizes(signature, 0).failed() &&
+         all_of(signature.buffers,
+                [](const Buffer &buffer) { return isSound(buffer); }) &&
+         std::ranges::adjacent_find(signature.buffers, std::greater_equal(),
+                                    &Buffer::operand) ==
+             signature.buffers.end();
 }
 
 static bool isSound(const KernelInfo &info) {
-  std::vector<Operand> operands = info.problem.getOperands();
+  if (!isSound(info.signature) || !isWithin(info.columns, 1, 2 * maxExtent))
+    return false;
+  std::vector<Operand> operands = info.signature.getOperands();
   size_t maps = 0;
   for (const KernelParameter &parameter : info.parameters) {
     maps += parameter.kind == KernelParameter::Kind::TensorMap;
@@ -82,7 +110,7 @@ static bool isSound(const KernelInfo &info) {
   constexpr int most = 1024;
   constexpr int mostScratchBytes = 1 << 24;
   int64_t mostSplits = info.scratchBytes > 0 ? most : maxExtent;
-  return maps <= 2 * operandKinds && isWithin(info.threads, 32, most) &&
+  return maps <= 2 * maxKernelOperands && isWithin(info.threads, 32, most) &&
          info.sharedBytes >= 0 && isWithin(info.clusterSize, 1, 16) &&
          info.workRows > 0 && info.workColumns > 0 &&
          isWithin(info.blocksPerSm, 1, most) &&
@@ -92,10 +120,10 @@ static bool isSound(const KernelInfo &info) {
           (!info.prologue->prologue && isSound(*info.prologue)));
 }
 
-static bool coversEveryM(const LayerImage &image) {
+static bool coversEveryM(const LayerStep &step) {
   int64_t last = 0;
-  for (auto [rows, kernel] : image.ranges) {
-    if (rows <= last || kernel >= image.kernels.size())
+  for (auto [rows, kernel] : step.ranges) {
+    if (rows <= last || (kernel >= step.kernels.size() && kernel != noKernel))
       return false;
     last = rows;
   }
@@ -103,14 +131,29 @@ static bool coversEveryM(const LayerImage &image) {
 }
 
 static std::string findFlawIn(const LayerImage &image) {
-  if (!isSound(image.problem))
+  const Computation &computation = image.computation;
+  if (!all_of(computation.gemms,
+              [](const GemmSpec &gemm) { return isSound(gemm); }) ||
+      computation.gemms.size() > maxOperandIndex ||
+      !isSound(computation.signature) ||
+      !all_of(image.temporaries,
+              [](const Buffer &buffer) { return isSound(buffer); }))
     return "a problem has an impossible size, type or alignment";
-  if (image.layout != getPackedLayout(image.problem))
+  if (!std::ranges::equal(image.layouts, computation.gemms, {}, {},
+                          getPackedLayout))
     return "a layer's weight has a layout that this release cannot pack";
-  for (const auto &[info, cubin, capability, ptx] : image.kernels)
-    if (!isSound(info) || (cubin.empty() && ptx.empty()))
-      return "a kernel has no code, or an impossible launch";
-  return coversEveryM(image) ? "" : "a layer lacks a kernel for some M";
+  for (const LayerStep &step : image.steps) {
+    for (const auto &[info, cubin, capability, ptx] : step.kernels)
+      if (!isSound(info) || (cubin.empty() && ptx.empty()))
+        return "a kernel has no code, or an impossible launch";
+    for (auto [own, outer] : step.bindings)
+      if (getRole(outer) == Operand::Workspace &&
+          !isWithin(getIndex(outer), 1, std::ssize(image.temporaries)))
+        return "a step takes a temporary that its layer lacks";
+  }
+  return !image.steps.empty() && all_of(image.steps, coversEveryM)
+             ? ""
+             : "a layer lacks a kernel for some M";
 }
 
 std::string qgemm::findFlaw(const Bundle &bundle) {

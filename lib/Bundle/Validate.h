@@ -7,6 +7,10 @@
 
 namespace qgemm {
 
+/// Whether the host's arithmetic on it stays in range.
+bool isSound(const std::optional<Scale> &scale);
+bool isSound(const GemmSpec &gemm);
+
 /// The first thing that packing or launching could not rely on, or nothing.
 std::string findFlaw(const Bundle &bundle);
 

@@ -7,7 +7,7 @@
 #ifndef QGEMM_LIB_CAPI_BOUNDARY_H
 #define QGEMM_LIB_CAPI_BOUNDARY_H
 
-#include "qgemm/Runtime/Result.h"
+#include "qgemm/Base/Result.h"
 #include "qgemm/qgemm.h"
 
 #include <exception>

@@ -72,7 +72,7 @@ qgemm_status qgemm_bundle_problem(const qgemm_bundle *bundle, const char *name,
                  Result<const LayerImage *> image = bundle->find(name);
                  if (image.failed())
                    return image.getFailure();
-                 *problem = new qgemm_problem((*image)->problem);
+                 *problem = new qgemm_problem((*image)->computation);
                  return {};
                });
 }
@@ -90,7 +90,7 @@ qgemm_status qgemm_bundle_layer(const qgemm_bundle *bundle, const char *name,
         auto load = [&](Gpu &gpu, SharedLayer &loaded) {
           return bundle->load(gpu, **image, loaded);
         };
-        return makeCardLayer((*image)->problem, device, load, *layer);
+        return makeCardLayer((*image)->computation, device, load, *layer);
       });
 }
 

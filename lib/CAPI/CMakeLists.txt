@@ -6,8 +6,8 @@ qgemm_add_library(QGemmRuntimeAPI
 
 qgemm_add_library(QGemmCompilerAPI
   SOURCES Checkpoint.cpp Prepare.cpp Problem.cpp SimulatedLayer.cpp
-  LINK QGemmCheckpoint QGemmOptions QGemmRuntimeAPI QGemmServing
-    QGemmSimulator QGemmTuner)
+  LINK QGemmCheckpoint QGemmOptions QGemmRuntimeAPI QGemmJit
+    QGemmSimulator)
 
 # Only to catch what the standard library throws.
 target_compile_options(QGemmRuntimeAPI PRIVATE -fexceptions)

@@ -13,10 +13,10 @@ namespace {
 struct CardLayer : qgemm_layer {
   using qgemm_layer::qgemm_layer;
 
-  int64_t countScratchBytes(int64_t m) const override {
+  int64_t countWorkspaceBytes(int64_t m) const override {
     int64_t most = 0;
     for (const auto &[ordinal, loaded] : cards)
-      most = std::max(most, loaded->countScratchBytes(m));
+      most = std::max(most, loaded->countWorkspaceBytes(m));
     return most;
   }
 
@@ -50,7 +50,7 @@ Outcome capi::loadImage(Gpu &gpu, const LayerImage &image,
 }
 
 Outcome
-capi::makeCardLayer(const Problem &problem, int32_t device,
+capi::makeCardLayer(const Computation &computation, int32_t device,
                     const std::function<Outcome(Gpu &, SharedLayer &)> &load,
                     qgemm_layer *&layer) {
   if (device < 0 && device != QGEMM_ALL_GPUS)
@@ -64,7 +64,7 @@ capi::makeCardLayer(const Problem &problem, int32_t device,
       return count.getFailure();
     last = std::max(*count - 1, 0);
   }
-  auto made = std::make_unique<CardLayer>(problem);
+  auto made = std::make_unique<CardLayer>(computation);
   for (int ordinal = first; ordinal <= last; ++ordinal) {
     Result<Gpu *> gpu = Gpu::share(ordinal);
     if (gpu.failed())

@@ -14,7 +14,7 @@ using SharedLayer = std::shared_ptr<const GpuLayer>;
 Outcome loadImage(Gpu &gpu, const LayerImage &image, SharedLayer &loaded);
 
 /// Makes a layer of what `load` puts on each card that `device` names.
-Outcome makeCardLayer(const Problem &problem, int32_t device,
+Outcome makeCardLayer(const Computation &computation, int32_t device,
                       const std::function<Outcome(Gpu &, SharedLayer &)> &load,
                       qgemm_layer *&layer);
 

@@ -4,10 +4,10 @@
 #include "Problem.h"
 #include "Weights.h"
 
+#include "qgemm/Base/Architecture.h"
 #include "qgemm/Checkpoint/CheckpointOptions.h"
+#include "qgemm/Jit/LayerCompiler.h"
 #include "qgemm/Layout/NamedLayouts.h"
-#include "qgemm/Runtime/Architecture.h"
-#include "qgemm/Serving/LayerCompiler.h"
 
 #include "llvm/ADT/ScopeExit.h"
 
@@ -25,10 +25,10 @@ struct qgemm_checkpoint {
     }
   }
 
-  /// With its problems as their IR gives them back. With `hasProduct`, the
+  /// Refuses one that has no kernels. With `hasProblem`, the
   /// caller's problem says what is wanted, so the options may be a whole
   /// bundle's, and choose among experts that this layer lacks.
-  Outcome getLayer(const char *name, const char *const *texts, bool hasProduct,
+  Outcome getLayer(const char *name, const char *const *texts, bool hasProblem,
                    CheckpointLayer &layer) const;
 
   const Checkpoint checkpoint;
@@ -38,7 +38,7 @@ struct qgemm_checkpoint {
 };
 
 Outcome qgemm_checkpoint::getLayer(const char *name, const char *const *texts,
-                                   bool hasProduct,
+                                   bool hasProblem,
                                    CheckpointLayer &layer) const {
   ProblemOptions changes;
   CheckpointOptions options(changes, changes);
@@ -57,12 +57,12 @@ Outcome qgemm_checkpoint::getLayer(const char *name, const char *const *texts,
     return toStatus(chosen.takeError());
   if (Error error = options.getLayer(checkpoint, name, *chosen).moveInto(layer))
     return toStatus(std::move(error));
-  if (layer.storedExperts == 0 && !hasProduct)
+  if (layer.storedExperts == 0 && !hasProblem)
     if (Error error = options.checkWithoutStack("layer " + quote(name)))
       return toStatus(std::move(error));
-  Error error = normalize(layer.product).moveInto(layer.product);
+  Error error = readLayer(layer.gemm).takeError();
   if (!error && layer.quantizer)
-    error = normalize(*layer.quantizer).moveInto(layer.quantizer);
+    error = readLayer(*layer.quantizer).takeError();
   if (error)
     return Outcome::unsupported("layer " + quote(name) + ": " +
                                 toString(std::move(error)));
@@ -101,31 +101,36 @@ qgemm_status qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint,
                                       const char *const *options,
                                       qgemm_problem **product,
                                       qgemm_problem **quantizer, float *scale) {
-  return guard({{"checkpoint", checkpoint},
-                {"name", name},
-                {"product", product},
-                {"quantizer", quantizer},
-                {"scale", scale}},
-               [&]() -> Outcome {
-                 CheckpointLayer layer;
-                 if (Outcome outcome = checkpoint->getLayer(
-                         name, options, /*hasProduct=*/false, layer);
-                     outcome.failed())
-                   return outcome;
-                 auto made = std::make_unique<qgemm_problem>(layer.product);
-                 *quantizer = layer.quantizer
-                                  ? new qgemm_problem(*layer.quantizer)
-                                  : nullptr;
-                 *product = made.release();
-                 *scale = layer.inputScale.value_or(0);
-                 return {};
-               });
+  return guard(
+      {{"checkpoint", checkpoint},
+       {"name", name},
+       {"product", product},
+       {"quantizer", quantizer},
+       {"scale", scale}},
+      [&]() -> Outcome {
+        CheckpointLayer layer;
+        if (Outcome outcome = checkpoint->getLayer(name, options,
+                                                   /*hasProblem=*/false, layer);
+            outcome.failed())
+          return outcome;
+        auto made =
+            std::make_unique<qgemm_problem>(cantFail(readLayer(layer.gemm)));
+        *quantizer =
+            layer.quantizer
+                ? new qgemm_problem(cantFail(readLayer(*layer.quantizer)))
+                : nullptr;
+        *product = made.release();
+        *scale = layer.inputScale.value_or(0);
+        return {};
+      });
 }
 
 /// What `product` would misread of a weight that was packed for `stored`.
-static std::string findMisfit(const Problem &stored, const Problem &product) {
-  if (!product.multiplies || product.transposed)
-    return "is no forward product";
+static std::string findMisfit(const GemmSpec &stored,
+                              const Computation &given) {
+  if (!given.getGemm() || given.getGemm()->transposed)
+    return "is no forward GEMM";
+  const GemmSpec &product = *given.getGemm();
   if (product.n != stored.n || product.k != stored.k)
     return "has another size; see the option 'shard'";
   if (product.experts != stored.experts)
@@ -149,14 +154,14 @@ qgemm_status qgemm_checkpoint_pack(const qgemm_checkpoint *checkpoint,
        {"product", product},
        {"targets", targets, target_count}},
       [&]() -> Outcome {
-        if (target_count > operandKinds)
+        if (target_count > operandRoles)
           return refuse("there are more buffers than operands");
         CheckpointLayer layer;
         if (Outcome outcome =
-                checkpoint->getLayer(name, options, /*hasProduct=*/true, layer);
+                checkpoint->getLayer(name, options, /*hasProblem=*/true, layer);
             outcome.failed())
           return outcome;
-        if (std::string misfit = findMisfit(layer.product, product->problem);
+        if (std::string misfit = findMisfit(layer.gemm, product->computation);
             !misfit.empty())
           return refuse("the problem does not fit layer " + quote(name) +
                         ": it " + misfit);
@@ -164,10 +169,10 @@ qgemm_status qgemm_checkpoint_pack(const qgemm_checkpoint *checkpoint,
             [&] { checkpoint->checkpoint.releasePages(name); });
         if (Error error = layer.checkFinite())
           return toStatus(std::move(error));
-        for (int64_t expert = 0; expert < layer.product.experts; ++expert)
-          if (Status status =
-                  packInto(product->problem, expert, layer.weights[expert],
-                           {targets, target_count}, stream);
+        for (int64_t expert = 0; expert < layer.gemm.experts; ++expert)
+          if (Status status = packInto(*product->computation.getGemm(), expert,
+                                       layer.weights[expert],
+                                       {targets, target_count}, stream);
               status.failed())
             return status;
         return {};

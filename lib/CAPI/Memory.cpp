@@ -30,16 +30,10 @@ Status Memory::add(Operand operand, uint64_t address) {
 }
 
 Status Memory::add(const LaunchArguments &arguments) {
-  for (size_t index = 0; index < operandKinds; ++index) {
-    auto operand = static_cast<Operand>(index);
-    uint64_t address = operand == Operand::Workspace
-                           ? arguments.scratch
-                           : arguments[operand].address;
-    if (address != 0)
-      if (Status status = add(operand, address); status.failed())
-        return status;
-  }
-  return {};
+  for (const auto &[operand, view] : arguments.operands)
+    if (Status status = add(operand, view.address); status.failed())
+      return status;
+  return add(Operand::Workspace, arguments.scratch);
 }
 
 Failure Memory::refuse(const std::string &need) const {

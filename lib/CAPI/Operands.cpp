@@ -13,37 +13,28 @@
 using namespace qgemm;
 using namespace qgemm::capi;
 
-/// By their numbers in qgemm.h, which never change.
-static constexpr std::array numbered{
-    Operand::A,         Operand::AScale,      Operand::AOuterScale,
-    Operand::AZero,     Operand::ASums,       Operand::B,
-    Operand::BScale,    Operand::BOuterScale, Operand::BZero,
-    Operand::BOffset,   Operand::BSums,       Operand::BGroupIndex,
-    Operand::Bias,      Operand::Groups,      Operand::GivenScale,
-    Operand::Workspace, Operand::Out,         Operand::OutScale,
-    Operand::OutSums};
-static_assert(numbered.size() == operandKinds);
+static_assert(QGEMM_IN == static_cast<int>(Operand::In) &&
+              QGEMM_OUT == static_cast<int>(Operand::Out) &&
+              QGEMM_NEXT == operandStep);
 
-/// Every name is a whole string literal.
+/// Every name ends in a null.
 static const char *toLiteral(std::string_view name) {
   return name.data(); // NOLINT(bugprone-suspicious-stringview-data-usage)
 }
 
-qgemm_operand_info capi::describe(const Problem &problem, Operand operand,
-                                  int64_t m) {
-  auto [type, rows, columns, planes] = problem.getStorage(operand, m);
-  int64_t rowStride = problem.getPackedStride(operand, m) * getByteWidth(type);
-  bool isPacked =
-      problem.packed && isWeight(operand) && operand != Operand::Bias;
-  const Scale *scale = problem.getScale(operand);
-  Blocking blocking = scale ? scale->blocking : Blocking();
-  return {.operand = static_cast<qgemm_operand>(
-              std::ranges::find(numbered, operand) - numbered.begin()),
-          .alignment = problem.getAlignment(operand),
+qgemm_operand_info capi::describe(const Buffer &buffer, int64_t m,
+                                  const GemmSpec *gemm) {
+  Operand operand = buffer.operand;
+  auto [type, rows, columns, planes] = buffer.getStorage(m);
+  int64_t rowStride = buffer.getRowStride(m);
+  bool isPacked = gemm && gemm->packed && isWeight(operand) &&
+                  getRole(operand) != Operand::Bias;
+  Blocking blocking = isOutput(operand) ? Blocking() : buffer.blocking;
+  return {.operand = static_cast<qgemm_operand>(operand),
+          .alignment = buffer.alignment,
           .name = toLiteral(getName(operand)),
           .type = toLiteral(getName(type)),
-          .layout =
-              toLiteral(isPacked ? getPackedLayout(problem) : plainLayout),
+          .layout = toLiteral(isPacked ? getPackedLayout(*gemm) : plainLayout),
           .planes = planes,
           .rows = rows,
           .columns = columns,
@@ -56,17 +47,22 @@ qgemm_operand_info capi::describe(const Problem &problem, Operand operand,
           .column_origin = blocking.columns.origin};
 }
 
-Checklist::Checklist(std::span<const Operand> operands) {
-  for (Operand operand : operands)
-    listed[static_cast<size_t>(operand)] = true;
+Signature capi::getLaunchSignature(const Computation &computation) {
+  Signature signature = computation.getPacked();
+  std::erase_if(signature.buffers, [](const Buffer &buffer) {
+    return getRole(buffer.operand) == Operand::Workspace;
+  });
+  return signature;
 }
 
 Result<Operand> Checklist::tick(qgemm_operand number) {
-  if (number < 0 || number >= std::ssize(numbered))
+  if (number < 0 || number > UINT16_MAX ||
+      number % operandStep >= static_cast<int>(operandRoles))
     return refuse("there is no operand " + std::to_string(number));
-  Operand operand = numbered[number];
-  auto index = static_cast<size_t>(operand);
-  if (!listed[index])
+  auto operand = static_cast<Operand>(number);
+  auto found = std::ranges::lower_bound(listed, operand);
+  size_t index = found - listed.begin();
+  if (found == listed.end() || *found != operand || index >= ticked.size())
     return refuseOperand(operand, "is given, but has no place here");
   if (ticked[index])
     return refuseOperand(operand, "is given twice");
@@ -74,17 +70,14 @@ Result<Operand> Checklist::tick(qgemm_operand number) {
   return operand;
 }
 
-/// Describes `listed`, as far as the caller has room.
-static Status list(const Problem &problem, const std::vector<Operand> &listed,
-                   int64_t m, qgemm_operand_info *operands, size_t capacity,
+/// Writes `all`, as far as the caller has room.
+static Status list(const std::vector<qgemm_operand_info> &all,
+                   qgemm_operand_info *operands, size_t capacity,
                    size_t *count) {
   if (!count || (!operands && capacity != 0))
     return refuse(count ? "'operands' is null" : "'count' is null");
-  if (Status status = checkSizes(problem, m); status.failed())
-    return status;
-  *count = listed.size();
-  for (size_t index = 0; index < std::min(*count, capacity); ++index)
-    operands[index] = describe(problem, listed[index], m);
+  *count = all.size();
+  std::copy_n(all.begin(), std::min(*count, capacity), operands);
   return {};
 }
 
@@ -92,10 +85,18 @@ qgemm_status qgemm_problem_operands(const qgemm_problem *problem, int64_t m,
                                     qgemm_operand_info *operands,
                                     size_t capacity, size_t *count) {
   return guard({{"problem", problem}}, [&] {
-    Problem packed = problem->problem.getPacked();
-    std::vector<Operand> passed = packed.getOperands();
-    std::erase(passed, Operand::Workspace);
-    return list(packed, passed, m, operands, capacity, count);
+    const Computation &computation = problem->computation;
+    if (Status status = checkSizes(computation.signature, m); status.failed())
+      return status;
+    std::vector<qgemm_operand_info> all;
+    for (const Buffer &buffer : getLaunchSignature(computation).buffers) {
+      size_t index = getIndex(buffer.operand);
+      GemmSpec gemm = index < computation.gemms.size()
+                          ? computation.gemms[index].getPacked()
+                          : GemmSpec();
+      all.push_back(describe(buffer, m, &gemm));
+    }
+    return list(all, operands, capacity, count);
   });
 }
 
@@ -103,11 +104,30 @@ qgemm_status qgemm_problem_plain_weight(const qgemm_problem *problem,
                                         qgemm_operand_info *operands,
                                         size_t capacity, size_t *count) {
   return guard({{"problem", problem}}, [&] {
-    Problem expert = problem->problem;
-    expert.experts = 1;
-    return list(expert, getWeightOperands(expert), 1, operands, capacity,
-                count);
+    std::vector<qgemm_operand_info> all;
+    for (Buffer buffer : problem->computation.signature.buffers) {
+      buffer.planes = 0;
+      if (isWeight(buffer.operand) && getRole(buffer.operand) != Operand::Bias)
+        all.push_back(describe(buffer, 1));
+    }
+    return list(all, operands, capacity, count);
   });
+}
+
+qgemm_status qgemm_problem_arguments(const qgemm_problem *problem,
+                                     const qgemm_operand **operands,
+                                     size_t *arguments, size_t *results) {
+  return guard({{"problem", problem},
+                {"operands", operands},
+                {"arguments", arguments},
+                {"results", results}},
+               [&]() -> Status {
+                 *operands = problem->operands.data();
+                 *results = std::ranges::count_if(problem->computation.operands,
+                                                  isOutput);
+                 *arguments = problem->operands.size() - *results;
+                 return {};
+               });
 }
 
 void qgemm_problem_destroy(qgemm_problem *problem) { delete problem; }

@@ -3,7 +3,8 @@
 #ifndef QGEMM_LIB_CAPI_OPERANDS_H
 #define QGEMM_LIB_CAPI_OPERANDS_H
 
-#include "qgemm/Runtime/RefuseOperand.h"
+#include "qgemm/Formats/Computation.h"
+#include "qgemm/Formats/Operand.h"
 #include "qgemm/qgemm.h"
 
 #include <bitset>
@@ -11,20 +12,30 @@
 
 namespace qgemm::capi {
 
-/// `operand` with its smallest strides, as `problem` stores it.
-qgemm_operand_info describe(const Problem &problem, Operand operand, int64_t m);
+/// `buffer` with its smallest strides. `gemm` is the one whose weight it may
+/// be.
+qgemm_operand_info describe(const Buffer &buffer, int64_t m,
+                            const GemmSpec *gemm = nullptr);
+inline qgemm_operand_info describe(const GemmSpec &gemm, Operand operand,
+                                   int64_t m) {
+  return describe(gemm.describe(operand), m, &gemm);
+}
+
+/// The buffers that a caller gives a launch.
+Signature getLaunchSignature(const Computation &computation);
 
 /// The operands that a call has yet to name.
 class Checklist {
 public:
-  explicit Checklist(std::span<const Operand> operands);
+  /// They are ascending, and outlive this.
+  explicit Checklist(std::span<const Operand> operands) : listed(operands) {}
 
   /// Refuses a number that is no operand, is not on the list, or comes twice.
   Result<Operand> tick(qgemm_operand number);
 
 private:
-  std::bitset<operandKinds> listed;
-  std::bitset<operandKinds> ticked;
+  std::span<const Operand> listed;
+  std::bitset<maxOperandIndex + 1> ticked;
 };
 
 } // namespace qgemm::capi

@@ -5,9 +5,9 @@
 #include "Problem.h"
 #include "SimulatedLayer.h"
 
-#include "qgemm/Runtime/Architecture.h"
-#include "qgemm/Serving/KernelCache.h"
-#include "qgemm/Tuner/TuningFile.h"
+#include "qgemm/Base/Architecture.h"
+#include "qgemm/Jit/KernelCache.h"
+#include "qgemm/Jit/Winners.h"
 
 using namespace qgemm;
 using namespace qgemm::capi;
@@ -28,8 +28,8 @@ struct PrepareOptions : OptionList {
 
 static std::string_view chooseArch(const qgemm_problem &problem,
                                    const GpuProperties *card) {
-  if (!problem.arch.empty())
-    return problem.arch;
+  if (!problem.computation.arch.empty())
+    return problem.computation.arch;
   if (!card)
     return getDefaultArchitecture().name;
   // A card that runs none is told why it cannot run the oldest.
@@ -40,7 +40,7 @@ static std::string_view chooseArch(const qgemm_problem &problem,
 Expected<LayerRequest>
 PrepareOptions::getRequest(const qgemm_problem &problem,
                            const GpuProperties *card) const {
-  LayerRequest request{problem.problem,
+  LayerRequest request{problem.computation,
                        {.arch = arch.getIfGiven().value_or(
                             std::string(chooseArch(problem, card))),
                         .schedule = schedule}};
@@ -51,13 +51,14 @@ PrepareOptions::getRequest(const qgemm_problem &problem,
   Expected<TuningFile> tunings = TuningFile::read(tuningFile.getValue());
   if (!tunings)
     return tunings.takeError();
-  TuningSubject subject{request.problem, TuningFile::everyM, schedule,
-                        request.options.arch, request.options.card};
-  std::vector<TunedCard> cards =
-      card ? std::vector<TunedCard>{{card->name, card->multiprocessors}}
-           : tunings->findCards(subject);
-  if (!cards.empty())
-    request.winners = tunings->chooseAll(cards.front(), subject);
+  auto chooseCard =
+      [&](llvm::ArrayRef<TunedCard> cards) -> std::optional<TunedCard> {
+    if (card)
+      return TunedCard{card->name, card->multiprocessors};
+    return cards.empty() ? std::nullopt : std::optional(cards.front());
+  };
+  if (Error error = addWinners(request, *tunings, chooseCard))
+    return error;
   return request;
 }
 
@@ -65,7 +66,7 @@ PrepareOptions::getRequest(const qgemm_problem &problem,
 static Outcome explain(const LayerRequest &request, Error error) {
   Status status = toStatus(std::move(error));
   Outcome support =
-      toUnsupported(checkSupported(request.problem, request.options.arch));
+      toUnsupported(checkSupported(request.source, request.options.arch));
   return support.failed() ? support : status;
 }
 
@@ -109,6 +110,6 @@ qgemm_status qgemm_layer_prepare(const qgemm_problem *problem, int32_t device,
     auto load = [&](Gpu &gpu, SharedLayer &loaded) {
       return prepareOn(gpu, *problem, given, loaded);
     };
-    return makeCardLayer(problem->problem, device, load, *layer);
+    return makeCardLayer(problem->computation, device, load, *layer);
   });
 }

@@ -3,22 +3,63 @@
 #include "Problem.h"
 
 #include "Errors.h"
+#include "qgemm/Compiler/Edit.h"
 
+#include "qgemm/Jit/LayerCompiler.h"
 #include "qgemm/Options/ProblemOptions.h"
-#include "qgemm/Serving/LayerCompiler.h"
 #include "qgemm/Support/Files.h"
 
 using namespace qgemm;
 using namespace qgemm::capi;
 using llvm::Expected;
 
-static Outcome makeHandle(const Problem &problem, qgemm_problem *&handle,
-                          std::string arch = {}) {
-  Expected<Problem> normal = normalize(problem);
-  if (!normal)
-    return toUnsupported(normal.takeError());
-  handle = new qgemm_problem(*normal, std::move(arch));
+static Outcome makeHandle(Expected<Program> layer, qgemm_problem *&handle) {
+  if (!layer)
+    return toUnsupported(layer.takeError());
+  handle = new qgemm_problem(*layer);
   return {};
+}
+
+static Expected<Source> readText(const char *text) {
+  Expected<std::string> decoded = decodeText(text);
+  if (!decoded)
+    return decoded.takeError();
+  return Source{"text", std::move(*decoded)};
+}
+
+/// Fails for what is wrong with a user's function, whatever the architecture.
+static Expected<Program> readUsers(Expected<Source> source) {
+  if (!source)
+    return source.takeError();
+  Expected<Program> layer = readLayer(*source);
+  if (layer && llvm::any_of(layer->steps, [](const Program::Step &step) {
+        return !step.schedule.empty();
+      }))
+    return makeInputError(
+        "a problem has no schedule; that is an option of qgemm_layer_prepare");
+  return layer;
+}
+
+static Outcome changeGemm(const ProblemOptions &changes, Program &layer) {
+  if (layer.gemms.size() > 1)
+    return refuse(changes.findGivenChange()->spell() +
+                  " is for one GEMM, but there are " +
+                  std::to_string(layer.gemms.size()));
+  Problem problem{layer.gemms.empty() ? GemmSpec()
+                                      : layer.gemms.front().getBare(),
+                  !layer.gemms.empty()};
+  if (!problem.hasGemm)
+    problem.a.codes = layer.signature.buffers.front().type;
+  Problem before = problem;
+  if (llvm::Error error = changes.apply(problem))
+    return toStatus(std::move(error));
+  if (problem == before)
+    return {};
+  Expected<Source> source = problem.hasGemm
+                                ? replaceGemm(layer, problem)
+                                : setInputType(layer, problem.a.codes);
+  return toUnsupported(source ? readLayer(*source).moveInto(layer)
+                              : source.takeError());
 }
 
 qgemm_status qgemm_problem_create(const char *scheme, int64_t n, int64_t k,
@@ -34,7 +75,7 @@ qgemm_status qgemm_problem_create(const char *scheme, int64_t n, int64_t k,
     Expected<Problem> made = changes.resolve(**formats, n, k);
     if (!made)
       return toStatus(made.takeError());
-    return makeHandle(*made, *problem);
+    return makeHandle(readLayer(*made), *problem);
   });
 }
 
@@ -44,19 +85,36 @@ qgemm_status qgemm_problem_parse(const char *text, const char *const *options,
     ProblemOptions changes;
     if (Status status = setOptions(changes, options); status.failed())
       return status;
-    Source source{"text", {}};
-    if (llvm::Error error = decodeText(text).moveInto(source.text))
-      return toStatus(std::move(error));
-    Expected<SourceSummary> summary = summarize(source);
-    if (!summary)
-      return toStatus(summary.takeError());
-    if (!summary->schedule.empty())
-      return refuse("a problem has no schedule; that is an option of "
-                    "qgemm_layer_prepare");
-    if (llvm::Error error = changes.apply(summary->problem))
-      return toStatus(std::move(error));
-    return makeHandle(summary->problem, *problem, summary->arch);
+    Expected<Program> layer = readUsers(readText(text));
+    if (!layer)
+      return toStatus(layer.takeError());
+    if (changes.findGivenChange())
+      if (Outcome outcome = changeGemm(changes, *layer); outcome.failed())
+        return outcome;
+    auto alignments = changes.getAlignments(layer->signature);
+    if (!alignments)
+      return toStatus(alignments.takeError());
+    if (!alignments->empty())
+      return makeHandle(readUsers(setAlignments(*layer, *alignments)),
+                        *problem);
+    return makeHandle(std::move(layer), *problem);
   });
+}
+
+qgemm_status qgemm_problem_append(const qgemm_problem *problem,
+                                  const char *text, size_t count,
+                                  qgemm_problem **joined) {
+  return guard({{"problem", problem}, {"text", text}, {"joined", joined}},
+               [&]() -> Outcome {
+                 Expected<Source> second = readText(text);
+                 Expected<Program> layer =
+                     second ? readUsers(
+                                  append(problem->computation, *second, count))
+                            : second.takeError();
+                 if (!layer)
+                   return toStatus(layer.takeError());
+                 return makeHandle(std::move(layer), *joined);
+               });
 }
 
 qgemm_status qgemm_problem_text(const qgemm_problem *problem,
@@ -64,7 +122,7 @@ qgemm_status qgemm_problem_text(const qgemm_problem *problem,
   return guard({{"problem", problem}, {"text", text}}, [&]() -> Status {
     std::scoped_lock lock(problem->textMutex);
     if (problem->text.empty()) {
-      Expected<Source> source = writeSource(problem->problem, problem->arch);
+      Expected<Source> source = reprint(problem->computation);
       if (!source)
         return toStatus(source.takeError());
       problem->text = std::move(source->text);
@@ -77,6 +135,6 @@ qgemm_status qgemm_problem_text(const qgemm_problem *problem,
 qgemm_status qgemm_problem_check(const qgemm_problem *problem,
                                  const char *arch) {
   return guard({{"problem", problem}, {"arch", arch}}, [&] {
-    return toUnsupported(checkSupported(problem->problem, arch));
+    return toUnsupported(checkSupported(problem->computation, arch));
   });
 }

@@ -3,21 +3,22 @@
 #ifndef QGEMM_LIB_CAPI_PROBLEM_H
 #define QGEMM_LIB_CAPI_PROBLEM_H
 
-#include "qgemm/Formats/Problem.h"
+#include "qgemm/Formats/Computation.h"
 #include "qgemm/qgemm.h"
 
 #include <mutex>
-#include <string>
 
 struct qgemm_problem {
-  explicit qgemm_problem(const qgemm::Problem &problem, std::string arch = {})
-      : problem(problem), arch(std::move(arch)) {}
+  explicit qgemm_problem(const qgemm::Computation &computation)
+      : computation(computation) {
+    for (qgemm::Operand operand : computation.operands)
+      operands.push_back(static_cast<qgemm_operand>(operand));
+  }
 
-  /// Not `packed`.
-  const qgemm::Problem problem;
-  /// The `qgemm.arch` of the text that it came from, or nothing.
-  const std::string arch;
-  /// Written when it is first asked for.
+  const qgemm::Computation computation;
+  /// The computation's, as numbers.
+  std::vector<qgemm_operand> operands;
+  /// Printed when it is first asked for, as a bundle's may not have been.
   mutable std::string text;
   mutable std::mutex textMutex;
 };

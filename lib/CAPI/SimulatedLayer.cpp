@@ -4,8 +4,9 @@
 
 #include "Errors.h"
 #include "Layer.h"
+#include "qgemm/Runtime/LaunchSequence.h"
 
-#include "qgemm/Runtime/RefuseOperand.h"
+#include "qgemm/Formats/Operand.h"
 #include "qgemm/Simulator/Simulator.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -23,42 +24,43 @@ using llvm::formatv;
 namespace {
 class SimulatedLayer : public qgemm_layer {
 public:
-  SimulatedLayer(LayerRequest request, LayerPlan plan)
-      : qgemm_layer(request.problem), request(std::move(request)),
+  SimulatedLayer(CompileOptions options, LayerPlan plan)
+      : qgemm_layer(plan.image.computation), options(std::move(options)),
         plan(std::move(plan)) {}
 
-  /// The simulator brings its own.
-  int64_t countScratchBytes(int64_t) const override { return 0; }
+  int64_t countWorkspaceBytes(int64_t m) const override {
+    return sequence.countWorkspaceBytes(m);
+  }
   Status launch(const LaunchArguments &arguments, int64_t expectedM,
                 const Memory &memory, Ordering ordering, void *) const override;
 
 private:
-  Expected<std::unique_ptr<DeviceKernel>>
-  compile(const std::string &schedule) const;
+  Expected<std::unique_ptr<DeviceKernel>> compile(size_t step,
+                                                  size_t index) const;
 
-  LayerRequest request;
+  CompileOptions options;
   LayerPlan plan;
+  LaunchSequence sequence{plan.image};
   std::unique_ptr<Device> device = createSimulator({.usesHostMemory = true});
-  /// By schedule.
-  mutable std::map<std::string, std::unique_ptr<DeviceKernel>> kernels;
+  /// By step, and by the index of its schedule.
+  mutable std::map<std::pair<size_t, size_t>, std::unique_ptr<DeviceKernel>>
+      kernels;
 };
 } // namespace
 
 Expected<std::unique_ptr<DeviceKernel>>
-SimulatedLayer::compile(const std::string &schedule) const {
-  Expected<Source> source = writeSource(request.problem);
-  if (!source)
-    return source.takeError();
-  CompileOptions options = request.options;
-  options.schedule = schedule;
-  Expected<Compilation> compilation = Compilation::create(*source, options);
+SimulatedLayer::compile(size_t step, size_t index) const {
+  CompileOptions own = options;
+  own.schedule = plan.steps[step].schedules[index];
+  Expected<Compilation> compilation =
+      Compilation::create(plan.steps[step].source, own);
   if (!compilation)
     return compilation.takeError();
   return device->load(std::make_shared<Compilation>(std::move(*compilation)));
 }
 
 /// A card gives such rows NaN, as it has no way to refuse them.
-static Status checkRowExperts(const Problem &problem,
+static Status checkRowExperts(const Signature &signature,
                               const LaunchArguments &arguments) {
   const auto *rows =
       std::bit_cast<const char *>(arguments[Operand::Groups].address);
@@ -69,11 +71,11 @@ static Status checkRowExperts(const Problem &problem,
     std::memcpy(&expert, rows + row * sizeof(expert), sizeof(expert));
     if (row % expertRowAlignment == 0 || shared == padding)
       shared = expert;
-    if (expert < padding || expert >= problem.experts)
+    if (expert < padding || expert >= signature.experts)
       return refuseOperand(
           Operand::Groups,
           formatv("gives row {0} expert {1}, but there are {2}", row, expert,
-                  problem.experts));
+                  signature.experts));
     if (expert != padding && expert != shared)
       return refuseOperand(
           Operand::Groups,
@@ -89,23 +91,27 @@ Status SimulatedLayer::launch(const LaunchArguments &arguments,
                               Ordering ordering, void *) const {
   if (memory.getCard())
     return memory.refuse("the layer is for the simulator");
-  if (problem.grouping == Grouping::Contiguous)
-    if (Status status = checkRowExperts(problem, arguments); status.failed())
+  if (signature.moeLayout == MoeLayout::Contiguous)
+    if (Status status = checkRowExperts(signature, arguments); status.failed())
       return status;
   // A launch takes every core.
   static std::mutex mutex;
   std::scoped_lock lock(mutex);
-  const std::string &schedule = plan.getSchedule(expectedM);
-  std::unique_ptr<DeviceKernel> &kernel = kernels[schedule];
-  if (!kernel)
-    if (Error error = compile(schedule).moveInto(kernel))
-      return toStatus(std::move(error));
-  return toStatus(kernel->launch(arguments, ordering));
+  return sequence.run(
+      arguments, expectedM, ordering,
+      [&](size_t step, size_t index, const LaunchArguments &own,
+          Ordering order) {
+        std::unique_ptr<DeviceKernel> &kernel = kernels[{step, index}];
+        if (!kernel)
+          if (Error error = compile(step, index).moveInto(kernel))
+            return toStatus(std::move(error));
+        return toStatus(kernel->launch(own, order));
+      });
 }
 
 Expected<qgemm_layer *> capi::makeSimulatedLayer(const LayerRequest &request) {
   Expected<LayerPlan> plan = planLayer(request);
   if (!plan)
     return plan.takeError();
-  return new SimulatedLayer(request, std::move(*plan));
+  return new SimulatedLayer(request.options, std::move(*plan));
 }

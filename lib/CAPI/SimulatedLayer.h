@@ -3,7 +3,7 @@
 #ifndef QGEMM_LIB_CAPI_SIMULATEDLAYER_H
 #define QGEMM_LIB_CAPI_SIMULATEDLAYER_H
 
-#include "qgemm/Serving/LayerCompiler.h"
+#include "qgemm/Jit/LayerCompiler.h"
 #include "qgemm/qgemm.h"
 
 namespace qgemm::capi {

@@ -19,16 +19,16 @@ using std::to_string;
 namespace {
 /// A buffer for each operand of a weight, all in one memory.
 struct Buffers {
-  static Result<Buffers> gather(const Problem &problem,
+  static Result<Buffers> gather(const GemmSpec &gemm,
                                 std::span<const qgemm_buffer> given,
                                 bool withBias = false);
   /// The same, in the host's.
-  static Result<Buffers> gatherOnHost(const Problem &problem,
+  static Result<Buffers> gatherOnHost(const GemmSpec &gemm,
                                       std::span<const qgemm_buffer> given);
 
   /// Narrows each to one expert's plane. Refuses a buffer that does not have
-  /// the layout and the size that `problem` gives it.
-  Status select(const Problem &problem, int64_t expert);
+  /// the layout and the size that `gemm` gives it.
+  Status select(const GemmSpec &gemm, int64_t expert);
 
   struct Buffer {
     std::string_view layout;
@@ -43,10 +43,10 @@ static uint64_t getAddress(const void *pointer) {
   return reinterpret_cast<uint64_t>(pointer);
 }
 
-Result<Buffers> Buffers::gather(const Problem &problem,
+Result<Buffers> Buffers::gather(const GemmSpec &gemm,
                                 std::span<const qgemm_buffer> given,
                                 bool withBias) {
-  std::vector<Operand> operands = getWeightOperands(problem);
+  std::vector<Operand> operands = getWeightOperands(gemm);
   if (withBias)
     operands.push_back(Operand::Bias);
   Checklist checklist(operands);
@@ -72,17 +72,17 @@ Result<Buffers> Buffers::gather(const Problem &problem,
   return buffers;
 }
 
-Result<Buffers> Buffers::gatherOnHost(const Problem &problem,
+Result<Buffers> Buffers::gatherOnHost(const GemmSpec &gemm,
                                       std::span<const qgemm_buffer> given) {
-  Result<Buffers> buffers = gather(problem, given);
+  Result<Buffers> buffers = gather(gemm, given);
   if (!buffers.failed() && buffers->memory.getCard())
     return buffers->memory.refuse("must be in host memory");
   return buffers;
 }
 
-Status Buffers::select(const Problem &problem, int64_t expert) {
+Status Buffers::select(const GemmSpec &gemm, int64_t expert) {
   for (auto &[operand, part] : parts) {
-    qgemm_operand_info info = describe(problem, operand, 1);
+    qgemm_operand_info info = describe(gemm, operand, 1);
     if (!part.layout.empty() && part.layout != info.layout)
       return refuseOperand(operand,
                            "has the layout '" + std::string(part.layout) +
@@ -90,7 +90,7 @@ Status Buffers::select(const Problem &problem, int64_t expert) {
     // The last row needs no padding.
     int64_t padding =
         info.row_stride -
-        info.columns * getByteWidth(problem.getStorage(operand, 1).type);
+        info.columns * getByteWidth(gemm.getStorage(operand, 1).type);
     if (std::ssize(part.bytes) < info.bytes - padding)
       return refuseOperand(operand, "has " + to_string(part.bytes.size()) +
                                         " bytes, but needs " +
@@ -101,18 +101,16 @@ Status Buffers::select(const Problem &problem, int64_t expert) {
   return {};
 }
 
-static Status checkExpert(const Problem &problem, int64_t expert) {
-  if (!problem.multiplies)
-    return refuse("the problem has no product, and so no weight");
-  if (expert < 0 || expert >= problem.experts)
+static Status checkExpert(const GemmSpec &gemm, int64_t expert) {
+  if (expert < 0 || expert >= gemm.experts)
     return refuse("the expert is " + to_string(expert) +
-                  ", but must be from 0 to " + to_string(problem.experts - 1));
+                  ", but must be from 0 to " + to_string(gemm.experts - 1));
   return {};
 }
 
-static Problem getOneExpert(Problem problem) {
-  problem.experts = 1;
-  return problem;
+static GemmSpec getOneExpert(GemmSpec gemm) {
+  gemm.experts = 1;
+  return gemm;
 }
 
 static Status write(const WeightBuffers &weight, const Buffers &targets,
@@ -145,34 +143,34 @@ static Status write(const WeightBuffers &weight, const Buffers &targets,
   });
 }
 
-Status capi::packInto(const Problem &problem, int64_t expert,
+Status capi::packInto(const GemmSpec &gemm, int64_t expert,
                       const StoredWeight &weight,
                       std::span<const qgemm_buffer> targets, void *stream) {
-  if (Status status = checkExpert(problem, expert); status.failed())
+  if (Status status = checkExpert(gemm, expert); status.failed())
     return status;
   bool withBias = weight.contains(Operand::Bias);
   Result<Buffers> buffers =
-      Buffers::gather(problem.getPacked(), targets, withBias);
+      Buffers::gather(gemm.getPacked(), targets, withBias);
   if (buffers.failed())
     return buffers.getFailure();
-  if (Status status = buffers->select(problem.getPacked(), expert);
+  if (Status status = buffers->select(gemm.getPacked(), expert);
       status.failed())
     return status;
-  Result<PackedWeight> packed = packWeight(problem, weight);
+  Result<PackedWeight> packed = packWeight(gemm, weight);
   if (packed.failed())
     return packed.getFailure();
-  if (Status status = checkValues(problem, weight, /*bothWays=*/true);
+  if (Status status = checkValues(gemm, weight, /*bothWays=*/true);
       status.failed())
     return status;
   if (withBias) {
     std::vector<uint8_t> &bias = packed->buffers[Operand::Bias];
     bias.resize(buffers->parts.at(Operand::Bias).bytes.size());
-    weight.at(Operand::Bias).copyTo(bias, 0, 1, problem.n);
+    weight.at(Operand::Bias).copyTo(bias, 0, 1, gemm.n);
   }
   return write(packed->buffers, *buffers, stream);
 }
 
-/// Such a source has other types, groups or experts than its problem.
+/// Such a source has other types, groups or experts than its GEMM.
 static Failure refuseExcess(Operand operand, size_t bytes) {
   return refuseOperand(operand, "has " + to_string(bytes) +
                                     " bytes, more than the problem's type and "
@@ -180,9 +178,9 @@ static Failure refuseExcess(Operand operand, size_t bytes) {
 }
 
 /// Whether `matrix` has more bytes than its elements and their padding.
-static bool hasExcess(const Problem &problem, Operand operand,
+static bool hasExcess(const GemmSpec &gemm, Operand operand,
                       std::string_view layout, StoredMatrix matrix) {
-  qgemm_operand_info info = describe(problem, operand, 1);
+  qgemm_operand_info info = describe(gemm, operand, 1);
   if (layout == plainLayout)
     return std::ssize(matrix.bytes) > info.plane_stride;
   // Libraries pad to at most a word.
@@ -190,105 +188,116 @@ static bool hasExcess(const Problem &problem, Operand operand,
   if (matrix.bytes.size() <= word)
     return false;
   matrix.bytes = matrix.bytes.first(matrix.bytes.size() - word);
-  if (const Scale *scale = problem.getScale(operand);
+  if (const Scale *scale = gemm.getScale(operand);
       scale && scale->blocking.columnMajor)
     std::swap(info.rows, info.columns);
   return matrix.holds(info.rows, info.columns);
 }
 
-static Result<WeightBuffers> unpack(const Problem &problem, int64_t expert,
+static Result<WeightBuffers> unpack(const GemmSpec &gemm, int64_t expert,
                                     std::span<const qgemm_buffer> sources) {
-  Result<Buffers> buffers = Buffers::gatherOnHost(problem.getPacked(), sources);
+  Result<Buffers> buffers = Buffers::gatherOnHost(gemm.getPacked(), sources);
   if (buffers.failed())
     return buffers.getFailure();
   for (const auto &[operand, part] : buffers->parts) {
     if (part.layout.empty())
       return refuseOperand(operand, "does not name its layout");
-    qgemm_operand_info info = describe(problem.getPacked(), operand, 1);
+    qgemm_operand_info info = describe(gemm.getPacked(), operand, 1);
     if (part.layout == info.layout && std::ssize(part.bytes) > info.bytes)
       return refuseExcess(operand, part.bytes.size());
   }
-  if (Status status = buffers->select(problem.getPacked(), expert);
+  if (Status status = buffers->select(gemm.getPacked(), expert);
       status.failed())
     return status.getFailure();
-  PackedWeight packed{std::string(getPackedLayout(problem)), {}};
+  PackedWeight packed{std::string(getPackedLayout(gemm)), {}};
   for (const auto &[operand, part] : buffers->parts)
     packed.buffers[operand].assign(part.bytes.begin(), part.bytes.end());
-  return unpackWeight(problem, packed);
+  return unpackWeight(gemm, packed);
 }
 
 /// A stored weight is unpacked and packed again, which checks its values.
-static Status packStored(const Problem &problem, int64_t expert,
+static Status packStored(const GemmSpec &gemm, int64_t expert,
                          std::span<const qgemm_buffer> sources,
                          std::span<const qgemm_buffer> targets, void *stream) {
-  Result<WeightBuffers> plain = unpack(getOneExpert(problem), 0, sources);
+  Result<WeightBuffers> plain = unpack(getOneExpert(gemm), 0, sources);
   if (plain.failed())
     return plain.getFailure();
   StoredWeight weight;
   for (const auto &[operand, bytes] : *plain)
-    weight[operand] = viewPlain(problem, operand, bytes);
-  return packInto(problem, expert, weight, targets, stream);
+    weight[operand] = viewPlain(gemm, operand, bytes);
+  return packInto(gemm, expert, weight, targets, stream);
 }
 
-static Status pack(const Problem &problem, int64_t expert,
+static Status pack(const GemmSpec &gemm, int64_t expert,
                    std::span<const qgemm_buffer> sources,
                    std::span<const qgemm_buffer> targets, void *stream) {
-  if (Status status = checkExpert(problem, expert); status.failed())
+  if (Status status = checkExpert(gemm, expert); status.failed())
     return status;
-  if (problem.needsPacking() &&
+  if (gemm.needsPacking() &&
       std::ranges::any_of(sources, [&](const qgemm_buffer &source) {
-        return source.layout && source.layout == getPackedLayout(problem);
+        return source.layout && source.layout == getPackedLayout(gemm);
       }))
-    return packStored(problem, expert, sources, targets, stream);
+    return packStored(gemm, expert, sources, targets, stream);
 
-  Result<Buffers> buffers = Buffers::gatherOnHost(problem, sources);
+  Result<Buffers> buffers = Buffers::gatherOnHost(gemm, sources);
   if (buffers.failed())
     return buffers.getFailure();
   StoredWeight weight;
   for (const auto &[operand, part] : buffers->parts) {
     Result<StoredMatrix> matrix =
-        viewNamed(problem, operand, part.layout, part.bytes);
+        viewNamed(gemm, operand, part.layout, part.bytes);
     if (matrix.failed())
       return matrix.getFailure();
-    if (hasExcess(problem, operand, part.layout, *matrix))
+    if (hasExcess(gemm, operand, part.layout, *matrix))
       return refuseExcess(operand, part.bytes.size());
     weight[operand] = *matrix;
   }
-  return packInto(problem, expert, weight, targets, stream);
+  return packInto(gemm, expert, weight, targets, stream);
 }
 
-static Status unpackInto(const Problem &problem, int64_t expert,
+static Status unpackInto(const GemmSpec &gemm, int64_t expert,
                          std::span<const qgemm_buffer> sources,
                          std::span<const qgemm_buffer> targets) {
-  if (Status status = checkExpert(problem, expert); status.failed())
+  if (Status status = checkExpert(gemm, expert); status.failed())
     return status;
-  Result<Buffers> buffers = Buffers::gatherOnHost(problem, targets);
+  Result<Buffers> buffers = Buffers::gatherOnHost(gemm, targets);
   if (buffers.failed())
     return buffers.getFailure();
-  if (Status status = buffers->select(getOneExpert(problem), 0);
-      status.failed())
+  if (Status status = buffers->select(getOneExpert(gemm), 0); status.failed())
     return status;
-  Result<WeightBuffers> plain = unpack(problem, expert, sources);
+  Result<WeightBuffers> plain = unpack(gemm, expert, sources);
   if (plain.failed())
     return plain.getFailure();
   return write(*plain, *buffers, nullptr);
 }
 
-/// Runs `convert` on the caller's two lists.
+/// Runs `convert` on the GEMM that the caller's two lists are for, and on them
+/// as that GEMM alone would number them.
 template <typename Convert>
 static qgemm_status withLists(const qgemm_problem *problem,
                               const qgemm_buffer *sources, size_t sourceCount,
                               const qgemm_buffer *targets, size_t targetCount,
                               Convert convert) {
-  return guard({{"problem", problem},
-                {"sources", sources, sourceCount},
-                {"targets", targets, targetCount}},
-               [&]() -> Status {
-                 if (std::max(sourceCount, targetCount) > operandKinds)
-                   return refuse("there are more buffers than operands");
-                 return convert(std::span(sources, sourceCount),
-                                std::span(targets, targetCount));
-               });
+  return guard(
+      {{"problem", problem},
+       {"sources", sources, sourceCount},
+       {"targets", targets, targetCount}},
+      [&]() -> Status {
+        if (std::max(sourceCount, targetCount) > operandRoles)
+          return refuse("there are more buffers than operands");
+        const std::vector<GemmSpec> &gemms = problem->computation.gemms;
+        if (gemms.empty())
+          return refuse("the problem has no GEMM, and so no weight");
+        size_t index = targetCount == 0 ? 0 : targets->operand / operandStep;
+        index = index < gemms.size() ? index : 0;
+        std::vector from(sources, sources + sourceCount);
+        std::vector to(targets, targets + targetCount);
+        for (std::vector<qgemm_buffer> *list : {&from, &to})
+          for (qgemm_buffer &buffer : *list)
+            buffer.operand = static_cast<qgemm_operand>(buffer.operand -
+                                                        index * operandStep);
+        return convert(gemms[index], from, to);
+      });
 }
 
 qgemm_status qgemm_weight_pack(const qgemm_problem *problem, int64_t expert,
@@ -296,8 +305,8 @@ qgemm_status qgemm_weight_pack(const qgemm_problem *problem, int64_t expert,
                                const qgemm_buffer *targets, size_t target_count,
                                void *stream) {
   return withLists(problem, sources, source_count, targets, target_count,
-                   [&](auto from, auto to) {
-                     return pack(problem->problem, expert, from, to, stream);
+                   [&](const GemmSpec &gemm, auto &from, auto &to) {
+                     return pack(gemm, expert, from, to, stream);
                    });
 }
 
@@ -307,7 +316,7 @@ qgemm_status qgemm_weight_unpack(const qgemm_problem *problem, int64_t expert,
                                  const qgemm_buffer *targets,
                                  size_t target_count) {
   return withLists(problem, sources, source_count, targets, target_count,
-                   [&](auto from, auto to) {
-                     return unpackInto(problem->problem, expert, from, to);
+                   [&](const GemmSpec &gemm, auto &from, auto &to) {
+                     return unpackInto(gemm, expert, from, to);
                    });
 }

@@ -10,7 +10,7 @@ namespace qgemm::capi {
 
 /// `qgemm_weight_pack`, once its sources are described. It copies the bias too,
 /// if `weight` has one.
-Status packInto(const Problem &problem, int64_t expert,
+Status packInto(const GemmSpec &gemm, int64_t expert,
                 const StoredWeight &weight,
                 std::span<const qgemm_buffer> targets, void *stream);
 

@@ -125,7 +125,7 @@ std::vector<std::string> Checkpoint::getPaths() const {
 }
 
 /// These models' routers store as `bias` what shifts the choice of experts
-/// after an activation. It is no part of the product.
+/// after an activation. It is no part of the GEMM.
 static bool hasSelectionBias(const LayerReader &reader) {
   if (!reader.name.ends_with(".gate"))
     return false;

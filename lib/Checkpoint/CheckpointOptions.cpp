@@ -17,10 +17,10 @@ CheckpointOptions::CheckpointOptions(OptionList &list,
             "With --checkpoint: part I of P, counted from 0, along N or K"),
       expert(list, "expert", "I",
              "With --checkpoint: the one to take from a stack of experts (0)"),
-      grouping(list, "all-experts",
-               "With --checkpoint: take the whole of a stack of experts",
-               {{Grouping::Masked, "masked", "M rows for each"},
-                {Grouping::Contiguous, "contiguous", "M rows for all"}}) {}
+      moeLayout(list, "all-experts",
+                "With --checkpoint: take the whole of a stack of experts",
+                {{MoeLayout::Masked, "masked", "M rows for each"},
+                 {MoeLayout::Contiguous, "contiguous", "M rows for all"}}) {}
 
 static Expected<Shard> parseShard(StringRef text) {
   auto [axis, part] = text.split(':');
@@ -55,10 +55,10 @@ Expected<LayerOptions> CheckpointOptions::resolve(LayerOptions defaults,
   if (shard.isGiven())
     if (Error error = parseShard(shard.getValue()).moveInto(options.shard))
       return error;
-  if (expert.isGiven() && grouping.isGiven())
+  if (expert.isGiven() && moeLayout.isGiven())
     return makeInputError("give --expert or --all-experts, but not both");
-  if (expert.isGiven() || grouping.isGiven())
-    options.grouping = grouping;
+  if (expert.isGiven() || moeLayout.isGiven())
+    options.moeLayout = moeLayout;
   options.expert = expert;
   return options;
 }
@@ -69,13 +69,13 @@ CheckpointOptions::getLayer(const Checkpoint &checkpoint, StringRef name,
   Expected<CheckpointLayer> layer = checkpoint.getLayer(name, options);
   if (!layer)
     return layer;
-  if (Error error = changes.change(layer->product))
+  if (Error error = changes.change(layer->gemm))
     return error;
   return layer;
 }
 
 Error CheckpointOptions::checkWithoutStack(StringRef subject) const {
-  if (const Option *option = findGivenOption({&expert, &grouping}))
+  if (const Option *option = findGivenOption({&expert, &moeLayout}))
     return makeInputError("{0} needs a stack of experts, and {1} has none; "
                           "experts that are stored one by one are layers of "
                           "their own",

@@ -39,7 +39,7 @@ static bool hasNonFinite(ElementType type, std::span<const uint8_t> bytes) {
 Error CheckpointLayer::checkFinite() const {
   for (const StoredWeight &weight : weights)
     for (const auto &[operand, matrix] : weight)
-      if (hasNonFinite(product.getStorage(operand, 1).type, matrix.bytes))
+      if (hasNonFinite(gemm.getStorage(operand, 1).type, matrix.bytes))
         return makeInputError("tensor {0} has a NaN or an infinity",
                               quote(tensorNames.at(operand)));
   return Error::success();

@@ -2,7 +2,7 @@
 
 #include "LayerReader.h"
 
-#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Support/Scalars.h"
 
 #include <cmath>
 

@@ -3,8 +3,7 @@
 #include "LayerReader.h"
 
 #include "qgemm/Layout/Upstream.h"
-#include "qgemm/Reference/Scalars.h"
-#include "qgemm/Runtime/Launch.h"
+#include "qgemm/Support/Scalars.h"
 
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringExtras.h"
@@ -101,9 +100,9 @@ Expected<float> LayerReader::readScale(StringRef suffix) const {
 }
 
 Error LayerReader::setSizes(int64_t n, int64_t k, ElementType codes) {
-  layer.product.n = n;
-  layer.product.k = k;
-  layer.product.b.codes = codes;
+  layer.gemm.n = n;
+  layer.gemm.k = k;
+  layer.gemm.b.codes = codes;
   layer.weights.resize(1);
   return toError(checkSizes(0, n, k));
 }
@@ -151,8 +150,8 @@ Error LayerReader::takePlainCodes(ArrayRef<ElementType> types) {
 Expected<Scale> LayerReader::takeFactor(Operand operand, StringRef suffix,
                                         ArrayRef<ElementType> types,
                                         Blocking blocking) {
-  int64_t rows = blocking.rows.countBlocks(layer.product.n);
-  int64_t columns = blocking.columns.countBlocks(layer.product.k);
+  int64_t rows = blocking.rows.countBlocks(layer.gemm.n);
+  int64_t columns = blocking.columns.countBlocks(layer.gemm.k);
   SmallVector<Shape> shapes{{rows, columns}};
   if (columns == 1)
     shapes.push_back({rows});
@@ -165,7 +164,7 @@ Expected<Scale> LayerReader::takeFactor(Operand operand, StringRef suffix,
 }
 
 Error LayerReader::takeChannelsLastScales(StringRef suffix, Blocking groups) {
-  auto [n, k] = std::pair{layer.product.n, layer.product.k};
+  auto [n, k] = std::pair{layer.gemm.n, layer.gemm.k};
   Scale &scale = getFormat().scale.emplace(Scale{.blocking = groups});
   if (Error error = take(Operand::BScale, suffix, floatTypes,
                          Shape{groups.columns.countBlocks(k), n})
@@ -177,7 +176,7 @@ Error LayerReader::takeChannelsLastScales(StringRef suffix, Blocking groups) {
 }
 
 Error LayerReader::takeGroupIndex(StringRef suffix) {
-  int64_t k = layer.product.k;
+  int64_t k = layer.gemm.k;
   Expected<Shape> groups = readIntegers(suffix, k);
   if (!groups)
     return groups.takeError();
@@ -191,7 +190,7 @@ Error LayerReader::takeGroupIndex(StringRef suffix) {
     return error;
   getFormat().hasGroupIndex = true;
   if (Status status =
-          checkGroupIndex(layer.product, getMatrix(Operand::BGroupIndex));
+          checkGroupIndex(layer.gemm, getMatrix(Operand::BGroupIndex));
       status.failed())
     return makeInputError("tensor {0}: {1}", spell(suffix),
                           status.getFailure().message);
@@ -201,8 +200,8 @@ Error LayerReader::takeGroupIndex(StringRef suffix) {
 Error LayerReader::takeBias(StringRef suffix) {
   if (!has(suffix))
     return Error::success();
-  return take(Operand::Bias, suffix, floatTypes, Shape{layer.product.n})
-      .moveInto(layer.product.bias);
+  return take(Operand::Bias, suffix, floatTypes, Shape{layer.gemm.n})
+      .moveInto(layer.gemm.bias);
 }
 
 void LayerReader::setOuterScale(StringRef suffix, float value) {
@@ -248,7 +247,7 @@ Error LayerReader::setStaticInput(ElementType codes, StringRef suffix) {
 ElementType LayerReader::getInputType() const {
   if (options.input)
     return *options.input;
-  const Format &weight = layer.product.b;
+  const Format &weight = layer.gemm.b;
   if (getBitWidth(weight.codes) == 16)
     return weight.codes;
   Settings model = config.getModel();
@@ -286,10 +285,10 @@ Error LayerReader::checkAllUsed() {
 Expected<CheckpointLayer> LayerReader::finish() {
   if (Error error = checkAllUsed())
     return error;
-  Problem &product = layer.product;
-  if (isStack() && options.grouping != Grouping::None) {
-    product.grouping = options.grouping;
-    product.experts = layer.storedExperts;
+  Problem &gemm = layer.gemm;
+  if (isStack() && options.moeLayout != MoeLayout::None) {
+    gemm.moeLayout = options.moeLayout;
+    gemm.experts = layer.storedExperts;
   } else if (isStack()) {
     if (options.expert < 0 || options.expert >= layer.storedExperts)
       return makeInputError("expert {0} was asked for, but the layer has {1}",
@@ -299,16 +298,16 @@ Expected<CheckpointLayer> LayerReader::finish() {
   if (Error error = takeShard(layer, options.shard))
     return error;
 
-  product.a.codes = product.output = getInputType();
-  product.constantWeights = true;
+  gemm.a.codes = gemm.output = getInputType();
+  gemm.constantWeights = true;
   if (inputQuantization) {
     Problem &quantizer = layer.quantizer.emplace();
-    quantizer.multiplies = false;
-    quantizer.n = quantizer.k = product.k;
-    quantizer.a.codes = quantizer.output = product.output;
+    quantizer.hasGemm = false;
+    quantizer.n = quantizer.k = gemm.k;
+    quantizer.a.codes = quantizer.output = gemm.output;
     quantizer.quantization = inputQuantization;
-    product.a.codes = inputQuantization->codes;
-    product.a.scale = inputQuantization->scale.value_or(Scale{F32, perTensor});
+    gemm.a.codes = inputQuantization->codes;
+    gemm.a.scale = inputQuantization->scale.value_or(Scale{F32, perTensor});
   }
   return std::move(layer);
 }

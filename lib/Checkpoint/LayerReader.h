@@ -14,7 +14,7 @@
 #include "TensorFiles.h"
 
 #include "qgemm/Checkpoint/Checkpoint.h"
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Frontend/Schemes.h"
 #include "qgemm/Support/Error.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -96,8 +96,8 @@ public:
   void setDynamicInput(Quantization how, Blocking blocking);
   llvm::Error setStaticInput(ElementType codes, llvm::StringRef suffix);
 
-  Problem &getProduct() { return layer.product; }
-  Format &getFormat() { return layer.product.b; }
+  Problem &getProduct() { return layer.gemm; }
+  Format &getFormat() { return layer.gemm.b; }
   /// The first expert's, if there are several.
   StoredMatrix &getMatrix(Operand operand) {
     return layer.weights.front().at(operand);
@@ -143,7 +143,7 @@ llvm::Error checkIntegerExport(LayerReader &reader, Settings settings);
 /// Takes NVFP4's codes from `suffix`, and their block scales.
 llvm::Error takeNvfp4Blocks(LayerReader &reader, llvm::StringRef suffix);
 
-/// Narrows the product and the weights of `layer` to one part.
+/// Narrows the GEMM and the weights of `layer` to one part.
 llvm::Error takeShard(CheckpointLayer &layer, const Shard &shard);
 
 } // namespace qgemm

@@ -2,7 +2,7 @@
 
 #include "Settings.h"
 
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Frontend/Schemes.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Safetensors.h"
 

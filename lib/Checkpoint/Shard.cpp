@@ -24,9 +24,9 @@ static int64_t narrow(BlockAxis &axis, int64_t first, int64_t extent) {
 }
 
 Error qgemm::takeShard(CheckpointLayer &layer, const Shard &shard) {
-  Problem &product = layer.product;
+  Problem &gemm = layer.gemm;
   bool cutsN = shard.axis == Shard::Axis::N;
-  int64_t &extent = cutsN ? product.n : product.k;
+  int64_t &extent = cutsN ? gemm.n : gemm.k;
   if (shard.index < 0 || shard.index >= shard.count)
     return makeInputError("there is no shard {0} of {1}: they count from 0",
                           shard.index, shard.count);
@@ -34,10 +34,10 @@ Error qgemm::takeShard(CheckpointLayer &layer, const Shard &shard) {
     return makeInputError("{0} = {1} cannot be cut into {2} equal shards",
                           cutsN ? "N" : "K", extent, shard.count);
   // Act-order leaves a part of every group in each slice of K.
-  bool keepsGroups = !cutsN && shard.count > 1 && product.b.hasGroupIndex;
+  bool keepsGroups = !cutsN && shard.count > 1 && gemm.b.hasGroupIndex;
   if (keepsGroups)
-    product.b.groupCount =
-        product.b.scale.value_or(Scale()).blocking.columns.countBlocks(extent);
+    gemm.b.groupCount =
+        gemm.b.scale.value_or(Scale()).blocking.columns.countBlocks(extent);
   layer.shard = shard;
   extent /= shard.count;
   int64_t first = shard.index * extent;
@@ -51,21 +51,21 @@ Error qgemm::takeShard(CheckpointLayer &layer, const Shard &shard) {
   skip(Operand::B, cutsN, first);
   if (keepsGroups)
     skip(Operand::BGroupIndex, /*rows=*/false, first);
-  for (auto [operand, factor] : getFactors(product.b)) {
+  for (auto [operand, factor] : getFactors(gemm.b)) {
     if (!*factor || keepsGroups)
       continue;
     Blocking &blocking = (*factor)->blocking;
     skip(operand, cutsN,
          narrow(cutsN ? blocking.rows : blocking.columns, first, extent));
     // So that a group as long as a row is the same problem as a channel.
-    if (blocking.columns.countBlocks(product.k) == 1)
+    if (blocking.columns.countBlocks(gemm.k) == 1)
       blocking.columns = {};
   }
 
-  if (product.bias && cutsN) {
+  if (gemm.bias && cutsN) {
     skip(Operand::Bias, /*rows=*/false, first);
   } else if (shard.index != 0) {
-    product.bias.reset();
+    gemm.bias.reset();
     for (StoredWeight &weight : layer.weights)
       weight.erase(Operand::Bias);
   }

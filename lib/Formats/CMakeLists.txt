@@ -1,1 +1,3 @@
-qgemm_add_library(QGemmFormats SOURCES ElementType.cpp Problem.cpp Schemes.cpp)
+qgemm_add_library(QGemmFormats
+  SOURCES Computation.cpp GemmSpec.cpp Operand.cpp Quantization.cpp Signature.cpp
+  LINK QGemmBase)

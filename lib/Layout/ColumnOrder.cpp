@@ -2,7 +2,7 @@
 
 #include "ColumnOrder.h"
 
-#include "qgemm/Runtime/RefuseOperand.h"
+#include "qgemm/Formats/Operand.h"
 
 #include <algorithm>
 #include <cstring>
@@ -11,22 +11,22 @@
 using namespace qgemm;
 using std::to_string;
 
-static BlockAxis getGroups(const Problem &problem) {
-  return problem.b.scale.value_or(Scale{}).blocking.columns;
+static BlockAxis getGroups(const GemmSpec &gemm) {
+  return gemm.b.scale.value_or(Scale{}).blocking.columns;
 }
 
-ColumnOrder qgemm::getStoredOrder(const Problem &problem) {
-  ColumnOrder order(problem.getWeightColumns());
+ColumnOrder qgemm::getStoredOrder(const GemmSpec &gemm) {
+  ColumnOrder order(gemm.getWeightColumns());
   std::iota(order.begin(), order.end(), 0);
   return order;
 }
 
-Result<ColumnOrder> qgemm::sortByGroup(const Problem &problem,
+Result<ColumnOrder> qgemm::sortByGroup(const GemmSpec &gemm,
                                        const StoredMatrix &index) {
-  int64_t columns = problem.getWeightColumns();
-  BlockAxis axis = getGroups(problem);
-  bool isUneven = problem.b.groupCount != 0;
-  int64_t count = isUneven ? problem.b.groupCount : axis.countBlocks(columns);
+  int64_t columns = gemm.getWeightColumns();
+  BlockAxis axis = getGroups(gemm);
+  bool isUneven = gemm.b.groupCount != 0;
+  int64_t count = isUneven ? gemm.b.groupCount : axis.countBlocks(columns);
   std::vector<ColumnOrder> members(count);
   for (int32_t column = 0; column < columns; ++column) {
     auto group =
@@ -56,18 +56,18 @@ Result<ColumnOrder> qgemm::sortByGroup(const Problem &problem,
                                to_string(needed));
     order.insert(order.end(), own.begin(), own.end());
   }
-  order.resize(problem.getPacked().getWeightColumns(), gap);
+  order.resize(gemm.getPacked().getWeightColumns(), gap);
   return order;
 }
 
-Result<ColumnOrder> qgemm::readOrder(const Problem &problem,
+Result<ColumnOrder> qgemm::readOrder(const GemmSpec &gemm,
                                      std::span<const uint8_t> packed) {
   ColumnOrder order(packed.size() / sizeof(int32_t));
   std::memcpy(order.data(), packed.data(), packed.size());
   ColumnOrder named = order;
   std::erase(named, gap);
   std::ranges::sort(named);
-  if (named != getStoredOrder(problem))
+  if (named != getStoredOrder(gemm))
     return refuseOperand(Operand::BGroupIndex,
                          "does not name each column exactly once");
   for (size_t place = 1; place < order.size(); ++place)
@@ -77,11 +77,11 @@ Result<ColumnOrder> qgemm::readOrder(const Problem &problem,
   return order;
 }
 
-std::vector<int32_t> qgemm::findBlockGroups(const Problem &problem,
+std::vector<int32_t> qgemm::findBlockGroups(const GemmSpec &gemm,
                                             const ColumnOrder &order) {
-  BlockAxis blocks = getGroups(problem.getPacked());
+  BlockAxis blocks = getGroups(gemm.getPacked());
   std::vector<int32_t> groups(blocks.countBlocks(std::ssize(order)));
-  if (problem.b.groupCount == 0) {
+  if (gemm.b.groupCount == 0) {
     std::iota(groups.begin(), groups.end(), 0);
     return groups;
   }
@@ -89,17 +89,17 @@ std::vector<int32_t> qgemm::findBlockGroups(const Problem &problem,
     auto before =
         std::span(order).subspan((block - 1) * blocks.size, blocks.size);
     bool isNew = std::ranges::count(before, gap) > 0 &&
-                 groups[block - 1] + 1 < problem.b.groupCount;
+                 groups[block - 1] + 1 < gemm.b.groupCount;
     groups[block] = groups[block - 1] + (isNew ? 1 : 0);
   }
   return groups;
 }
 
-std::vector<int32_t> qgemm::findColumnGroups(const Problem &problem,
+std::vector<int32_t> qgemm::findColumnGroups(const GemmSpec &gemm,
                                              const ColumnOrder &order) {
-  BlockAxis blocks = getGroups(problem.getPacked());
-  std::vector<int32_t> ofBlocks = findBlockGroups(problem, order);
-  std::vector<int32_t> groups(problem.getWeightColumns());
+  BlockAxis blocks = getGroups(gemm.getPacked());
+  std::vector<int32_t> ofBlocks = findBlockGroups(gemm, order);
+  std::vector<int32_t> groups(gemm.getWeightColumns());
   for (int64_t place = 0; place < std::ssize(order); ++place)
     if (order[place] != gap)
       groups[order[place]] = ofBlocks[blocks.getBlock(place)];

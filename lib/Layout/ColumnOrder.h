@@ -1,15 +1,15 @@
 //===- ColumnOrder.h - Where packing puts each column -----------*- C++ -*-===//
 //
-// Problems here are not packed.
+// GEMMs here are not packed.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef QGEMM_LAYOUT_COLUMNORDER_H
 #define QGEMM_LAYOUT_COLUMNORDER_H
 
-#include "qgemm/Formats/Problem.h"
+#include "qgemm/Base/Result.h"
+#include "qgemm/Formats/GemmSpec.h"
 #include "qgemm/Layout/BitLayout.h"
-#include "qgemm/Runtime/Result.h"
 
 namespace qgemm {
 
@@ -17,22 +17,22 @@ namespace qgemm {
 using ColumnOrder = std::vector<int32_t>;
 inline constexpr int32_t gap = -1;
 
-ColumnOrder getStoredOrder(const Problem &problem);
+ColumnOrder getStoredOrder(const GemmSpec &gemm);
 
-/// Refuses an index that does not give the problem's groups their sizes.
-Result<ColumnOrder> sortByGroup(const Problem &problem,
+/// Refuses an index that does not give the GEMM's groups their sizes.
+Result<ColumnOrder> sortByGroup(const GemmSpec &gemm,
                                 const StoredMatrix &index);
 
 /// Refuses a packed index that no weight could have.
-Result<ColumnOrder> readOrder(const Problem &problem,
+Result<ColumnOrder> readOrder(const GemmSpec &gemm,
                               std::span<const uint8_t> packed);
 
 /// The inverse of `sortByGroup`: each stored column's group.
-std::vector<int32_t> findColumnGroups(const Problem &problem,
+std::vector<int32_t> findColumnGroups(const GemmSpec &gemm,
                                       const ColumnOrder &order);
 
 /// The group that each of the packed weight's blocks is a part of.
-std::vector<int32_t> findBlockGroups(const Problem &problem,
+std::vector<int32_t> findBlockGroups(const GemmSpec &gemm,
                                      const ColumnOrder &order);
 
 } // namespace qgemm

@@ -18,10 +18,10 @@ namespace {
 class Factor {
 public:
   /// It is `neutral` everywhere if it is absent, or a float.
-  Factor(const Problem &problem, const StoredWeight &weight, Operand operand,
+  Factor(const GemmSpec &gemm, const StoredWeight &weight, Operand operand,
          int neutral)
       : neutral(neutral) {
-    const Scale *scale = problem.getScale(operand);
+    const Scale *scale = gemm.getScale(operand);
     if (!scale || !isInteger(scale->type))
       return;
     matrix = &weight.at(operand);
@@ -66,7 +66,7 @@ struct Run {
 
 class IntegerWeight {
 public:
-  IntegerWeight(const Problem &problem, const StoredWeight &weight);
+  IntegerWeight(const GemmSpec &gemm, const StoredWeight &weight);
 
   /// The first code of a row that does not fit, described; or else empty.
   std::string findOverflow(int64_t row) const;
@@ -101,14 +101,14 @@ private:
 };
 } // namespace
 
-IntegerWeight::IntegerWeight(const Problem &problem, const StoredWeight &weight)
+IntegerWeight::IntegerWeight(const GemmSpec &gemm, const StoredWeight &weight)
     : codes(weight.at(Operand::B)),
-      columnBits(codes.layout.columns.tabulate(problem.getWeightColumns())),
-      mask((1 << codes.layout.bits) - 1), signBit(getSignBit(problem.b.codes)),
+      columnBits(codes.layout.columns.tabulate(gemm.getWeightColumns())),
+      mask((1 << codes.layout.bits) - 1), signBit(getSignBit(gemm.b.codes)),
       flip(codes.layout.offsetBinary ? signBit ^ (mask + 1) / 2 : signBit),
-      zero(problem, weight, Operand::BZero, 0),
-      scale(problem, weight, Operand::BScale, 1),
-      offset(problem, weight, Operand::BOffset, 0) {
+      zero(gemm, weight, Operand::BZero, 0),
+      scale(gemm, weight, Operand::BScale, 1),
+      offset(gemm, weight, Operand::BOffset, 0) {
   for (int64_t column = 0; column < std::ssize(columnBits); ++column) {
     std::array bits{zero.locateColumn(column), scale.locateColumn(column),
                     offset.locateColumn(column)};
@@ -161,30 +161,29 @@ int32_t IntegerWeight::sum(int64_t row) const {
   return static_cast<int32_t>(total);
 }
 
-Status qgemm::checkIntegerRange(const Problem &problem,
+Status qgemm::checkIntegerRange(const GemmSpec &gemm,
                                 const StoredWeight &weight) {
-  if (!problem.b.scale || !isInteger(problem.b.scale->type))
+  if (!gemm.b.scale || !isInteger(gemm.b.scale->type))
     return {};
-  IntegerWeight integers(problem, weight);
-  int64_t rows = problem.getWeightRows();
+  IntegerWeight integers(gemm, weight);
+  int64_t rows = gemm.getWeightRows();
   std::vector<std::string> faults(rows / bandRows + 1);
-  forEachBand(rows, problem.getWeightColumns(),
-              [&](int64_t top, int64_t bottom) {
-                std::string &fault = faults[top / bandRows];
-                for (int64_t row = top; row < bottom && fault.empty(); ++row)
-                  fault = integers.findOverflow(row);
-              });
+  forEachBand(rows, gemm.getWeightColumns(), [&](int64_t top, int64_t bottom) {
+    std::string &fault = faults[top / bandRows];
+    for (int64_t row = top; row < bottom && fault.empty(); ++row)
+      fault = integers.findOverflow(row);
+  });
   for (const std::string &fault : faults)
     if (!fault.empty())
       return refuse(fault);
   return {};
 }
 
-std::vector<int32_t> qgemm::sumIntegerRows(const Problem &problem,
+std::vector<int32_t> qgemm::sumIntegerRows(const GemmSpec &gemm,
                                            const StoredWeight &weight) {
-  IntegerWeight integers(problem, weight);
-  std::vector<int32_t> sums(problem.getWeightRows());
-  forEachBand(problem.getWeightRows(), problem.getWeightColumns(),
+  IntegerWeight integers(gemm, weight);
+  std::vector<int32_t> sums(gemm.getWeightRows());
+  forEachBand(gemm.getWeightRows(), gemm.getWeightColumns(),
               [&](int64_t top, int64_t bottom) {
                 for (int64_t row = top; row < bottom; ++row)
                   sums[row] = integers.sum(row);

@@ -14,10 +14,10 @@ namespace qgemm {
 
 /// Refuses the first code that an integer scale takes out of the range of int8.
 /// Kernels scale four codes in one word, so it would spoil its neighbours too.
-Status checkIntegerRange(const Problem &problem, const StoredWeight &weight);
+Status checkIntegerRange(const GemmSpec &gemm, const StoredWeight &weight);
 
 /// The sum of each row. Like the tensor cores' sums, it wraps.
-std::vector<int32_t> sumIntegerRows(const Problem &problem,
+std::vector<int32_t> sumIntegerRows(const GemmSpec &gemm,
                                     const StoredWeight &weight);
 
 } // namespace qgemm

@@ -2,22 +2,22 @@
 
 #include "qgemm/Layout/NamedLayouts.h"
 
+#include "qgemm/Formats/Operand.h"
 #include "qgemm/Layout/Upstream.h"
-#include "qgemm/Runtime/RefuseOperand.h"
 
 #include <algorithm>
 
 using namespace qgemm;
 using namespace qgemm::upstream;
 
-std::string_view qgemm::getPackedLayout(const Problem &problem) {
-  if (problem.hasNarrowWeights())
-    return problem.getOrder().getName();
-  return problem.needsPacking() ? "rows-v1" : plainLayout;
+std::string_view qgemm::getPackedLayout(const GemmSpec &gemm) {
+  if (gemm.hasNarrowWeights())
+    return gemm.getOrder().getName();
+  return gemm.needsPacking() ? "rows-v1" : plainLayout;
 }
 
-std::vector<Operand> qgemm::getWeightOperands(const Problem &problem) {
-  std::vector<Operand> operands = problem.getOperands();
+std::vector<Operand> qgemm::getWeightOperands(const GemmSpec &gemm) {
+  std::vector<Operand> operands = gemm.getInputs();
   std::erase_if(operands, [](Operand operand) {
     return !isWeight(operand) || operand == Operand::Bias;
   });
@@ -140,22 +140,22 @@ static constexpr std::array<Library, 10> libraries{{
     {"qserve", describeQServe, "u4 codes in tiles of 32 x 32"},
 }};
 
-static Part getPart(const Problem &problem, Operand operand) {
-  auto [type, rows, columns, planes] = problem.getStorage(operand, 1);
-  if (const Scale *scale = problem.getScale(operand);
+static Part getPart(const GemmSpec &gemm, Operand operand) {
+  auto [type, rows, columns, planes] = gemm.getStorage(operand, 1);
+  if (const Scale *scale = gemm.getScale(operand);
       scale && scale->blocking.columnMajor)
     std::swap(rows, columns);
   return {operand, type, getBitWidth(type), rows, columns};
 }
 
-Result<StoredMatrix> qgemm::viewNamed(const Problem &problem, Operand operand,
+Result<StoredMatrix> qgemm::viewNamed(const GemmSpec &gemm, Operand operand,
                                       std::string_view layout,
                                       std::span<const uint8_t> bytes) {
   const auto *library = std::ranges::find(libraries, layout, &Library::name);
   if (layout != plainLayout && library == libraries.end()) {
     std::string names(plainLayout);
-    if (problem.needsPacking())
-      names.append(", ").append(getPackedLayout(problem));
+    if (gemm.needsPacking())
+      names.append(", ").append(getPackedLayout(gemm));
     for (const Library &known : libraries)
       names.append(", ").append(known.name);
     return refuseOperand(operand, "has the layout '" + std::string(layout) +
@@ -163,8 +163,8 @@ Result<StoredMatrix> qgemm::viewNamed(const Problem &problem, Operand operand,
   }
   // Every library has the same group index.
   if (layout == plainLayout || operand == Operand::BGroupIndex)
-    return viewPlain(problem, operand, bytes);
-  Part part = getPart(problem, operand);
+    return viewPlain(gemm, operand, bytes);
+  Part part = getPart(gemm, operand);
   if (Found found = library->describe(part))
     return StoredMatrix{bytes, *found};
   return refuseOperand(operand, "is " + std::to_string(part.rows) + " x " +

@@ -4,9 +4,9 @@
 
 #include "ColumnOrder.h"
 #include "IntegerWeight.h"
-#include "Squares.h"
+#include "PackedTiles.h"
+#include "qgemm/Formats/Operand.h"
 #include "qgemm/Layout/NamedLayouts.h"
-#include "qgemm/Runtime/RefuseOperand.h"
 
 #include <algorithm>
 #include <cstring>
@@ -14,56 +14,53 @@
 using namespace qgemm;
 using std::to_string;
 
-static bool isColumnMajor(const Problem &problem, Operand operand) {
-  const Scale *scale = problem.getScale(operand);
+static bool isColumnMajor(const GemmSpec &gemm, Operand operand) {
+  const Scale *scale = gemm.getScale(operand);
   return scale && scale->blocking.columnMajor;
 }
 
 /// In bytes.
-static int64_t getRowStride(const Problem &problem, Operand operand) {
-  return problem.getPackedStride(operand, 1) *
-         getByteWidth(problem.getStorage(operand, 1).type);
+static int64_t getRowStride(const GemmSpec &gemm, Operand operand) {
+  return gemm.describe(operand).getRowStride(1);
 }
 
-static size_t countBytes(const Problem &problem, Operand operand) {
-  Storage storage = problem.getStorage(operand, 1);
-  return (storage.rows - 1) * getRowStride(problem, operand) +
+static size_t countBytes(const GemmSpec &gemm, Operand operand) {
+  Storage storage = gemm.getStorage(operand, 1);
+  return (storage.rows - 1) * getRowStride(gemm, operand) +
          storage.columns * getByteWidth(storage.type);
 }
 
-StoredMatrix qgemm::viewPlain(const Problem &problem, Operand operand,
+StoredMatrix qgemm::viewPlain(const GemmSpec &gemm, Operand operand,
                               std::span<const uint8_t> bytes) {
-  ElementType type = problem.getStorage(operand, 1).type;
+  ElementType type = gemm.getStorage(operand, 1).type;
   BitLayout layout = BitLayout::getRowMajor(8 * getByteWidth(type),
-                                            8 * getRowStride(problem, operand));
+                                            8 * getRowStride(gemm, operand));
   layout.bits = getBitWidth(type);
-  return {bytes, isColumnMajor(problem, operand) ? layout.transpose() : layout};
+  return {bytes, isColumnMajor(gemm, operand) ? layout.transpose() : layout};
 }
 
-/// Copies what is not in squares to the storage that `problem` gives it.
-static void copyMatrix(StoredMatrix source, const Problem &problem,
+/// Copies what is not in squares to the storage that `gemm` gives it.
+static void copyMatrix(StoredMatrix source, const GemmSpec &gemm,
                        Operand operand, std::span<uint8_t> target) {
-  if (isColumnMajor(problem, operand))
+  if (isColumnMajor(gemm, operand))
     source.layout = source.layout.transpose();
-  Storage storage = problem.getStorage(operand, 1);
-  source.copyTo(target, getRowStride(problem, operand), storage.rows,
+  Storage storage = gemm.getStorage(operand, 1);
+  source.copyTo(target, getRowStride(gemm, operand), storage.rows,
                 storage.columns);
 }
 
 /// Whether packing gives `operand` a column for each square.
-static bool isRepeated(const Problem &problem, Operand operand) {
-  const Scale *scale = problem.getScale(operand);
-  return problem.b.groupCount != 0 && scale &&
-         !scale->blocking.columns.isWhole();
+static bool isRepeated(const GemmSpec &gemm, Operand operand) {
+  const Scale *scale = gemm.getScale(operand);
+  return gemm.b.groupCount != 0 && scale && !scale->blocking.columns.isWhole();
 }
 
 /// Like `copyMatrix`, for a matrix that is made of some `columns` of `source`.
 static void copyColumns(StoredMatrix source, std::span<const int32_t> columns,
-                        const Problem &problem, Operand operand,
+                        const GemmSpec &gemm, Operand operand,
                         std::span<uint8_t> target) {
-  Storage storage = problem.getStorage(operand, 1);
-  int64_t rows =
-      isColumnMajor(problem, operand) ? storage.columns : storage.rows;
+  Storage storage = gemm.getStorage(operand, 1);
+  int64_t rows = isColumnMajor(gemm, operand) ? storage.columns : storage.rows;
   int element = getByteWidth(storage.type);
   int64_t stride = rows * element;
   std::vector<uint8_t> chosen(columns.size() * stride);
@@ -75,17 +72,17 @@ static void copyColumns(StoredMatrix source, std::span<const int32_t> columns,
   }
   copyMatrix(
       {chosen, BitLayout::getRowMajor(8 * element, 8 * stride).transpose()},
-      problem, operand, target);
+      gemm, operand, target);
 }
 
-static Status checkStored(const Problem &problem, Operand operand,
+static Status checkStored(const GemmSpec &gemm, Operand operand,
                           const StoredWeight &weight) {
   auto found = weight.find(operand);
   if (found == weight.end())
     return refuseOperand(operand, "is missing");
   const StoredMatrix &matrix = found->second;
-  auto [type, rows, columns, planes] = problem.getStorage(operand, 1);
-  if (isColumnMajor(problem, operand))
+  auto [type, rows, columns, planes] = gemm.getStorage(operand, 1);
+  if (isColumnMajor(gemm, operand))
     std::swap(rows, columns);
   if (matrix.layout.bits != getBitWidth(type))
     return refuseOperand(operand, "has " + to_string(matrix.layout.bits) +
@@ -100,51 +97,49 @@ static Status checkStored(const Problem &problem, Operand operand,
   return {};
 }
 
-Status qgemm::checkGroupIndex(const Problem &problem,
-                              const StoredMatrix &index) {
-  Result<ColumnOrder> order = sortByGroup(problem, index);
+Status qgemm::checkGroupIndex(const GemmSpec &gemm, const StoredMatrix &index) {
+  Result<ColumnOrder> order = sortByGroup(gemm, index);
   return order.failed() ? order.getFailure() : Status();
 }
 
-static SquareGrid getGrid(const Problem &problem, ColumnOrder order) {
-  order.insert(order.begin(), problem.getColumnPadding(), gap);
-  return {problem.getOrder(), problem.getWeightRows(), std::move(order),
-          getRowStride(problem.getPacked(), Operand::B)};
+static SquareGrid getGrid(const GemmSpec &gemm, ColumnOrder order) {
+  order.insert(order.begin(), gemm.getColumnPadding(), gap);
+  return {gemm.getOrder(), gemm.getWeightRows(), std::move(order),
+          getRowStride(gemm.getPacked(), Operand::B)};
 }
 
-static std::string getLayoutName(const Problem &problem) {
-  return std::string(getPackedLayout(problem));
+static std::string getLayoutName(const GemmSpec &gemm) {
+  return std::string(getPackedLayout(gemm));
 }
 
-Result<PackedWeight> qgemm::packWeight(const Problem &problem,
+Result<PackedWeight> qgemm::packWeight(const GemmSpec &gemm,
                                        const StoredWeight &weight) {
-  assert(problem.multiplies && !problem.packed);
-  for (Operand operand : getWeightOperands(problem))
-    if (Status status = checkStored(problem, operand, weight); status.failed())
+  assert(!gemm.packed);
+  for (Operand operand : getWeightOperands(gemm))
+    if (Status status = checkStored(gemm, operand, weight); status.failed())
       return status.getFailure();
   Result<ColumnOrder> order =
-      problem.b.hasGroupIndex
-          ? sortByGroup(problem, weight.at(Operand::BGroupIndex))
-          : getStoredOrder(problem);
+      gemm.b.hasGroupIndex ? sortByGroup(gemm, weight.at(Operand::BGroupIndex))
+                           : getStoredOrder(gemm);
   if (order.failed())
     return order.getFailure();
-  if (Status status = checkIntegerRange(problem, weight); status.failed())
+  if (Status status = checkIntegerRange(gemm, weight); status.failed())
     return status.getFailure();
 
-  Problem target = problem.getPacked();
-  PackedWeight packed{getLayoutName(problem), {}};
+  GemmSpec target = gemm.getPacked();
+  PackedWeight packed{getLayoutName(gemm), {}};
   for (Operand operand : getWeightOperands(target)) {
     std::vector<uint8_t> &buffer = packed.buffers[operand];
     buffer.resize(countBytes(target, operand));
-    if (operand == Operand::B && problem.hasNarrowWeights())
-      packSquares(getGrid(problem, *order), weight.at(operand), buffer);
+    if (operand == Operand::B && gemm.hasNarrowWeights())
+      packSquares(getGrid(gemm, *order), weight.at(operand), buffer);
     else if (operand == Operand::BSums)
-      std::memcpy(buffer.data(), sumIntegerRows(problem, weight).data(),
+      std::memcpy(buffer.data(), sumIntegerRows(gemm, weight).data(),
                   buffer.size());
     else if (operand == Operand::BGroupIndex)
       std::memcpy(buffer.data(), order->data(), buffer.size());
-    else if (isRepeated(problem, operand))
-      copyColumns(weight.at(operand), findBlockGroups(problem, *order), target,
+    else if (isRepeated(gemm, operand))
+      copyColumns(weight.at(operand), findBlockGroups(gemm, *order), target,
                   operand, buffer);
     else
       copyMatrix(weight.at(operand), target, operand, buffer);
@@ -152,18 +147,18 @@ Result<PackedWeight> qgemm::packWeight(const Problem &problem,
   return packed;
 }
 
-Result<PackedWeight> qgemm::packExperts(const Problem &problem,
+Result<PackedWeight> qgemm::packExperts(const GemmSpec &gemm,
                                         std::span<const StoredWeight> experts) {
-  if (std::ssize(experts) != problem.experts)
+  if (std::ssize(experts) != gemm.experts)
     return refuse("there are " + to_string(experts.size()) + " weights for " +
-                  to_string(problem.experts) + " experts");
-  if (problem.grouping == Grouping::None)
-    return packWeight(problem, experts.front());
+                  to_string(gemm.experts) + " experts");
+  if (gemm.moeLayout == MoeLayout::None)
+    return packWeight(gemm, experts.front());
 
-  Problem target = problem.getPacked();
-  PackedWeight stack{getLayoutName(problem), {}};
+  GemmSpec target = gemm.getPacked();
+  PackedWeight stack{getLayoutName(gemm), {}};
   for (size_t expert = 0; expert < experts.size(); ++expert) {
-    Result<PackedWeight> packed = packWeight(problem, experts[expert]);
+    Result<PackedWeight> packed = packWeight(gemm, experts[expert]);
     if (packed.failed())
       return refuse("expert " + to_string(expert) + ": " +
                     packed.getFailure().message);
@@ -178,16 +173,16 @@ Result<PackedWeight> qgemm::packExperts(const Problem &problem,
   return stack;
 }
 
-static Status checkPacked(const Problem &problem, const PackedWeight &packed) {
-  if (packed.layout != getLayoutName(problem))
+static Status checkPacked(const GemmSpec &gemm, const PackedWeight &packed) {
+  if (packed.layout != getLayoutName(gemm))
     return refuse("the weight is packed as '" + packed.layout +
-                  "', but only '" + getLayoutName(problem) +
+                  "', but only '" + getLayoutName(gemm) +
                   "' fits this problem");
-  for (Operand operand : getWeightOperands(problem.getPacked())) {
+  for (Operand operand : getWeightOperands(gemm.getPacked())) {
     auto found = packed.buffers.find(operand);
     if (found == packed.buffers.end())
       return refuseOperand(operand, "is missing");
-    if (size_t needed = countBytes(problem.getPacked(), operand);
+    if (size_t needed = countBytes(gemm.getPacked(), operand);
         found->second.size() != needed)
       return refuseOperand(operand, "has " + to_string(found->second.size()) +
                                         " bytes, but packs to " +
@@ -197,44 +192,44 @@ static Status checkPacked(const Problem &problem, const PackedWeight &packed) {
 }
 
 /// The first packed block of each uneven group.
-static std::vector<int32_t> findFirstBlocks(const Problem &problem,
+static std::vector<int32_t> findFirstBlocks(const GemmSpec &gemm,
                                             const ColumnOrder &order) {
-  std::vector<int32_t> groups = findBlockGroups(problem, order);
-  std::vector<int32_t> firsts(problem.b.groupCount);
+  std::vector<int32_t> groups = findBlockGroups(gemm, order);
+  std::vector<int32_t> firsts(gemm.b.groupCount);
   for (size_t block = groups.size(); block-- > 0;)
     firsts[groups[block]] = static_cast<int32_t>(block);
   return firsts;
 }
 
-Result<WeightBuffers> qgemm::unpackWeight(const Problem &problem,
+Result<WeightBuffers> qgemm::unpackWeight(const GemmSpec &gemm,
                                           const PackedWeight &packed) {
-  assert(problem.multiplies && !problem.packed);
-  if (Status status = checkPacked(problem, packed); status.failed())
+  assert(!gemm.packed);
+  if (Status status = checkPacked(gemm, packed); status.failed())
     return status.getFailure();
   Result<ColumnOrder> order =
-      problem.b.hasGroupIndex
-          ? readOrder(problem, packed.buffers.at(Operand::BGroupIndex))
-          : getStoredOrder(problem);
+      gemm.b.hasGroupIndex
+          ? readOrder(gemm, packed.buffers.at(Operand::BGroupIndex))
+          : getStoredOrder(gemm);
   if (order.failed())
     return order.getFailure();
 
   WeightBuffers plain;
-  for (Operand operand : getWeightOperands(problem)) {
+  for (Operand operand : getWeightOperands(gemm)) {
     const std::vector<uint8_t> &source = packed.buffers.at(operand);
     std::vector<uint8_t> &buffer = plain[operand];
-    buffer.resize(countBytes(problem, operand));
-    if (operand == Operand::B && problem.hasNarrowWeights())
-      unpackSquares(getGrid(problem, *order), source, buffer,
-                    getRowStride(problem, operand));
+    buffer.resize(countBytes(gemm, operand));
+    if (operand == Operand::B && gemm.hasNarrowWeights())
+      unpackSquares(getGrid(gemm, *order), source, buffer,
+                    getRowStride(gemm, operand));
     else if (operand == Operand::BGroupIndex)
-      std::memcpy(buffer.data(), findColumnGroups(problem, *order).data(),
+      std::memcpy(buffer.data(), findColumnGroups(gemm, *order).data(),
                   buffer.size());
-    else if (isRepeated(problem, operand))
-      copyColumns(viewPlain(problem.getPacked(), operand, source),
-                  findFirstBlocks(problem, *order), problem, operand, buffer);
+    else if (isRepeated(gemm, operand))
+      copyColumns(viewPlain(gemm.getPacked(), operand, source),
+                  findFirstBlocks(gemm, *order), gemm, operand, buffer);
     else
-      copyMatrix(viewPlain(problem.getPacked(), operand, source), problem,
-                 operand, buffer);
+      copyMatrix(viewPlain(gemm.getPacked(), operand, source), gemm, operand,
+                 buffer);
   }
   return plain;
 }

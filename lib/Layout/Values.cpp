@@ -7,8 +7,8 @@
 
 #include "qgemm/Layout/Repack.h"
 
+#include "qgemm/Formats/Operand.h"
 #include "qgemm/Layout/NamedLayouts.h"
-#include "qgemm/Runtime/RefuseOperand.h"
 
 #include <algorithm>
 #include <cmath>
@@ -22,7 +22,7 @@ namespace {
 class Values {
 public:
   /// It is `neutral` everywhere if it is absent.
-  Values(const Problem &problem, const StoredWeight &weight, Operand operand,
+  Values(const GemmSpec &gemm, const StoredWeight &weight, Operand operand,
          double neutral = 0);
 
   /// The one that applies to a code.
@@ -33,7 +33,7 @@ public:
 
 private:
   double read(int64_t row, int64_t column) const {
-    return getValue(type, matrix->read(rowBits[row] + columnBits[column]));
+    return decodeElement(type, matrix->read(rowBits[row] + columnBits[column]));
   }
 
   Operand operand;
@@ -47,18 +47,18 @@ private:
 };
 } // namespace
 
-Values::Values(const Problem &problem, const StoredWeight &weight,
+Values::Values(const GemmSpec &gemm, const StoredWeight &weight,
                Operand operand, double neutral)
     : operand(operand), neutral(neutral) {
-  const Scale *scale = problem.getScale(operand);
+  const Scale *scale = gemm.getScale(operand);
   if (!scale && operand != Operand::B)
     return;
   matrix = &weight.at(operand);
   if (scale)
     blocking = scale->blocking;
-  if (scale && problem.b.hasGroupIndex && !blocking.columns.isWhole())
+  if (scale && gemm.b.hasGroupIndex && !blocking.columns.isWhole())
     groupIndex = &weight.at(Operand::BGroupIndex);
-  Storage storage = problem.getStorage(operand, 1);
+  Storage storage = gemm.getStorage(operand, 1);
   if (blocking.columnMajor)
     std::swap(storage.rows, storage.columns);
   type = storage.type;
@@ -86,9 +86,9 @@ double Values::findLargest() const {
   for (int64_t rowBit : rowBits)
     for (int64_t columnBit : columnBits)
       if (uint32_t bits = matrix->read(rowBit + columnBit) & mask;
-          bits > largest && !std::isnan(getValue(type, bits)))
+          bits > largest && !std::isnan(decodeElement(type, bits)))
         largest = bits;
-  return getValue(type, largest);
+  return decodeElement(type, largest);
 }
 
 Status Values::checkForByteNaN() const {
@@ -108,53 +108,53 @@ Status Values::checkForByteNaN() const {
 }
 
 /// Whether some schedule applies `scale` to codes, and not to sums.
-static bool mayDecode(const Problem &problem, const std::optional<Scale> &scale,
+static bool mayDecode(const GemmSpec &gemm, const std::optional<Scale> &scale,
                       bool bothWays) {
   if (!scale)
     return false;
   auto [rows, columns, columnMajor] = scale->blocking;
   // Forward, a scale that F16 cannot hold is promoted.
-  bool forward = columns.countBlocks(problem.getWeightColumns()) > 1 &&
-                 (problem.a.codes != F16 || holdsExactly(F16, scale->type));
-  bool backward = rows.countBlocks(problem.getWeightRows()) > 1;
+  bool forward = columns.countBlocks(gemm.getWeightColumns()) > 1 &&
+                 (gemm.a.codes != F16 || holdsExactly(F16, scale->type));
+  bool backward = rows.countBlocks(gemm.getWeightRows()) > 1;
   return bothWays ? forward || backward
-                  : (problem.transposed ? backward : forward);
+                  : (gemm.transposed ? backward : forward);
 }
 
-static Status checkRange(const Problem &problem, const StoredWeight &weight,
+static Status checkRange(const GemmSpec &gemm, const StoredWeight &weight,
                          bool bothWays) {
-  const Format &b = problem.b;
-  bool decodesScale = b.offset || mayDecode(problem, b.scale, bothWays);
-  bool decodesOuter = mayDecode(problem, b.outerScale, bothWays);
+  const Format &b = gemm.b;
+  bool decodesScale = b.offset || mayDecode(gemm, b.scale, bothWays);
+  bool decodesOuter = mayDecode(gemm, b.outerScale, bothWays);
   auto getLargestStep = [&](double code, double zero, double scale,
                             double offset, double outer) {
     double inner = decodesScale ? (code - zero) * scale + offset : 0;
     return std::max({std::abs(code - zero), std::abs(inner),
                      decodesOuter ? std::abs(inner * outer) : 0});
   };
-  Values codes(problem, weight, Operand::B);
-  Values zeros(problem, weight, Operand::BZero);
-  Values scales(problem, weight, Operand::BScale, 1);
-  Values offsets(problem, weight, Operand::BOffset);
-  Values outers(problem, weight, Operand::BOuterScale, 1);
+  Values codes(gemm, weight, Operand::B);
+  Values zeros(gemm, weight, Operand::BZero);
+  Values scales(gemm, weight, Operand::BScale, 1);
+  Values offsets(gemm, weight, Operand::BOffset);
+  Values outers(gemm, weight, Operand::BOuterScale, 1);
   double code = codes.findLargest();
   double zero = zeros.findLargest();
   double scale = scales.findLargest();
   double offset = offsets.findLargest();
 
-  ElementType half = problem.a.codes;
+  ElementType half = gemm.a.codes;
   std::string remedy = std::string(getName(half)) + ", which it is decoded to" +
                        (half == F16 ? "; use bf16 activations" : "");
   // One expert may be all but zero, which costs the layer nothing.
   if (double bound = (code + zero) * scale + offset;
       half == F16 && decodesScale && !holdsExactly(F16, b.scale->type) &&
-      problem.experts == 1 && bound != 0 && bound < 0x1p-14)
+      gemm.experts == 1 && bound != 0 && bound < 0x1p-14)
     return refuse("the whole weight is too small for " + remedy);
   if (getLargestStep(code, -zero, scale, offset, outers.findLargest()) <=
       getLargest(half))
     return {};
-  for (int64_t row = 0; row < problem.getWeightRows(); ++row)
-    for (int64_t column = 0; column < problem.getWeightColumns(); ++column)
+  for (int64_t row = 0; row < gemm.getWeightRows(); ++row)
+    for (int64_t column = 0; column < gemm.getWeightColumns(); ++column)
       if (getLargestStep(codes.get(row, column), zeros.get(row, column),
                          scales.get(row, column), offsets.get(row, column),
                          outers.get(row, column)) > getLargest(half))
@@ -165,28 +165,27 @@ static Status checkRange(const Problem &problem, const StoredWeight &weight,
 
 /// Each promotion multiplies it by one of A's. A check there would slow the
 /// main loop by 3% to 5%.
-static Status checkPromotedScale(const Problem &problem,
+static Status checkPromotedScale(const GemmSpec &gemm,
                                  const StoredWeight &weight) {
   auto changesAlongK = [&](const std::optional<Scale> &scale) {
-    return scale && scale->blocking.columns.countBlocks(problem.k) > 1;
+    return scale && scale->blocking.columns.countBlocks(gemm.k) > 1;
   };
-  if (changesAlongK(problem.a.scale) && changesAlongK(problem.b.scale) &&
-      Values(problem, weight, Operand::BScale).findLargest() > 0x1p63)
+  if (changesAlongK(gemm.a.scale) && changesAlongK(gemm.b.scale) &&
+      Values(gemm, weight, Operand::BScale).findLargest() > 0x1p63)
     return refuseOperand(Operand::BScale,
                          "has a value above 2^63, so its product with a scale "
                          "of the activations may not fit FP32");
   return {};
 }
 
-Status qgemm::checkValues(const Problem &problem, const StoredWeight &weight,
+Status qgemm::checkValues(const GemmSpec &gemm, const StoredWeight &weight,
                           bool bothWays) {
-  if (problem.needsPacking())
-    for (Operand operand : getWeightOperands(problem))
-      if (Status status = Values(problem, weight, operand).checkForByteNaN();
+  if (gemm.needsPacking())
+    for (Operand operand : getWeightOperands(gemm))
+      if (Status status = Values(gemm, weight, operand).checkForByteNaN();
           status.failed())
         return status;
-  if (getBitWidth(problem.a.codes) == 8)
-    return checkPromotedScale(problem, weight);
-  return problem.needsPacking() ? checkRange(problem, weight, bothWays)
-                                : Status();
+  if (getBitWidth(gemm.a.codes) == 8)
+    return checkPromotedScale(gemm, weight);
+  return gemm.needsPacking() ? checkRange(gemm, weight, bothWays) : Status();
 }

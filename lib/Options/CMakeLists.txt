@@ -1,3 +1,3 @@
 qgemm_add_library(QGemmOptions
   SOURCES Option.cpp ProblemOptions.cpp QuantizerOptions.cpp VariantOptions.cpp
-  LINK QGemmRuntime QGemmSupport)
+  LINK QGemmFrontend QGemmSupport)

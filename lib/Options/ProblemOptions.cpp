@@ -2,7 +2,6 @@
 
 #include "qgemm/Options/ProblemOptions.h"
 
-#include "qgemm/Runtime/Launch.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Safetensors.h"
 
@@ -30,7 +29,7 @@ ProblemOptions::ProblemOptions()
                  "With --experts: they share M rows, each from a multiple of "
                  "128"),
       transposed(*this, "transposed",
-                 "With 16-bit activations: the backward product, of an M x N "
+                 "With 16-bit activations: the backward GEMM, of an M x N "
                  "matrix and the N x K weight"),
       outDtype(*this, "out-dtype",
                "With --scheme: the output's type (that of 16-bit activations, "
@@ -49,14 +48,21 @@ ProblemOptions::ProblemOptions()
             "With --scheme: what divides those operands' addresses and "
             "strides"),
       fastAccumulation(*this, "fast-accumulation",
-                       "With a product: never promote sums to FP32; the error "
+                       "With a GEMM: never promote sums to FP32; the error "
                        "grows with K"),
       batchInvariant(*this, "batch-invariant",
-                     "With a product: give a row the same bits at any M and in "
+                     "With a GEMM: give a row the same bits at any M and in "
                      "any place") {}
 
 const Option *ProblemOptions::findGivenArithmetic() const {
   return findGivenOption({&fastAccumulation, &batchInvariant});
+}
+
+const Option *ProblemOptions::findGivenChange() const {
+  for (const Option *option : getOptions())
+    if (option->isGiven() && option != &align)
+      return option;
+  return nullptr;
 }
 
 const Option *ProblemOptions::findGivenFormat() const {
@@ -89,9 +95,8 @@ Error ProblemOptions::addExperts(const Scheme &scheme, Variant &changes) const {
   if (changes.actOrder)
     return makeInputError("give --experts or --act-order, but not both");
   changes.experts = experts;
-  changes.grouping = contiguous ? Grouping::Contiguous : Grouping::Masked;
-  return checkRules(scheme.name,
-                    {{contiguous, {scheme.multiplies(), "a product"}}});
+  changes.moeLayout = contiguous ? MoeLayout::Contiguous : MoeLayout::Masked;
+  return checkRules(scheme.name, {{contiguous, {scheme.hasGemm(), "a GEMM"}}});
 }
 
 /// The other direction has another input and output, and no use for the bias.
@@ -119,31 +124,35 @@ static Error setOrigin(Format &format, BlockAxis Blocking::*side,
   return Error::success();
 }
 
-static Error setAlignments(Problem &problem, StringRef list) {
+Expected<std::map<Operand, int>>
+ProblemOptions::getAlignments(const Signature &signature) const {
+  std::map<Operand, int> alignments;
+  if (!align.isGiven())
+    return alignments;
   constexpr int mostBytes = 4096;
-  std::vector<Operand> operands = problem.getOperands();
+  std::vector<Operand> operands = signature.getOperands();
   auto names = map_range(
       operands, [](Operand operand) { return StringRef(getName(operand)); });
-  for (StringRef item : split(list, ',')) {
+  for (StringRef item : split(align.getValue(), ',')) {
     auto [name, number] = item.split(':');
     auto found = find(names, name.trim());
     if (found == names.end())
       return makeInputError("--align names {0}, but the operands are {1}",
                             quote(name), join(names, ", "));
     Operand operand = *found.getCurrent();
-    int least = getByteWidth(problem.getStorage(operand, 1).type);
-    int &bytes = problem.alignments[static_cast<size_t>(operand)];
+    int least = getByteWidth(signature[operand].type);
+    int &bytes = alignments[operand];
     if (number.trim().getAsInteger(10, bytes) || bytes < least ||
         bytes > mostBytes || !isPowerOf2_32(bytes))
       return makeInputError(
           "--align has {0}, but needs a power of two from {1} to {2}",
           quote(item), least, mostBytes);
   }
-  return Error::success();
+  return alignments;
 }
 
 Error ProblemOptions::change(Problem &problem, StringRef scheme) const {
-  Need product{problem.multiplies, "a product"};
+  Need product{problem.hasGemm, "a GEMM"};
   Need wide{getBitWidth(problem.a.codes) == 16, "16-bit activations"};
   Need quantized{problem.b.scale.has_value(), "quantized weights"};
   if (Error error = checkRules(scheme, {{transposed, product},
@@ -158,11 +167,12 @@ Error ProblemOptions::change(Problem &problem, StringRef scheme) const {
     return error;
   if (transposed.isGiven() && transposed != problem.transposed)
     reverse(problem);
-  if (problem.gate != Gate::None && problem.n % 2 != 0)
+  if (problem.gate != GatedActivation::None && problem.n % 2 != 0)
     return makeInputError("{0} is {1}, which a gate cannot halve",
                           product.isMet && !problem.transposed ? "-n" : "-k",
                           problem.n);
-  if (problem.gate != Gate::None && outDtype.getIfGiven() == ElementType::F32)
+  if (problem.gate != GatedActivation::None &&
+      outDtype.getIfGiven() == ElementType::F32)
     return makeInputError("--ending needs an --out-dtype of bf16 or f16");
 
   problem.output = outDtype.getIfGiven().value_or(problem.output);
@@ -179,13 +189,12 @@ Error ProblemOptions::change(Problem &problem, StringRef scheme) const {
   for (Format *format : {&problem.a, &problem.b})
     if (Error error = setOrigin(*format, &Blocking::columns, columnOrigin))
       return error;
-  return align.isGiven() ? setAlignments(problem, align.getValue())
-                         : Error::success();
+  return Error::success();
 }
 
 Expected<Problem> ProblemOptions::resolve(const Scheme &scheme, int64_t n,
                                           int64_t k) const {
-  if (Error error = toError(checkSizes(0, scheme.multiplies() ? n : 1, k)))
+  if (Error error = toError(checkSizes(0, scheme.hasGemm() ? n : 1, k)))
     return error;
   Expected<Variant> changes = variant.resolve(scheme, k);
   if (!changes)
@@ -195,11 +204,17 @@ Expected<Problem> ProblemOptions::resolve(const Scheme &scheme, int64_t n,
   if (Error error = addExperts(scheme, *changes))
     return error;
   Problem problem = scheme.getProblem(n, k, *changes);
-  problem.constantWeights = problem.multiplies;
+  problem.constantWeights = problem.hasGemm;
   if (Error error = variant.changeActivations(problem))
     return error;
   if (Error error = change(problem, scheme.name))
     return error;
+  Expected<std::map<Operand, int>> alignments =
+      getAlignments(problem.getSignature());
+  if (!alignments)
+    return alignments.takeError();
+  for (auto [operand, bytes] : *alignments)
+    problem.alignments[static_cast<size_t>(operand)] = bytes;
   return problem;
 }
 

@@ -11,7 +11,7 @@ using namespace llvm;
 using namespace qgemm;
 
 QuantizerOptions::QuantizerOptions(OptionList &list)
-    : ending(list, "ending", "With a product: what follows it in its kernel",
+    : ending(list, "ending", "With a GEMM: what follows it in its kernel",
              {{Ending::Gate, "silu-mul",
                "the first half of a row gates the second"},
               {Ending::GateToFp8, "silu-mul-fp8",
@@ -57,7 +57,7 @@ Error QuantizerOptions::checkFit(const Scheme &scheme,
                 "a quantiser with one level of scales"};
   return checkRules(
       scheme.name,
-      {{ending, {scheme.multiplies(), "a product"}},
+      {{ending, {scheme.hasGemm(), "a GEMM"}},
        {granularity, oneLevel},
        {layout, quantizer},
        {layout, oneLevel, " packed", layout == Layout::Packed},

@@ -90,7 +90,7 @@ Error VariantOptions::changeActivations(Problem &problem) const {
 }
 
 Error VariantOptions::checkFitWithoutProduct(const Scheme &scheme) const {
-  Need product{false, "a product"};
+  Need product{false, "a GEMM"};
   const std::optional<Quantization> &how = scheme.quantization;
   Need scales{how && !how->hasGlobalScale(),
               "a quantiser with one level of scales"};
@@ -183,7 +183,7 @@ Expected<Variant> VariantOptions::resolve(const Scheme &scheme,
   variant.scaleType = scaleDtype.getIfGiven();
   if (Error error = resolveBlocking().moveInto(variant.blocking))
     return error;
-  if (!scheme.multiplies()) {
+  if (!scheme.hasGemm()) {
     std::swap(variant.quantizer.blocking, variant.blocking);
     std::swap(variant.quantizer.scaleType, variant.scaleType);
     return variant;

@@ -8,12 +8,12 @@
 namespace qgemm {
 
 /// The part of `getErrorBound` that comes before the output is rounded.
-double getErrorBeforeOutput(const Problem &problem);
+double getErrorBeforeOutput(const GemmSpec &gemm);
 
 /// The same for one element, as a distance.
 class ElementBound {
 public:
-  explicit ElementBound(const Problem &problem);
+  explicit ElementBound(const GemmSpec &gemm);
 
   double get(const Reference::Element &element) const;
 

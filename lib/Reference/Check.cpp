@@ -5,7 +5,7 @@
 #include "Bound.h"
 #include "ElementCheck.h"
 #include "StrayBytes.h"
-#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Support/Scalars.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Parallel.h"
@@ -62,8 +62,8 @@ static RowSums compareRow(const Reference &reference, size_t index,
                           const Matrix &output, const NumericLimits &limits) {
   // Terms that cancel do so before the output is rounded, so they count only
   // with the share of the bound that comes before that.
-  double share = getErrorBeforeOutput(reference.operands.problem) /
-                 getErrorBound(reference.operands.problem);
+  double share = getErrorBeforeOutput(reference.operands.gemm) /
+                 getErrorBound(reference.operands.gemm);
   RowSums sums;
   for (auto [element, column] :
        zip_equal(reference.getRow(index), reference.columns)) {
@@ -81,7 +81,7 @@ static RowSums compareRow(const Reference &reference, size_t index,
 
 static void compareRows(const Reference &reference, const Matrix &output,
                         Check &check) {
-  check.bound = getErrorBound(reference.operands.problem);
+  check.bound = getErrorBound(reference.operands.gemm);
   NumericLimits limits = getLimits(output.getLayout().type);
   std::vector<RowSums> rows(reference.rows.size());
   parallelFor(0, rows.size(), [&](size_t index) {
@@ -100,15 +100,28 @@ static void compareRows(const Reference &reference, const Matrix &output,
   check.error = total.getError();
 }
 
+static int64_t countUnwritten(ElementType type, ArrayRef<uint8_t> bytes) {
+  int64_t count = 0;
+  for (size_t width = getByteWidth(type); !bytes.empty();
+       bytes = bytes.drop_front(width))
+    count += std::ranges::count(bytes.take_front(width), poisonByte) ==
+             std::ssize(bytes.take_front(width));
+  return count;
+}
+
 static void findNaNs(const Reference &reference, const Matrix &output,
                      Check::Scope scope, Check &check) {
-  const PackedLayout &layout = output.getLayout();
+  const DenseStrides &layout = output.getLayout();
+  const Interpreter *epilogue = reference.operands.epilogue.get();
   std::vector<int64_t> nans(layout.countAllRows());
   parallelFor(0, nans.size(), [&](int64_t row) {
     if (!reference.live.find(row) || (scope == Check::Scope::SampledRows &&
                                       !binary_search(reference.rows, row)))
       return;
     int64_t count = countNaNs(layout.type, output.getRow(row));
+    // A map's own NaNs are judged with the other elements.
+    if (count != 0 && epilogue && epilogue->hasMaps)
+      count = countUnwritten(layout.type, output.getRow(row));
     if (count != 0 && !isOutsideContract(reference, row))
       nans[row] = count;
   });
@@ -121,21 +134,23 @@ static void findNaNs(const Reference &reference, const Matrix &output,
 
 Check Check::compare(const Reference &reference, const Outputs &outputs,
                      Scope scope) {
-  const Problem &problem = reference.operands.problem;
+  const Operands &operands = reference.operands;
   const Matrix &output = outputs.at(Operand::Out);
   assert(output.getLayout().rows == reference.operands.m);
   Check check;
   check.sampled = reference.isSampled();
   check.rows = std::ssize(reference.rows);
-  check.columns = std::ssize(reference.columns) / problem.countParts();
-  check.byElement = problem.gate != Gate::None || problem.quantization;
+  check.columns = std::ssize(reference.outputColumns);
+  check.byElement = operands.epilogue != nullptr;
 
-  findNaNs(reference, output, scope, check);
+  for (const auto &[operand, matrix] : outputs)
+    if (getRole(operand) == Operand::Out)
+      findNaNs(reference, matrix, scope, check);
   if (check.byElement)
     compareElements(reference, outputs, check);
   else
     compareRows(reference, output, check);
-  if (!problem.multiplies && scope == Scope::AllRows)
+  if (!operands.hasGemm() && scope == Scope::AllRows)
     check.strayBytes = countStrayBytes(reference, outputs);
   return check;
 }

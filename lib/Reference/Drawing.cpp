@@ -80,7 +80,7 @@ private:
 static void
 drawRows(const Matrix &matrix, const Draws &draws,
          function_ref<void(int64_t, MutableArrayRef<float>)> adjust) {
-  const PackedLayout &layout = matrix.getLayout();
+  const DenseStrides &layout = matrix.getLayout();
   parallelFor(0, layout.rows, [&](int64_t row) {
     std::vector<float> values = draws.getGaussians(row, layout.columns);
     adjust(row, values);
@@ -91,11 +91,11 @@ drawRows(const Matrix &matrix, const Draws &draws,
 /// Gives each block of `operand`, if the problem has it, its value.
 static void fillBlocks(const Operands &operands, Operand operand,
                        function_ref<float(int64_t, int64_t)> getValue) {
-  const Scale *scale = operands.problem.getScale(operand);
+  const Scale *scale = operands.gemm.getScale(operand);
   if (!scale)
     return;
   const Matrix &matrix = operands[operand];
-  const PackedLayout &layout = matrix.getLayout();
+  const DenseStrides &layout = matrix.getLayout();
   parallelFor(0, layout.rows, [&](int64_t row) {
     std::vector<float> values(layout.columns);
     for (int64_t column = 0; column < layout.columns; ++column)
@@ -113,12 +113,11 @@ static int64_t findBlock(BlockAxis axis, int64_t block, BlockAxis other) {
 /// Fills zeros or offsets from the scale's block that each begins in.
 static void fillBesideScale(const Operands &operands, Operand operand,
                             function_ref<float(int64_t, int64_t)> getValue) {
-  const Problem &problem = operands.problem;
+  const GemmSpec &gemm = operands.gemm;
   fillBlocks(operands, operand, [&](int64_t row, int64_t column) {
-    const Blocking &own = problem.getScale(operand)->blocking;
+    const Blocking &own = gemm.getScale(operand)->blocking;
     const Blocking &scale =
-        problem
-            .getScale(belongsToA(operand) ? Operand::AScale : Operand::BScale)
+        gemm.getScale(belongsToA(operand) ? Operand::AScale : Operand::BScale)
             ->blocking;
     return getValue(findBlock(own.rows, row, scale.rows),
                     findBlock(own.columns, column, scale.columns));
@@ -130,11 +129,11 @@ static void fillBesideScale(const Operands &operands, Operand operand,
 static void shuffleColumns(const Operands &operands, const BlockAxis &groups,
                            uint64_t seed) {
   const Matrix &codes = operands[Operand::B];
-  const PackedLayout &layout = codes.getLayout();
+  const DenseStrides &layout = codes.getLayout();
   std::vector<int64_t> order =
       Draws(seed, Operand::BGroupIndex).getPermutation(layout.columns);
   int64_t drawn = groups.countBlocks(layout.columns);
-  int64_t count = std::max(drawn, operands.problem.b.groupCount);
+  int64_t count = std::max(drawn, operands.gemm.b.groupCount);
   for (int64_t column = 0; column < layout.columns; ++column) {
     int64_t block = groups.getBlock(order[column]);
     int64_t sharers = divideCeilSigned(count - block, drawn);
@@ -154,7 +153,7 @@ static void shuffleColumns(const Operands &operands, const BlockAxis &groups,
 static void drawScaled(const Operands &operands, Operand codes, Operand scale,
                        Operand outerScale, float deviation, uint64_t seed) {
   const Format &format =
-      codes == Operand::A ? operands.problem.a : operands.problem.b;
+      codes == Operand::A ? operands.gemm.a : operands.gemm.b;
   const Matrix &matrix = operands[codes];
   // Activations have a zero point because they are lopsided.
   Draws draws(seed, codes, codes == Operand::A && format.zero ? 0.75F : 0);
@@ -166,7 +165,7 @@ static void drawScaled(const Operands &operands, Operand codes, Operand scale,
     return;
   }
 
-  const PackedLayout &layout = matrix.getLayout();
+  const DenseStrides &layout = matrix.getLayout();
   Quantizer quantizer(format, *format.scale, layout);
   parallelFor(0, layout.rows, [&](int64_t row) {
     std::vector<float> values = draws.getGaussians(row, layout.columns);
@@ -228,7 +227,7 @@ static void drawScaled(const Operands &operands, Operand codes, Operand scale,
 /// 0 gives the offset itself, which always fits.
 static void clearOverflowingCodes(const Operands &operands) {
   auto getFactor = [&](Operand operand, int64_t row, int64_t column) {
-    const Blocking &blocking = operands.problem.getScale(operand)->blocking;
+    const Blocking &blocking = operands.gemm.getScale(operand)->blocking;
     int64_t down = blocking.rows.getBlock(row);
     int64_t across = blocking.columns.getBlock(column);
     return blocking.columnMajor ? operands[operand].get(across, down)
@@ -248,8 +247,8 @@ static void clearOverflowingCodes(const Operands &operands) {
 /// to codes, under an integer scale.
 static void drawInTwoLevels(const Operands &operands, const Scale &scale,
                             float deviation, uint64_t seed) {
-  const Format &format = operands.problem.b;
-  const PackedLayout &layout = operands[Operand::B].getLayout();
+  const Format &format = operands.gemm.b;
+  const DenseStrides &layout = operands[Operand::B].getLayout();
   // The second level moves a value by at most 8, which must leave it an int8.
   // Unsigned codes without an offset have only the upper half of that.
   float reach = format.offset || getLimits(format.codes).lowest < 0 ? 119 : 59;
@@ -311,9 +310,8 @@ static void drawUnquantized(const Operands &operands, uint64_t seed) {
 /// As if calibrated on other data: a few values saturate.
 static void drawGivenScale(const Operands &operands, const Quantization &how,
                            uint64_t seed) {
-  const Problem &problem = operands.problem;
-  float largest = problem.multiplies ? 4 : 12;
-  if (problem.gate != Gate::None)
+  float largest = operands.hasGemm() ? 4 : 12;
+  if (operands.epilogue->splits)
     largest *= largest / 2;
   largest *= Draws(seed, Operand::GivenScale).getGain(0, 0);
   float scale = largest / how.getLargestCode();
@@ -322,26 +320,34 @@ static void drawGivenScale(const Operands &operands, const Quantization &how,
                                                           : scale);
 }
 
+void qgemm::drawInput(const Operands &operands, Operand input, Operand name,
+                      uint64_t seed) {
+  drawRows(operands[input], Draws(seed, name), [](auto...) {});
+}
+
 void qgemm::drawActivations(const Operands &operands, uint64_t seed) {
-  const Problem &problem = operands.problem;
-  if (problem.multiplies)
+  if (operands.hasGemm())
     drawScaled(operands, Operand::A, Operand::AScale, Operand::AOuterScale, 1,
                seed);
-  else
+  else if (operands.signature.find(Operand::A))
     drawUnquantized(operands, seed);
-  if (problem.quantization && problem.quantization->hasGivenScale)
-    drawGivenScale(operands, *problem.quantization, seed);
+  for (Operand operand : operands.signature.getInputs())
+    if (getRole(operand) == Operand::In)
+      drawInput(operands, operand, operand, seed);
+  if (std::optional<Quantization> how = operands.getQuantization();
+      how && how->hasGivenScale)
+    drawGivenScale(operands, *how, seed);
 }
 
 void qgemm::drawWeights(const Operands &operands, uint64_t seed) {
-  const Problem &problem = operands.problem;
-  float deviation = 1 / std::sqrt(static_cast<float>(problem.k));
-  if (problem.b.scale && isInteger(problem.b.scale->type))
-    drawInTwoLevels(operands, *problem.b.scale, deviation, seed);
+  const GemmSpec &gemm = operands.gemm;
+  float deviation = 1 / std::sqrt(static_cast<float>(gemm.k));
+  if (gemm.b.scale && isInteger(gemm.b.scale->type))
+    drawInTwoLevels(operands, *gemm.b.scale, deviation, seed);
   else
     drawScaled(operands, Operand::B, Operand::BScale, Operand::BOuterScale,
                deviation, seed);
-  if (problem.bias)
+  if (gemm.bias)
     drawRows(operands[Operand::Bias], Draws(seed, Operand::Bias),
              [](auto...) {});
 }

@@ -7,7 +7,11 @@
 
 namespace qgemm {
 
-/// A, what belongs to it, and a quantiser's given scale.
+/// An input of an epilogue, by the random numbers of `name`.
+void drawInput(const Operands &operands, Operand input, Operand name,
+               uint64_t seed);
+
+/// A, what belongs to it, such inputs, and a quantiser's given scale.
 void drawActivations(const Operands &operands, uint64_t seed);
 
 /// B, what belongs to it, and the bias.

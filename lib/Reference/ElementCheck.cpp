@@ -2,10 +2,9 @@
 
 #include "ElementCheck.h"
 
-#include "Intervals.h"
 #include "Sample.h"
 #include "qgemm/Reference/Quantized.h"
-#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Support/Scalars.h"
 
 #include "llvm/ADT/Sequence.h"
 #include "llvm/Support/Format.h"
@@ -17,25 +16,21 @@
 using namespace llvm;
 using namespace qgemm;
 
-/// What a kernel with no product rounds last, unless that is unspecified.
-static std::optional<Intervals> boundInput(const Reference &reference,
-                                           int64_t row) {
-  const Problem &problem = reference.operands.problem;
-  Intervals values = readInput(reference, row);
-  if (!values.isFinite())
-    return std::nullopt;
-  values = applyGate(problem, std::move(values));
-  if (problem.quantization && !values.isFinite())
-    return std::nullopt;
-  return values;
+static bool isSpecified(const Operands &operands, const Interpreter::Row &row) {
+  return (operands.hasGemm() && !operands.epilogue->hasMaps) ||
+         (row.isFinite && row.quantized.isFinite());
 }
 
 bool qgemm::isOutsideContract(const Reference &reference, int64_t row) {
+  const Operands &operands = reference.operands;
+  if (operands.hasGemm())
+    return false;
   auto [first, count] = findBand(reference, row);
-  return !reference.operands.problem.multiplies &&
-         !all_of(seq(first, first + count), [&](int64_t each) {
-           return boundInput(reference, each).has_value();
-         });
+  Reference band{operands, {}, {}, {}, {}, reference.outputColumns};
+  append_range(band.rows, seq(first, first + count));
+  return !all_of(seq(count), [&](size_t index) {
+    return isSpecified(operands, operands.epilogue->run(band, index));
+  });
 }
 
 /// Every finite value of F16 or BF16 from zero up.
@@ -69,7 +64,7 @@ struct Tally {
 class BandJudge {
 public:
   BandJudge(const Reference &reference, const Outputs &outputs, Tally &tally)
-      : reference(reference), problem(reference.operands.problem),
+      : reference(reference), epilogue(*reference.operands.epilogue),
         outputs(outputs), tally(tally) {}
 
   /// From `reference.rows[index]` on.
@@ -83,10 +78,11 @@ private:
   void judgeScale(const Quantization &how, size_t first, size_t end);
   void judgeSum(ElementType type, int64_t row, const Intervals &line,
                 double unit);
-  void judgeRow(int64_t row, const Intervals &line, const Intervals &rounded);
+  void judgeRow(Operand operand, int64_t row, const Intervals &line,
+                const Intervals &rounded);
 
   const Reference &reference;
-  const Problem &problem;
+  const Interpreter &epilogue;
   const Outputs &outputs;
   Tally &tally;
   int64_t firstRow = 0;
@@ -103,17 +99,17 @@ void BandJudge::judge(Operand operand, int64_t row, int64_t column,
   ++tally.judged;
   tally.open += low != high;
   // Only a lone quantiser is sure of the sign of a zero.
-  bool keepsSign = operand == Operand::Out && !problem.multiplies &&
-                   problem.gate == Gate::None;
-  if (low <= found && found <= high &&
-      (!keepsSign || std::signbit(found) == std::signbit(low)))
+  bool keepsSign = operand == Operand::Out && epilogue.onlyQuantizes;
+  if (std::isnan(low) ||
+      (low <= found && found <= high &&
+       (!keepsSign || std::signbit(found) == std::signbit(low))))
     return;
   if (tally.wrong++ != 0)
     return;
   auto print = [](double value) { return format("%.9g", value); };
   raw_string_ostream text(tally.firstWrong);
   text << "'" << getName(operand) << "' has " << print(found) << " in ";
-  if (problem.hasPlanes(operand))
+  if (reference.operands.signature[operand].isStack())
     text << "expert " << row / reference.operands.m << ", ";
   text << "row " << row % reference.operands.m << ", column " << column
        << ", not " << print(low);
@@ -140,7 +136,7 @@ void BandJudge::judgeScale(const Quantization &how, size_t first, size_t end) {
 
   if (how.scale) {
     int64_t block =
-        how.scale->blocking.columns.getBlock(reference.columns[first]);
+        how.scale->blocking.columns.getBlock(reference.outputColumns[first]);
     auto readScale = [&](int64_t row) {
       double scale = 0;
       decode(how.scale->type,
@@ -158,7 +154,7 @@ void BandJudge::judgeScale(const Quantization &how, size_t first, size_t end) {
       auto getScale = [&](float amax) {
         return BlockScale(how, amax, given).scale;
       };
-      ArrayRef<float> all = getMagnitudes(problem.output);
+      ArrayRef<float> all = getMagnitudes(epilogue.quantizedType);
       ArrayRef<float> allowed(lower_bound(all, leastAmax),
                               upper_bound(all, greatestAmax));
       auto fitting = std::ranges::equal_range(allowed, found, {}, getScale);
@@ -193,34 +189,24 @@ void BandJudge::judgeScale(const Quantization &how, size_t first, size_t end) {
 
 void BandJudge::judgeSum(ElementType type, int64_t row, const Intervals &line,
                          double unit) {
-  double low = 0;
-  double high = 0;
-  double magnitudes = 0;
-  for (auto [least, greatest] : zip_equal(line.low, line.high)) {
-    low += least;
-    high += greatest;
-    magnitudes += std::max(-least, greatest);
-  }
-  // The order is free. Each addition is off by at most a roundoff of
-  // `magnitudes`, and such errors wander.
-  double error = 0x1p-24 * std::sqrt(line.size()) * magnitudes;
-  std::array ends{static_cast<float>((low - error) * unit),
-                  static_cast<float>((high + error) * unit)};
+  auto [low, high] = line.boundSum();
+  std::array ends{static_cast<float>(low * unit),
+                  static_cast<float>(high * unit)};
   roundTo(type, ends);
   judge(Operand::OutSums, row, 0, outputs.at(Operand::OutSums).get(row, 0),
         ends[0], ends[1]);
 }
 
-void BandJudge::judgeRow(int64_t row, const Intervals &line,
+void BandJudge::judgeRow(Operand operand, int64_t row, const Intervals &line,
                          const Intervals &rounded) {
-  std::vector<double> stored =
-      readOutputRow(problem, outputs.at(Operand::Out), row);
-  for (size_t index : seq(line.size())) {
-    int64_t column = reference.columns[index];
-    judge(Operand::Out, row, column, stored[column], rounded.low[index],
+  std::vector<double> stored = readOutputRow(outputs.at(operand), row);
+  bool isCodes = epilogue.quantization && operand == epilogue.codes;
+  for (auto [index, column] : enumerate(
+           epilogue.findColumns(reference.outputColumns, std::ssize(stored)))) {
+    judge(operand, row, column, stored[column], rounded.low[index],
           rounded.high[index]);
     double middle = (double{line.low[index]} + line.high[index]) / 2;
-    double distance = stored[column] * units[index] - middle;
+    double distance = stored[column] * (isCodes ? units[index] : 1) - middle;
     if (std::isfinite(distance)) {
       tally.difference += distance * distance;
       tally.reference += middle * middle;
@@ -231,35 +217,35 @@ void BandJudge::judgeRow(int64_t row, const Intervals &line,
 void BandJudge::run(size_t index, int64_t height) {
   firstRow = reference.rows[index];
   for (int64_t down : seq(height)) {
-    std::optional<Intervals> line =
-        problem.multiplies
-            ? applyGate(problem, boundProduct(reference, index + down))
-            : boundInput(reference, firstRow + down);
-    if (!line) {
+    Interpreter::Row row = epilogue.run(reference, index + down);
+    if (!isSpecified(reference.operands, row)) {
       tally.skippedRows = height;
       return;
     }
-    values.push_back(std::move(*line));
+    for (const auto &[operand, line] : row.stored)
+      judgeRow(operand, firstRow + down, line, line);
+    values.push_back(std::move(row.quantized));
   }
+  const std::optional<Quantization> &how = epilogue.quantization;
+  if (!how)
+    return;
+
   codes = values;
   size_t columns = values.front().size();
   units.assign(columns, 1);
 
-  if (const std::optional<Quantization> &how = problem.quantization) {
-    size_t width = how->scale ? OutputBlock(problem).width : columns;
-    for (size_t first = 0; first < columns; first += width)
-      judgeScale(*how, first, std::min(columns, first + width));
-    for (int64_t down : seq(height)) {
-      roundToCodes(*how, codes[down].low);
-      roundToCodes(*how, codes[down].high);
-      if (how->sums)
-        judgeSum(*how->sums, firstRow + down,
-                 (how->sumsCodes ? codes : values)[down],
-                 how->sumsCodes ? units.front() : 1);
-    }
+  size_t width = how->scale ? OutputBlock(reference.operands).width : columns;
+  for (size_t first = 0; first < columns; first += width)
+    judgeScale(*how, first, std::min(columns, first + width));
+  for (int64_t down : seq(height)) {
+    roundToCodes(*how, codes[down].low);
+    roundToCodes(*how, codes[down].high);
+    if (how->sums)
+      judgeSum(*how->sums, firstRow + down,
+               (how->sumsCodes ? codes : values)[down],
+               how->sumsCodes ? units.front() : 1);
+    judgeRow(epilogue.codes, firstRow + down, values[down], codes[down]);
   }
-  for (int64_t down : seq(height))
-    judgeRow(firstRow + down, values[down], codes[down]);
 }
 
 void qgemm::compareElements(const Reference &reference, const Outputs &outputs,

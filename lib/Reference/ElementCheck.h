@@ -11,7 +11,7 @@ namespace qgemm {
 void compareElements(const Reference &reference, const Outputs &outputs,
                      Check &check);
 
-/// Whether a kernel with no product is given a NaN or an infinity in live
+/// Whether a kernel with no GEMM is given a NaN or an infinity in live
 /// `row` or one that shares its scales, or has to quantise an overflow there.
 bool isOutsideContract(const Reference &reference, int64_t row);
 

@@ -18,7 +18,10 @@ void qgemm::appendRange(std::vector<ByteRange> &ranges, ByteRange range) {
 }
 
 LiveRows::LiveRows(const Operands &operands)
-    : problem(operands.problem.getPacked()), m(operands.m) {
+    : signature(operands.hasGemm()
+                    ? packSignature(operands.signature, {&operands.gemm, 1})
+                    : operands.signature),
+      m(operands.m) {
   auto add = [&](int64_t expert, int64_t first, int64_t count) {
     if (count <= 0)
       return;
@@ -31,18 +34,18 @@ LiveRows::LiveRows(const Operands &operands)
   auto getGroup = [&](int64_t index) {
     return static_cast<int64_t>(operands[Operand::Groups].get(0, index));
   };
-  switch (problem.grouping) {
-  case Grouping::None:
+  switch (signature.moeLayout) {
+  case MoeLayout::None:
     add(0, 0, m);
     break;
-  case Grouping::Masked:
-    for (int64_t expert : seq(problem.experts))
+  case MoeLayout::Masked:
+    for (int64_t expert : seq(signature.experts))
       add(expert, expert * m, std::min(getGroup(expert), m));
     break;
-  case Grouping::Contiguous:
+  case MoeLayout::Contiguous:
     for (int64_t row : seq(m))
       if (int64_t expert = getGroup(row - row % expertRowAlignment);
-          expert >= 0 && expert < problem.experts && getGroup(row) == expert)
+          expert >= 0 && expert < signature.experts && getGroup(row) == expert)
         add(expert, row, 1);
     break;
   }
@@ -63,23 +66,23 @@ bool LiveRows::usesExpert(int64_t expert) const {
 }
 
 int64_t LiveRows::countInPlane(int64_t plane) const {
-  assert(problem.grouping != Grouping::Contiguous);
+  assert(signature.moeLayout != MoeLayout::Contiguous);
   const Span *span = find(plane * m);
   return span ? span->count : 0;
 }
 
 std::vector<ByteRange> LiveRows::getHeldBytes(Operand operand) const {
-  PackedLayout layout(problem, operand, m);
+  DenseStrides layout(signature[operand], m);
   if (layout.getBytes() == 0)
     return {};
-  if (isWeight(operand) || !problem.hasPlanes(operand))
+  if (isWeight(operand) || !signature[operand].isStack())
     return {{0, layout.getBytes()}};
 
   std::vector<ByteRange> ranges;
   for (int64_t plane : seq(layout.planes)) {
     // Whichever way an operand lies, that of fewer rows is a corner of it.
-    Storage held =
-        problem.getStorage(operand, std::min(m, countInPlane(plane) + margin));
+    Storage held = signature[operand].getStorage(
+        std::min(m, countInPlane(plane) + margin));
     for (int64_t row : seq(held.rows))
       appendRange(ranges, {(plane * layout.rows + row) * layout.rowStride,
                            held.columns * getByteWidth(held.type)});
@@ -89,13 +92,13 @@ std::vector<ByteRange> LiveRows::getHeldBytes(Operand operand) const {
 
 int64_t LiveRows::countLiveBytes(Operand operand) const {
   auto countBytes = [&](int64_t rows) {
-    Storage storage = problem.getStorage(operand, rows);
+    Storage storage = signature[operand].getStorage(rows);
     return storage.rows * storage.columns * getByteWidth(storage.type);
   };
-  if (!problem.hasPlanes(operand))
+  if (!signature[operand].isStack())
     return countBytes(count());
   int64_t bytes = 0;
-  for (int64_t expert : seq(problem.experts))
+  for (int64_t expert : seq(signature.experts))
     if (usesExpert(expert))
       bytes += countBytes(isWeight(operand) ? m : countInPlane(expert));
   return bytes;
@@ -103,7 +106,7 @@ int64_t LiveRows::countLiveBytes(Operand operand) const {
 
 int64_t LiveRows::countLiveBytes() const {
   int64_t bytes = 0;
-  for (Operand operand : problem.getOperands())
+  for (Operand operand : signature.getOperands())
     if (operand != Operand::Workspace)
       bytes += countLiveBytes(operand);
   return bytes;

@@ -2,28 +2,27 @@
 
 #include "qgemm/Reference/Operands.h"
 
-#include "qgemm/Reference/Scalars.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/HostMemory.h"
+#include "qgemm/Support/Scalars.h"
 
 #include "llvm/Support/MemoryBuffer.h"
 
 using namespace llvm;
 using namespace qgemm;
 
-PackedLayout::PackedLayout(const Problem &problem, Operand operand, int64_t m)
-    : Storage(problem.getStorage(operand, m)),
-      rowStride(problem.getPackedStride(operand, m) * getByteWidth(type)) {}
+DenseStrides::DenseStrides(const Buffer &buffer, int64_t m)
+    : Storage(buffer.getStorage(m)), rowStride(buffer.getRowStride(m)) {}
 
-Expected<Matrix> Matrix::create(const Problem &problem, Operand operand,
-                                int64_t m) {
+Expected<Matrix> Matrix::create(const Buffer &buffer, int64_t m) {
   Matrix matrix;
-  const PackedLayout &layout = matrix.layout = {problem, operand, m};
+  const DenseStrides &layout = matrix.layout = {buffer, m};
   matrix.buffer =
       WritableMemoryBuffer::getNewUninitMemBuffer(layout.getBytes());
   if (!matrix.buffer)
     return makeInputError("out of host memory: operand '{0}' takes {1}",
-                          getName(operand), formatBytes(layout.getBytes()));
+                          getName(buffer.operand),
+                          formatBytes(layout.getBytes()));
   if (layout.rowStride != layout.getRowBytes())
     llvm::fill(matrix.getBytes(), poisonByte);
   return matrix;
@@ -72,41 +71,46 @@ void Matrix::read(int64_t row, int64_t column,
     decode(layout.type, locate(row, column), values);
 }
 
-std::vector<Operand> qgemm::getInputs(const Problem &problem) {
-  std::vector<Operand> operands = problem.getOperands();
-  std::erase_if(operands, isOutput);
-  return operands;
+Error Operands::setKernel(const Computation &other) {
+  if (Error error = Interpreter::create(other).moveInto(epilogue))
+    return error;
+  kernel = std::make_shared<Computation>(other);
+  gemm = hasGemm() ? other.gemms.front() : GemmSpec();
+  signature = other.signature;
+  return Error::success();
 }
 
-std::vector<Operand> qgemm::getOutputs(const Problem &problem) {
-  std::vector<Operand> operands = problem.getOperands();
-  std::erase_if(operands, std::not_fn(isOutput));
-  return operands;
-}
-
-Expected<Operands> Operands::create(const Problem &problem, int64_t m) {
+Expected<Operands> Operands::create(const Computation &kernel, int64_t m) {
   uint64_t bytes = 0;
-  for (Operand operand : problem.getOperands())
-    bytes += PackedLayout(problem, operand, m).getBytes();
+  for (const Buffer &buffer : kernel.signature.buffers)
+    bytes += DenseStrides(buffer, m).getBytes();
   if (Error error = checkHostMemory(bytes, "the operands"))
     return error;
 
-  Operands operands{problem, m, {}};
-  for (Operand operand : getInputs(problem))
-    if (Error error =
-            Matrix::create(problem, operand, m).moveInto(operands[operand]))
+  Operands operands;
+  operands.m = m;
+  if (Error error = operands.setKernel(kernel))
+    return error;
+  for (Operand operand : kernel.signature.getInputs())
+    if (Error error = Matrix::create(kernel.signature[operand], m)
+                          .moveInto(operands[operand]))
       return error;
   return operands;
 }
 
 Operands Operands::getExpert(int64_t expert, int64_t rows) const {
-  Operands view{problem, rows, {}};
-  view.problem.grouping = Grouping::None;
-  view.problem.experts = 1;
-  for (Operand operand : getInputs(view.problem)) {
-    Storage storage = view.problem.getStorage(operand, rows);
-    view[operand] = (*this)[operand].getCorner(
-        problem.hasPlanes(operand) ? expert : 0, storage.rows, storage.columns);
+  Operands view{kernel,   gemm, {{}, MoeLayout::None, 1, signature.columns},
+                epilogue, rows, {}};
+  view.gemm.moeLayout = MoeLayout::None;
+  view.gemm.experts = 1;
+  for (Buffer buffer : signature.buffers) {
+    if (buffer.operand == Operand::Groups)
+      continue;
+    bool isStack = std::exchange(buffer.planes, 0) != 0;
+    view.signature.add(buffer);
+    if (Storage storage = buffer.getStorage(rows); !isOutput(buffer.operand))
+      view[buffer.operand] = (*this)[buffer.operand].getCorner(
+          isStack ? expert : 0, storage.rows, storage.columns);
   }
   return view;
 }

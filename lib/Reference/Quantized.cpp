@@ -2,7 +2,7 @@
 
 #include "qgemm/Reference/Quantized.h"
 
-#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Support/Scalars.h"
 
 #include <cmath>
 
@@ -56,11 +56,10 @@ void qgemm::roundToCodes(const Quantization &how,
   roundTo(how.codes, values);
 }
 
-std::vector<double> qgemm::readOutputRow(const Problem &problem,
-                                         const Matrix &out, int64_t row) {
-  std::vector<double> values(problem.getOutputColumns());
-  if (!problem.quantization ||
-      problem.quantization->codes != ElementType::E2M1) {
+std::vector<double> qgemm::readOutputRow(const Matrix &out, int64_t row) {
+  bool hasPairs = out.getLayout().type == ElementType::U8;
+  std::vector<double> values(out.getLayout().columns * (hasPairs ? 2 : 1));
+  if (!hasPairs) {
     out.read(row, 0, values);
     return values;
   }

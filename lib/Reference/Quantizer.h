@@ -3,8 +3,8 @@
 #ifndef QGEMM_REFERENCE_QUANTIZER_H
 #define QGEMM_REFERENCE_QUANTIZER_H
 
-#include "qgemm/Formats/Problem.h"
-#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Formats/GemmSpec.h"
+#include "qgemm/Support/Scalars.h"
 
 #include <atomic>
 

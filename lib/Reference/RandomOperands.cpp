@@ -4,8 +4,8 @@
 
 #include "Drawing.h"
 #include "qgemm/Reference/LiveRows.h"
-#include "qgemm/Reference/Scalars.h"
 #include "qgemm/Support/Error.h"
+#include "qgemm/Support/Scalars.h"
 
 #include "llvm/ADT/Sequence.h"
 #include "llvm/Support/MathExtras.h"
@@ -13,9 +13,9 @@
 using namespace llvm;
 using namespace qgemm;
 
-std::vector<int64_t> qgemm::drawCounts(const Problem &problem, int64_t m,
+std::vector<int64_t> qgemm::drawCounts(const Signature &signature, int64_t m,
                                        uint64_t seed) {
-  std::vector<int64_t> counts(problem.experts);
+  std::vector<int64_t> counts(signature.experts);
   if (m == 0)
     return counts;
   uint64_t key = scramble(~seed);
@@ -23,13 +23,13 @@ std::vector<int64_t> qgemm::drawCounts(const Problem &problem, int64_t m,
     return static_cast<int64_t>(scramble(key++) % end);
   };
   constexpr int64_t idlePeriod = 6;
-  int64_t idle = problem.experts == 1 ? -1 : drawBelow(idlePeriod);
+  int64_t idle = signature.experts == 1 ? -1 : drawBelow(idlePeriod);
   std::vector<int64_t> busy;
-  for (int64_t expert : seq(problem.experts))
+  for (int64_t expert : seq(signature.experts))
     if (expert % idlePeriod != idle)
       busy.push_back(expert);
 
-  if (problem.grouping == Grouping::Masked) {
+  if (signature.moeLayout == MoeLayout::Masked) {
     constexpr int64_t most = 4095;
     for (int64_t expert : busy)
       counts[expert] = 1 + drawBelow(std::min(m, most));
@@ -49,22 +49,22 @@ std::vector<int64_t> qgemm::drawCounts(const Problem &problem, int64_t m,
 }
 
 Error qgemm::setCounts(const Operands &operands, ArrayRef<int64_t> counts) {
-  const Problem &problem = operands.problem;
-  assert(problem.grouping != Grouping::None);
-  if (std::ssize(counts) != problem.experts)
+  const Signature &signature = operands.signature;
+  assert(signature.moeLayout != MoeLayout::None);
+  if (std::ssize(counts) != signature.experts)
     return makeInputError("there are {0} counts of rows for {1} experts",
-                          counts.size(), problem.experts);
+                          counts.size(), signature.experts);
   const Matrix &groups = operands[Operand::Groups];
   groups.fill(-1);
   int64_t first = 0;
-  for (int64_t expert : seq(problem.experts)) {
+  for (int64_t expert : seq(signature.experts)) {
     int64_t count = counts[expert];
     int64_t room = std::max<int64_t>(0, operands.m - first);
     if (count < 0 || count > room)
       return makeInputError(
           "expert {0} has {1} rows, but M = {2} leaves room for 0 to {3}",
           expert, count, operands.m, room);
-    if (problem.grouping == Grouping::Masked) {
+    if (signature.moeLayout == MoeLayout::Masked) {
       groups.set(0, expert, static_cast<float>(count));
       continue;
     }
@@ -81,11 +81,11 @@ static uint64_t getExpertSeed(uint64_t seed, int64_t expert) {
 
 /// Poisons one row of A, and the values that belong to it alone.
 static void poisonRow(const Operands &operands, int64_t row) {
-  for (Operand operand : getInputs(operands.problem)) {
+  for (Operand operand : operands.signature.getInputs()) {
     if (!belongsToA(operand))
       break;
     const Matrix &matrix = operands[operand];
-    const Scale *scale = operands.problem.getScale(operand);
+    const Scale *scale = operands.gemm.getScale(operand);
     if (scale && scale->blocking.rows.size != 1)
       continue;
     if (!scale || !scale->blocking.columnMajor) {
@@ -100,60 +100,60 @@ static void poisonRow(const Operands &operands, int64_t row) {
 
 static void drawRows(const Operands &operands, const LiveRows &live,
                      uint64_t seed) {
-  const Problem &problem = operands.problem;
-  if (problem.grouping != Grouping::Masked) {
+  const Signature &signature = operands.signature;
+  if (signature.moeLayout != MoeLayout::Masked) {
     drawActivations(operands.getExpert(0, operands.m), seed);
     for (int64_t row : seq(operands.m))
       if (!live.find(row))
         poisonRow(operands, row);
     return;
   }
-  for (Operand operand : getInputs(problem))
-    if (belongsToA(operand))
+  for (Operand operand : signature.getInputs())
+    if (signature[operand].rows.followsM() || belongsToA(operand))
       for (auto [first, size] : live.getHeldBytes(operand))
         llvm::fill(operands[operand].getBytes().slice(first, size), poisonByte);
-  for (int64_t expert : seq(problem.experts))
+  for (int64_t expert : seq(signature.experts))
     drawActivations(operands.getExpert(expert, live.countInPlane(expert)),
                     getExpertSeed(seed, expert));
 }
 
 static void drawExperts(const Operands &operands, const LiveRows &live,
                         uint64_t seed) {
-  const Problem &problem = operands.problem;
-  if (!problem.multiplies)
+  const Signature &signature = operands.signature;
+  if (!operands.hasGemm())
     return;
-  for (int64_t expert : seq(problem.experts)) {
+  for (int64_t expert : seq(signature.experts)) {
     Operands view = operands.getExpert(expert, 0);
-    if (problem.grouping == Grouping::None || live.usesExpert(expert)) {
+    if (signature.moeLayout == MoeLayout::None || live.usesExpert(expert)) {
       drawWeights(view, getExpertSeed(seed, expert));
       continue;
     }
     // Integers have no NaN, and packing refuses some of them.
-    for (Operand operand : getInputs(view.problem))
+    for (Operand operand : view.signature.getInputs())
       if (const Matrix &matrix = view[operand]; isWeight(operand))
         llvm::fill(matrix.getBytes(),
                    isInteger(matrix.getLayout().type) ? 0 : poisonByte);
   }
 }
 
-Expected<Operands> qgemm::drawBatch(const Problem &problem, int64_t m,
+Expected<Operands> qgemm::drawBatch(const Computation &kernel, int64_t m,
                                     uint64_t seed, ArrayRef<int64_t> counts) {
-  Expected<Operands> operands = Operands::create(problem, m);
+  Expected<Operands> operands = Operands::create(kernel, m);
   if (!operands)
     return operands;
-  if (problem.grouping != Grouping::None)
-    if (Error error =
-            setCounts(*operands, counts.empty() ? drawCounts(problem, m, seed)
-                                                : counts.vec()))
+  if (kernel.signature.moeLayout != MoeLayout::None)
+    if (Error error = setCounts(
+            *operands, counts.empty() ? drawCounts(kernel.signature, m, seed)
+                                      : counts.vec()))
       return error;
   drawRows(*operands, LiveRows(*operands), seed);
   return operands;
 }
 
-Expected<Operands> qgemm::makeRandomOperands(const Problem &problem, int64_t m,
-                                             uint64_t seed,
+Expected<Operands> qgemm::makeRandomOperands(const Computation &kernel,
+                                             int64_t m, uint64_t seed,
                                              ArrayRef<int64_t> counts) {
-  Expected<Operands> operands = drawBatch(problem, m, seed, counts);
+  Expected<Operands> operands = drawBatch(kernel, m, seed, counts);
   if (operands)
     drawExperts(*operands, LiveRows(*operands), seed);
   return operands;
@@ -162,20 +162,30 @@ Expected<Operands> qgemm::makeRandomOperands(const Problem &problem, int64_t m,
 Expected<Operands> qgemm::redrawActivations(const Operands &layer, int64_t m,
                                             uint64_t seed,
                                             ArrayRef<int64_t> counts) {
-  Expected<Operands> operands = drawBatch(layer.problem, m, seed, counts);
+  Expected<Operands> operands = drawBatch(*layer.kernel, m, seed, counts);
   if (!operands)
     return operands;
   LiveRows before(layer);
   LiveRows after(*operands);
-  if (layer.problem.grouping != Grouping::None &&
+  if (layer.signature.moeLayout != MoeLayout::None &&
       !all_of(after.getSpans(), [&](const LiveRows::Span &span) {
         return before.usesExpert(span.expert);
       })) {
     drawExperts(*operands, after, seed);
     return operands;
   }
-  for (Operand operand : getInputs(layer.problem))
+  for (Operand operand : layer.signature.getInputs())
     if (isWeight(operand))
       (*operands)[operand] = layer[operand];
   return operands;
+}
+
+void qgemm::redrawInput(const Operands &operands, Operand input, Operand name,
+                        uint64_t seed) {
+  if (!operands.signature[input].isStack())
+    return drawInput(operands, input, name, seed);
+  LiveRows live(operands);
+  for (int64_t expert : seq(operands.signature.experts))
+    drawInput(operands.getExpert(expert, live.countInPlane(expert)), input,
+              name, getExpertSeed(seed, expert));
 }

@@ -1,4 +1,4 @@
-//===- Reference.cpp - The product in double precision --------------------===//
+//===- Reference.cpp - The GEMM in double precision --------------------===//
 
 #include "qgemm/Reference/Reference.h"
 
@@ -19,12 +19,12 @@ template <typename Combine>
 static void apply(const Operands &operands, Operand operand, int64_t row,
                   int64_t first, MutableArrayRef<double> values,
                   Combine combine) {
-  const Scale *scale = operands.problem.getScale(operand);
+  const Scale *scale = operands.gemm.getScale(operand);
   if (!scale)
     return;
   const auto &[rows, columns, columnMajor] = scale->blocking;
-  bool isIndexed = isWeight(operand) && operands.problem.b.hasGroupIndex &&
-                   !columns.isWhole();
+  bool isIndexed =
+      isWeight(operand) && operands.gemm.b.hasGroupIndex && !columns.isWhole();
   int64_t rowBlock = rows.isWhole() ? 0 : (rows.origin + row) / rows.size;
   for (int64_t position = columns.origin + first; !values.empty();) {
     int64_t block = 0;
@@ -94,7 +94,7 @@ static void fillPanel(const Operands &operands, ArrayRef<int64_t> columns,
   auto at = [&](size_t index, size_t k) -> double & {
     return panel[index / lanes * depthStep + k][index % lanes];
   };
-  if (!operands.problem.transposed) {
+  if (!operands.gemm.transposed) {
     std::vector<double> line(depth);
     for (auto [index, column] : enumerate(columns)) {
       readWeights(operands, column, first, line);
@@ -168,12 +168,12 @@ static void computeSquare(Reference &reference, const Band &band,
                columns.size());
   };
 
-  bool hasSums = operands.problem.a.sums.has_value();
+  bool hasSums = operands.gemm.a.sums.has_value();
   std::vector<double> rowSums(rows.size());
   std::vector<double> line;
   std::vector<Lanes> panel(squareSide / lanes * depthStep);
-  for (int64_t first = 0; first < operands.problem.k; first += depthStep) {
-    line.resize(std::min(depthStep, operands.problem.k - first));
+  for (int64_t first = 0; first < operands.gemm.k; first += depthStep) {
+    line.resize(std::min(depthStep, operands.gemm.k - first));
     fillPanel(operands, columns, first, line.size(), panel);
     for (auto [index, row] : enumerate(rows)) {
       readActivations(operands, row, first, line);
@@ -188,7 +188,7 @@ static void computeSquare(Reference &reference, const Band &band,
   if (hasSums)
     for (auto [index, row] : enumerate(rows))
       useGivenSums(operands, row, rowSums[index], columns, getElements(index));
-  if (!operands.problem.bias)
+  if (!operands.gemm.bias)
     return;
   for (size_t row = 0; row < rows.size(); ++row) {
     for (auto [element, column] : zip_equal(getElements(row), columns)) {
@@ -202,7 +202,7 @@ static void computeSquare(Reference &reference, const Band &band,
 Reference Reference::compute(const Operands &operands, int64_t budget) {
   Reference reference{operands, LiveRows(operands), {}, {}, {}};
   chooseSample(reference, budget);
-  if (!operands.problem.multiplies)
+  if (!operands.hasGemm())
     return reference;
   reference.elements.resize(reference.rows.size() * reference.columns.size());
 

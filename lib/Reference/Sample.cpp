@@ -12,18 +12,19 @@
 using namespace llvm;
 using namespace qgemm;
 
-OutputBlock::OutputBlock(const Problem &problem) {
-  if (!problem.quantization || !problem.quantization->scale)
+OutputBlock::OutputBlock(const Operands &operands) {
+  std::optional<Quantization> how = operands.getQuantization();
+  if (!how || !how->scale)
     return;
-  const Blocking &blocking = problem.quantization->scale->blocking;
+  const Blocking &blocking = how->scale->blocking;
   height = blocking.rows.isWhole() ? maxExtent : blocking.rows.size;
-  width = blocking.columns.isWhole() ? problem.getOutputColumns()
+  width = blocking.columns.isWhole() ? operands.getOutputColumns()
                                      : blocking.columns.size;
 }
 
 std::pair<int64_t, int64_t> qgemm::findBand(const Reference &reference,
                                             int64_t row) {
-  int64_t height = OutputBlock(reference.operands.problem).height;
+  int64_t height = OutputBlock(reference.operands).height;
   const LiveRows::Span &span = *reference.live.find(row);
   int64_t first = row - (row - span.first) % height;
   return {first, std::min(height, span.first + span.count - first)};
@@ -76,43 +77,43 @@ static std::vector<int64_t> sampleRows(const LiveRows &live, int64_t count,
   return rows;
 }
 
-static std::vector<int64_t> sampleColumns(const Problem &problem, int64_t count,
+static std::vector<int64_t> sampleColumns(int64_t extent, int64_t count,
                                           int64_t width) {
-  int64_t extent = problem.getOutputColumns();
-  std::vector<int64_t> blocks = sample(divideCeilSigned(extent, width),
-                                       count / problem.countParts(), width);
   std::vector<int64_t> columns;
-  for (int64_t part : seq(problem.countParts()))
-    for (int64_t block : blocks)
-      for (int64_t column :
-           seq(block * width, std::min(extent, (block + 1) * width)))
-        columns.push_back(part * extent + column);
+  for (int64_t block : sample(divideCeilSigned(extent, width), count, width))
+    append_range(columns,
+                 seq(block * width, std::min(extent, (block + 1) * width)));
   return columns;
 }
 
 void qgemm::chooseSample(Reference &reference, int64_t budget) {
-  const Problem &problem = reference.operands.problem;
-  OutputBlock block(problem);
-  if (!problem.multiplies) {
+  const Operands &operands = reference.operands;
+  const GemmSpec &gemm = operands.gemm;
+  int64_t extent = operands.getOutputColumns();
+  OutputBlock block(operands);
+  if (!operands.hasGemm()) {
     // Judging a value takes as long as about this many multiply-adds.
     constexpr int64_t cost = 64;
     reference.rows =
-        sampleRows(reference.live, budget / cost / problem.n, block.height);
-    append_range(reference.columns, seq(problem.n));
+        sampleRows(reference.live, budget / cost / operands.signature.columns,
+                   block.height);
+    append_range(reference.outputColumns, seq(extent));
     return;
   }
 
   // Counting a short K as a longer one bounds the memory of the result.
-  int64_t affordable = budget / std::max<int64_t>(problem.k, 512);
+  int64_t affordable = budget / std::max<int64_t>(gemm.k, 512);
   constexpr int64_t leastRows = 256;
   auto side = static_cast<int64_t>(std::sqrt(affordable));
-  reference.rows =
-      sampleRows(reference.live,
-                 std::max(std::min(leastRows, side), affordable / problem.n),
-                 block.height);
-  reference.columns = sampleColumns(
-      problem,
-      reference.rows.empty() ? problem.n
-                             : affordable / std::ssize(reference.rows),
-      block.width);
+  reference.rows = sampleRows(
+      reference.live, std::max(std::min(leastRows, side), affordable / gemm.n),
+      block.height);
+  int64_t count =
+      reference.rows.empty() ? gemm.n : affordable / std::ssize(reference.rows);
+  reference.outputColumns =
+      sampleColumns(extent, count / (gemm.n / extent), block.width);
+  reference.columns =
+      operands.epilogue
+          ? operands.epilogue->findColumns(reference.outputColumns, gemm.n)
+          : reference.outputColumns;
 }

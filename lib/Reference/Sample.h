@@ -10,7 +10,7 @@ namespace qgemm {
 /// The outputs that share a quantiser's scale, with no axis left whole; a
 /// single one if there is no such scale.
 struct OutputBlock {
-  explicit OutputBlock(const Problem &problem);
+  explicit OutputBlock(const Operands &operands);
 
   int64_t height = 1;
   int64_t width = 1;

@@ -4,7 +4,7 @@
 
 #include "Sample.h"
 #include "qgemm/Reference/Quantized.h"
-#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Support/Scalars.h"
 
 #include "llvm/ADT/Sequence.h"
 #include "llvm/Support/MathExtras.h"
@@ -22,16 +22,16 @@ static int64_t countWritten(ArrayRef<uint8_t> bytes) {
 /// The bytes without poison that an output has for one live row.
 static int64_t countWritten(const Reference &reference, Operand operand,
                             const Matrix &matrix, int64_t row) {
-  const Problem &problem = reference.operands.problem;
+  const Operands &operands = reference.operands;
   if (operand != Operand::OutScale)
     return countWritten(matrix.getRow(row));
-  Quantization how = problem.quantization.value_or(Quantization());
+  Quantization how = operands.getQuantization().value_or(Quantization());
   if (how.layout != ScaleLayout::Packed &&
       findBand(reference, row).first != row)
     return 0;
   int64_t written = 0;
-  for (int64_t block : seq(divideCeilSigned(problem.getOutputColumns(),
-                                            OutputBlock(problem).width)))
+  for (int64_t block : seq(divideCeilSigned(operands.getOutputColumns(),
+                                            OutputBlock(operands).width)))
     written += countWritten(
         locateScale(how, matrix, reference.operands.m, row, block));
   return written;

@@ -2,7 +2,7 @@
 
 #include "qgemm/Runtime/GpuKernel.h"
 
-#include "qgemm/Runtime/Architecture.h"
+#include "qgemm/Base/Architecture.h"
 
 #include <algorithm>
 #include <bit>
@@ -45,11 +45,6 @@ Result<std::unique_ptr<GpuKernel>> GpuKernel::load(Gpu &gpu,
                                                    const KernelImage &image) {
   std::unique_ptr<GpuKernel> kernel(
       new GpuKernel(gpu.getProperties(), image.info));
-  // Spelled out once, so that no launch derives them again.
-  Problem &problem = kernel->info.problem;
-  for (Operand operand : problem.getOperands())
-    problem.alignments[static_cast<size_t>(operand)] =
-        problem.getAlignment(operand);
   Status status = gpu.whileCurrent(nullptr, [&]() -> Status {
     Result<std::unique_ptr<GpuLibrary>> library = GpuLibrary::load(gpu, image);
     if (library.failed())
@@ -192,7 +187,7 @@ Status GpuKernel::Instance::Entry::launch(const LaunchArguments &arguments,
   if (launch->blocks == 0)
     return {};
 
-  std::array<cuda::EncodedTensorMap, operandKinds * 2> maps;
+  std::array<cuda::EncodedTensorMap, maxKernelOperands * 2> maps;
   size_t mapCount = 0;
   // Kept from one launch to the next, to spare an allocation.
   static thread_local std::vector<void *> pointers;

@@ -2,7 +2,7 @@
 
 #include "qgemm/Runtime/GpuLayer.h"
 
-#include "qgemm/Runtime/Architecture.h"
+#include "qgemm/Base/Architecture.h"
 
 using namespace qgemm;
 
@@ -23,23 +23,27 @@ Result<GpuLayer> GpuLayer::load(Gpu &gpu, const LayerImage &image) {
       status.failed())
     return status.getFailure();
 
-  GpuLayer layer(gpu, image.ranges);
-  for (const KernelImage &each : image.kernels) {
-    Result<std::unique_ptr<GpuKernel>> kernel = GpuKernel::load(gpu, each);
-    if (kernel.failed())
-      return kernel.getFailure();
-    layer.kernels.push_back(std::move(*kernel));
+  GpuLayer layer(gpu, image);
+  for (const LayerStep &step : image.steps) {
+    layer.steps.emplace_back();
+    for (const KernelImage &each : step.kernels) {
+      Result<std::unique_ptr<GpuKernel>> kernel = GpuKernel::load(gpu, each);
+      if (kernel.failed())
+        return kernel.getFailure();
+      layer.steps.back().push_back(std::move(*kernel));
+    }
   }
   return layer;
 }
 
-Result<const GpuKernel::Instance *> GpuLayer::choose(int64_t m) const {
-  size_t planned = findKernel(ranges, m);
+Result<const GpuKernel::Instance *> GpuLayer::choose(size_t step,
+                                                     size_t planned) const {
+  const std::vector<std::unique_ptr<GpuKernel>> &kernels = steps[step];
   size_t count = kernels.size();
   Status fits;
   // Any kernel is correct for any M. Those for more rows lose least.
-  for (size_t step = 0; step < count; ++step) {
-    size_t index = planned + step < count ? planned + step : count - 1 - step;
+  for (size_t next = 0; next < count; ++next) {
+    size_t index = planned + next < count ? planned + next : count - 1 - next;
     Result<const GpuKernel::Instance *> kernel = kernels[index]->getInstance();
     if (kernel.failed())
       return kernel;
@@ -51,24 +55,14 @@ Result<const GpuKernel::Instance *> GpuLayer::choose(int64_t m) const {
 
 Status GpuLayer::launch(const LaunchArguments &arguments, int64_t expectedM,
                         cuda::Handle stream, Ordering ordering) const {
-  return gpu->whileCurrent(stream, [&]() -> Status {
-    Result<const GpuKernel::Instance *> kernel = choose(expectedM);
+  auto launchStep = [&](size_t step, size_t planned, const LaunchArguments &own,
+                        Ordering order) -> Status {
+    Result<const GpuKernel::Instance *> kernel = choose(step, planned);
     if (kernel.failed())
       return kernel.getFailure();
-    return (*kernel)->launch(arguments, stream, ordering);
+    return (*kernel)->launch(own, stream, order);
+  };
+  return gpu->whileCurrent(stream, [&] {
+    return sequence.run(arguments, expectedM, ordering, launchStep);
   });
-}
-
-int64_t GpuLayer::countScratchBytes(int64_t m) const {
-  int64_t most = 0;
-  for (auto [rows, index] : ranges) {
-    const KernelInfo &info = kernels[index]->getInfo();
-    // A masked layer may take any of these kernels for all of its rows.
-    bool isMasked = info.problem.grouping == Grouping::Masked;
-    most = std::max(
-        most, qgemm::countScratchBytes(info, isMasked ? m : std::min(m, rows)));
-    if (rows >= m)
-      break;
-  }
-  return most;
 }

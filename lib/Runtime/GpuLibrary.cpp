@@ -2,7 +2,7 @@
 
 #include "qgemm/Runtime/GpuLibrary.h"
 
-#include "qgemm/Runtime/Architecture.h"
+#include "qgemm/Base/Architecture.h"
 
 #include <bit>
 

@@ -2,7 +2,7 @@
 
 #include "qgemm/Runtime/Launch.h"
 
-#include "qgemm/Runtime/RefuseOperand.h"
+#include "qgemm/Formats/Operand.h"
 
 #include <algorithm>
 #include <limits>
@@ -19,49 +19,11 @@ static int64_t divideUp(int64_t value, int64_t divisor) {
   return (value + divisor - 1) / divisor;
 }
 
-static Failure refuseExtent(const char *name, int64_t extent, int64_t least) {
-  return refuse(std::string(name) + " is " + to_string(extent) +
-                ", but must be from " + to_string(least) + " to " +
-                to_string(maxExtent));
-}
-
-Status qgemm::checkSizes(int64_t m, int64_t n, int64_t k) {
-  for (auto [name, extent, least] :
-       {std::tuple{"M", m, 0}, {"N", n, 1}, {"K", k, 1}})
-    if (extent < least || extent > maxExtent)
-      return refuseExtent(name, extent, least);
-  if (m * n > maxOutputElements)
-    return refuse("M x N is " + to_string(m * n) +
-                  ", but the output may have at most " +
-                  to_string(maxOutputElements) + " elements");
-  return {};
-}
-
-Status qgemm::checkSizes(const Problem &problem, int64_t m) {
-  if (Status status = checkSizes(m, problem.n, problem.k); status.failed())
-    return status;
-  if (problem.experts < 1 || problem.experts > maxExperts)
-    return refuse("there are " + to_string(problem.experts) +
-                  " experts, but there must be from 1 to " +
-                  to_string(maxExperts));
-  if (problem.grouping != Grouping::Masked)
-    return {};
-  if (m * problem.experts > maxExtent)
-    return refuseExtent("M x experts", m * problem.experts, 0);
-  if (int64_t elements = m * problem.experts * problem.n;
-      elements > maxOutputElements)
-    return refuse("M x N x experts is " + to_string(elements) +
-                  ", but the output may have at most " +
-                  to_string(maxOutputElements) + " elements");
-  return {};
-}
-
-/// Returns `view`, with strides that suit any kernel where there is only one
-/// row or plane.
-static Result<OperandView> checkView(const Problem &problem, Operand operand,
-                                     int64_t m, OperandView view) {
+Result<OperandView> qgemm::checkView(const Buffer &buffer, int64_t m,
+                                     OperandView view) {
+  Operand operand = buffer.operand;
   // A power of two. Dividing by it would be a good part of a launch's time.
-  int alignment = problem.getAlignment(operand);
+  int alignment = buffer.alignment;
   auto refuseAlignment = [&](const std::string &found) {
     return refuseOperand(operand, found + ", but the kernel was compiled for " +
                                       to_string(alignment) + "-byte alignment");
@@ -98,7 +60,7 @@ static Result<OperandView> checkView(const Problem &problem, Operand operand,
     span += (count - 1) * stride;
     return {};
   };
-  Storage storage = problem.getStorage(operand, m);
+  Storage storage = buffer.getStorage(m);
   int64_t span = storage.columns * getByteWidth(storage.type);
   if (Status status = checkStride("row", storage.rows, view.rowStride, span);
       status.failed())
@@ -111,10 +73,10 @@ static Result<OperandView> checkView(const Problem &problem, Operand operand,
 }
 
 static int64_t countItems(const KernelInfo &kernel, int64_t m) {
-  const Problem &problem = kernel.problem;
+  const Signature &signature = kernel.signature;
   return divideUp(m, kernel.workRows) *
-         divideUp(problem.getOutputColumns(), kernel.workColumns) *
-         (problem.grouping == Grouping::Masked ? problem.experts : 1);
+         divideUp(kernel.columns, kernel.workColumns) *
+         (signature.moeLayout == MoeLayout::Masked ? signature.experts : 1);
 }
 
 int64_t qgemm::countScratchBytes(const KernelInfo &kernel, int64_t m) {
@@ -144,7 +106,7 @@ static int64_t countClusters(const KernelInfo &kernel, int64_t items,
     return items * kernel.splits;
   // Only the device knows how many of a grouped problem's items are live, and
   // where blocks share an SM, fewer of them would leave none idle.
-  if (kernel.problem.grouping != Grouping::None || kernel.blocksPerSm > 1)
+  if (kernel.signature.moeLayout != MoeLayout::None || kernel.blocksPerSm > 1)
     return std::min(items, int64_t{residentClusters} * kernel.blocksPerSm);
   // The fewest clusters that need no extra wave: idle SMs leave power and L2
   // bandwidth to the rest.
@@ -152,9 +114,9 @@ static int64_t countClusters(const KernelInfo &kernel, int64_t items,
 }
 
 static ParameterValue getArgument(const KernelParameter &parameter,
-                                  const Problem &problem,
+                                  const Signature &signature,
                                   const LaunchArguments &arguments) {
-  const OperandView &view = arguments[parameter.operand];
+  OperandView view = arguments[parameter.operand];
   switch (parameter.kind) {
   case KernelParameter::Kind::Rows:
     return static_cast<int32_t>(arguments.m);
@@ -169,8 +131,9 @@ static ParameterValue getArgument(const KernelParameter &parameter,
   case KernelParameter::Kind::TensorMap:
     break;
   }
-  Storage storage = problem.getStorage(parameter.operand, arguments.m);
-  bool hasPlanes = problem.hasPlanes(parameter.operand);
+  const Buffer &buffer = signature[parameter.operand];
+  Storage storage = buffer.getStorage(arguments.m);
+  bool hasPlanes = buffer.isStack();
   return TensorMap{.address = view.address,
                    .elementBytes = getByteWidth(storage.type),
                    .rows = storage.rows,
@@ -187,20 +150,20 @@ Result<Launch> qgemm::describeLaunch(const KernelInfo &kernel,
                                      const LaunchArguments &arguments,
                                      int residentClusters) {
   assert(residentClusters > 0 && "the kernel does not fit the device");
-  const Problem &problem = kernel.problem;
+  const Signature &signature = kernel.signature;
   int64_t m = arguments.m;
-  if (Status status = checkSizes(problem, m); status.failed())
+  if (Status status = checkSizes(signature, m); status.failed())
     return status.getFailure();
   if (m == 0)
     return Launch{};
 
   LaunchArguments checked{.m = m, .scratch = arguments.scratch};
-  for (Operand operand : problem.getOperands()) {
-    Result<OperandView> view =
-        checkView(problem, operand, m, arguments[operand]);
+  checked.operands.reserve(signature.buffers.size());
+  for (const Buffer &buffer : signature.buffers) {
+    Result<OperandView> view = checkView(buffer, m, arguments[buffer.operand]);
     if (view.failed())
       return view.getFailure();
-    checked[operand] = *view;
+    checked.operands.emplace_back(buffer.operand, *view);
   }
 
   int64_t items = countItems(kernel, m);
@@ -217,6 +180,6 @@ Result<Launch> qgemm::describeLaunch(const KernelInfo &kernel,
       countClusters(kernel, items, residentClusters) * kernel.clusterSize);
   launch.parameters.reserve(kernel.parameters.size());
   for (const KernelParameter &parameter : kernel.parameters)
-    launch.parameters.push_back(getArgument(parameter, problem, checked));
+    launch.parameters.push_back(getArgument(parameter, signature, checked));
   return launch;
 }

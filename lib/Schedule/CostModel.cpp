@@ -4,51 +4,62 @@
 
 #include "Work.h"
 #include "qgemm/Schedule/Legality.h"
-#include "qgemm/Schedule/Tiling.h"
+#include "qgemm/Schedule/TileGeometry.h"
 
 using namespace qgemm;
 
 /// How many times a step adds partial sums to whole ones.
-static int countPromotions(const Problem &problem, const Schedule &schedule) {
+static int countPromotions(const GemmSpec &gemm, const Schedule &schedule) {
   if (schedule.promote == 0)
     return 0;
   int interval = std::min(schedule.promote, schedule.tileK);
-  for (Operand operand : getFactors(problem))
-    if (FactorTile tile = getFactorTile(problem, schedule, operand);
+  for (Operand operand : getFactors(gemm))
+    if (FactorTile tile = getFactorTile(gemm, schedule, operand);
         tile.changesAlongK && !tile.isDecoded)
       interval = std::min(interval, tile.columnStep);
   return schedule.tileK / interval;
 }
 
 /// The spare registers below which ptxas has been seen to spill.
-static int countMargin(const Problem &problem, const Schedule &schedule) {
+static int countMargin(const GemmSpec &gemm, const Schedule &schedule) {
   int margin = 24;
   if (schedule.getArchitecture().hasTma)
     return margin;
   // It keeps an address or a predicate for each of a thread's copies.
   constexpr int copyBytes = 16;
-  int copies =
-      static_cast<int>(getSharedFootprint(problem, schedule).perStage) /
-      (copyBytes * hardware::warpgroupThreads * schedule.warpgroups);
+  int copies = static_cast<int>(getSharedFootprint(gemm, schedule).perStage) /
+               (copyBytes * hardware::warpgroupThreads * schedule.warpgroups);
   margin += copies * 5 / 4;
   // It fares worse once the sums take half of the most registers.
-  int sums = countSums(problem, schedule) * schedule.getWidth() / 2;
-  margin += (decodesWeights(problem) ? 3 : 2) * std::max(0, sums - 128);
+  int sums = countSums(gemm, schedule) * schedule.getWidth() / 2;
+  margin += (decodesWeights(gemm) ? 3 : 2) * std::max(0, sums - 128);
   // It starts two later partial sums, or half of many, before it promotes the
   // first. Small ones fit in what the copies leave.
-  int promotions = countPromotions(problem, schedule);
+  int promotions = countPromotions(gemm, schedule);
   int later = std::max(std::clamp(promotions - 1, 0, 2), promotions / 2) * sums;
   return margin + (later > 32 ? later : 0);
 }
 
-double qgemm::estimateMicroseconds(const Problem &problem, int64_t m,
+double qgemm::estimateMicroseconds(const GemmSpec &gemm, int64_t m,
                                    const Schedule &schedule) {
   // A kernel that is this short of registers may spill, so it is a last resort.
   double risk =
-      countSpareRegisters(problem, schedule) < countMargin(problem, schedule)
-          ? 4
-          : 1;
+      countSpareRegisters(gemm, schedule) < countMargin(gemm, schedule) ? 4 : 1;
   return risk * (schedule.getArchitecture().hasTma
                      ? estimateSpecialized
-                     : estimateSkewed)(problem, m, schedule);
+                     : estimateSkewed)(gemm, m, schedule);
+}
+
+bool qgemm::isFasterApart(const GemmSpec &gemm, int64_t m,
+                          const Schedule &fused, const Schedule &bare) {
+  // A row kernel's start, and its share of DRAM's rate, by `--study endings`.
+  constexpr double start = 2.1;
+  constexpr double efficiency = 0.85;
+  // The model prices codes as it does unpaced stores, which are twice as large.
+  double discount = gemm.epilogue.readsRows() ? 0.92 : 1;
+  auto bytes = static_cast<double>(
+      m * (gemm.n * getByteWidth(gemm.output) + gemm.epilogue.rowBytes));
+  return estimateMicroseconds(gemm.getBare().getPacked(), m, bare) + start +
+             bytes / (efficiency * bare.target.getRates().bytesPerMicrosecond) <
+         discount * estimateMicroseconds(gemm.getPacked(), m, fused);
 }

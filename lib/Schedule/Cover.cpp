@@ -52,9 +52,8 @@ static bool hasNoCluster(const Schedule &schedule) {
   return schedule.getClusterSize() == 1;
 }
 
-static llvm::Expected<Candidates> listCandidates(const Problem &problem,
-                                                 ScheduleAttr given,
-                                                 const Target &target) {
+static llvm::Expected<Candidates>
+listCandidates(const GemmSpec &gemm, ScheduleAttr given, const Target &target) {
   constexpr size_t perSearch = 12;
   std::vector<Schedule> candidates;
   std::vector<Schedule> spares;
@@ -63,7 +62,7 @@ static llvm::Expected<Candidates> listCandidates(const Problem &problem,
     if (m == hugeRows && target.architecture->hasClusters)
       break;
     llvm::Expected<std::vector<Schedule>> ranked =
-        searchSchedules(problem, m, given, target);
+        searchSchedules(gemm, m, given, target);
     if (!ranked)
       return ranked.takeError();
     llvm::append_range(candidates,
@@ -152,14 +151,13 @@ static Cover assign(llvm::ArrayRef<Batch> batches,
   return cover;
 }
 
-llvm::Expected<Cover> qgemm::coverRows(const Problem &problem,
-                                       ScheduleAttr given, const Target &target,
-                                       size_t count) {
-  llvm::Expected<Candidates> listed = listCandidates(problem, given, target);
+llvm::Expected<Cover> qgemm::coverRows(const GemmSpec &gemm, ScheduleAttr given,
+                                       const Target &target, size_t count) {
+  llvm::Expected<Candidates> listed = listCandidates(gemm, given, target);
   if (!listed)
     return listed.takeError();
   const auto &[candidates, favourites] = *listed;
-  Problem packed = problem.getPacked();
+  GemmSpec packed = gemm.getPacked();
   std::vector<Batch> batches = listBatches();
   // Splitting K through memory takes room for each tile, so it must end
   // somewhere.

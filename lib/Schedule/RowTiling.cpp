@@ -19,10 +19,11 @@ using llvm::divideCeilSigned;
 
 static constexpr int maxThreads = 512;
 
-bool qgemm::takesWholeRows(const Problem &problem) {
-  const std::optional<Quantization> &how = problem.quantization;
-  return how &&
-         (how->sums || (how->scale && how->scale->blocking.columns.isWhole()));
+bool RowSpec::takesWholeRows() const {
+  const std::optional<Quantization> &how = quantization;
+  return reduces ||
+         (how && (how->sums ||
+                  (how->scale && how->scale->blocking.columns.isWhole())));
 }
 
 /// The most lanes, from `least`, that leave few of them past the end of a row.
@@ -33,19 +34,18 @@ static int chooseLanes(int runs, int least, int most) {
   return lanes;
 }
 
-RowTiling RowTiling::choose(const Problem &problem,
+RowTiling RowTiling::choose(const RowSpec &rows,
                             const Architecture &architecture) {
-  auto runs =
-      static_cast<int>(divideCeilSigned(problem.getOutputColumns(), runLength));
+  auto runs = static_cast<int>(divideCeilSigned(rows.columns, runLength));
   Blocking block{.rows = {1}, .columns = {runLength}};
-  if (problem.quantization && problem.quantization->scale)
-    block = problem.quantization->scale->blocking;
+  if (rows.quantization && rows.quantization->scale)
+    block = rows.quantization->scale->blocking;
   int blockLanes =
       std::max(1, static_cast<int>(block.columns.size / runLength));
 
   RowTiling tiling;
 
-  if (!takesWholeRows(problem)) {
+  if (!rows.takesWholeRows()) {
     bool isSquare = block.rows.size > 1;
     tiling.lanes =
         isSquare ? blockLanes
@@ -61,11 +61,7 @@ RowTiling RowTiling::choose(const Problem &problem,
         divideCeilSigned(runs, tiling.across * warpThreads) * warpThreads;
   }
   // An SM's threads get 40, 64 or 128 registers each.
-  int perThread = tiling.down * tiling.across;
-  // With no scale to wait for, ptxas gates and encodes a whole run at once.
-  if (problem.gate != Gate::None && problem.quantization &&
-      !problem.quantization->scale)
-    ++perThread;
+  int perThread = tiling.down * tiling.across + rows.extraRuns;
   int resident = std::array{1536, 1024, 512}[std::min(perThread, 3) - 1];
   tiling.occupancy =
       std::min(architecture.mostBlocks, resident / tiling.threads);

@@ -10,7 +10,7 @@
 #include "Work.h"
 #include "qgemm/Schedule/CostModel.h"
 #include "qgemm/Schedule/Legality.h"
-#include "qgemm/Schedule/Tiling.h"
+#include "qgemm/Schedule/TileGeometry.h"
 
 using namespace qgemm;
 using namespace qgemm::hardware;
@@ -22,9 +22,9 @@ using Choices = SmallVector<int>;
 
 class Search {
 public:
-  Search(const Problem &problem, int64_t m, ScheduleAttr given,
+  Search(const GemmSpec &gemm, int64_t m, ScheduleAttr given,
          const Target &target)
-      : problem(problem), m(m), given(given), target(target) {}
+      : gemm(gemm), m(m), given(given), target(target) {}
 
   llvm::Expected<std::vector<Schedule>> run();
 
@@ -38,14 +38,14 @@ private:
 
   int64_t countTiles() const {
     return llvm::divideCeil(m, candidate.tileM) *
-           llvm::divideCeil(problem.getOutputColumns(), candidate.tileN);
+           llvm::divideCeil(gemm.getPartColumns(), candidate.tileN);
   }
   /// Whether the candidate is legal with its remaining knobs at their least.
   bool isLegal();
   /// The sides, in steps of `step`, that a tile of `extent` could have.
   Choices getSides(int64_t extent, int step) const;
 
-  const Problem &problem;
+  const GemmSpec &gemm;
   int64_t m;
   ScheduleAttr given;
 
@@ -70,7 +70,7 @@ static std::optional<bool> getFlag(mlir::BoolAttr flag) {
 }
 
 bool Search::isLegal() {
-  std::optional<Refusal> refusal = checkSchedule(problem, candidate);
+  std::optional<Refusal> refusal = checkSchedule(gemm, candidate);
   if (refusal && refusal->rulesMet > furthest.rulesMet)
     furthest = *refusal;
   return !refusal;
@@ -84,7 +84,7 @@ Choices Search::getSides(int64_t extent, int step) const {
     if (sides.empty() || side % mmaRows == 0 ||
         llvm::divideCeil(extent, side) < llvm::divideCeil(extent, sides.back()))
       sides.push_back(side);
-    if (side == 32 && isInteger(problem.a.codes))
+    if (side == 32 && isInteger(gemm.a.codes))
       step *= 2;
   }
   return sides;
@@ -92,10 +92,10 @@ Choices Search::getSides(int64_t extent, int step) const {
 
 void Search::chooseTiles() {
   for (bool swap :
-       choose(getFlag(given.getSwap()), decodesWeights(problem)
+       choose(getFlag(given.getSwap()), decodesWeights(gemm)
                                             ? SmallVector<bool>{true}
                                             : SmallVector<bool>{false, true})) {
-    // What is given may need a tile larger than the problem.
+    // What is given may need a tile larger than the GEMM.
     auto list = [&](int64_t extent, bool isTall) {
       int least = isTall ? mmaRows * given.getWarpgroups().value_or(1)
                   : given.getMulticast() ? 2 * mmaColumnStep
@@ -104,15 +104,15 @@ void Search::chooseTiles() {
                       isTall ? mmaRows : mmaColumnStep);
     };
     Choices ms = list(m, !swap);
-    Choices ns = list(problem.getOutputColumns(), swap);
+    Choices ns = list(gemm.getPartColumns(), swap);
     // These need round sides, whatever the extent.
-    if (problem.grouping == Grouping::Contiguous)
+    if (gemm.moeLayout == MoeLayout::Contiguous)
       ms = {64, expertRowAlignment};
-    if (problem.quantization)
+    if (gemm.epilogue.readsRows())
       ns = {64, 128, 256};
     Choices ks{128, 256};
-    if (countColumns(problem, slabBytes) < ks.front())
-      ks.push_back(countColumns(problem, slabBytes));
+    if (countColumns(gemm, slabBytes) < ks.front())
+      ks.push_back(countColumns(gemm, slabBytes));
     if (mlir::DenseI32ArrayAttr tile = given.getTile())
       std::tie(ms, ns, ks) =
           std::tuple(Choices{tile[0]}, Choices{tile[1]}, Choices{tile[2]});
@@ -151,10 +151,10 @@ void Search::chooseProduct() {
 }
 
 void Search::choosePromotion() {
-  Choices intervals{needsPromotion(problem) ? maxPromotionInterval : 0};
-  if (decodesWeights(problem) && intervals.front() == 0 &&
-      llvm::any_of(getFactors(problem), [&](Operand operand) {
-        return isPromotable(problem, candidate, operand);
+  Choices intervals{needsPromotion(gemm) ? maxPromotionInterval : 0};
+  if (decodesWeights(gemm) && intervals.front() == 0 &&
+      llvm::any_of(getFactors(gemm), [&](Operand operand) {
+        return isPromotable(gemm, candidate, operand);
       }))
     intervals.append({maxPromotionInterval / 2, maxPromotionInterval});
 
@@ -181,7 +181,7 @@ void Search::chooseCluster() {
     Choices teamCounts{1};
     SmallVector<Multicast> multicasts{Multicast::None};
     // A pair shares a tile only where one block would not do.
-    if (splitK == 1 && problem.getOutputColumns() > start.tileN)
+    if (splitK == 1 && gemm.getPartColumns() > start.tileN)
       multicasts.push_back(Multicast::A);
     if (splitK == 1 && m > std::max(start.tileM, mmaRows))
       multicasts.push_back(Multicast::B);
@@ -205,14 +205,14 @@ void Search::chooseBuffers() {
   int width = start.getWidth();
   int stores = start.countFragments() * width / getStoreWidth(width);
   Choices buffers{0};
-  if (canStageStores(problem, architecture)) {
+  if (canStageStores(gemm, architecture)) {
     for (int count : {1, 2})
       if (count < stores)
         buffers.push_back(count);
     buffers.push_back(stores);
   }
   Choices partials{1};
-  if (start.promote && countSums(problem, start) * start.tileK > start.promote)
+  if (start.promote && countSums(gemm, start) * start.tileK > start.promote)
     partials.push_back(2);
 
   Choices occupancies{1};
@@ -233,7 +233,7 @@ void Search::chooseBuffers() {
 }
 
 void Search::chooseStagesAndOrder() {
-  SharedFootprint bytes = getSharedFootprint(problem, candidate);
+  SharedFootprint bytes = getSharedFootprint(gemm, candidate);
   int64_t fit = (getSharedLimit(candidate) - bytes.fixed) / bytes.perStage;
   // Threads that load for themselves fill every stage before they multiply.
   constexpr int mostSkewed = 8;
@@ -241,24 +241,23 @@ void Search::chooseStagesAndOrder() {
       std::min<int64_t>(fit, architecture.hasTma ? maxStages : mostSkewed));
 
   // In one wave, all of a weight's readers come at once.
-  bool isReadOnce = readsWeightsOnce(problem, m, candidate);
+  bool isReadOnce = readsWeightsOnce(gemm, m, candidate);
   bool isOneWave = countTiles() <= target.card.multiprocessors &&
-                   problem.grouping == Grouping::None;
+                   gemm.moeLayout == MoeLayout::None;
   candidate.stream =
       getFlag(given.getStream())
           .value_or(architecture.hasTma && (isReadOnce || isOneWave) &&
-                    countRowBytes(problem, m) <= keptCacheBytes);
+                    countRowBytes(gemm, m) <= keptCacheBytes);
   // A band of 2048 rows makes the tiles in flight roughly a square. More are
   // better while L2 holds them.
-  int bandRows =
-      problem.k * getByteWidth(problem.a.codes) <= 4096 ? 4096 : 2048;
+  int bandRows = gemm.k * getByteWidth(gemm.a.codes) <= 4096 ? 4096 : 2048;
   candidate.band = given.getBand().value_or(
       isReadOnce ? 1 : std::min(maxBand, bandRows / candidate.getWorkRows()));
 
   candidate.deferNext = getFlag(given.getDeferNext())
-                            .value_or(shouldDeferNext(problem, m, candidate));
+                            .value_or(shouldDeferNext(gemm, m, candidate));
 
-  times.emplace_back(estimateMicroseconds(problem, m, candidate), found.size());
+  times.emplace_back(estimateMicroseconds(gemm, m, candidate), found.size());
   found.push_back(candidate);
 }
 
@@ -274,10 +273,9 @@ llvm::Expected<std::vector<Schedule>> Search::run() {
 }
 
 llvm::Expected<std::vector<Schedule>>
-qgemm::searchSchedules(const Problem &problem, int64_t m, ScheduleAttr given,
+qgemm::searchSchedules(const GemmSpec &gemm, int64_t m, ScheduleAttr given,
                        const Target &target) {
-  return Search(problem.getPacked(), std::max<int64_t>(m, 1), given, target)
-      .run();
+  return Search(gemm.getPacked(), std::max<int64_t>(m, 1), given, target).run();
 }
 
 ScheduleAttr qgemm::getOpenSchedule(mlir::MLIRContext *context) {

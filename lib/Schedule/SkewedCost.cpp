@@ -32,7 +32,7 @@ private:
   double multiprocessors = schedule.target.card.multiprocessors;
   double splits = schedule.splitK;
   double blocks = items * splits;
-  double steps = std::ceil(countKSteps(problem, schedule.tileK) / splits);
+  double steps = std::ceil(countKSteps(gemm, schedule.tileK) / splits);
   double stepBytes =
       slabBytes * slabsPerStep * (schedule.tileM + weightShare * tileN);
 };
@@ -57,7 +57,7 @@ double Estimator::countStep(double sharing) const {
 double Estimator::countEpilogue(double sharing) const {
   double elements = height * width;
   double perElement = schedule.swap ? 0.243 : 0.521;
-  if (problem.quantization || schedule.storeBuffers > 0)
+  if (gemm.epilogue.readsRows() || schedule.storeBuffers > 0)
     perElement = 0.0418;
   if (splits == 1)
     return sharing * elements * perElement;
@@ -86,7 +86,7 @@ double Estimator::estimateLaunch() const {
   return 1.86 + blend(3.4, {0.801 * cycles / rates.megahertz, dram});
 }
 
-double qgemm::estimateSkewed(const Problem &problem, int64_t m,
+double qgemm::estimateSkewed(const GemmSpec &gemm, int64_t m,
                              const Schedule &schedule) {
-  return Estimator(problem, m, schedule).estimateLaunch();
+  return Estimator(gemm, m, schedule).estimateLaunch();
 }

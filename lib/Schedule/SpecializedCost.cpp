@@ -28,7 +28,7 @@ namespace {
 /// Each estimate is in microseconds.
 class Estimator : Work {
 public:
-  Estimator(const Problem &problem, int64_t m, const Schedule &schedule);
+  Estimator(const GemmSpec &gemm, int64_t m, const Schedule &schedule);
   double estimateLaunch() const;
 
   /// Where all of the next launch's blocks start early, their loads hold up
@@ -38,7 +38,7 @@ public:
   bool shouldDeferNext() const {
     constexpr double fewestRounds = 1.5;
     constexpr double mostRounds = 3.5;
-    return problem.grouping == Grouping::None && getEarlyShare() == 1 &&
+    return gemm.moeLayout == MoeLayout::None && getEarlyShare() == 1 &&
            rounds > fewestRounds && rounds <= mostRounds;
   }
 
@@ -101,10 +101,9 @@ private:
 
 } // namespace
 
-Estimator::Estimator(const Problem &problem, int64_t m,
-                     const Schedule &schedule)
-    : Work(problem, m, schedule) {
-  isReadOnce = readsWeightsOnce(problem, m, schedule);
+Estimator::Estimator(const GemmSpec &gemm, int64_t m, const Schedule &schedule)
+    : Work(gemm, m, schedule) {
+  isReadOnce = readsWeightsOnce(gemm, m, schedule);
   missingRows = static_cast<double>(std::min<int64_t>(
       llvm::alignTo(m, schedule.getWorkRows()) - m, schedule.tileM));
   double resident =
@@ -116,7 +115,7 @@ Estimator::Estimator(const Problem &problem, int64_t m,
   blocks = items / waves * schedule.getClusterSize();
   places = resident * schedule.occupancy * schedule.getClusterSize();
   isDoubledUp = items / waves > resident;
-  int steps = countKSteps(problem, schedule.tileK * schedule.teams);
+  int steps = countKSteps(gemm, schedule.tileK * schedule.teams);
   slabs =
       slabsPerStep * static_cast<double>(divideCeil(steps, schedule.splitK));
   rounds = slabs * waves / (schedule.stages * slabsPerStep);
@@ -150,7 +149,7 @@ Estimator::Pace Estimator::paceDecodedOperands() const {
       promotions * (53.1 + 5.44 * width) * (schedule.partials > 1 ? 0.131 : 1);
   double issue = 28.2 + 7.05 * decoding + promotions * (12.7 + 1.09 * width) +
                  82.6 / (slabsPerStep * fragments);
-  double least = getBitWidth(problem.a.codes) == 8 ? 314.0 : 44.7;
+  double least = getBitWidth(gemm.a.codes) == 8 ? 314.0 : 44.7;
   double step = schedule.promote != 0
                     ? 6.92
                     : 381.0 + (schedule.occupancy > 1 ? 63.0 : 0);
@@ -206,7 +205,7 @@ double Estimator::estimateSlab(double math) const {
 
 double Estimator::estimateEpilogue() const {
   double cyclesPerColumn = 18.5;
-  if (problem.quantization) {
+  if (gemm.epilogue.readsRows()) {
     cyclesPerColumn = 24.2;
   } else if (isWhole) {
     cyclesPerColumn = 5.54;
@@ -221,6 +220,8 @@ double Estimator::estimateEpilogue() const {
   else if (schedule.swap)
     cyclesPerColumn *= isWhole ? 0.845 : 1.78;
 
+  // An SM issues an instruction for 128 threads in each cycle.
+  cyclesPerColumn += 0.5 * gemm.epilogue.instructions / parts;
   double splits = schedule.splitK;
   double cycles =
       height / mmaRows * width * cyclesPerColumn / std::min(splits, 4.0);
@@ -261,7 +262,7 @@ double Estimator::estimateStart() const {
                  0.631 * (1 - getEarlyShare()) + (decodes ? 0.0491 : 0) +
                  (schedule.wgmma ? 0 : 0.033) +
                  0.046 * schedule.warpgroups * teams;
-  if (getBitWidth(problem.a.codes) == 8)
+  if (getBitWidth(gemm.a.codes) == 8)
     start += 0.0695;
   if (schedule.getClusterSize() > 1)
     start += schedule.multicast == Multicast::A ? 0.85 : 0.0269;
@@ -307,13 +308,13 @@ double Estimator::estimateLaunch() const {
                       dram + estimatePause()});
 }
 
-double qgemm::estimateSpecialized(const Problem &problem, int64_t m,
+double qgemm::estimateSpecialized(const GemmSpec &gemm, int64_t m,
                                   const Schedule &schedule) {
-  return Estimator(problem, m, schedule).estimateLaunch();
+  return Estimator(gemm, m, schedule).estimateLaunch();
 }
 
-bool qgemm::shouldDeferNext(const Problem &problem, int64_t m,
+bool qgemm::shouldDeferNext(const GemmSpec &gemm, int64_t m,
                             const Schedule &schedule) {
   return schedule.getArchitecture().hasDependentLaunch &&
-         Estimator(problem, m, schedule).shouldDeferNext();
+         Estimator(gemm, m, schedule).shouldDeferNext();
 }

@@ -15,14 +15,14 @@ double qgemm::blend(double sharpness, std::initializer_list<double> times) {
   return std::pow(sum, 1 / sharpness);
 }
 
-static double countUnpackingInstructions(const Problem &problem,
+static double countUnpackingInstructions(const GemmSpec &gemm,
                                          const Schedule &schedule) {
-  ElementType codes = problem.b.codes;
-  if (getBitWidth(problem.a.codes) == 8) {
-    if (codes == ElementType::U4 && !problem.b.zero &&
-        !isInteger(problem.b.scale.value_or(Scale()).type))
+  ElementType codes = gemm.b.codes;
+  if (getBitWidth(gemm.a.codes) == 8) {
+    if (codes == ElementType::U4 && !gemm.b.zero &&
+        !isInteger(gemm.b.scale.value_or(Scale()).type))
       return 6;
-    return isFp8(problem.a.codes) ? 26 : 14;
+    return isFp8(gemm.a.codes) ? 26 : 14;
   }
   switch (codes) {
   case ElementType::U4:
@@ -32,7 +32,7 @@ static double countUnpackingInstructions(const Problem &problem,
   case ElementType::S8:
     return 14;
   case ElementType::E2M1:
-    return getShrink(problem, schedule) != 0 ? 13 : 17;
+    return getShrink(gemm, schedule) != 0 ? 13 : 17;
   case ElementType::E4M3:
     return 18;
   default:
@@ -40,43 +40,43 @@ static double countUnpackingInstructions(const Problem &problem,
   }
 }
 
-double qgemm::countRowBytes(const Problem &problem, int64_t m) {
-  Storage output = problem.getStorage(Operand::Out, 1);
+double qgemm::countRowBytes(const GemmSpec &gemm, int64_t m) {
+  Storage output = gemm.getStorage(Operand::Out, 1);
+  int64_t bytes = gemm.epilogue.rowBytes != 0
+                      ? gemm.epilogue.rowBytes
+                      : output.columns * getByteWidth(output.type);
   return static_cast<double>(m * output.planes) *
-         static_cast<double>(problem.k * getByteWidth(problem.a.codes) +
-                             output.columns * getByteWidth(output.type));
+         static_cast<double>(gemm.k * getByteWidth(gemm.a.codes) + bytes);
 }
 
-Work::Work(const Problem &problem, int64_t m, const Schedule &schedule)
-    : problem(problem), schedule(schedule),
-      rowBytes(countRowBytes(problem, m)) {
-  weightBytes = static_cast<double>(problem.n * problem.k *
-                                    getBitWidth(problem.b.codes)) /
-                8;
+Work::Work(const GemmSpec &gemm, int64_t m, const Schedule &schedule)
+    : gemm(gemm), schedule(schedule), rowBytes(countRowBytes(gemm, m)) {
+  weightBytes =
+      static_cast<double>(gemm.n * gemm.k * getBitWidth(gemm.b.codes)) / 8;
   if (decodes)
-    decoding = countUnpackingInstructions(problem, schedule);
+    decoding = countUnpackingInstructions(gemm, schedule);
   if (schedule.promote != 0)
     promotions = slabColumns / std::min(schedule.promote, schedule.tileK);
-  for (Operand operand : getFactors(problem))
+  for (Operand operand : getFactors(gemm))
     addFactor(operand);
 
   items = static_cast<double>(
       divideCeil(m, schedule.getWorkRows()) *
-      divideCeil(problem.getOutputColumns(), schedule.getWorkColumns()));
+      divideCeil(gemm.getPartColumns(), schedule.getWorkColumns()));
   auto rows = static_cast<double>(m);
-  auto weights = static_cast<double>(problem.experts);
-  if (problem.grouping == Grouping::Contiguous)
+  auto weights = static_cast<double>(gemm.experts);
+  if (gemm.moeLayout == MoeLayout::Contiguous)
     weights = std::min(weights, std::ceil(rows / expertRowAlignment));
-  if (problem.grouping == Grouping::Masked)
+  if (gemm.moeLayout == MoeLayout::Masked)
     items *= weights;
   weightBytes *= weights;
 }
 
 void Work::addFactor(Operand operand) {
-  FactorTile tile = getFactorTile(problem, schedule, operand);
+  FactorTile tile = getFactorTile(gemm, schedule, operand);
   if (!tile.isReadEachStep())
     return;
-  Storage storage = problem.getStorage(operand, 1);
+  Storage storage = gemm.getStorage(operand, 1);
   int bytes = getByteWidth(storage.type);
   if (!belongsToA(operand))
     weightBytes += static_cast<double>(storage.rows * storage.columns * bytes);
@@ -92,14 +92,14 @@ void Work::addFactor(Operand operand) {
     return;
   }
   double loads =
-      problem.transposed
+      gemm.transposed
           ? 2
           : slabColumns / 2 / std::min<double>(tile.columnStep, slabColumns);
   constexpr double forByte = 1.5;
   decoding += loads * (bytes == 1 ? forByte : 1);
   // An integer zero replaces a constant; FP32 takes two more conversions.
   if (!isInteger(storage.type))
-    decoding += holdsExactly(problem.a.codes, storage.type) ? 4 : 20;
+    decoding += holdsExactly(gemm.a.codes, storage.type) ? 4 : 20;
 }
 
 double Work::countSynchronousCycles() const {

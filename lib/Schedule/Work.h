@@ -8,34 +8,34 @@
 #ifndef QGEMM_LIB_SCHEDULE_WORK_H
 #define QGEMM_LIB_SCHEDULE_WORK_H
 
-#include "qgemm/Schedule/Tiling.h"
+#include "qgemm/Schedule/TileGeometry.h"
 
 namespace qgemm {
 
 /// Those of all rows' inputs and outputs.
-double countRowBytes(const Problem &problem, int64_t m);
+double countRowBytes(const GemmSpec &gemm, int64_t m);
 
 class Work {
 public:
-  Work(const Problem &problem, int64_t m, const Schedule &schedule);
+  Work(const GemmSpec &gemm, int64_t m, const Schedule &schedule);
 
   /// The cycles of an SM that a team's slab takes, multiplying by `mma.sync`.
   double countSynchronousCycles() const;
 
-  const Problem &problem;
+  const GemmSpec &gemm;
   const Schedule &schedule;
-  double parts = problem.countParts();
+  double parts = gemm.countParts();
   double tileN = schedule.tileN * parts;
   double height = schedule.getHeight() * parts;
   double width = schedule.getWidth();
   double teams = schedule.teams;
-  double fragments = countSums(problem, schedule);
-  double slabColumns = countColumns(problem, hardware::slabBytes);
+  double fragments = countSums(gemm, schedule);
+  double slabColumns = countColumns(gemm, hardware::slabBytes);
   double slabsPerStep = schedule.tileK / slabColumns;
-  bool decodes = decodesWeights(problem);
+  bool decodes = decodesWeights(gemm);
   /// The size of a weight's code, as a share of an activation's.
-  double weightShare = static_cast<double>(getBitWidth(problem.b.codes)) /
-                       getBitWidth(problem.a.codes);
+  double weightShare = static_cast<double>(getBitWidth(gemm.b.codes)) /
+                       getBitWidth(gemm.a.codes);
 
   double items;
   /// Of the weights that are read.
@@ -60,14 +60,13 @@ private:
 double blend(double sharpness, std::initializer_list<double> times);
 
 /// Microseconds, with warps that only load, and with a skewed loop.
-double estimateSpecialized(const Problem &problem, int64_t m,
+double estimateSpecialized(const GemmSpec &gemm, int64_t m,
                            const Schedule &schedule);
-double estimateSkewed(const Problem &problem, int64_t m,
+double estimateSkewed(const GemmSpec &gemm, int64_t m,
                       const Schedule &schedule);
 
 /// Whether `defer_next` would make a run of such launches faster.
-bool shouldDeferNext(const Problem &problem, int64_t m,
-                     const Schedule &schedule);
+bool shouldDeferNext(const GemmSpec &gemm, int64_t m, const Schedule &schedule);
 
 } // namespace qgemm
 

@@ -305,13 +305,19 @@ Lanes qgemm::sim::evaluate(const Instruction &instruction,
       return toFp8(toFloat(low), instruction.flag) |
              toFp8(toFloat(high), instruction.flag) << 8;
     });
-  // These two are rounded correctly, which the hardware's are not.
+  // These five are rounded correctly, which the hardware's are not.
   case Opcode::Exp2:
     return each.onDoubles<1>(
         [](double a) { return flushSubnormal(std::exp2(a)); });
   case Opcode::Reciprocal:
     return each.onDoubles<1>(
         [](double a) { return flushSubnormal(1 / flushSubnormal(a)); });
+  case Opcode::Log2:
+    return each.onDoubles<1>([](double a) { return std::log2(a); });
+  case Opcode::Sqrt:
+    return each.onDoubles<1>([](double a) { return std::sqrt(a); });
+  case Opcode::Rsqrt:
+    return each.onDoubles<1>([](double a) { return 1 / std::sqrt(a); });
   case Opcode::AbsF:
     return each.onBits<1>([&](uint64_t a) { return a & ~format.getSignBit(); });
   case Opcode::CopySign:

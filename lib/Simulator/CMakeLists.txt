@@ -23,6 +23,6 @@ qgemm_add_library(QGemmSimulator MLIR
     Translate.cpp
     Warp.cpp
   LINK
-    QGemmTarget QGemmRuntime QGemmSupport
+    QGemmCompiler QGemmRuntime QGemmSupport
     QThreadDialect MLIRArithDialect MLIRFuncDialect MLIRMathDialect
     MLIRSCFDialect MLIRUBDialect MLIRVectorDialect)

@@ -185,9 +185,9 @@ std::optional<Encoding> qgemm::sim::encodeElementwise(Operation *op) {
                         isa<Float8E5M2Type>(convert.getCodeType()));
       })
       .Case([](qthread::ApproximateOp approximate) {
-        return approximate.getFunction() == qthread::Function::Exp2
-                   ? Opcode::Exp2
-                   : Opcode::Reciprocal;
+        return std::array{
+            Opcode::Exp2, Opcode::Reciprocal, Opcode::Log2, Opcode::Sqrt,
+            Opcode::Rsqrt}[static_cast<size_t>(approximate.getFunction())];
       })
       .Case([](math::AbsFOp) { return Opcode::AbsF; })
       .Case([](math::CopySignOp) { return Opcode::CopySign; })

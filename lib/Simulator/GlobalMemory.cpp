@@ -10,7 +10,7 @@ using llvm::Error;
 using llvm::formatv;
 
 /// Zero exactly when `address` is inside `buffer`.
-static uint64_t getDistance(const Buffer &buffer, uint64_t address) {
+static uint64_t getDistance(const HostBuffer &buffer, uint64_t address) {
   uint64_t last = buffer.address + buffer.getSpan() - 1;
   return address < buffer.address ? buffer.address - address
                                   : address - std::min(address, last);
@@ -22,8 +22,8 @@ llvm::Expected<uint8_t *> GlobalMemory::locate(const Accessor &accessor,
   if (buffers.empty())
     return accessor.getSite().fault(FaultKind::OutOfBounds,
                                     "the launch has no buffers");
-  const Buffer &buffer =
-      *std::ranges::min_element(buffers, {}, [&](const Buffer &each) {
+  const HostBuffer &buffer =
+      *std::ranges::min_element(buffers, {}, [&](const HostBuffer &each) {
         return getDistance(each, address);
       });
   auto offset = static_cast<int64_t>(address - buffer.address);
@@ -37,8 +37,8 @@ llvm::Expected<uint8_t *> GlobalMemory::locate(const Accessor &accessor,
   if (offset < 0 || offset > buffer.getSpan() - size)
     return fault(FaultKind::OutOfBounds,
                  "which has " + llvm::Twine(buffer.getSpan()));
-  if (writes && buffer.role != Buffer::Role::Output &&
-      buffer.role != Buffer::Role::Scratch)
+  if (writes && buffer.role != HostBuffer::Role::Output &&
+      buffer.role != HostBuffer::Role::Scratch)
     return fault(FaultKind::OutOfBounds, "which is not an output");
   int64_t inPlane = buffer.planes > 1 ? offset % buffer.planeStride : offset;
   if (writes && inPlane + size > buffer.getPlaneSpan())
@@ -49,7 +49,7 @@ llvm::Expected<uint8_t *> GlobalMemory::locate(const Accessor &accessor,
       inPlane % buffer.rowStride + size > buffer.rowBytes)
     return fault(FaultKind::OutOfBounds,
                  "past the end of a row of " + llvm::Twine(buffer.rowBytes));
-  if (buffer.role != Buffer::Role::Constant &&
+  if (buffer.role != HostBuffer::Role::Constant &&
       !accessor.knowledge.hasSeen(accessor.lanes, previousKernel, 1))
     return fault(FaultKind::BeforeGridWait,
                  "which the previous kernel may still be using");
@@ -77,8 +77,8 @@ Error GlobalMemory::write(const Accessor &accessor, uint64_t address,
 }
 
 bool GlobalMemory::isScratch(uint64_t address) const {
-  return llvm::any_of(buffers, [&](const Buffer &buffer) {
-    return buffer.role == Buffer::Role::Scratch &&
+  return llvm::any_of(buffers, [&](const HostBuffer &buffer) {
+    return buffer.role == HostBuffer::Role::Scratch &&
            getDistance(buffer, address) == 0;
   });
 }

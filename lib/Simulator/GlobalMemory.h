@@ -11,7 +11,8 @@ namespace qgemm::sim {
 /// Shared by the clusters, which may run on different host threads.
 class GlobalMemory {
 public:
-  explicit GlobalMemory(llvm::ArrayRef<Buffer> buffers) : buffers(buffers) {}
+  explicit GlobalMemory(llvm::ArrayRef<HostBuffer> buffers)
+      : buffers(buffers) {}
 
   llvm::Error read(const Accessor &accessor, uint64_t address,
                    llvm::MutableArrayRef<uint8_t> into) const;
@@ -24,7 +25,7 @@ private:
   llvm::Expected<uint8_t *> locate(const Accessor &accessor, uint64_t address,
                                    int64_t size, bool writes) const;
 
-  llvm::ArrayRef<Buffer> buffers;
+  llvm::ArrayRef<HostBuffer> buffers;
 };
 
 } // namespace qgemm::sim

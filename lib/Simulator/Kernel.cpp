@@ -64,7 +64,7 @@ static Error checkLaunch(const Program &program, const Launch &launch) {
   return Error::success();
 }
 
-Error Kernel::run(const Launch &launch, llvm::ArrayRef<Buffer> buffers,
+Error Kernel::run(const Launch &launch, llvm::ArrayRef<HostBuffer> buffers,
                   uint64_t seed,
                   llvm::function_ref<void(Work)> onProgress) const {
   if (launch.blocks == 0)

@@ -8,7 +8,7 @@
 #ifndef QGEMM_LIB_SIMULATOR_PROGRAM_H
 #define QGEMM_LIB_SIMULATOR_PROGRAM_H
 
-#include "qgemm/Runtime/Architecture.h"
+#include "qgemm/Base/Architecture.h"
 
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/Support/Error.h"
@@ -86,6 +86,9 @@ enum class Opcode : uint8_t {
   ToFp8,    // flag: e5m2
   Exp2,
   Reciprocal,
+  Log2,
+  Sqrt,
+  Rsqrt,
   AbsF,
   CopySign,
   NegF,

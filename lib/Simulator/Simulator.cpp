@@ -2,11 +2,10 @@
 
 #include "qgemm/Simulator/Simulator.h"
 
-#include "qgemm/Reference/Operands.h"
+#include "qgemm/Compiler/Compiler.h"
 #include "qgemm/Simulator/Kernel.h"
 #include "qgemm/Simulator/Progress.h"
 #include "qgemm/Support/HostMemory.h"
-#include "qgemm/Target/Compiler.h"
 
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/MathExtras.h"
@@ -52,8 +51,8 @@ private:
   /// Gives `use` the host bytes behind a range that lies in one allocation.
   Error access(uint64_t address, size_t size,
                llvm::function_ref<void(uint8_t *)> use);
-  Expected<std::vector<Buffer>> findBuffers(const KernelInfo &info,
-                                            const LaunchArguments &arguments);
+  Expected<std::vector<HostBuffer>>
+  findBuffers(const KernelInfo &info, const LaunchArguments &arguments);
 
   SimulatorOptions options;
   std::map<uint64_t, std::unique_ptr<llvm::WritableMemoryBuffer>> allocations;
@@ -129,30 +128,31 @@ Error Simulator::access(uint64_t address, size_t size,
                         address);
 }
 
-static Buffer::Role getRole(const KernelInfo &info, Operand operand) {
-  const Problem &problem = info.problem;
+static HostBuffer::Role getAccess(const KernelInfo &info,
+                                  const Buffer &buffer) {
   // The prologue is the one that writes the workspace.
-  if (isOutput(operand) || (operand == Operand::Workspace && !info.prologue))
-    return Buffer::Role::Output;
-  return isWeight(operand) && problem.constantWeights ? Buffer::Role::Constant
-                                                      : Buffer::Role::Input;
+  if (isOutput(buffer.operand) ||
+      (buffer.operand == Operand::Workspace && !info.prologue))
+    return HostBuffer::Role::Output;
+  return buffer.isConstant ? HostBuffer::Role::Constant
+                           : HostBuffer::Role::Input;
 }
 
-Expected<std::vector<Buffer>>
+Expected<std::vector<HostBuffer>>
 Simulator::findBuffers(const KernelInfo &info,
                        const LaunchArguments &arguments) {
-  const Problem &problem = info.problem;
-  std::vector<Buffer> buffers;
-  for (Operand operand : problem.getOperands()) {
-    Storage storage = problem.getStorage(operand, arguments.m);
-    Buffer buffer{.name = std::string(qgemm::getName(operand)),
-                  .role = getRole(info, operand),
-                  .address = arguments[operand].address,
-                  .rows = storage.rows,
-                  .rowBytes = storage.columns * getByteWidth(storage.type),
-                  .rowStride = arguments[operand].rowStride,
-                  .planes = storage.planes,
-                  .planeStride = arguments[operand].planeStride};
+  std::vector<HostBuffer> buffers;
+  for (const Buffer &given : info.signature.buffers) {
+    Operand operand = given.operand;
+    Storage storage = given.getStorage(arguments.m);
+    HostBuffer buffer{.name = std::string(qgemm::getName(operand)),
+                      .role = getAccess(info, given),
+                      .address = arguments[operand].address,
+                      .rows = storage.rows,
+                      .rowBytes = storage.columns * getByteWidth(storage.type),
+                      .rowStride = arguments[operand].rowStride,
+                      .planes = storage.planes,
+                      .planeStride = arguments[operand].planeStride};
     if (Error error = access(buffer.address, buffer.getSpan(),
                              [&](uint8_t *bytes) { buffer.data = bytes; }))
       return makeRunFailure("operand '{0}': {1}", buffer.name,
@@ -170,25 +170,31 @@ static int countResidentClusters(int clusterSize) {
 
 /// The multiply-adds of a product, or else the bytes of its input.
 static double estimateWork(const KernelInfo &info, int64_t m,
-                           llvm::ArrayRef<Buffer> buffers) {
-  const Problem &problem = info.problem;
+                           llvm::ArrayRef<HostBuffer> buffers) {
+  const Signature &signature = info.signature;
+  bool hasGemm = signature.find(Operand::B);
   // The tensor cores multiply whole tiles, padding included.
-  int tileRows = problem.multiplies ? info.workRows : 1;
+  int tileRows = hasGemm ? info.workRows : 1;
   uint64_t rows = llvm::alignTo(m, tileRows);
-  if (problem.grouping == Grouping::Masked) {
-    const uint8_t *counts = llvm::find_if(buffers, [](const Buffer &buffer) {
-                              return buffer.name == getName(Operand::Groups);
-                            })->data;
+  if (signature.moeLayout == MoeLayout::Masked) {
+    const uint8_t *counts =
+        llvm::find_if(buffers, [](const HostBuffer &buffer) {
+          return buffer.name == getName(Operand::Groups);
+        })->data;
     rows = 0;
-    for (int64_t expert = 0; expert < problem.experts; ++expert)
+    for (int64_t expert = 0; expert < signature.experts; ++expert)
       rows += llvm::alignTo(
           llvm::support::endian::read32le(counts + 4 * expert), tileRows);
   }
-  uint64_t perRow =
-      problem.multiplies
-          ? llvm::alignTo(problem.getOutputColumns(), info.workColumns) *
-                problem.countParts() * llvm::alignTo(problem.k, 128)
-          : problem.k * getByteWidth(problem.a.codes);
+  uint64_t perRow = 0;
+  if (hasGemm)
+    perRow = llvm::alignTo(info.columns, info.workColumns) *
+             (signature.columns > info.columns ? 2 : 1) *
+             llvm::alignTo(signature[Operand::A].columns.count, 128);
+  else
+    for (Operand operand : signature.getInputs())
+      perRow += signature[operand].columns.count *
+                getByteWidth(signature[operand].type);
   return static_cast<double>(std::max<uint64_t>(rows, 1)) *
          static_cast<double>(perRow);
 }
@@ -206,7 +212,7 @@ Error Simulator::launch(const Kernel &kernel, const KernelInfo &info,
       toExpected(describeLaunch(info, complete, residentClusters));
   if (!launch || launch->blocks == 0)
     return launch.takeError();
-  Expected<std::vector<Buffer>> buffers = findBuffers(info, arguments);
+  Expected<std::vector<HostBuffer>> buffers = findBuffers(info, arguments);
   if (!buffers)
     return buffers.takeError();
 
@@ -216,14 +222,14 @@ Error Simulator::launch(const Kernel &kernel, const KernelInfo &info,
     return error;
   std::vector<uint8_t> scratch(scratchBytes);
   if (!scratch.empty())
-    buffers->push_back({"scratch", Buffer::Role::Scratch, scratchAddress,
+    buffers->push_back({"scratch", HostBuffer::Role::Scratch, scratchAddress,
                         scratch.data(), 1, scratchBytes, scratchBytes});
 
   double work = estimateWork(info, arguments.m, *buffers);
   ProgressReport report(options.progress ? *options.progress : llvm::nulls());
   auto start = std::chrono::steady_clock::now();
   Error fault = kernel.run(*launch, *buffers, options.seed, [&](Work done) {
-    report.update(static_cast<double>(info.problem.multiplies
+    report.update(static_cast<double>(info.signature.find(Operand::B)
                                           ? done.multiplyAdds
                                           : done.loadedBytes) /
                       work,

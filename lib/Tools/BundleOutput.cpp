@@ -3,7 +3,7 @@
 #include "BundleOutput.h"
 
 #include "qgemm/Bundle/Bundle.h"
-#include "qgemm/Runner/Assembler.h"
+#include "qgemm/Compiler/Assembler.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
 #include "qgemm/Support/Safetensors.h"
@@ -16,16 +16,16 @@ using namespace qgemm;
 namespace {
 /// A bundle that is yet to be compiled.
 struct Contents {
-  void add(std::string name, const Problem &problem,
+  void add(std::string name, const Source &source,
            const CompileOptions &options) {
     size_t image = find_if(requests,
                            [&](const LayerRequest &other) {
-                             return other.problem == problem &&
+                             return other.source.text == source.text &&
                                     other.options.schedule == options.schedule;
                            }) -
                    requests.begin();
     if (image == requests.size())
-      requests.push_back({problem, options});
+      requests.push_back({source, options});
     layers.push_back({std::move(name), image});
   }
 
@@ -34,7 +34,7 @@ struct Contents {
     if (layer.quantizer)
       add(name + ":quantizer", *layer.quantizer,
           {.arch = options.arch, .schedule = {}});
-    add(name, layer.product, options);
+    add(name, layer.gemm, options);
   }
 
   std::vector<LayerRequest> requests;
@@ -47,7 +47,8 @@ static raw_ostream &warn() {
 }
 
 static Error addProgram(const ProblemFlags &flags, Contents &contents) {
-  Expected<Request> request = flags.resolve();
+  Expected<Request> request =
+      flags.resolve(0, /*runsHere=*/false, /*keepsFused=*/true);
   if (!request)
     return request.takeError();
   const CompileOptions &given = request->options;
@@ -56,14 +57,20 @@ static Error addProgram(const ProblemFlags &flags, Contents &contents) {
                  {.arch = given.arch, .schedule = given.schedule});
     return Error::success();
   }
-  for (const Program::Step &step : request->program.steps) {
-    Expected<SourceSummary> summary =
-        summarize(step.source, step.problem.multiplies ? given.schedule : "");
+  const Program &program = request->program;
+  for (const Program::Step &step : program.steps) {
+    Expected<KernelSummary> summary =
+        summarize(step, step.getGemm() ? given.schedule : "");
     if (!summary)
       return summary.takeError();
-    contents.add(summary->name, summary->problem,
+    contents.add(step.function, step,
                  {.arch = given.arch, .schedule = summary->schedule});
   }
+  // Kernels that have an M each are layers only one by one.
+  if (program.steps.front().function != program.function &&
+      !request->fusion.separate && !errorToBool(readLayer(program).takeError()))
+    contents.add(program.function, program,
+                 {.arch = given.arch, .schedule = given.schedule});
   return Error::success();
 }
 
@@ -104,8 +111,10 @@ Error qgemm::writeBundle(const ProblemFlags &flags, const TuningFlags &tuning,
             compileLayer(request).moveInto(bundle.images.emplace_back()))
       return error;
   if (any_of(bundle.images, [](const LayerImage &image) {
-        return any_of(image.kernels, [](const KernelImage &kernel) {
-          return kernel.cubin.empty();
+        return any_of(image.steps, [](const LayerStep &step) {
+          return any_of(step.kernels, [](const KernelImage &kernel) {
+            return kernel.cubin.empty();
+          });
         });
       }))
     warn() << (findPtxas() ? "ptxas cannot assemble these kernels"

@@ -2,11 +2,11 @@
 
 #include "CheckpointFlags.h"
 
-#include "qgemm/Runner/LayerOperands.h"
-#include "qgemm/Runtime/Architecture.h"
+#include "qgemm/Base/Architecture.h"
+#include "qgemm/CaseFiles/LayerOperands.h"
+#include "qgemm/Compiler/Compiler.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Json.h"
-#include "qgemm/Target/Compiler.h"
 
 using namespace llvm;
 using namespace qgemm;
@@ -46,7 +46,7 @@ static std::string describe(StringRef name, const Checkpoint &checkpoint,
       formatv("{0}, {1}", name,
               checkpoint.isQuantized(name) ? checkpoint.getMethod().str()
                                            : "not quantised");
-  if (layer.storedExperts != 0 && layer.product.grouping == Grouping::None)
+  if (layer.storedExperts != 0 && layer.gemm.moeLayout == MoeLayout::None)
     text += formatv(", expert {0} of {1}", expert, layer.storedExperts);
   if (const Shard &shard = layer.shard; shard.count > 1)
     text += formatv(", shard {0} of {1} along {2}", shard.index, shard.count,
@@ -89,8 +89,8 @@ public:
     for (const auto &[known, refusal] : answers)
       if (known == problem)
         return refusal;
-    Error error = writeSource(problem).takeError();
-    if (!error && problem.multiplies)
+    Error error = summarize(problem).takeError();
+    if (!error && problem.hasGemm)
       error = rankSchedules(problem, options).takeError();
     return answers.emplace_back(problem, toString(std::move(error))).second;
   }
@@ -102,7 +102,7 @@ private:
 } // namespace
 
 Expected<std::vector<ListedLayer>> CheckpointFlags::list(StringRef arch) const {
-  auto opened = open(arch, {.grouping = Grouping::Masked});
+  auto opened = open(arch, {.moeLayout = MoeLayout::Masked});
   if (!opened)
     return opened.takeError();
   const auto &[checkpoint, chosen] = *opened;
@@ -118,7 +118,7 @@ Expected<std::vector<ListedLayer>> CheckpointFlags::list(StringRef arch) const {
     Expected<CheckpointLayer> found =
         options.getLayer(checkpoint, name, chosen);
     listed.refusal =
-        found ? check.findRefusal(found->product) : toString(found.takeError());
+        found ? check.findRefusal(found->gemm) : toString(found.takeError());
     if (listed.refusal.empty() && found->quantizer)
       listed.refusal = check.findRefusal(*found->quantizer);
     if (listed.refusal.empty())

@@ -2,7 +2,7 @@
 
 #include "BundleOutput.h"
 
-#include "qgemm/Runner/Assembler.h"
+#include "qgemm/Compiler/Assembler.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
 
@@ -31,7 +31,7 @@ static Expected<std::string> emit(const Request &request, Stage stage) {
   Expected<std::string> text = Compilation::emitProgram(
       request.source, request.options,
       std::array{Mlir, Llvm, Ptx, Ptx}[static_cast<size_t>(stage)],
-      request.fuse);
+      request.fusion);
   if (!text || stage != Stage::Cubin)
     return text;
   return makeCubin(*text);
@@ -55,7 +55,8 @@ static Error compile(const ProblemFlags &flags, const TuningFlags &tuning,
     return layers ? printListing(*layers, /*asJson=*/false)
                   : layers.takeError();
   }
-  Expected<Request> request = flags.resolve();
+  Expected<Request> request = flags.resolve(
+      0, /*runsHere=*/false, /*keepsFused=*/!tuning.getInputPath().empty());
   if (!request)
     return request.takeError();
   if (Error error = flags.checkOutput(output))
@@ -87,6 +88,6 @@ extern "C" int qgemmCompileMain(int argc, char **argv) {
   Flag<std::string> output("o", cl::value_desc("file"), cl::init("-"),
                            cl::desc("Where to write it (standard output)"));
   return runTool(argc, argv,
-                 "Compiles quantized products and quantisers to GPU kernels.\n",
+                 "Compiles quantized GEMMs and quantisers to GPU kernels.\n",
                  [&] { return compile(problem, tuning, stage, output); });
 }

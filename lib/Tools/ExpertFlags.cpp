@@ -18,9 +18,9 @@ ExpertFlags::ExpertFlags()
                     "commas between (random)")) {}
 
 Expected<std::vector<int64_t>>
-ExpertFlags::parseCounts(const Problem &problem) const {
+ExpertFlags::parseCounts(const Signature &signature) const {
   std::vector<int64_t> counts;
-  if (!liveRows.isGiven() || problem.grouping == Grouping::None)
+  if (!liveRows.isGiven() || signature.moeLayout == MoeLayout::None)
     return counts;
   SmallVector<StringRef> words;
   StringRef(liveRows).split(words, ',');
@@ -32,18 +32,18 @@ ExpertFlags::parseCounts(const Problem &problem) const {
           maxExtent);
   }
   if (counts.size() == 1)
-    return std::vector(problem.experts, counts.front());
-  if (std::ssize(counts) != problem.experts)
+    return std::vector(signature.experts, counts.front());
+  if (std::ssize(counts) != signature.experts)
     return makeInputError(
         "--live-rows has {0} counts, but there are {1} experts", counts.size(),
-        problem.experts);
+        signature.experts);
   return counts;
 }
 
-static int64_t countRows(const Problem &problem, ArrayRef<int64_t> counts) {
+static int64_t countRows(const Signature &signature, ArrayRef<int64_t> counts) {
   int64_t rows = 0;
   for (int64_t count : counts) {
-    if (problem.grouping == Grouping::Masked)
+    if (signature.moeLayout == MoeLayout::Masked)
       rows = std::max(rows, count);
     else if (count > 0)
       rows = static_cast<int64_t>(alignTo(rows, expertRowAlignment)) + count;
@@ -51,20 +51,22 @@ static int64_t countRows(const Problem &problem, ArrayRef<int64_t> counts) {
   return rows;
 }
 
-Expected<int64_t> ExpertFlags::countNeededRows(const Problem &problem) const {
-  Expected<std::vector<int64_t>> counts = parseCounts(problem);
+Expected<int64_t>
+ExpertFlags::countNeededRows(const Signature &signature) const {
+  Expected<std::vector<int64_t>> counts = parseCounts(signature);
   if (!counts)
     return counts.takeError();
-  return countRows(problem, *counts);
+  return countRows(signature, *counts);
 }
 
 Expected<std::vector<int64_t>>
-ExpertFlags::getCounts(const Problem &problem, int64_t m, uint64_t seed) const {
-  if (!liveRows.isGiven() && problem.grouping != Grouping::None)
-    return drawCounts(problem, m, seed);
-  Expected<std::vector<int64_t>> counts = parseCounts(problem);
-  if (counts && countRows(problem, *counts) > m)
+ExpertFlags::getCounts(const Signature &signature, int64_t m,
+                       uint64_t seed) const {
+  if (!liveRows.isGiven() && signature.moeLayout != MoeLayout::None)
+    return drawCounts(signature, m, seed);
+  Expected<std::vector<int64_t>> counts = parseCounts(signature);
+  if (counts && countRows(signature, *counts) > m)
     return makeInputError("--live-rows needs an M of {0}, but M is {1}",
-                          countRows(problem, *counts), m);
+                          countRows(signature, *counts), m);
   return counts;
 }

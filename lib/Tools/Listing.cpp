@@ -4,7 +4,7 @@
 
 #include "Report.h"
 
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Frontend/Schemes.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
 #include "qgemm/Support/Json.h"
@@ -28,7 +28,7 @@ static StringRef findNearestScheme(const Problem &problem) {
              [&](const Scheme &scheme) {
                Format b = scheme.b.value_or(Format());
                return std::array{
-                   scheme.multiplies(),
+                   scheme.hasGemm(),
                    getKind(scheme.a.codes) == getKind(problem.a.codes),
                    getKind(b.codes) == getKind(problem.b.codes),
                    hasGroups(b) == hasGroups(problem.b),
@@ -58,13 +58,12 @@ static std::string formatText(ArrayRef<ListedLayer> layers) {
       stream << "unsupported: " << getReason(listed) << '\n';
       continue;
     }
-    const Problem &product = listed.layer->product;
-    stream << formatv("{0,-9}  N = {1}, K = {2}", findNearestScheme(product),
-                      product.n, product.k);
+    const Problem &gemm = listed.layer->gemm;
+    stream << formatv("{0,-9}  N = {1}, K = {2}", findNearestScheme(gemm),
+                      gemm.n, gemm.k);
     if (listed.layer->storedExperts != 0)
       stream << ", " << listed.layer->storedExperts << " experts";
-    stream << (product.bias ? ", bias; " : "; ") << describeFormats(product)
-           << '\n';
+    stream << (gemm.bias ? ", bias; " : "; ") << describeFormats(gemm) << '\n';
   }
   return text;
 }
@@ -75,12 +74,12 @@ static std::string formatJson(ArrayRef<ListedLayer> layers) {
     json::Object entry{{"name", listed.name},
                        {"supported", listed.layer.has_value()}};
     if (const std::optional<CheckpointLayer> &layer = listed.layer) {
-      entry["scheme"] = findNearestScheme(layer->product);
-      entry["n"] = layer->product.n;
-      entry["k"] = layer->product.k;
+      entry["scheme"] = findNearestScheme(layer->gemm);
+      entry["n"] = layer->gemm.n;
+      entry["k"] = layer->gemm.k;
       entry["experts"] = layer->storedExperts;
-      entry["bias"] = layer->product.bias.has_value();
-      entry["formats"] = describeFormats(layer->product);
+      entry["bias"] = layer->gemm.bias.has_value();
+      entry["formats"] = describeFormats(layer->gemm);
     } else {
       entry["reason"] = getReason(listed);
     }

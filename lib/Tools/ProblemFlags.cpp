@@ -3,9 +3,10 @@
 #include "ProblemFlags.h"
 
 #include "FlagRules.h"
+#include "qgemm/Compiler/Edit.h"
 
+#include "qgemm/Harness/GpuDevice.h"
 #include "qgemm/Reference/LiveRows.h"
-#include "qgemm/Runner/GpuDevice.h"
 #include "qgemm/Runtime/Launch.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
@@ -92,7 +93,7 @@ Error ProblemFlags::resolveFile(Request &request) const {
 }
 
 Expected<int64_t> ProblemFlags::getInputWidth(const Scheme &formats) const {
-  if (formats.multiplies()) {
+  if (formats.hasGemm()) {
     if (!n.isGiven() || !k.isGiven())
       return makeInputError("--scheme needs both -n and -k");
     return k.getValue();
@@ -103,7 +104,8 @@ Expected<int64_t> ProblemFlags::getInputWidth(const Scheme &formats) const {
   if (Error error = toError(checkSizes(0, n.isGiven() ? n.getValue() : 1, 1)))
     return error;
   // N is the width of the output.
-  int64_t implied = formats.gate == Gate::None ? n.getValue() : 2 * n;
+  int64_t implied =
+      formats.gate == GatedActivation::None ? n.getValue() : 2 * n;
   if (!k.isGiven())
     return implied;
   if (n.isGiven() && k != implied)
@@ -123,7 +125,7 @@ Error ProblemFlags::resolveScheme(Request &request) const {
   Expected<Problem> problem = changes.resolve(**found, n, *width);
   if (!problem)
     return problem.takeError();
-  return writeProgram(*problem).moveInto(request.source);
+  return reprint(*problem).moveInto(request.source);
 }
 
 /// The live rows of an expert that has any, on average.
@@ -132,9 +134,10 @@ static int64_t getTypicalCount(ArrayRef<int64_t> counts) {
   return used == 0 ? 0 : divideCeilSigned(sum_of(counts), used);
 }
 
-Error ProblemFlags::resolveRows(Request &request, uint64_t seed) const {
-  if (Error error =
-          splitProgram(request.source, request.fuse).moveInto(request.program))
+Error ProblemFlags::resolveRows(Request &request, uint64_t seed, bool runsHere,
+                                bool keepsFused) const {
+  if (Error error = splitProgram(request.source, request.fusion)
+                        .moveInto(request.program))
     return error;
   std::vector<Program::Step> &steps = request.program.steps;
   if (all_of(steps, [&](const Program::Step &step) {
@@ -144,7 +147,7 @@ Error ProblemFlags::resolveRows(Request &request, uint64_t seed) const {
                           file.getValue(), steps.front().m.value_or(0));
   if (findGiven({&experts.getLiveRowsFlag()}) &&
       all_of(steps, [](const Program::Step &step) {
-        return step.problem.grouping == Grouping::None;
+        return step.signature.moeLayout == MoeLayout::None;
       }))
     return makeInputError(
         "--live-rows needs experts, and the problem has none");
@@ -152,21 +155,30 @@ Error ProblemFlags::resolveRows(Request &request, uint64_t seed) const {
   bool hasInput = request.stored && request.stored->input;
   int64_t rows = hasInput ? request.stored->input->getLayout().rows : m;
   for (const Program::Step &step : steps) {
-    Expected<int64_t> needed = experts.countNeededRows(step.problem);
+    Expected<int64_t> needed = experts.countNeededRows(step.signature);
     if (!needed)
       return needed.takeError();
     if (!m.isGiven() && !hasInput)
       rows = std::max(rows, *needed);
   }
+  // A schedule is for the kernel that the ops make together.
+  if (!keepsFused && !schedule.isGiven() && rows > 0 && rows <= maxExtent) {
+    CompileOptions &aim = request.fusion.costFor.emplace(
+        getTarget(runsHere, request.program.arch));
+    aim.expectedM = rows;
+    if (Error error = splitProgram(request.source, request.fusion)
+                          .moveInto(request.program))
+      return error;
+  }
   for (Program::Step &step : steps) {
     step.m = step.m.value_or(rows);
-    if (Error error = toError(checkSizes(step.problem, *step.m)))
+    if (Error error = toError(checkSizes(step.signature, *step.m)))
       return error;
     std::vector<int64_t> &counts = request.counts.emplace_back();
     if (Error error =
-            experts.getCounts(step.problem, *step.m, seed).moveInto(counts))
+            experts.getCounts(step.signature, *step.m, seed).moveInto(counts))
       return error;
-    request.expectedRows.push_back(step.problem.grouping == Grouping::Masked
+    request.expectedRows.push_back(step.signature.moeLayout == MoeLayout::Masked
                                        ? getTypicalCount(counts)
                                        : *step.m);
   }
@@ -180,16 +192,15 @@ Error ProblemFlags::resolveCase(Request &request) const {
   Problem &problem = operands->problem;
   if (Error error = changes.apply(problem))
     return error;
-  if (Error error = writeSource(problem).moveInto(request.source))
+  if (Error error = reprint(problem).moveInto(request.source))
     return error;
-
-  Program::Step step{request.source, problem, operands->m, {}};
-  for (Operand operand : getOutputs(problem))
-    request.program.results.push_back(step.values[operand] =
-                                          static_cast<int>(operand));
-  request.program.steps.push_back(std::move(step));
+  if (Error error = splitProgram(request.source).moveInto(request.program))
+    return error;
+  request.program.steps.front().m = operands->m;
+  if (Error error = operands->setKernel(request.program.steps.front()))
+    return error;
   request.expectedRows = {operands->m};
-  if (problem.grouping == Grouping::Masked) {
+  if (problem.moeLayout == MoeLayout::Masked) {
     LiveRows live(*operands);
     request.expectedRows = {getTypicalCount(
         map_to_vector(live.getSpans(),
@@ -207,8 +218,10 @@ Error ProblemFlags::resolveLayer(Request &request) const {
                         .moveInto(request.stored))
     return error;
   const CheckpointLayer &layer = request.stored->layer;
-  return (layer.quantizer ? writeProgram(*layer.quantizer, layer.product)
-                          : writeProgram(layer.product))
+  if (!layer.quantizer)
+    return reprint(layer.gemm).moveInto(request.source);
+  return append(*layer.quantizer, layer.gemm,
+                layer.quantizer->getSignature().getOutputs().size())
       .moveInto(request.source);
 }
 
@@ -226,27 +239,27 @@ Error ProblemFlags::checkOutput(StringRef output) const {
                          file.isGiven() ? file.getValue() : inputs.getValue());
 }
 
-static Error resolveProducts(Request &request) {
+static Error resolveGemms(Request &request) {
   CompileOptions &options = request.options;
   for (auto [index, step] : enumerate(request.program.steps)) {
-    if (!step.problem.multiplies)
+    if (!step.getGemm())
       continue;
-    Expected<SourceSummary> summary = summarize(step.source, options.schedule);
+    Expected<KernelSummary> summary = summarize(step, options.schedule);
     if (!summary)
       return summary.takeError();
     int64_t rows = std::max<int64_t>(request.expectedRows[index], 1);
-    request.products.push_back(
+    request.gemms.push_back(
         {index,
-         summary->name,
-         {step.problem, rows, summary->schedule, options.arch, options.card}});
+         summary->function,
+         {step, rows, summary->schedule, options.arch, options.card}});
   }
-  if (!options.schedule.empty() && request.products.size() != 1)
-    return makeInputError("--schedule is for one product, but there are {0}",
-                          request.products.size());
+  if (!options.schedule.empty() && request.gemms.size() != 1)
+    return makeInputError("--schedule is for one GEMM, but there are {0}",
+                          request.gemms.size());
 
   // The options have one M, so products with another get their schedules here.
-  for (const auto &[step, name, subject] : request.products) {
-    if (step == request.products.front().step)
+  for (const auto &[step, name, subject] : request.gemms) {
+    if (step == request.gemms.front().step)
       options.expectedM = subject.m;
     // Compiling explains a failure better, as it knows the place.
     else if (subject.m != options.expectedM)
@@ -256,23 +269,24 @@ static Error resolveProducts(Request &request) {
   return Error::success();
 }
 
-Expected<Request> ProblemFlags::resolve(uint64_t seed, bool runsHere) const {
+Expected<Request> ProblemFlags::resolve(uint64_t seed, bool runsHere,
+                                        bool keepsFused) const {
   if (Error error = checkCombination())
     return error;
   Request request;
-  request.fuse = !noFuse;
+  request.fusion.separate = noFuse;
   if (Error error = file.isGiven()         ? resolveFile(request)
                     : scheme.isGiven()     ? resolveScheme(request)
                     : checkpoint.isGiven() ? resolveLayer(request)
                                            : resolveCase(request))
     return error;
   if (!request.operands)
-    if (Error error = resolveRows(request, seed))
+    if (Error error = resolveRows(request, seed, runsHere, keepsFused))
       return error;
 
   request.options = getTarget(runsHere, request.program.arch);
   request.options.schedule = schedule;
-  if (Error error = resolveProducts(request))
+  if (Error error = resolveGemms(request))
     return error;
   return request;
 }

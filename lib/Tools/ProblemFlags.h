@@ -7,16 +7,16 @@
 #include "ExpertFlags.h"
 #include "OptionFlags.h"
 
+#include "qgemm/CaseFiles/CaseFile.h"
+#include "qgemm/Compiler/Program.h"
+#include "qgemm/Jit/Subject.h"
 #include "qgemm/Options/ProblemOptions.h"
-#include "qgemm/Runner/CaseFile.h"
-#include "qgemm/Target/Program.h"
 #include "qgemm/Tools/Tool.h"
-#include "qgemm/Tuner/Subject.h"
 
 namespace qgemm {
 
-/// A kernel of a request that has a product.
-struct Product {
+/// A kernel of a request that has a GEMM.
+struct GemmStep {
   /// Its index among the program's steps, and its function's name.
   size_t step;
   std::string name;
@@ -26,14 +26,14 @@ struct Product {
 /// A problem, however it was named.
 struct Request {
   Source source;
-  bool fuse = true;
+  FusionOptions fusion;
   /// The source's kernels, each with its M set.
   Program program;
   /// For each kernel, its experts' live rows; empty with a case file.
   std::vector<std::vector<int64_t>> counts;
   /// For each kernel, the M that suits it: see `CompileOptions::expectedM`.
   std::vector<int64_t> expectedRows;
-  std::vector<Product> products;
+  std::vector<GemmStep> gemms;
   CompileOptions options;
   /// Set if a case file gave them.
   std::optional<Case> operands;
@@ -51,9 +51,10 @@ public:
   /// `sourceArch`.
   CompileOptions getTarget(bool runsHere = false,
                            llvm::StringRef sourceArch = {}) const;
-  /// `seed` draws the live rows, if they are not given.
-  llvm::Expected<Request> resolve(uint64_t seed = 0,
-                                  bool runsHere = false) const;
+  /// `seed` draws the live rows, if they are not given. Unless it `keepsFused`,
+  /// an epilogue that is faster apart becomes a kernel of its own.
+  llvm::Expected<Request> resolve(uint64_t seed = 0, bool runsHere = false,
+                                  bool keepsFused = false) const;
   /// There is then no one problem to resolve, but a list of layers.
   bool namesWholeCheckpoint() const {
     return checkpoint.isGiven() && !checkpoint.namesLayer();
@@ -69,7 +70,8 @@ private:
   llvm::Expected<int64_t> getInputWidth(const Scheme &formats) const;
   llvm::Error resolveScheme(Request &request) const;
   /// Cuts the source into kernels, and gives each its rows.
-  llvm::Error resolveRows(Request &request, uint64_t seed) const;
+  llvm::Error resolveRows(Request &request, uint64_t seed, bool runsHere,
+                          bool keepsFused) const;
   llvm::Error resolveCase(Request &request) const;
   llvm::Error resolveLayer(Request &request) const;
 

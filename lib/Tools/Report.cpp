@@ -66,55 +66,58 @@ static std::string describe(const Format &format) {
   return text;
 }
 
-std::string qgemm::describeFormats(const Problem &problem) {
-  return formatv("A = {0}, B = {1}", describe(problem.a), describe(problem.b));
+std::string qgemm::describeFormats(const GemmSpec &gemm) {
+  return formatv("A = {0}, B = {1}", describe(gemm.a), describe(gemm.b));
 }
 
-static std::string describeSizes(const Problem &problem, int64_t m) {
-  if (!problem.multiplies)
-    return formatv("M = {0}, K = {1}, {2} input", m, problem.k,
-                   getName(problem.a.codes));
+static std::string describeSizes(const KernelSummary &kernel, int64_t m) {
+  if (!kernel.getGemm())
+    return formatv("M = {0}, K = {1}, {2} input", m, kernel.signature.columns,
+                   getName(kernel.signature.buffers.front().type));
+  const GemmSpec &gemm = *kernel.getGemm();
   return formatv("M = {0}, N = {1}, K = {2}, {3} output{4}{5}{6}{7}", m,
-                 problem.getWeightRows(), problem.getWeightColumns(),
-                 getName(problem.output),
-                 problem.transposed ? ", transposed" : "",
-                 problem.bias ? ", bias" : "",
-                 problem.fastAccumulation ? ", fast accumulation" : "",
-                 problem.batchInvariant ? ", batch-invariant" : "");
+                 gemm.getWeightRows(), gemm.getWeightColumns(),
+                 getName(gemm.output), gemm.transposed ? ", transposed" : "",
+                 gemm.bias ? ", bias" : "",
+                 gemm.fastAccumulation ? ", fast accumulation" : "",
+                 gemm.batchInvariant ? ", batch-invariant" : "");
 }
 
 /// What the kernel does, in order.
-static SmallVector<StringRef> listOps(const Problem &problem) {
-  SmallVector<StringRef> ops;
-  if (problem.multiplies)
-    ops.push_back("matmul");
-  if (problem.gate != Gate::None)
-    ops.push_back("silu_mul");
-  if (problem.quantization)
-    ops.push_back("quantize");
-  return ops;
+static SmallVector<StringRef> listOps(const KernelSummary &kernel) {
+  return SmallVector<StringRef>(make_filter_range(
+      kernel.ops, [](StringRef op) { return !op.starts_with(" "); }));
 }
 
-static StringRef getGroupingName(const Problem &problem) {
-  return problem.grouping == Grouping::Masked ? "masked" : "contiguous";
+/// The ops of its maps, in order.
+static std::string describeEpilogue(const KernelSummary &kernel) {
+  SmallVector<StringRef> ops;
+  for (StringRef op : kernel.ops)
+    if (op == "split" || op == "reduce" ||
+        (op.consume_front(" ") && op != "constant" && op != "yield"))
+      ops.push_back(op);
+  return join(ops, ", ");
+}
+
+static StringRef getLayoutName(const Signature &signature) {
+  return signature.moeLayout == MoeLayout::Masked ? "masked" : "contiguous";
 }
 
 static StringRef getLimitName(const Throughput &throughput) {
   return throughput.memoryBound ? "memory" : "arithmetic";
 }
 
-static std::string describe(const KernelReport::Timing &timing,
-                            bool multiplies) {
+static std::string describe(const KernelReport::Timing &timing, bool hasGemm) {
   const Throughput &throughput = timing.throughput;
   std::string text = formatv("{0:F2} us, ", 1e6 * timing.seconds);
-  if (multiplies)
+  if (hasGemm)
     text += formatv("{0:F1} TFLOP/s, ", 1e-12 * throughput.flopsPerSecond);
   text += formatv("{0:F0} GB/s, {1:F0}% of the card's {2} limit",
                   1e-9 * throughput.bytesPerSecond,
                   100 * throughput.shareOfLimit, getLimitName(throughput));
   if (!timing.coldWeights)
     text += formatv(" ({0} this small may stay in L2)",
-                    multiplies ? "weights" : "an input");
+                    hasGemm ? "weights" : "an input");
   return text;
 }
 
@@ -146,21 +149,28 @@ static std::string formatTuning(const KernelReport &kernel) {
 }
 
 static std::string formatProblem(const KernelReport &kernel) {
-  const Problem &problem = kernel.problem;
-  std::string text = formatLine("problem", describeSizes(problem, kernel.m));
-  if (problem.grouping != Grouping::None)
-    text += formatLine("experts",
-                       formatv("{0}, {1}, with {2} live rows", problem.experts,
-                               getGroupingName(problem), kernel.live.count()));
-  if (problem.multiplies)
-    text += formatLine("formats", describeFormats(problem));
-  if (problem.gate != Gate::None)
-    text +=
-        formatLine("gate", problem.gate == Gate::Silu ? "silu(g) * u"
-                                                      : "round(silu(g)) * u");
-  if (problem.quantization)
-    text += formatLine("quantiser", describe(*problem.quantization));
-  if (!problem.multiplies)
+  const KernelSummary &summary = kernel.summary;
+  const Signature &signature = summary.signature;
+  std::string text = formatLine("problem", describeSizes(summary, kernel.m));
+  if (signature.moeLayout != MoeLayout::None)
+    text += formatLine(
+        "experts", formatv("{0}, {1}, with {2} live rows", signature.experts,
+                           getLayoutName(signature), kernel.live.count()));
+  if (summary.getGemm())
+    text += formatLine("formats", describeFormats(*summary.getGemm()));
+  if (all_of(listOps(summary), [](StringRef op) {
+        return op != "map" && op != "split" && op != "reduce";
+      })) {
+    if (is_contained(summary.ops, "silu_mul"))
+      text += formatLine("gate", is_contained(summary.ops, " round")
+                                     ? "round(silu(g)) * u"
+                                     : "silu(g) * u");
+  } else {
+    text += formatLine("epilogue", describeEpilogue(summary));
+  }
+  if (summary.quantization)
+    text += formatLine("quantiser", describe(*summary.quantization));
+  if (!summary.getGemm())
     text += formatLine("moves", formatBytes(kernel.live.countLiveBytes()));
   return text + formatLine("schedule", kernel.schedule) + formatTuning(kernel);
 }
@@ -169,7 +179,7 @@ static std::string formatOutcome(const KernelReport &kernel) {
   return formatLine("warning", kernel.slowdowns) +
          formatLine("check", kernel.check.describe()) +
          formatLine("time", kernel.timing ? describe(*kernel.timing,
-                                                     kernel.problem.multiplies)
+                                                     kernel.summary.getGemm())
                                           : "");
 }
 
@@ -186,7 +196,7 @@ std::string Report::formatText() const {
            formatLine("device", device) + formatOutcome(kernels.front());
   for (auto [index, kernel] : enumerate(kernels))
     text += formatLine("kernel", formatv("{0}: {1}", index,
-                                         join(listOps(kernel.problem), ", "))) +
+                                         join(listOps(kernel.summary), ", "))) +
             formatProblem(kernel) + formatOutcome(kernel) + '\n';
   std::string total = formatv("{0} kernels, {1}", kernels.size(),
                               passed() ? "all passed" : "not all passed");
@@ -220,7 +230,10 @@ static json::Value toValue(const std::optional<Tuning> &tuning) {
 }
 
 static json::Object toObject(const KernelReport &kernel) {
-  const Problem &problem = kernel.problem;
+  const KernelSummary &summary = kernel.summary;
+  const Signature &signature = summary.signature;
+  const GemmSpec *gemm = summary.getGemm();
+  TensorShape result(signature[Operand::Out]);
   const Check &check = kernel.check;
   json::Value time = nullptr;
   if (const std::optional<KernelReport::Timing> &timing = kernel.timing)
@@ -231,19 +244,16 @@ static json::Object toObject(const KernelReport &kernel) {
                         {"limit", getLimitName(timing->throughput)},
                         {"cold_weights", timing->coldWeights}};
   return json::Object{
-      {"ops", json::Array(listOps(problem))},
+      {"ops", json::Array(listOps(summary))},
       {"m", kernel.m},
-      {"n", problem.multiplies ? problem.getWeightRows()
-                               : problem.getOutputColumns()},
-      {"k", problem.getWeightColumns()},
-      {"transposed", problem.transposed},
-      {"out_dtype",
-       StringRef(getName(problem.quantization ? problem.quantization->codes
-                                              : problem.output))},
-      {"grouping", problem.grouping == Grouping::None
+      {"n", gemm ? gemm->getWeightRows() : result.sides.back()},
+      {"k", gemm ? gemm->getWeightColumns() : signature.columns},
+      {"transposed", gemm && gemm->transposed},
+      {"out_dtype", StringRef(getName(result.type))},
+      {"grouping", signature.moeLayout == MoeLayout::None
                        ? json::Value(nullptr)
-                       : getGroupingName(problem)},
-      {"experts", problem.experts},
+                       : getLayoutName(signature)},
+      {"experts", signature.experts},
       {"live_rows", kernel.live.count()},
       {"bytes", kernel.live.countLiveBytes()},
       {"schedule", toText(kernel.schedule)},

@@ -3,7 +3,8 @@
 #ifndef QGEMM_TOOLS_REPORT_H
 #define QGEMM_TOOLS_REPORT_H
 
-#include "qgemm/Runner/Stopwatch.h"
+#include "qgemm/Compiler/Compiler.h"
+#include "qgemm/Harness/Stopwatch.h"
 #include "qgemm/Tuner/Tuner.h"
 
 #include <optional>
@@ -18,7 +19,7 @@ struct KernelReport {
     bool coldWeights;
   };
 
-  Problem problem;
+  KernelSummary summary;
   int64_t m = 0;
   LiveRows live;
   std::string schedule;
@@ -34,7 +35,7 @@ struct KernelReport {
 };
 
 /// As in "A = bf16, B = s4 * bf16 per 1 x 128".
-std::string describeFormats(const Problem &problem);
+std::string describeFormats(const GemmSpec &gemm);
 
 struct Report {
   bool passed() const;

@@ -4,11 +4,11 @@
 #include "Report.h"
 #include "TuningRun.h"
 
+#include "qgemm/CaseFiles/LayerOperands.h"
+#include "qgemm/Compiler/Assembler.h"
+#include "qgemm/Harness/GpuDevice.h"
+#include "qgemm/Harness/ProgramRun.h"
 #include "qgemm/Reference/RandomOperands.h"
-#include "qgemm/Runner/Assembler.h"
-#include "qgemm/Runner/GpuDevice.h"
-#include "qgemm/Runner/LayerOperands.h"
-#include "qgemm/Runner/ProgramRun.h"
 #include "qgemm/Runtime/Gpu.h"
 #include "qgemm/Simulator/Simulator.h"
 #include "qgemm/Support/Error.h"
@@ -97,10 +97,9 @@ static Expected<Compilations> compileSteps(const Request &request) {
   Compilations compilations;
   for (const Program::Step &step : request.program.steps) {
     CompileOptions options = request.options;
-    if (!step.problem.multiplies)
+    if (!step.getGemm())
       options.schedule.clear();
-    Expected<Compilation> compilation =
-        Compilation::create(step.source, options);
+    Expected<Compilation> compilation = Compilation::create(step, options);
     if (!compilation)
       return compilation.takeError();
     compilations.push_back(
@@ -120,12 +119,15 @@ static Expected<std::vector<Operands>> makeOperands(const Request &request,
   std::vector<Operands> operands;
   for (auto [index, step] : enumerate(request.program.steps)) {
     // By the weight, so that it is the same however the ops before are fused.
-    auto weight = step.values.find(Operand::B);
-    int offset = index == 0 || weight == step.values.end() ? 0 : weight->second;
-    if (Error error = makeRandomOperands(step.problem, step.m.value_or(0),
+    auto weight = step.bindings.find(Operand::B);
+    int offset = weight == step.bindings.end() ? 0 : getIndex(weight->second);
+    if (Error error = makeRandomOperands(step, step.m.value_or(0),
                                          seed + offset, request.counts[index])
                           .moveInto(operands.emplace_back()))
       return error;
+    for (auto [own, outer] : step.bindings)
+      if (getRole(outer) == Operand::In)
+        redrawInput(operands.back(), own, outer, seed);
   }
   return operands;
 }
@@ -170,11 +172,11 @@ Expected<Report> RunTool::execute(Device &device, const Job &job) const {
     if (Error error = device.load(compilation).moveInto(kernels.emplace_back()))
       return error;
     KernelReport &entry = report.kernels.emplace_back();
-    entry.problem = operands.problem;
+    entry.summary = step;
     entry.m = operands.m;
     entry.schedule = compilation->getSchedule();
     entry.slowdowns = findSlowdowns(kernels.back()->getLog());
-    if (Error error = run.runStep(*kernels.back(), operands, step.values)
+    if (Error error = run.runStep(*kernels.back(), operands, step.bindings)
                           .moveInto(entry.check))
       return error;
     entry.live = run.getSteps().back()->getLiveRows();
@@ -182,7 +184,7 @@ Expected<Report> RunTool::execute(Device &device, const Job &job) const {
 
   if (output.isGiven())
     if (Error error = writeOutputs(
-            output, run.findOutputs(request.program.results),
+            output, run.findOutputs(request.program.operands),
             request.operands ? request.operands->rowAxes : std::nullopt))
       return error;
   if (report.passed() && device.getGpu())
@@ -262,7 +264,10 @@ Error RunTool::run() const {
     return list();
   Job job;
   if (Error error =
-          problem.resolve(seed, /*runsHere=*/true).moveInto(job.request))
+          problem
+              .resolve(seed, /*runsHere=*/true,
+                       /*keepsFused=*/tune || !tuning.getInputPath().empty())
+              .moveInto(job.request))
     return error;
   if (Error error = checkFlags())
     return error;
@@ -278,7 +283,7 @@ extern "C" int qgemmRunMain(int argc, char **argv) {
   removeForeignFlags();
   RunTool tool;
   return runTool(argc, argv,
-                 "Compiles quantized products and quantisers, runs them, "
+                 "Compiles quantized GEMMs and quantisers, runs them, "
                  "checks them against a reference and, on a GPU, times them.\n",
                  [&] { return tool.run(); });
 }

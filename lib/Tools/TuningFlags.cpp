@@ -2,10 +2,11 @@
 
 #include "TuningFlags.h"
 
-#include "qgemm/Runner/GpuDevice.h"
+#include "qgemm/Harness/GpuDevice.h"
+#include "qgemm/Jit/TuningFile.h"
+#include "qgemm/Jit/Winners.h"
 #include "qgemm/Runtime/Gpu.h"
 #include "qgemm/Support/Error.h"
-#include "qgemm/Tuner/TuningFile.h"
 
 #include "llvm/Support/WithColor.h"
 
@@ -43,9 +44,9 @@ TuningFlags::apply(Request &request,
   if (!tunings)
     return tunings.takeError();
 
-  if (request.products.empty())
-    WithColor::warning() << "--tuning-file is ignored: there is no product\n";
-  for (const auto &[step, name, subject] : request.products) {
+  if (request.gemms.empty())
+    WithColor::warning() << "--tuning-file is ignored: there is no GEMM\n";
+  for (const auto &[step, name, subject] : request.gemms) {
     std::optional<TunedCard> target = card;
     if (!target)
       if (Error error =
@@ -58,12 +59,12 @@ TuningFlags::apply(Request &request,
       request.options.kernelSchedules[name] = choice.schedule;
       steps.push_back(step);
     } else if (choice.warnings.empty()) {
-      choice.warnings.push_back(formatv(
-          "no entry fits this product at M = {0}, N = {1}, K = {2}{3}{4}",
-          subject.m, subject.problem.getWeightRows(),
-          subject.problem.getWeightColumns(),
-          target ? " on the " + target->name : "",
-          subject.fixed.empty() ? "" : " with " + subject.fixed));
+      choice.warnings.push_back(
+          formatv("no entry fits this GEMM at M = {0}, N = {1}, K = {2}{3}{4}",
+                  subject.m, subject.getGemm().getWeightRows(),
+                  subject.getGemm().getWeightColumns(),
+                  target ? " on the " + target->name : "",
+                  subject.fixed.empty() ? "" : " with " + subject.fixed));
     }
     for (const std::string &warning : choice.warnings)
       WithColor::warning() << makePrintable(
@@ -80,16 +81,12 @@ Error TuningFlags::addWinners(MutableArrayRef<LayerRequest> layers) const {
   Expected<TuningFile> tunings = TuningFile::read(file);
   if (!tunings)
     return tunings.takeError();
-  for (auto &[problem, options, winners] : layers) {
-    TuningSubject subject{problem, TuningFile::everyM, options.schedule,
-                          options.arch};
-    std::optional<TunedCard> card;
+  for (LayerRequest &layer : layers)
     if (Error error =
-            chooseCard(tunings->findCards(subject), file).moveInto(card))
+            qgemm::addWinners(layer, *tunings, [&](ArrayRef<TunedCard> cards) {
+              return chooseCard(cards, file);
+            }))
       return error;
-    if (card)
-      winners = tunings->chooseAll(*card, subject);
-  }
   if (all_of(layers, [](auto &layer) { return layer.winners.empty(); }))
     WithColor::warning() << makePrintable(
         formatv("'{0}': no entry fits any layer; using the cost model\n",

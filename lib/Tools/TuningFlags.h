@@ -5,8 +5,8 @@
 
 #include "ProblemFlags.h"
 
-#include "qgemm/Runner/Device.h"
-#include "qgemm/Serving/LayerCompiler.h"
+#include "qgemm/Jit/LayerCompiler.h"
+#include "qgemm/Simulator/Device.h"
 
 namespace qgemm {
 

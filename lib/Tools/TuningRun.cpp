@@ -1,10 +1,10 @@
-//===- TuningRun.cpp - Tuning each product of a request -------------------===//
+//===- TuningRun.cpp - Tuning each GEMM of a request -------------------===//
 
 #include "TuningRun.h"
 
+#include "qgemm/Jit/TuningFile.h"
 #include "qgemm/Reference/LiveRows.h"
 #include "qgemm/Support/Error.h"
-#include "qgemm/Tuner/TuningFile.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/WithColor.h"
@@ -15,14 +15,14 @@ using namespace qgemm;
 Expected<TuningRun> TuningRun::create(const Request &request,
                                       ArrayRef<Operands> operands,
                                       StringRef path) {
-  if (request.products.empty())
-    return makeInputError("--tune needs a product, and the problem has none");
+  if (request.gemms.empty())
+    return makeInputError("--tune needs a GEMM, and the problem has none");
   TuningRun run;
   run.path = path;
-  for (const Product &product : request.products) {
-    if (LiveRows(operands[product.step]).count() == 0)
+  for (const GemmStep &gemm : request.gemms) {
+    if (LiveRows(operands[gemm.step]).count() == 0)
       return makeInputError("--tune needs a live row to time");
-    run.jobs.push_back({product});
+    run.jobs.push_back({gemm});
   }
   if (Error error = TuningFile::checkStorable(path))
     return error;
@@ -32,34 +32,33 @@ Expected<TuningRun> TuningRun::create(const Request &request,
 Error TuningRun::tune(Device &device, ArrayRef<Operands> operands,
                       Request &request) {
   card = getCard(device).value_or(TunedCard());
-  for (auto &[product, journal, result] : jobs) {
-    if (Error error =
-            Journal::open(path, card, product.subject).moveInto(journal))
+  for (auto &[gemm, journal, result] : jobs) {
+    if (Error error = Journal::open(path, card, gemm.subject).moveInto(journal))
       return error;
     Expected<std::unique_ptr<Timer>> timer =
-        createCardTimer(device, product.subject, operands[product.step]);
+        createCardTimer(device, gemm.subject, operands[gemm.step]);
     if (!timer)
       return timer.takeError();
     if (Error error =
-            qgemm::tune(product.subject, **timer, journal).moveInto(result))
+            qgemm::tune(gemm.subject, **timer, journal).moveInto(result))
       return error;
     for (const std::string &refusal : result.refused)
       WithColor::warning() << "cannot try " << refusal << '\n';
-    request.options.kernelSchedules[product.name] = result.schedule;
+    request.options.kernelSchedules[gemm.name] = result.schedule;
   }
   return Error::success();
 }
 
 std::optional<Tuning> TuningRun::getResult(size_t step) const {
   for (const Job &job : jobs)
-    if (job.product.step == step)
+    if (job.gemm.step == step)
       return job.result;
   return std::nullopt;
 }
 
 Error TuningRun::keep() const {
-  for (const auto &[product, journal, result] : jobs)
-    if (Error error = TuningFile::store(path, card, product.subject,
+  for (const auto &[gemm, journal, result] : jobs)
+    if (Error error = TuningFile::store(path, card, gemm.subject,
                                         result.schedule, result.microseconds))
       return error;
   for (const Job &job : jobs)

@@ -1,4 +1,4 @@
-//===- TuningRun.h - Tuning each product of a request -----------*- C++ -*-===//
+//===- TuningRun.h - Tuning each GEMM of a request -----------*- C++ -*-===//
 
 #ifndef QGEMM_TOOLS_TUNINGRUN_H
 #define QGEMM_TOOLS_TUNINGRUN_H
@@ -20,7 +20,7 @@ public:
   /// Gives the request each winner.
   llvm::Error tune(Device &device, llvm::ArrayRef<Operands> operands,
                    Request &request);
-  /// Empty for a step with no product.
+  /// Empty for a step with no GEMM.
   std::optional<Tuning> getResult(size_t step) const;
   /// Writes the winners to the file, once they have passed as a whole.
   llvm::Error keep() const;
@@ -29,7 +29,7 @@ public:
 
 private:
   struct Job {
-    Product product;
+    GemmStep gemm;
     Journal journal{};
     Tuning result{};
   };

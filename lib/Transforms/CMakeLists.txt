@@ -2,13 +2,17 @@ add_subdirectory(${PROJECT_SOURCE_DIR}/include/qgemm/Transforms
   ${PROJECT_BINARY_DIR}/include/qgemm/Transforms)
 
 qgemm_add_library(QGemmTransforms MLIR
-  SOURCES
-    Ending.cpp Fuse.cpp Integer.cpp Kernel.cpp KernelBuilder.cpp LookAhead.cpp
-    LoopNest.cpp MergeMma.cpp OutlineReorder.cpp OverlapMma.cpp PaceStores.cpp
-    Pipeline.cpp PlaceScales.cpp PlanSharedMemory.cpp ReadChain.cpp
-    SelectSchedule.cpp SkewLoops.cpp Slice.cpp SplitK.cpp StageStores.cpp
-    Supported.cpp Tile.cpp TileRows.cpp Tiles.cpp TwoLevelAccumulation.cpp
-    WarpSpecialize.cpp WriteChain.cpp
-  LINK
-    QGemmSchedule QThreadDialect QTileDialect
-    MLIRArithDialect MLIRFuncDialect MLIRPass MLIRSCFDialect)
+  SOURCES Fusion/FormMaps.cpp Fusion/Fuse.cpp Fusion/FusionGroup.cpp
+    Fusion/Grouper.cpp Fusion/ReadGemm.cpp Fusion/Supported.cpp Integer.cpp
+    Kernel.cpp Scheduling/LookAhead.cpp Scheduling/LoopNest.cpp
+    Scheduling/MergeMma.cpp Scheduling/OverlapMma.cpp Scheduling/PaceStores.cpp
+    Scheduling/Pipeline.cpp Scheduling/PlaceScales.cpp
+    Scheduling/PlanSharedMemory.cpp Scheduling/SkewLoops.cpp Scheduling/Slice.cpp
+    Scheduling/SplitK.cpp Scheduling/StageStores.cpp
+    Scheduling/TwoLevelAccumulation.cpp Scheduling/WarpSpecialize.cpp
+    Tiling/Epilogue.cpp Tiling/FragmentEpilogue.cpp Tiling/KernelBuilder.cpp
+    Tiling/LowerToTiles.cpp Tiling/OperandTiles.cpp Tiling/OutlineReorder.cpp
+    Tiling/Quantize.cpp Tiling/RowEpilogue.cpp Tiling/SelectSchedule.cpp
+    Tiling/TileRows.cpp
+  LINK QGemmSchedule QThreadDialect QTileDialect MLIRFuncDialect MLIRLinalgDialect
+    MLIRPass MLIRSCFDialect)

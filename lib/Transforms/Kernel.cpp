@@ -34,6 +34,24 @@ const Architecture &qgemm::getArchitecture(func::FuncOp function) {
   return name ? **findArchitecture(name.getValue()) : getDefaultArchitecture();
 }
 
+FailureOr<Target> qgemm::chooseTarget(func::FuncOp function, StringRef arch,
+                                      int capability, int multiprocessors) {
+  Result<const Architecture *> found =
+      arch.empty() ? &getArchitecture(function) : findArchitecture(arch);
+  if (found.failed())
+    return emitError(function.getLoc(), found.getFailure().message);
+  Target target{*found};
+  if (capability != 0)
+    target.card.capability = capability;
+  if (multiprocessors != 0)
+    target.card.multiprocessors = multiprocessors;
+  if (!target.architecture->runsOn(target.card.capability) ||
+      target.card.multiprocessors < 1)
+    return emitError(function.getLoc(), "that card cannot run ")
+           << target.architecture->name;
+  return target;
+}
+
 void qgemm::joinGrid(ImplicitLocOpBuilder &builder,
                      const Architecture &architecture) {
   if (!architecture.hasDependentLaunch)

@@ -3,8 +3,8 @@
 #ifndef QGEMM_LIB_TUNER_CANDIDATES_H
 #define QGEMM_LIB_TUNER_CANDIDATES_H
 
-#include "qgemm/Tuner/Knobs.h"
-#include "qgemm/Tuner/Subject.h"
+#include "qgemm/Jit/Knobs.h"
+#include "qgemm/Jit/Subject.h"
 
 namespace qgemm {
 

@@ -2,8 +2,9 @@
 
 #include "qgemm/Tuner/Timer.h"
 
-#include "qgemm/Runner/KernelQueue.h"
-#include "qgemm/Runner/Workload.h"
+#include "qgemm/Compiler/KernelQueue.h"
+#include "qgemm/Harness/GpuDevice.h"
+#include "qgemm/Harness/Workload.h"
 #include "qgemm/Runtime/Gpu.h"
 
 #include "llvm/ADT/StringMap.h"
@@ -42,7 +43,7 @@ void CardTimer::announce(ArrayRef<std::string> schedules) {
   places.clear();
   for (const std::string &schedule : schedules)
     if (!kernels[schedule] && places.try_emplace(schedule, jobs.size()).second)
-      jobs.push_back({subject.problem, subject.getOptions(schedule)});
+      jobs.push_back({subject.kernel, subject.getOptions(schedule)});
   queue.emplace(jobs);
 }
 
@@ -60,7 +61,7 @@ Attempt CardTimer::attempt(const std::string &schedule, Effort effort) {
   std::unique_ptr<DeviceKernel> &kernel = kernels[schedule];
   if (!kernel)
     if (Error error =
-            queue->get(places.at(schedule)).load(gpu).moveInto(kernel))
+            loadKernel(gpu, queue->get(places.at(schedule))).moveInto(kernel))
       return {.verdict = Attempt::Verdict::Refused,
               .reason = toString(std::move(error))};
 

@@ -16,7 +16,7 @@ namespace fs = llvm::sys::fs;
 
 Expected<Journal> Journal::open(StringRef tuningFile, const TunedCard &card,
                                 const TuningSubject &subject) {
-  Expected<Source> source = writeSource(subject.problem);
+  Expected<Source> source = reprint(subject.kernel);
   if (!source)
     return source.takeError();
   std::string key =

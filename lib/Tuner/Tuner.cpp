@@ -165,7 +165,7 @@ Error Tuner::runFinal() {
 
 Expected<Tuning> Tuner::run(const TuningSubject &subject) {
   Expected<std::vector<std::string>> ranking =
-      rankSchedules(subject.problem, subject.getOptions(subject.fixed));
+      rankSchedules(subject.kernel, subject.getOptions(subject.fixed));
   if (!ranking)
     return ranking.takeError();
   result.legal = std::ssize(*ranking);

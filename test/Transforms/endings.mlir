@@ -10,9 +10,13 @@
 // An item writes 4 KiB, and the input streams while the output stays under 20 MiB.
 // CHECK:         %[[FITS:.+]] = arith.cmpi ult, %{{.+}}, %c5120_i32
 // CHECK-COUNT-2: qtile.run.load {{.*}} stream %[[FITS]]
-// CHECK:         %[[SILU:.+]] = qtile.silu
-// CHECK-NEXT:    %[[ROUNDED:.+]] = qtile.round %[[SILU]] to bf16
-// CHECK-NEXT:    %[[GATED:.+]] = qtile.multiply %[[ROUNDED]]
+// CHECK:         %[[GATED:.+]] = qtile.map
+// CHECK-NEXT:    ^bb0(%[[GATE:.+]]: f32, %[[UP:.+]]: f32):
+// CHECK-NEXT:    %[[SILU:.+]] = qgemm.silu %[[GATE]]
+// CHECK-NEXT:    %[[ROUNDED:.+]] = qgemm.round %[[SILU]] to bf16
+// CHECK-NEXT:    %[[VALUE:.+]] = arith.mulf %[[ROUNDED]], %[[UP]]
+// CHECK-NEXT:    qgemm.yield %[[VALUE]]
+// CHECK-NEXT:    }
 // CHECK-NEXT:    %[[H:.+]] = qtile.round %[[GATED]] to bf16
 // CHECK:         qtile.run.reduce %[[H]] over 8
 // CHECK:         qtile.put
@@ -48,10 +52,11 @@ func.func @codes_follow_the_rounded_scale(%x: !x, %g: tensor<1x1xf32>)
 }
 
 // Both halves are summed in one loop, and one block of the cluster quantises.
-// CHECK-LABEL: func @after_a_product
+// CHECK-LABEL: func @after_a_gemm
 // CHECK:       scf.for {{.*}} -> (!qtile.fragment<64x16>, !qtile.fragment<64x16>)
 // CHECK:       qtile.mailbox.wait
-// CHECK:       qtile.silu
+// CHECK:       qtile.map
+// CHECK:       qgemm.silu
 // CHECK:       qthread.sync_first 8
 // CHECK-NEXT:  qtile.deposit transposed
 // CHECK-NEXT:  qthread.sync_first 8
@@ -60,7 +65,7 @@ func.func @codes_follow_the_rounded_scale(%x: !x, %g: tensor<1x1xf32>)
 // CHECK:       } else {
 // CHECK:       qtile.send
 // NVVM: nvvm.barrier id
-func.func @after_a_product(%x: !x, %w: tensor<4096x2048xbf16>) -> (!q, !groups) {
+func.func @after_a_gemm(%x: !x, %w: tensor<4096x2048xbf16>) -> (!q, !groups) {
   %y = qgemm.matmul %x, %w schedule <tile = [16, 128, 64], swap = true, warpgroups = 2, promote = 0, split_k = 2>
          : !x, tensor<4096x2048xbf16> -> !y
   %h = qgemm.silu_mul %y : !y -> !x

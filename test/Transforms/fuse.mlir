@@ -25,7 +25,7 @@ func.func @one_kernel_is_left_alone(%x: !x, %w: !w) -> (!q, !groups) {
   return %q, %s : !q, !groups
 }
 
-// No block of a product has a whole row.
+// No block of a GEMM has a whole row.
 // CHECK-LABEL: func @per_token_0(
 // CHECK-SAME:  {qgemm.constant}
 // CHECK-NEXT:  qgemm.matmul
@@ -55,14 +55,14 @@ func.func @a_returned_value_is_stored(%x: !x, %w: !w) -> (!y, !q) {
   return %y, %q : !y, !q
 }
 
-// CHECK-LABEL: func @each_product_dequantizes_1(
+// CHECK-LABEL: func @each_gemm_dequantizes_1(
 // CHECK-NEXT:  qgemm.dequantize
-// CHECK-LABEL: func @each_product_dequantizes_2(
+// CHECK-LABEL: func @each_gemm_dequantizes_2(
 // CHECK-NEXT:  qgemm.dequantize
-// CHECK-LABEL: func @each_product_dequantizes(
+// CHECK-LABEL: func @each_gemm_dequantizes(
 // CHECK-NOT:   qgemm.dequantize
 // CHECK:       return
-func.func @each_product_dequantizes(%x: !x, %b: tensor<512x256xf8E4M3FN>) -> (!y, !y) {
+func.func @each_gemm_dequantizes(%x: !x, %b: tensor<512x256xf8E4M3FN>) -> (!y, !y) {
   %q, %s = qgemm.quantize %x : !x -> !q scale !groups per <1 x 128>
   %a = qgemm.dequantize %q : !q scale %s : !groups per <1 x 128>
   %0 = qgemm.matmul %a, %b : tensor<?x256xf32>, tensor<512x256xf8E4M3FN> -> !y

@@ -1,6 +1,6 @@
 // RUN: qgemm-opt %s --qgemm-select-schedule --split-input-file --verify-diagnostics
 
-// Functions that verify, but are not a product that the compiler can read.
+// Functions that verify, but are not a GEMM that the compiler can read.
 
 !a = tensor<?x512xf8E4M3FN>
 !out = tensor<?x256xbf16>
@@ -65,7 +65,7 @@ func.func @computed_scale(%a: !a, %b: !b, %c: tensor<1x1xf8E4M3FN>, %s: tensor<1
 // -----
 
 func.func @operand_as_scale(%c: tensor<8x32xf8E4M3FN>, %s: tensor<1x1xf32>) -> tensor<8x8xf32> {
-  // expected-error @below {{b_scale must be an argument of the function}}
+  // expected-error @below {{is not part of the kernel whose results are returned}}
   %x = qgemm.dequantize %c : tensor<8x32xf8E4M3FN> scale %s : tensor<1x1xf32> per <all x all>
   %w = qgemm.dequantize %c : tensor<8x32xf8E4M3FN> scale %x : tensor<8x32xf32> per <1 x 1>
   %0 = qgemm.matmul %x, %w : tensor<8x32xf32>, tensor<8x32xf32> -> tensor<8x8xf32>
@@ -74,11 +74,23 @@ func.func @operand_as_scale(%c: tensor<8x32xf8E4M3FN>, %s: tensor<1x1xf32>) -> t
 
 // -----
 
+!x = tensor<2x?x64xf16>
+!w = tensor<2x64x64xf16>
+
+func.func @computed_bias(%x: !x, %w: !w, %live: tensor<2xi32>, %c: tensor<2x64xsi8>, %s: tensor<1x1xf32>) -> !x {
+  // expected-error @below {{bias must be an argument of the function}}
+  %bias = qgemm.dequantize %c : tensor<2x64xsi8> scale %s : tensor<1x1xf32> per <all x all>
+  %0 = qgemm.matmul %x, %w bias %bias : tensor<2x64xf32> live_rows %live : tensor<2xi32> : !x, !w -> !x
+  return %0 : !x
+}
+
+// -----
+
 !a = tensor<?x512xf8E4M3FN>
 !b = tensor<256x512xf8E4M3FN>
 !out = tensor<?x256xbf16>
 
-// expected-error @below {{must return the results of one matmul, silu_mul or quantize}}
+// expected-error @below {{must return what qgemm's ops compute to be one kernel}}
 func.func @no_result(%a: !a, %b: !b) {
   %0 = qgemm.matmul %a, %b : !a, !b -> !out
   return

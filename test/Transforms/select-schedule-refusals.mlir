@@ -151,7 +151,7 @@ func.func @swapped_height(%a: !a, %b: !b) -> !out {
 !out = tensor<?x256xbf16>
 
 func.func @no_promotion(%a: !a, %b: !b) -> !out {
-  // expected-error @below {{promote is 0, but the product does not allow fast_accumulation}}
+  // expected-error @below {{promote is 0, but the GEMM does not allow fast_accumulation}}
   %0 = qgemm.matmul %a, %b schedule <promote = 0> : !a, !b -> !out
   return %0 : !out
 }

@@ -16,7 +16,7 @@ func.func @illegal(%a: !a, %b: !b) -> !out {
 !b = tensor<256x512xf8E4M3FN>
 !out = tensor<?x256xbf16>
 
-// expected-error @below {{must return the results of one matmul, silu_mul or quantize}}
+// expected-error @below {{must return what qgemm's ops compute to be one kernel}}
 func.func @no_result(%a: !a, %b: !b) {
   %0 = qgemm.matmul %a, %b : !a, !b -> !out
   return

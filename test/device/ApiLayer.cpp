@@ -38,8 +38,8 @@ static Owned<qgemm_layer> prepareHere(const Owned<qgemm_problem> &problem) {
   return prepare(problem, isOnGpu() ? 0 : QGEMM_SIMULATOR, {arch.c_str()});
 }
 
-ApiLayer::ApiLayer(const Problem &problem, int64_t mostRows)
-    : ApiLayer(parse(take(writeSource(problem)).text.c_str()), mostRows) {}
+ApiLayer::ApiLayer(const Source &source, int64_t mostRows)
+    : ApiLayer(parse(source.text.c_str()), mostRows) {}
 
 ApiLayer::ApiLayer(const Owned<qgemm_problem> &problem, int64_t mostRows)
     : ApiLayer(problem, prepareHere(problem), mostRows) {}
@@ -59,10 +59,7 @@ ApiLayer::ApiLayer(Owned<qgemm_problem> problem, Owned<qgemm_layer> layer,
 
 /// By name, which checks the API's numbers.
 static Operand findOperand(const qgemm_operand_info &info) {
-  size_t index = 0;
-  while (getName(static_cast<Operand>(index)) != info.name)
-    ++index;
-  return static_cast<Operand>(index);
+  return qgemm::findOperand(info.name).value_or(Operand::Workspace);
 }
 
 Error ApiLayer::launch(const LaunchArguments &arguments, Ordering ordering) {
@@ -91,7 +88,7 @@ qgemm_status ApiLayer::repack(const Operands &operands,
         {info.operand, info.layout,
          std::bit_cast<void *>(placed.getArguments()[operand].address),
          static_cast<size_t>(
-             PackedLayout(placed.getProblem(), operand, 1).getBytes())});
+             DenseStrides(placed.getSignature()[operand], 1).getBytes())});
   }
   std::vector<qgemm_buffer> sources;
   for (const qgemm_operand_info &info : listPlainWeight(problem)) {

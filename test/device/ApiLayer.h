@@ -15,7 +15,7 @@ class ApiLayer : public DeviceKernel {
 public:
   /// Prepares it, with a cache that lasts as long as the process, and a
   /// workspace for `mostRows`.
-  ApiLayer(const Problem &problem, int64_t mostRows);
+  ApiLayer(const Source &source, int64_t mostRows);
   /// Another's kernels, on the device's stream unless one is given.
   ApiLayer(Owned<qgemm_problem> problem, Owned<qgemm_layer> layer,
            int64_t mostRows, void *stream = nullptr);

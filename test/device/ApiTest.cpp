@@ -9,9 +9,9 @@
 #include "InFolder.h"
 
 #include "qgemm/Bundle/Bundle.h"
-#include "qgemm/Runner/GpuDevice.h"
+#include "qgemm/Harness/GpuDevice.h"
+#include "qgemm/Jit/LayerCompiler.h"
 #include "qgemm/Runtime/GpuGraph.h"
-#include "qgemm/Serving/LayerCompiler.h"
 #include "qgemm/Support/Error.h"
 
 #include <set>
@@ -66,7 +66,7 @@ TEST(ApiServing, OneLayerServesEveryM) {
 TEST(ApiServing, MaskedQuantizersAreLayersToo) {
   Problem problem =
       findScheme("silu-mul")
-          ->getProblem(0, 512, {.grouping = Grouping::Masked, .experts = 3});
+          ->getProblem(0, 512, {.moeLayout = MoeLayout::Masked, .experts = 3});
   problem.quantization = findScheme("quant-int8")->quantization;
   ApiLayer layer(problem, 9);
   Operands operands = take(makeRandomOperands(problem, 9, 0, {2, 0, 9}));
@@ -170,14 +170,15 @@ TEST(ApiServing, AGraphOfTheFirstLaunchSeesNewWeights) {
 /// Each of its M blocks holds all of an SM's shared memory for 50 ms.
 static GpuImage getHog() {
   KernelInfo info{.name = "hog",
-                  .problem = {},
+                  .signature =
+                      Problem{{.n = 1, .k = 1, .a = {}, .b = {}, .bias = {}}}
+                          .getSignature(),
                   .parameters = {{KernelParameter::Kind::Rows}},
                   .threads = 32,
                   .sharedBytes = getArchitecture().getSharedLimit(1),
                   .workRows = 1,
                   .workColumns = 1,
                   .persistent = false};
-  info.problem.n = info.problem.k = 1;
   return {{.info = info, .ptx = R"(.version 8.0
 .target sm_80
 .address_size 64
@@ -221,9 +222,10 @@ TEST(ApiServing, TwoStreamsShareALayerOnFewSms) {
   for (Queue &queue : queues)
     ASSERT_OK(queue.placed.poisonOutput());
 
-  auto hog = take(getHog().load(gpu));
+  auto hog = take(loadKernel(gpu, getHog()));
   LaunchArguments blocks{.m = gpu.getProperties().multiprocessors - 16};
-  blocks[Operand::A] = blocks[Operand::B] = blocks[Operand::Out] = {256, 256};
+  for (Operand operand : {Operand::A, Operand::B, Operand::Out})
+    blocks[operand] = {256, 256};
   ASSERT_OK(hog->launch(blocks, Ordering::Full));
   std::vector<std::jthread> threads;
   threads.reserve(queues.size());

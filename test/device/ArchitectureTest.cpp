@@ -7,25 +7,25 @@
 
 #include "Flavors.h"
 
-#include "qgemm/Runner/Assembler.h"
-#include "qgemm/Runner/KernelQueue.h"
-#include "qgemm/Target/Layer.h"
+#include "qgemm/Compiler/Assembler.h"
+#include "qgemm/Compiler/KernelPlan.h"
+#include "qgemm/Compiler/KernelQueue.h"
 
 using namespace llvm;
 using namespace qgemm;
 using namespace qgemm::test;
 
-static std::unique_ptr<DeviceKernel> load(const Problem &problem, int64_t m,
+static std::unique_ptr<DeviceKernel> load(const Source &source, int64_t m,
                                           const std::string &schedule) {
   return take(getDevice().load(
-      take(compile(problem, getOptions(m, schedule, "sm_80")))));
+      take(compile(source, getOptions(m, schedule, "sm_80")))));
 }
 
 TEST(SkewedLoop, TakesFewerTripsThanStages) {
   for (int64_t k : {16, 64, 130, 256, 320}) {
     Operands operands =
         take(makeRandomOperands(getProblem("w4a16", 72, k), 19));
-    auto kernel = load(operands.problem, 19,
+    auto kernel = load(*operands.kernel, 19,
                        "tile = [16, 64, 64], stages = 5, split_k = 1");
     EXPECT_TRUE(isCorrect(operands, run(*kernel, operands))) << k;
   }
@@ -39,12 +39,12 @@ TEST(SkewedLoop, LoadsATileThatBeginsBeforeItsMatrix) {
       9));
   EXPECT_TRUE(isCorrect(
       operands,
-      run(*load(operands.problem, 9, "tile = [16, 64, 256]"), operands)));
+      run(*load(*operands.kernel, 9, "tile = [16, 64, 256]"), operands)));
 }
 
 TEST(SplitThroughMemory, LeavesItsCountersReadyForAnyM) {
   Operands layer = take(makeRandomOperands(getProblem("w4a16", 200, 1024), 1));
-  auto kernel = load(layer.problem, 16, "split_k = 5");
+  auto kernel = load(*layer.kernel, 16, "split_k = 5");
   for (int64_t m : {70, 1, 33, 70}) {
     Operands operands = take(redrawActivations(layer, m));
     Matrix first = take(run(*kernel, operands));
@@ -66,7 +66,7 @@ TEST_P(PlannedKernels, FitAndNeverSpill) {
   const Architecture &architecture = **findArchitecture(arch);
   Problem problem = getProblem(scheme, 4096, 14336);
   CompileOptions options{.arch = arch, .schedule = {}};
-  Expected<LayerPlan> plan = planLayer(problem, options);
+  Expected<KernelPlan> plan = planKernels(problem, options);
   if (isFp8(problem.a.codes) && !architecture.hasFp8) {
     EXPECT_THAT(getMessage(plan.takeError()),
                 testing::HasSubstr("takes such weights with 16-bit ones"));

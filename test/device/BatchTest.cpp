@@ -2,7 +2,7 @@
 
 #include "Flavors.h"
 
-#include "qgemm/Target/Layer.h"
+#include "qgemm/Compiler/KernelPlan.h"
 
 #include <set>
 
@@ -28,7 +28,7 @@ public:
   }
 
   std::vector<double> read() const {
-    const PackedLayout &layout = plane.getLayout();
+    const DenseStrides &layout = plane.getLayout();
     std::vector<double> values(isColumn ? layout.rows : layout.columns);
     for (int64_t index = 0; index < std::ssize(values); ++index)
       values[index] = isColumn ? plane.get(index, row) : plane.get(row, index);
@@ -64,7 +64,7 @@ public:
     for (int64_t place : std::set{getFirst(), getFirst() + m - 1}) {
       Operands batch =
           take(redrawActivations(layer, countRows(m), m + place, getCounts(m)));
-      for (Operand operand : getInputs(problem))
+      for (Operand operand : problem.getSignature().getInputs())
         if (belongsToA(operand))
           RowView(problem, operand, batch[operand], place)
               .write(
@@ -81,11 +81,11 @@ public:
 
 private:
   int64_t getFirst() const {
-    return problem.grouping == Grouping::Contiguous ? expertRowAlignment : 0;
+    return problem.moeLayout == MoeLayout::Contiguous ? expertRowAlignment : 0;
   }
   int64_t countRows(int64_t m) const { return getFirst() + m; }
   std::vector<int64_t> getCounts(int64_t m) const {
-    if (problem.grouping == Grouping::None)
+    if (problem.moeLayout == MoeLayout::None)
       return {};
     return {1, m};
   }
@@ -97,7 +97,7 @@ private:
 
 static void expectInvariance(Problem problem) {
   // A 16-bit output would round most differences away.
-  if (problem.gate == Gate::None)
+  if (problem.gate == GatedActivation::None)
     problem.output = ElementType::F32;
   problem.batchInvariant = true;
   Probe probe(problem);
@@ -120,7 +120,7 @@ TEST(Batch, BitsFollowTheScheduleByDefault) {
 TEST(Batch, EverySchemeIsInvariant) {
   for (const Scheme &scheme : getSchemes()) {
     SCOPED_TRACE(scheme.name);
-    if (scheme.multiplies())
+    if (scheme.hasGemm())
       expectInvariance(getProblem(scheme.name, getWidth(), getTerms()));
   }
 }
@@ -133,15 +133,15 @@ TEST_P(EachFlavor, IsBatchInvariant) {
 
 TEST(Batch, ExpertsAndEndingsAreInvariant) {
   for (const char *scheme : {"fp8-block", "w4a16"})
-    for (Grouping grouping :
-         {Grouping::None, Grouping::Masked, Grouping::Contiguous}) {
+    for (MoeLayout moeLayout :
+         {MoeLayout::None, MoeLayout::Masked, MoeLayout::Contiguous}) {
       SCOPED_TRACE(
-          formatv("{0}, {1}", scheme, static_cast<int>(grouping)).str());
-      Problem problem = withExperts(getProblem(scheme, 256, 512), grouping, 2);
-      if (grouping != Grouping::None)
+          formatv("{0}, {1}", scheme, static_cast<int>(moeLayout)).str());
+      Problem problem = withExperts(getProblem(scheme, 256, 512), moeLayout, 2);
+      if (moeLayout != MoeLayout::None)
         expectInvariance(problem);
-      problem.gate = Gate::Silu;
-      if (grouping == Grouping::None)
+      problem.gate = GatedActivation::Silu;
+      if (moeLayout == MoeLayout::None)
         expectInvariance(problem);
       problem.quantization =
           findScheme("silu-mul-fp8")->getProblem(0, 256).quantization;
@@ -151,7 +151,7 @@ TEST(Batch, ExpertsAndEndingsAreInvariant) {
 
 /// Runs each kernel on both sides of each M at which the plan changes.
 static void expectSoundPlan(const Problem &problem) {
-  LayerPlan plan = take(planLayer(problem, {}));
+  KernelPlan plan = take(planKernels(problem, {}));
   EXPECT_THAT(plan.schedules.size(),
               testing::AllOf(testing::Gt(1U), testing::Le(16U)));
   ASSERT_EQ(plan.ranges.back().first, maxExtent);
@@ -191,7 +191,7 @@ TEST(Batch, PlannedKernelsAreInvariant) {
   problem.batchInvariant = true;
   Probe probe(problem);
   std::set<Row> results;
-  for (const std::string &schedule : take(planLayer(problem, {})).schedules)
+  for (const std::string &schedule : take(planKernels(problem, {})).schedules)
     results.merge(probe.send(5, schedule));
   EXPECT_EQ(results.size(), 1U);
 }

@@ -10,12 +10,14 @@ qgemm_add_unit_test(QGemmDeviceTests
     BatchTest.cpp
     CheckpointTest.cpp
     DecoderTest.cpp
+    EpilogueTest.cpp
     ExpertTest.cpp
     Flavors.cpp
     FusionTest.cpp
     Harness.cpp
     IntegerTest.cpp
     QuantizerTest.cpp
+    RandomEpilogue.cpp
     ReleasedTest.cpp
     ScheduleTest.cpp
     ServingTest.cpp
@@ -32,7 +34,7 @@ install(TARGETS QGemmDeviceTests COMPONENT tests)
 foreach(arch IN ITEMS sm_80 sm_89)
   gtest_discover_tests(QGemmDeviceTests
     TEST_PREFIX ${arch}/
-    TEST_FILTER Golden.*:Encoders.*:Checkpoint*Golden*:Values/Decoder.*
+    TEST_FILTER Golden.*:Encoders.*:Checkpoint*Golden*:Values/Decoder.*:*/RandomEpilogues.*/0
     DISCOVERY_MODE PRE_TEST
     DISCOVERY_TIMEOUT 60
     NO_PRETTY_VALUES

@@ -2,11 +2,12 @@
 
 #include "Harness.h"
 
-#include "qgemm/Reference/Scalars.h"
-#include "qgemm/Runner/LayerOperands.h"
-#include "qgemm/Runner/ProgramRun.h"
+#include "qgemm/CaseFiles/LayerOperands.h"
+#include "qgemm/Compiler/Edit.h"
+#include "qgemm/Compiler/Program.h"
+#include "qgemm/Harness/ProgramRun.h"
 #include "qgemm/Support/Files.h"
-#include "qgemm/Target/Program.h"
+#include "qgemm/Support/Scalars.h"
 
 #include <cmath>
 
@@ -67,19 +68,21 @@ Values CheckpointGolden::multiply(const LayerOptions &options) const {
   CheckpointLayer layer = getLayer(options);
   int64_t m = input.getLayout().rows;
   Program program = take(splitProgram(
-      take(layer.quantizer ? writeProgram(*layer.quantizer, layer.product)
-                           : writeProgram(layer.product))));
+      take(layer.quantizer
+               ? append(*layer.quantizer, layer.gemm,
+                        layer.quantizer->getSignature().getOutputs().size())
+               : reprint(layer.gemm))));
   std::vector<std::unique_ptr<DeviceKernel>> kernels;
   ProgramRun run(getDevice());
   for (auto [step, operands] :
        zip_equal(program.steps, take(makeLayerOperands(layer, m, input)))) {
-    EXPECT_EQ(step.problem, operands.problem);
-    kernels.push_back(take(loadKernel(step.problem, m)));
-    Check check = take(run.runStep(*kernels.back(), operands, step.values));
+    EXPECT_EQ(step.signature, operands.signature);
+    kernels.push_back(take(loadKernel(step, m)));
+    Check check = take(run.runStep(*kernels.back(), operands, step.bindings));
     EXPECT_TRUE(check.passed()) << check.describe();
   }
   const Matrix &output = run.getSteps().back()->getOutput();
-  int64_t n = layer.product.n;
+  int64_t n = layer.gemm.n;
   Values values(m * n);
   for (int64_t row = 0; row < m; ++row)
     output.read(row, 0, MutableArrayRef(values).slice(row * n, n));
@@ -139,7 +142,7 @@ TEST_P(CheckpointGolden, RunsAsConfigured) {
 // All but the shortest groups are cut by one of these.
 TEST_P(CheckpointGolden, ShardsGiveTheWhole) {
   Values expected = getExpected();
-  const Problem whole = getLayer({}).product;
+  const Problem whole = getLayer({}).gemm;
   constexpr int64_t parts = 4;
   for (Shard::Axis axis : {Shard::Axis::N, Shard::Axis::K}) {
     Values sums(expected.size());

@@ -7,7 +7,7 @@
 
 #include "Flavors.h"
 
-#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Support/Scalars.h"
 
 #include <cmath>
 
@@ -24,7 +24,7 @@ static double roundTo(ElementType type, double value) {
 }
 
 namespace {
-/// The activations' type, and whether the product is transposed.
+/// The activations' type, and whether the GEMM is transposed.
 class Decoder : public testing::TestWithParam<std::tuple<ElementType, bool>> {
 protected:
   Problem getProblem(StringRef scheme, int64_t rows, int64_t columns,
@@ -47,7 +47,7 @@ protected:
 /// Each row holds every code, moved on by one place from the row above, and has
 /// a zero point of its own.
 static void fillWithEveryCode(const Operands &operands) {
-  const Problem &problem = operands.problem;
+  const GemmSpec &problem = operands.gemm;
   std::vector<float> codes = listValues(problem.b.codes);
   int64_t rows = problem.getWeightRows();
   for (int64_t row = 0; row < rows; ++row) {
@@ -75,7 +75,7 @@ void Decoder::expectEveryCode(StringRef scheme, const Variant &variant) const {
   int64_t rows = isOnGpu() ? codes : 16;
   int64_t columns = std::max<int64_t>(codes, 64);
   Problem problem = getProblem(scheme, rows, columns, variant);
-  SCOPED_TRACE(take(writeSource(problem)).text);
+  SCOPED_TRACE(take(reprint(problem)).text);
   Operands operands = makeOnes(problem, problem.k);
   setIdentity(operands);
   fillWithEveryCode(operands);
@@ -136,7 +136,7 @@ void Decoder::expectEveryScale(StringRef scheme, ElementType type) const {
   Problem problem =
       getProblem(scheme, side, side * groupSize,
                  {.scaleType = type, .blocking = perGroup(groupSize)});
-  SCOPED_TRACE(take(writeSource(problem)).text);
+  SCOPED_TRACE(take(reprint(problem)).text);
   Operands operands = makeOnes(problem, side);
   // Row m of A picks out group m, or row m when transposed.
   operands[Operand::A].fill(0);

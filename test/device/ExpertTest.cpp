@@ -2,7 +2,7 @@
 
 #include "Flavors.h"
 
-#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Support/Scalars.h"
 
 #include "llvm/ADT/Sequence.h"
 
@@ -11,7 +11,7 @@
 using namespace llvm;
 using namespace qgemm;
 using namespace qgemm::test;
-using enum Grouping;
+using enum MoeLayout;
 
 static void expectBothLayouts(Problem problem) {
   problem = dropActOrder(problem);
@@ -48,9 +48,9 @@ TEST(Experts, MayBeOneOrMany) {
 }
 
 TEST(Experts, WithNoRowsWriteNothing) {
-  for (Grouping grouping : {Masked, Contiguous}) {
+  for (MoeLayout moeLayout : {Masked, Contiguous}) {
     Problem problem =
-        withExperts(getProblem("fp8-block", 128, 256), grouping, 4);
+        withExperts(getProblem("fp8-block", 128, 256), moeLayout, 4);
     auto kernel = take(loadKernel(problem, 64));
     ASSERT_OK(kernel->launch({.m = 0}, Ordering::Dependent));
     Matrix output = take(
@@ -113,17 +113,17 @@ TEST(Experts, NaNInDeadRowsChangesNoBit) {
   for (StringRef scheme : {"fp8-block", "w4a8-channel", "w4a16"}) {
     for (Ending ending : {Ending::None, Ending::GateToFp8}) {
       Problem problem = findScheme(scheme)->getProblem(
-          256, 256, {.grouping = Masked, .experts = 2, .ending = ending});
+          256, 256, {.moeLayout = Masked, .experts = 2, .ending = ending});
       auto kernel = take(loadKernel(problem, 64));
       Operands operands = take(makeRandomOperands(problem, 64, 0, {1, 0}));
       Outputs withNaN = take(runAll(*kernel, operands));
       EXPECT_TRUE(isCorrect(operands, withNaN));
 
       Operands zeroed = operands;
-      for (Operand operand : getInputs(problem)) {
+      for (Operand operand : problem.getSignature().getInputs()) {
         if (!belongsToA(operand))
           continue;
-        zeroed[operand] = take(Matrix::create(problem, operand, 64));
+        zeroed[operand] = take(Matrix::create(problem.describe(operand), 64));
         zeroed[operand].fill(0);
         Matrix live = operands.getExpert(0, 1)[operand];
         for (int64_t row : seq(live.getLayout().rows))

@@ -8,7 +8,7 @@ using enum ElementType;
 
 Problem Flavor::getProblem(int64_t rows, int64_t columns) const {
   Problem problem = findScheme(scheme)->getProblem(rows, columns, variant);
-  problem.constantWeights = problem.multiplies;
+  problem.constantWeights = problem.hasGemm;
   return problem;
 }
 
@@ -100,7 +100,8 @@ std::vector<Flavor> test::getForms() {
   add("nvfp4", "quant-nvfp4");
   add("nvfp4_plain", "quant-nvfp4", {.layout = Plain});
   add("silu", "silu-mul");
-  forms.push_back({"silu_rounded", "silu-mul", {.gate = Gate::RoundedSilu}});
+  forms.push_back(
+      {"silu_rounded", "silu-mul", {.gate = GatedActivation::RoundedSilu}});
   add("silu_fp8", "silu-mul-fp8");
   add("silu_fp8_packed", "silu-mul-fp8", {.layout = Packed});
   add("silu_fp8_square", "silu-mul-fp8", {.blocking = perBlock});
@@ -116,7 +117,8 @@ Problem EachForm::getProblem(int64_t columns, ElementType type) {
   Problem problem = form.getProblem(0, columns);
   if (problem.quantization && problem.quantization->codes == E2M1)
     columns += columns % 2;
-  return form.getProblem(0, problem.countParts() * columns);
+  return form.getProblem(0, (problem.gate == GatedActivation::None ? 1 : 2) *
+                                columns);
 }
 
 INSTANTIATE_TEST_SUITE_P(Formats, EachForm, testing::ValuesIn(getForms()),
@@ -128,8 +130,8 @@ INSTANTIATE_TEST_SUITE_P(Formats, EachFlavor, testing::ValuesIn(getFlavors()),
 INSTANTIATE_TEST_SUITE_P(Formats, RaggedFlavor, testing::ValuesIn(getFlavors()),
                          testing::PrintToStringParamName());
 
-std::vector<Operand> test::getPassedOperands(const Problem &problem) {
-  std::vector<Operand> operands = problem.getPacked().getOperands();
+std::vector<Operand> test::getPassedOperands(const Computation &kernel) {
+  std::vector<Operand> operands = kernel.getPacked().getOperands();
   std::erase(operands, Operand::Workspace);
   return operands;
 }
@@ -142,6 +144,6 @@ Problem test::dropActOrder(Problem problem) {
 
 void test::setIdentity(const Operands &operands) {
   operands[Operand::A].fill(0);
-  for (int64_t row = 0; row < std::min(operands.m, operands.problem.k); ++row)
+  for (int64_t row = 0; row < std::min(operands.m, operands.gemm.k); ++row)
     operands[Operand::A].set(row, row, 1);
 }

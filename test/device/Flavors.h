@@ -38,7 +38,7 @@ class RaggedFlavor : public EachFlavor {};
 /// Together they have each kind of gate, code, block, scale and recipe.
 std::vector<Flavor> getForms();
 
-/// Tests of this suite run for each form of a kernel with no product.
+/// Tests of this suite run for each form of a kernel with no GEMM.
 class EachForm : public testing::TestWithParam<Flavor> {
 protected:
   /// With an output of `columns`, or of one more if it needs an even count.
@@ -48,7 +48,7 @@ protected:
 class RaggedForm : public EachForm {};
 
 /// The operands that a caller passes to the kernel, but for scratch space.
-std::vector<Operand> getPassedOperands(const Problem &problem);
+std::vector<Operand> getPassedOperands(const Computation &kernel);
 
 Problem dropActOrder(Problem problem);
 

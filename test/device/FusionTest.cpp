@@ -7,36 +7,39 @@
 using namespace llvm;
 using namespace qgemm;
 using namespace qgemm::test;
-using enum Grouping;
+using enum MoeLayout;
 
-/// Runs the product, the gate and the quantiser each as a kernel of its own.
-static Expected<Outputs> runApart(const Operands &operands,
-                                  const std::string &schedule = {}) {
-  const Problem &whole = operands.problem;
+/// Runs the GEMM, the gate and the quantiser each as a kernel of its own.
+static Expected<Outputs> runApart(const Problem &whole,
+                                  const Operands &operands,
+                                  const std::string &schedule) {
   Operands step = operands;
-  if (whole.multiplies) {
-    step.problem.gate = Gate::None;
-    step.problem.quantization.reset();
-    Expected<Outputs> product = runAll(step, schedule);
-    if (!product)
-      return product;
-    step[Operand::A] = product->at(Operand::Out);
+  auto runNext = [&](const Problem &problem, const std::string &knobs = {}) {
+    cantFail(step.setKernel(problem));
+    Expected<Outputs> outputs = runAll(step, knobs);
+    if (outputs)
+      step[Operand::A] = outputs->at(Operand::Out);
+    return outputs;
+  };
+  if (whole.hasGemm) {
+    Problem gemm = whole;
+    gemm.gate = GatedActivation::None;
+    gemm.quantization.reset();
+    if (Error error = runNext(gemm, schedule).takeError())
+      return error;
   }
-  step.problem = withExperts(
+  Problem rows = withExperts(
       findScheme("silu-mul")
           ->getProblem(0, whole.n,
                        {.activations = whole.output, .gate = whole.gate}),
-      whole.grouping == Masked ? Masked : None, whole.experts);
-  if (whole.gate != Gate::None) {
-    Expected<Outputs> gated = runAll(step);
-    if (!gated || !whole.quantization)
+      whole.moeLayout == Masked ? Masked : None, whole.experts);
+  if (whole.gate != GatedActivation::None)
+    if (Expected<Outputs> gated = runNext(rows); !gated || !whole.quantization)
       return gated;
-    step[Operand::A] = gated->at(Operand::Out);
-  }
-  step.problem.n = step.problem.k = whole.getOutputColumns();
-  step.problem.gate = Gate::None;
-  step.problem.quantization = whole.quantization;
-  return runAll(step);
+  rows.n = rows.k = whole.getOutputColumns();
+  rows.gate = GatedActivation::None;
+  rows.quantization = whole.quantization;
+  return runNext(rows);
 }
 
 /// The knobs of a complete schedule that decide how a sum is rounded.
@@ -55,10 +58,10 @@ static std::string getOrderOfSums(StringRef schedule) {
 static void expectSameBitsApart(const Problem &problem, int64_t m,
                                 ArrayRef<int64_t> counts = {},
                                 const std::string &schedule = "split_k = 1") {
-  SCOPED_TRACE(schedule + " in\n" + take(writeSource(problem)).text);
+  SCOPED_TRACE(schedule + " in\n" + take(reprint(problem)).text);
   Operands operands = take(makeRandomOperands(problem, m, 0, counts));
   std::shared_ptr<const Compilation> compilation;
-  ASSERT_OK(compile(problem, m, problem.multiplies ? schedule : "")
+  ASSERT_OK(compile(problem, m, problem.hasGemm ? schedule : "")
                 .moveInto(compilation));
   SCOPED_TRACE(compilation->getSchedule());
   Outputs fused;
@@ -66,9 +69,10 @@ static void expectSameBitsApart(const Problem &problem, int64_t m,
       runAll(*take(getDevice().load(compilation)), operands).moveInto(fused));
   EXPECT_TRUE(isCorrect(operands, fused));
   Outputs apart;
-  ASSERT_OK(runApart(operands, problem.multiplies
-                                   ? getOrderOfSums(compilation->getSchedule())
-                                   : "")
+  ASSERT_OK(runApart(problem, operands,
+                     problem.hasGemm
+                         ? getOrderOfSums(compilation->getSchedule())
+                         : "")
                 .moveInto(apart));
   EXPECT_TRUE(haveSameBits(operands, fused, apart));
 }
@@ -83,9 +87,9 @@ TEST(Fusion, OfAGateAndAnyQuantizerKeepsBits) {
   for (Flavor form : getForms()) {
     if (!findScheme(form.scheme)->quantization)
       continue;
-    form.variant.gate = Gate::Silu;
+    form.variant.gate = GatedActivation::Silu;
     expectSameBitsApart(form.getProblem(0, 2 * 464), isOnGpu() ? 1000 : 9);
-    form.variant.gate = Gate::RoundedSilu;
+    form.variant.gate = GatedActivation::RoundedSilu;
     form.variant.activations = ElementType::F16;
     expectSameBitsApart(withExperts(form.getProblem(0, 2 * 204), Masked, 3), 20,
                         {20, 0, 3});

@@ -2,11 +2,11 @@
 
 #include "Harness.h"
 
+#include "qgemm/Harness/GpuDevice.h"
 #include "qgemm/Reference/Quantized.h"
-#include "qgemm/Reference/Scalars.h"
-#include "qgemm/Runner/GpuDevice.h"
 #include "qgemm/Simulator/Simulator.h"
 #include "qgemm/Support/Error.h"
+#include "qgemm/Support/Scalars.h"
 
 #include "llvm/ADT/Sequence.h"
 #include "llvm/Support/Endian.h"
@@ -59,25 +59,21 @@ Problem test::getProblem(StringRef scheme, int64_t n, int64_t k,
 }
 
 Expected<std::shared_ptr<const Compilation>>
-test::compile(const Problem &problem, const CompileOptions &options) {
-  Expected<Source> source = writeSource(problem);
-  if (!source)
-    return source.takeError();
-  Expected<Compilation> compilation = Compilation::create(*source, options);
+test::compile(const Source &source, const CompileOptions &options) {
+  Expected<Compilation> compilation = Compilation::create(source, options);
   if (!compilation)
     return compilation.takeError();
   return std::make_shared<const Compilation>(std::move(*compilation));
 }
 
 Expected<std::shared_ptr<const Compilation>>
-test::compile(const Problem &problem, int64_t m, const std::string &schedule) {
-  return compile(problem, getOptions(m, schedule));
+test::compile(const Source &source, int64_t m, const std::string &schedule) {
+  return compile(source, getOptions(m, schedule));
 }
 
 Expected<std::unique_ptr<DeviceKernel>>
-test::loadKernel(const Problem &problem, int64_t m,
-                 const std::string &schedule) {
-  auto compilation = compile(problem, m, schedule);
+test::loadKernel(const Source &source, int64_t m, const std::string &schedule) {
+  auto compilation = compile(source, m, schedule);
   if (!compilation)
     return compilation.takeError();
   return getDevice().load(*compilation);
@@ -97,7 +93,7 @@ Expected<Outputs> test::runAll(DeviceKernel &kernel, const Operands &operands,
 
 Expected<Outputs> test::runAll(const Operands &operands,
                                const std::string &schedule) {
-  auto kernel = loadKernel(operands.problem, operands.m, schedule);
+  auto kernel = loadKernel(*operands.kernel, operands.m, schedule);
   if (!kernel)
     return kernel.takeError();
   return runAll(**kernel, operands);
@@ -121,7 +117,7 @@ Expected<Matrix> test::run(const Operands &operands) {
 Matrix test::readBack(const DeviceOperands &placed, Operand operand) {
   const LaunchArguments &arguments = placed.getArguments();
   Matrix matrix =
-      take(Matrix::create(placed.getProblem(), operand, arguments.m));
+      take(Matrix::create(placed.getSignature()[operand], arguments.m));
   EXPECT_EQ(getMessage(placed.getDevice().read(arguments[operand].address,
                                                matrix.getBytes())),
             "");
@@ -139,7 +135,7 @@ AssertionResult test::isCorrect(const Operands &operands,
       return AssertionSuccess();
     verdict = check.describe();
   }
-  Expected<Source> source = writeSource(operands.problem);
+  Expected<Source> source = reprint(*operands.kernel);
   return AssertionFailure()
          << verdict << "\nwith M = " << operands.m << " in\n"
          << (source ? source->text : toString(source.takeError()));
@@ -170,10 +166,10 @@ static std::vector<uint8_t> gatherRow(const Operands &operands, Operand operand,
                                       const Matrix &matrix, int64_t row) {
   if (operand != Operand::OutScale)
     return matrix.getRow(row).vec();
-  const Quantization &how = *operands.problem.quantization;
+  const Quantization how = *operands.getQuantization();
   std::vector<uint8_t> bytes;
   for (int64_t block : seq(how.scale->blocking.columns.countBlocks(
-           operands.problem.getOutputColumns())))
+           operands.getOutputColumns())))
     append_range(bytes, locateScale(how, matrix, operands.m, row, block));
   return bytes;
 }
@@ -181,7 +177,7 @@ static std::vector<uint8_t> gatherRow(const Operands &operands, Operand operand,
 AssertionResult test::haveSameBits(const Operands &operands,
                                    const Outputs &left, const Outputs &right) {
   LiveRows live(operands);
-  for (Operand operand : getOutputs(operands.problem))
+  for (Operand operand : operands.signature.getOutputs())
     for (const LiveRows::Span &span : live.getSpans())
       for (int64_t row : seq(span.first, span.first + span.count))
         if (gatherRow(operands, operand, left.at(operand), row) !=
@@ -193,7 +189,7 @@ AssertionResult test::haveSameBits(const Operands &operands,
 
 Operands test::makeOnes(const Problem &problem, int64_t m) {
   Operands operands = take(Operands::create(problem, m));
-  for (Operand operand : getInputs(problem))
+  for (Operand operand : problem.getSignature().getInputs())
     operands[operand].fill(1);
   return operands;
 }

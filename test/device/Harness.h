@@ -10,13 +10,16 @@
 #define QGEMM_TEST_DEVICE_HARNESS_H
 
 #include "Matchers.h"
+#include "qgemm/Harness/GpuDevice.h"
 
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Compiler/Compiler.h"
+#include "qgemm/Frontend/Schemes.h"
+#include "qgemm/Harness/DeviceOperands.h"
 #include "qgemm/Reference/RandomOperands.h"
-#include "qgemm/Runner/DeviceOperands.h"
-#include "qgemm/Target/Compiler.h"
 
 namespace qgemm::test {
+
+using qgemm::loadKernel;
 
 Device &getDevice();
 inline bool isOnGpu() { return getDevice().getGpu() != nullptr; }
@@ -33,13 +36,13 @@ Problem getProblem(llvm::StringRef scheme, int64_t n, int64_t k,
                    ElementType output = ElementType::BF16);
 
 llvm::Expected<std::shared_ptr<const Compilation>>
-compile(const Problem &problem, const CompileOptions &options);
+compile(const Source &source, const CompileOptions &options);
 /// With `schedule`, or else with the one that the cost model chooses for `m`.
 llvm::Expected<std::shared_ptr<const Compilation>>
-compile(const Problem &problem, int64_t m, const std::string &schedule = {});
+compile(const Source &source, int64_t m, const std::string &schedule = {});
 
 llvm::Expected<std::unique_ptr<DeviceKernel>>
-loadKernel(const Problem &problem, int64_t m, const std::string &schedule = {});
+loadKernel(const Source &source, int64_t m, const std::string &schedule = {});
 
 /// What `kernel` writes over a poisoned output.
 llvm::Expected<Matrix> run(DeviceKernel &kernel, const Operands &operands,
@@ -71,10 +74,10 @@ testing::AssertionResult haveSameBits(const Operands &operands,
                                       const Outputs &left,
                                       const Outputs &right);
 
-inline Problem withExperts(Problem problem, Grouping grouping,
+inline Problem withExperts(Problem problem, MoeLayout moeLayout,
                            int64_t experts) {
-  problem.grouping = grouping;
-  problem.experts = grouping == Grouping::None ? 1 : experts;
+  problem.moeLayout = moeLayout;
+  problem.experts = moeLayout == MoeLayout::None ? 1 : experts;
   return problem;
 }
 

@@ -21,8 +21,8 @@ static Problem getExactProblem(StringRef scheme, int64_t n, int64_t k,
 
 static void expectExact(const Operands &operands,
                         const std::string &schedule = {}) {
-  SCOPED_TRACE(schedule + "\n" + take(writeSource(operands.problem)).text);
-  auto kernel = take(loadKernel(operands.problem, operands.m, schedule));
+  SCOPED_TRACE(schedule + "\n" + take(reprint(*operands.kernel)).text);
+  auto kernel = take(loadKernel(*operands.kernel, operands.m, schedule));
   Matrix output = take(run(*kernel, operands));
   Reference reference = Reference::compute(operands);
   ASSERT_FALSE(reference.isSampled());
@@ -46,7 +46,7 @@ TEST(Integers, RandomSumsAreExact) {
     for (auto [m, schedule] :
          {std::pair{5, "split_k = 1"}, {19, "split_k = 3"}, {130, ""}}) {
       Operands operands = take(makeRandomOperands(problem, m));
-      for (Operand operand : getInputs(problem))
+      for (Operand operand : problem.getSignature().getInputs())
         if (const Scale *scale = problem.getScale(operand);
             scale && !isInteger(scale->type))
           operands[operand].fill(1);
@@ -68,7 +68,7 @@ TEST(Integers, TheLongestSumsOfTheLargestTermsDoNotWrap) {
   centred[Operand::B].fill(-128);
   expectExact(centred);
 
-  for (Problem longer : {plain.problem, centred.problem}) {
+  for (Problem longer : {Problem{plain.gemm}, Problem{centred.gemm}}) {
     ++longer.k;
     EXPECT_ERROR(compile(longer, 1), "fit 32 bits");
   }

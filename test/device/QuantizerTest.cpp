@@ -1,4 +1,4 @@
-//===- QuantizerTest.cpp - Quantisers and gates with no product -----------===//
+//===- QuantizerTest.cpp - Quantisers and gates with no GEMM -----------===//
 
 #include "Flavors.h"
 
@@ -11,7 +11,7 @@ using namespace llvm;
 using namespace qgemm;
 using namespace qgemm::test;
 using enum ElementType;
-using enum Grouping;
+using enum MoeLayout;
 
 static Problem getLone(StringRef scheme, int64_t columns,
                        const QuantizerVariant &options = {},
@@ -103,7 +103,7 @@ TEST(Encoders, RoundEveryValueUnderAGivenScale) {
       options.isStatic = true;
       Operands operands =
           layOut(getLone("quant-fp8", 1024, options, type), listValues(type));
-      auto kernel = take(loadKernel(operands.problem, operands.m));
+      auto kernel = take(loadKernel(*operands.kernel, operands.m));
       // The last puts the value 1 just below a tie.
       for (float scale : {1.0F, 0.3F, 0x1.000002p1F}) {
         operands[Operand::GivenScale].fill(scale);
@@ -143,7 +143,8 @@ TEST(Encoders, TakeBlocksOfEverySize) {
 
 TEST(Gates, TakeEveryValue) {
   for (ElementType type : {BF16, F16}) {
-    for (Gate gate : {Gate::Silu, Gate::RoundedSilu}) {
+    for (GatedActivation gate :
+         {GatedActivation::Silu, GatedActivation::RoundedSilu}) {
       Problem problem = getLone("silu-mul", 2048, {}, type);
       problem.gate = gate;
       Operands operands = layOut(problem, listValues(type));
@@ -160,10 +161,9 @@ TEST(Quantizers, ZeroAndTinyBlocksMultiplyToFiniteValues) {
   for (auto [scheme, quantizer] :
        {std::pair{"fp8-block", "quant-fp8"}, {"w8a8", "quant-int8"}}) {
     Operands product = take(makeRandomOperands(getProblem(scheme, 64, 256), 3));
-    Operands input =
-        makeOnes(getLone(quantizer, 256,
-                         {.blocking = product.problem.a.scale->blocking}),
-                 3);
+    Operands input = makeOnes(
+        getLone(quantizer, 256, {.blocking = product.gemm.a.scale->blocking}),
+        3);
     for (int64_t column : seq(256)) {
       input[Operand::A].set(0, column, 0);
       input[Operand::A].set(1, column, 1e-37F);

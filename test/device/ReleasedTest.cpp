@@ -26,20 +26,21 @@ class Released : public testing::Test {
 static std::vector<StoredLayer> getStoredLayers() {
   Problem experts = findScheme("fp8-block")
                         ->getProblem(256, 256,
-                                     {.grouping = Grouping::Masked,
+                                     {.moeLayout = MoeLayout::Masked,
                                       .experts = 2,
                                       .ending = Ending::GateToFp8});
   Problem int4 = findScheme("w4a16")->getProblem(
       256, 256, {.zeroPoint = ZeroPoint::Integer, .actOrder = true});
   int4.bias = ElementType::BF16;
   experts.constantWeights = int4.constantWeights = true;
-  return {
-      {"fused.qgemm", "product", experts},
-      {"apart.qgemm", "product_0", int4},
-      {"apart.qgemm", "product_1",
-       findScheme("silu-mul")->getProblem(0, 256, {.gate = Gate::RoundedSilu})},
-      {"apart.qgemm", "product_2",
-       findScheme("silu-mul-fp8")->getProblem(0, 128, {.gate = Gate::None})}};
+  return {{"fused.qgemm", "product", experts},
+          {"apart.qgemm", "product_0", int4},
+          {"apart.qgemm", "product_1",
+           findScheme("silu-mul")
+               ->getProblem(0, 256, {.gate = GatedActivation::RoundedSilu})},
+          {"apart.qgemm", "product_2",
+           findScheme("silu-mul-fp8")
+               ->getProblem(0, 128, {.gate = GatedActivation::None})}};
 }
 
 static Owned<qgemm_bundle> open(const StoredLayer &stored) {
@@ -57,8 +58,7 @@ static Owned<qgemm_problem> readProblem(const StoredLayer &stored) {
 
 TEST_F(Released, BundlesKeepTheirProblems) {
   for (const StoredLayer &stored : getStoredLayers())
-    EXPECT_EQ(getText(readProblem(stored)),
-              take(writeSource(stored.problem)).text);
+    EXPECT_EQ(getText(readProblem(stored)), take(reprint(stored.problem)).text);
 }
 
 TEST_F(Released, BundlesRun) {

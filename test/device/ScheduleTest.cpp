@@ -3,9 +3,9 @@
 #include "Flavors.h"
 #include "Suite.h"
 
-#include "qgemm/Runner/Assembler.h"
+#include "qgemm/Compiler/Assembler.h"
+#include "qgemm/Compiler/Compiler.h"
 #include "qgemm/Simulator/Simulator.h"
-#include "qgemm/Target/Compiler.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Parallel.h"
@@ -115,13 +115,13 @@ TEST_P(EachFlavor, ASampleOfTheWholeRankingIsCorrect) {
 /// A layer of each kind that has experts or an ending.
 static std::vector<Problem> getLayers(StringRef scheme, int64_t n, int64_t k) {
   std::vector<Problem> layers;
-  for (Grouping grouping :
-       {Grouping::None, Grouping::Masked, Grouping::Contiguous})
+  for (MoeLayout moeLayout :
+       {MoeLayout::None, MoeLayout::Masked, MoeLayout::Contiguous})
     for (Ending ending : {Ending::None, Ending::Gate, Ending::GateToFp8})
-      if (grouping != Grouping::None || ending != Ending::None)
+      if (moeLayout != MoeLayout::None || ending != Ending::None)
         layers.push_back(
             withExperts(Flavor{"", scheme, {.ending = ending}}.getProblem(n, k),
-                        grouping, 4));
+                        moeLayout, 4));
   return layers;
 }
 
@@ -142,12 +142,12 @@ static void expectPacedStores(const Problem &layer,
                               const std::string &schedule) {
   std::unique_ptr<Device> simulator = createSimulator({.residentClusters = 1});
   Device &device = isOnGpu() ? getDevice() : *simulator;
-  for (Grouping grouping :
-       {Grouping::None, Grouping::Masked, Grouping::Contiguous}) {
-    Problem problem = withExperts(layer, grouping, 3);
-    int64_t m = isOnGpu()                          ? 40000
-                : grouping == Grouping::Contiguous ? 512
-                                                   : 140;
+  for (MoeLayout moeLayout :
+       {MoeLayout::None, MoeLayout::Masked, MoeLayout::Contiguous}) {
+    Problem problem = withExperts(layer, moeLayout, 3);
+    int64_t m = isOnGpu()                            ? 40000
+                : moeLayout == MoeLayout::Contiguous ? 512
+                                                     : 140;
     Operands operands = take(makeRandomOperands(problem, m));
     auto kernel = take(device.load(take(compile(
         problem, getOptions(m, schedule + ", split_k = 1", "sm_90a")))));
@@ -170,7 +170,7 @@ TEST(PacedStores, TakeFewerOrMoreStepsThanParts) {
 static void expectNoSlowdown(const Problem &problem, int64_t m) {
   std::shared_ptr<const Compilation> compilation = take(compile(problem, m));
   SCOPED_TRACE(formatv("M = {0}, {1} in\n{2}", m, compilation->getSchedule(),
-                       take(writeSource(problem)).text)
+                       take(reprint(problem)).text)
                    .str());
   std::string log = take(GpuImage::build(*compilation)).log;
   EXPECT_THAT(log, testing::HasSubstr("bytes spill stores"));
@@ -181,7 +181,7 @@ TEST_P(EachForm, NeverSpills) {
   if (!findPtxas())
     GTEST_SKIP() << "needs ptxas";
   expectNoSlowdown(getProblem(2048), 4096);
-  expectNoSlowdown(withExperts(getProblem(7168), Grouping::Masked, 6), 2048);
+  expectNoSlowdown(withExperts(getProblem(7168), MoeLayout::Masked, 6), 2048);
 }
 
 namespace {
@@ -213,7 +213,7 @@ TEST_P(ChosenKernels, WithExpertsOrAnEndingNeitherSpillNorSerialise) {
   std::vector<std::pair<Problem, int64_t>> cases;
   for (Problem problem : getLayers(subject.scheme->name, 4096, 7168)) {
     problem.transposed = subject.transposed;
-    if (!problem.transposed || problem.gate == Gate::None)
+    if (!problem.transposed || problem.gate == GatedActivation::None)
       for (int64_t m : {16, 1024})
         cases.emplace_back(problem, m);
   }

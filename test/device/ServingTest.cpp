@@ -3,11 +3,11 @@
 #include "ApiLayer.h"
 #include "Flavors.h"
 
-#include "qgemm/Reference/Scalars.h"
-#include "qgemm/Runner/GpuDevice.h"
-#include "qgemm/Runner/Stopwatch.h"
+#include "qgemm/Harness/GpuDevice.h"
+#include "qgemm/Harness/Stopwatch.h"
 #include "qgemm/Runtime/Gpu.h"
 #include "qgemm/Simulator/Simulator.h"
+#include "qgemm/Support/Scalars.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MathExtras.h"
@@ -55,7 +55,7 @@ TEST(Serving, ScalesAreReadBeforeTheirSlotIsRefilled) {
   Operands operands =
       take(makeRandomOperands(getProblem("fp8-block", 28672, 2560), 16));
   auto kernel = take(loadKernel(
-      operands.problem, operands.m,
+      *operands.kernel, operands.m,
       "tile = [16, 192, 256], warpgroups = 3, split_k = 3, swap = true, "
       "partials = 1, multicast = none, occupancy = 2, store_buffers = 0"));
   Matrix first = take(run(*kernel, operands));
@@ -107,20 +107,22 @@ copy:
                               bytes, idleNanoseconds);
     using Kind = KernelParameter::Kind;
     KernelInfo info{.name = "late_copy",
-                    .problem = {},
+                    .signature =
+                        Problem{{.n = 1, .k = 1, .a = {}, .b = {}, .bias = {}}}
+                            .getSignature(),
                     .parameters = {{Kind::Address, Operand::A},
                                    {Kind::Address, Operand::Out}},
                     .threads = 128,
                     .workRows = 1,
                     .workColumns = 1};
-    info.problem.n = info.problem.k = 1;
-    kernel =
-        take(GpuImage{{.info = info, .ptx = ptx}}.load(*getDevice().getGpu()));
+    kernel = take(loadKernel(*getDevice().getGpu(),
+                             GpuImage{{.info = info, .ptx = ptx}}));
   }
 
   Error launch(uint64_t from, uint64_t to, Ordering ordering) const {
     LaunchArguments arguments{.m = 1};
-    arguments[Operand::A] = arguments[Operand::B] = {from, 0};
+    for (Operand operand : {Operand::A, Operand::B})
+      arguments[operand] = {from, 0};
     arguments[Operand::Out] = {to, 0};
     return kernel->launch(arguments, ordering);
   }
@@ -156,7 +158,7 @@ TEST(DependentLaunch, AKernelThatDoesNotWaitReadsStaleData) {
 /// not constant, the output's poison included.
 static void expectToWait(DeviceKernel &kernel, const Operands &operands) {
   Device &device = getDevice();
-  const Problem &problem = operands.problem;
+  const GemmSpec &problem = operands.gemm;
   DeviceOperands placed = take(DeviceOperands::upload(device, operands));
   const Outputs &outputs = placed.getOutputs();
   for (const Matrix &output : make_second_range(outputs))
@@ -164,7 +166,7 @@ static void expectToWait(DeviceKernel &kernel, const Operands &operands) {
 
   std::vector<uint8_t> contents;
   std::vector<std::pair<Operand, size_t>> offsets;
-  for (Operand operand : getPassedOperands(problem)) {
+  for (Operand operand : getPassedOperands(*operands.kernel)) {
     if (isWeight(operand) && problem.constantWeights)
       continue;
     offsets.emplace_back(operand, contents.size());
@@ -224,8 +226,8 @@ TEST_P(EachFlavor, WaitsForWhatThePreviousKernelWrites) {
 
 TEST_P(EachForm, WaitsForWhatThePreviousKernelWrites) {
   SKIP_WITHOUT_GPU("the simulator checks every launch for early reads");
-  for (Grouping grouping : {Grouping::None, Grouping::Masked}) {
-    Problem problem = withExperts(getProblem(512), grouping, 3);
+  for (MoeLayout moeLayout : {MoeLayout::None, MoeLayout::Masked}) {
+    Problem problem = withExperts(getProblem(512), moeLayout, 3);
     expectToWait(*take(loadKernel(problem, 40)),
                  take(makeRandomOperands(problem, 40)));
   }
@@ -234,11 +236,11 @@ TEST_P(EachForm, WaitsForWhatThePreviousKernelWrites) {
 TEST(DependentLaunch, WaitsForTheExpertsOfRows) {
   SKIP_WITHOUT_GPU("the simulator checks every launch for early reads");
   for (StringRef scheme : {"fp8-block", "w4a16"}) {
-    for (Grouping grouping : {Grouping::Masked, Grouping::Contiguous}) {
+    for (MoeLayout moeLayout : {MoeLayout::Masked, MoeLayout::Contiguous}) {
       for (Ending ending : {Ending::None, Ending::GateToFp8}) {
         Problem problem = withExperts(
             Flavor{"", scheme, {.ending = ending}}.getProblem(512, 1024),
-            grouping, 3);
+            moeLayout, 3);
         expectToWait(*take(loadKernel(problem, 200)),
                      take(makeRandomOperands(problem, 200, 0, {0, 9, 70})));
       }
@@ -249,7 +251,7 @@ TEST(DependentLaunch, WaitsForTheExpertsOfRows) {
 TEST(ApiServing, ADependentLaunchWaitsForThePreviousKernel) {
   SKIP_WITHOUT_GPU("the simulator checks every launch for early reads");
   Problem problem =
-      withExperts(getProblem("w8a8", 512, 1024), Grouping::Masked, 3);
+      withExperts(getProblem("w8a8", 512, 1024), MoeLayout::Masked, 3);
   ApiLayer layer(problem, 200);
   expectToWait(layer, take(makeRandomOperands(problem, 200, 0, {0, 9, 70})));
 }
@@ -266,7 +268,7 @@ TEST(Serving, TheBackwardProductTakesTheForwardsPackedWeight) {
         take(makeRandomOperands(flavor.getProblem(rows, columns), columns));
     setIdentity(forward);
     DeviceOperands layer = take(DeviceOperands::upload(getDevice(), forward));
-    auto forwardKernel = take(loadKernel(forward.problem, columns));
+    auto forwardKernel = take(loadKernel(*forward.kernel, columns));
     ASSERT_OK(layer.run(*forwardKernel));
     ASSERT_OK(layer.readOutput());
     EXPECT_TRUE(isCorrect(forward, layer.getOutput()));
@@ -277,10 +279,10 @@ TEST(Serving, TheBackwardProductTakesTheForwardsPackedWeight) {
     setIdentity(backward);
     DeviceOperands placed = take(DeviceOperands::upload(getDevice(), backward));
     LaunchArguments arguments = placed.getArguments();
-    for (Operand operand : backward.problem.getOperands())
+    for (Operand operand : backward.signature.getOperands())
       if (isWeight(operand))
         arguments[operand] = layer.getArguments()[operand];
-    auto kernel = take(loadKernel(backward.problem, rows));
+    auto kernel = take(loadKernel(*backward.kernel, rows));
     ASSERT_OK(kernel->launch(arguments, Ordering::Full));
     ASSERT_OK(placed.readOutput());
     for (int64_t row = 0; row < rows; ++row)
@@ -295,7 +297,7 @@ TEST(Serving, OverlappingLaunchesInAGraphAreCorrect) {
   SKIP_WITHOUT_GPU("only a card has graphs");
   Operands operands =
       take(makeRandomOperands(getProblem("fp8-block", 4096, 2048), 200));
-  auto kernel = take(loadKernel(operands.problem, operands.m));
+  auto kernel = take(loadKernel(*operands.kernel, operands.m));
   DeviceOperands placed = take(DeviceOperands::upload(getDevice(), operands));
   ASSERT_OK(placed.poisonOutput());
   Stopwatch watch = take(Stopwatch::create(placed));
@@ -310,9 +312,9 @@ TEST(Serving, TimedLaunchesOfAMaskedQuantizerAreCorrect) {
   SKIP_WITHOUT_GPU("only a card has graphs");
   Operands operands = take(makeRandomOperands(
       findScheme("silu-mul-fp8")
-          ->getProblem(0, 4096, {.grouping = Grouping::Masked, .experts = 3}),
+          ->getProblem(0, 4096, {.moeLayout = MoeLayout::Masked, .experts = 3}),
       6144, 0, {900, 0, 2000}));
-  auto kernel = take(loadKernel(operands.problem, 1000));
+  auto kernel = take(loadKernel(*operands.kernel, 1000));
   DeviceOperands placed = take(DeviceOperands::upload(getDevice(), operands));
   Stopwatch watch = take(Stopwatch::create(placed));
   EXPECT_TRUE(watch.hasColdWeights());

@@ -99,7 +99,7 @@ TEST(Ragged, TailOfM) {
 TEST_P(RaggedFlavor, TailOfM) {
   Operands layer = take(makeRandomOperands(getProblem(128, 256), 1));
   for (int64_t expectedM : {1, 4096}) {
-    auto kernel = take(loadKernel(layer.problem, expectedM));
+    auto kernel = take(loadKernel(*layer.kernel, expectedM));
     ASSERT_OK(kernel->launch({.m = 0}, Ordering::Dependent));
     for (int64_t m : {1, 3, 5, 129}) {
       Operands operands = take(redrawActivations(layer, m));
@@ -157,7 +157,7 @@ TEST(Ragged, TensorTokenAndChannelFactorsOfIntegers) {
 
 static void copyWindow(const Matrix &from, int64_t firstRow,
                        int64_t firstColumn, const Matrix &to) {
-  const PackedLayout &layout = to.getLayout();
+  const DenseStrides &layout = to.getLayout();
   for (int64_t row = 0; row < layout.rows; ++row)
     llvm::copy(from.getRow(firstRow + row)
                    .slice(firstColumn * getByteWidth(layout.type),
@@ -165,11 +165,11 @@ static void copyWindow(const Matrix &from, int64_t firstRow,
                to.getRow(row).begin());
 }
 
-/// Part of a product, with the very scales that it overlaps.
+/// Part of a GEMM, with the very scales that it overlaps.
 static Operands cutShard(const Operands &whole, int64_t firstN, int64_t n,
                          int64_t firstK, int64_t k) {
   using Corner = std::pair<int64_t, int64_t>;
-  Problem problem = whole.problem;
+  Problem problem{whole.gemm};
   problem.n = n;
   problem.k = k;
   Corner ofA{0, firstK};
@@ -185,9 +185,9 @@ static Operands cutShard(const Operands &whole, int64_t firstN, int64_t n,
           axis->origin = axis->isWhole() ? 0 : first % axis->size;
 
   Operands shard = take(Operands::create(problem, whole.m));
-  for (Operand operand : getInputs(problem)) {
+  for (Operand operand : problem.getSignature().getInputs()) {
     auto [row, column] = isWeight(operand) ? ofB : ofA;
-    if (const Scale *scale = whole.problem.getScale(operand)) {
+    if (const Scale *scale = whole.gemm.getScale(operand)) {
       row = scale->blocking.rows.getBlock(row);
       column = scale->blocking.columns.getBlock(column);
       if (scale->blocking.columnMajor)
@@ -206,7 +206,7 @@ static void expectShardsToAddUp(Problem problem, int64_t m, int64_t width,
                                 int64_t depth) {
   problem.output = ElementType::F32;
   Operands whole = take(makeRandomOperands(problem, m));
-  Matrix total = take(Matrix::create(problem, Operand::Out, m));
+  Matrix total = take(Matrix::create(problem.describe(Operand::Out), m));
   total.fill(0);
   for (int64_t firstN = 0; firstN < problem.n; firstN += width) {
     for (int64_t firstK = 0; firstK < problem.k; firstK += depth) {

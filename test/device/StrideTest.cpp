@@ -2,7 +2,7 @@
 
 #include "Flavors.h"
 
-#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Support/Scalars.h"
 
 using namespace llvm;
 using namespace qgemm;
@@ -16,7 +16,7 @@ public:
   Slice(const Matrix &matrix, int64_t stride, int64_t offset = 0)
       : view{0, stride, (matrix.getLayout().rows + 1) * stride},
         matrix(matrix) {
-    const PackedLayout &layout = matrix.getLayout();
+    const DenseStrides &layout = matrix.getLayout();
     size_t bytes =
         offset + locate(layout.countAllRows() - 1) + layout.getRowBytes();
     buffer = take(DeviceBuffer::create(getDevice(), bytes));
@@ -78,7 +78,7 @@ TEST(Ragged, ASliceGivesTheBitsOfItsPackedCopy) {
     auto kernel = take(loadKernel(problem, m));
     Matrix packed = take(run(*kernel, operands));
     EXPECT_TRUE(isCorrect(operands, packed));
-    for (Operand operand : problem.getOperands())
+    for (Operand operand : problem.getSignature().getOperands())
       EXPECT_TRUE(haveSameBits(
           packed, take(runSliced(*kernel, operands, operand, 576, 64))))
           << getName(operand);
@@ -99,11 +99,11 @@ TEST(Ragged, AMovedSliceIsRefusedUnlessCompiledFor) {
 
 TEST_P(RaggedFlavor, ASliceGivesTheBitsOfItsPackedCopy) {
   Operands operands = take(makeRandomOperands(getProblem(136, 256), 5));
-  auto kernel = take(loadKernel(operands.problem, operands.m));
+  auto kernel = take(loadKernel(*operands.kernel, operands.m));
   Matrix packed = take(run(*kernel, operands));
   EXPECT_TRUE(isCorrect(operands, packed));
-  for (Operand operand : getPassedOperands(operands.problem)) {
-    PackedLayout layout(operands.problem.getPacked(), operand, operands.m);
+  for (Operand operand : getPassedOperands(*operands.kernel)) {
+    DenseStrides layout(operands.kernel->getPacked()[operand], operands.m);
     EXPECT_TRUE(
         haveSameBits(packed, take(runSliced(*kernel, operands, operand,
                                             layout.rowStride + 128, 64))))
@@ -144,22 +144,23 @@ static void expectSlicesToKeepBits(const Problem &problem) {
     arguments[operand] = slice.view;
   }
   ASSERT_OK(kernel->launch(arguments, Ordering::Full));
-  for (Operand operand : getOutputs(problem))
+  for (Operand operand : problem.getSignature().getOutputs())
     slices.at(operand).read();
   EXPECT_TRUE(haveSameBits(operands, packed, placed.getOutputs()));
 }
 
 TEST_P(RaggedForm, SlicesGiveTheBitsOfTheirPackedCopies) {
   expectSlicesToKeepBits(getProblem(256));
-  expectSlicesToKeepBits(withExperts(getProblem(256), Grouping::Masked, 3));
+  expectSlicesToKeepBits(withExperts(getProblem(256), MoeLayout::Masked, 3));
 }
 
 TEST(Ragged, SlicesOfExpertsGiveTheBitsOfTheirPackedCopies) {
   for (StringRef scheme : {"fp8-block", "w4a8-channel", "w4a16"})
-    for (Grouping grouping : {Grouping::Masked, Grouping::Contiguous})
+    for (MoeLayout moeLayout : {MoeLayout::Masked, MoeLayout::Contiguous})
       for (Ending ending : {Ending::None, Ending::GateToFp8})
         expectSlicesToKeepBits(findScheme(scheme)->getProblem(
-            256, 256, {.grouping = grouping, .experts = 3, .ending = ending}));
+            256, 256,
+            {.moeLayout = moeLayout, .experts = 3, .ending = ending}));
 }
 
 TEST_P(RaggedForm, AMovedSliceIsRefusedUnlessCompiledFor) {
@@ -189,11 +190,11 @@ TEST(Ragged, NothingIsWrittenBetweenRows) {
           take(DeviceOperands::upload(getDevice(), operands));
       // It goes on past the rows that the kernel is told of.
       constexpr int64_t stride = 512;
-      Slice wide(take(Matrix::create(operands.problem, Operand::Out, m + 2)),
+      Slice wide(take(Matrix::create(operands.signature[Operand::Out], m + 2)),
                  stride);
       LaunchArguments arguments = placed.getArguments();
       arguments[Operand::Out] = wide.view;
-      auto kernel = take(loadKernel(operands.problem, m));
+      auto kernel = take(loadKernel(*operands.kernel, m));
       ASSERT_OK(kernel->launch(arguments, Ordering::Full));
 
       std::vector<uint8_t> bytes((m + 1) * stride);

@@ -2,11 +2,11 @@
 
 #include "Harness.h"
 
+#include "qgemm/CaseFiles/CaseFile.h"
 #include "qgemm/Layout/Upstream.h"
-#include "qgemm/Reference/Scalars.h"
-#include "qgemm/Runner/CaseFile.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Files.h"
+#include "qgemm/Support/Scalars.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -18,7 +18,7 @@ using enum ElementType;
 
 /// Packs `weight`, and unpacks it over the weight of `operands`.
 static void importWeight(const Operands &operands, const StoredWeight &weight) {
-  const Problem &problem = operands.problem;
+  const GemmSpec &problem = operands.gemm;
   PackedWeight packed = take(toExpected(packWeight(problem, weight)));
   for (auto &[operand, bytes] : take(toExpected(unpackWeight(problem, packed))))
     llvm::copy(bytes, operands[operand].getBytes().begin());
@@ -68,7 +68,7 @@ TEST(Upstream, CodesThatEqualTheirZeroPointsGiveZero) {
 }
 
 namespace {
-/// Files from other libraries' own code, with the products that they expect.
+/// Files from other libraries' own code, with the GEMMs that they expect.
 class Golden : public testing::Test {
 protected:
   void SetUp() override {
@@ -91,7 +91,7 @@ private:
 /// Judges both the reference and the kernel by the file's values.
 static void expectToGive(const Operands &operands, const Tensor &expected) {
   Reference reference = Reference::compute(operands);
-  size_t n = operands.problem.n;
+  size_t n = operands.gemm.n;
   ASSERT_FALSE(reference.isSampled() || reference.elements.empty());
   ASSERT_EQ(expected.bytes.size(),
             4 * n * operands[Operand::A].getLayout().countAllRows());
@@ -101,7 +101,7 @@ static void expectToGive(const Operands &operands, const Tensor &expected) {
     decode(F32, expected.bytes.bytes_begin() + 4 * place, element.value);
     ASSERT_NEAR(ours, element.value, 1e-6 * std::sqrt(element.energy));
   }
-  if (isFp8(operands.problem.a.codes) && !getArchitecture().hasFp8) {
+  if (isFp8(operands.gemm.a.codes) && !getArchitecture().hasFp8) {
     EXPECT_THAT(getMessage(run(operands).takeError()),
                 testing::HasSubstr("w8a16-fp8 takes such weights"));
     return;
@@ -142,8 +142,8 @@ TEST_F(Golden, CasesGiveTheirExpectedOutput) {
 /// `tensor` as an output, in whose rows it may have padding.
 static Matrix toOutput(const Operands &operands, Operand operand,
                        const Tensor &tensor) {
-  Matrix matrix = take(Matrix::create(operands.problem, operand, operands.m));
-  const PackedLayout &layout = matrix.getLayout();
+  Matrix matrix = take(Matrix::create(operands.signature[operand], operands.m));
+  const DenseStrides &layout = matrix.getLayout();
   EXPECT_EQ(tensor.bytes.size(), layout.countAllRows() * layout.rowStride);
   llvm::copy(tensor.bytes.take_front(layout.getBytes()),
              matrix.getBytes().begin());
@@ -157,7 +157,7 @@ TEST_F(Golden, QuantizersAndGatesGiveTheirVeryBits) {
         "silu_mul_fp8_quant", "silu_mul_fp8_quant_ue8m0",
         "silu_mul_nvfp4_grouped_quant"}) {
     Safetensors file = open("ops/" + name);
-    Operands parsed = take(parseCase(file));
+    Case parsed = take(parseCase(file));
     int layouts = 0;
     for (StringRef scales : {"out", "scale", "scale_tma", "scale_packed",
                              "scale_linear", "scale_swizzled"}) {
@@ -167,8 +167,9 @@ TEST_F(Golden, QuantizersAndGatesGiveTheirVeryBits) {
       SCOPED_TRACE((name + ": " + scales).str());
       ++layouts;
       Operands operands = parsed;
+      Problem problem = parsed.problem;
       Outputs expected;
-      if (std::optional<Quantization> &how = operands.problem.quantization) {
+      if (std::optional<Quantization> &how = problem.quantization) {
         how->scale->blocking.columnMajor = scales == "scale_tma";
         how->layout = scales == "scale_swizzled" ? ScaleLayout::Swizzled
                                                  : ScaleLayout::Plain;
@@ -176,6 +177,7 @@ TEST_F(Golden, QuantizersAndGatesGiveTheirVeryBits) {
           how->layout = ScaleLayout::Packed;
           how->scale->type = E8M0;
         }
+        ASSERT_OK(operands.setKernel(problem));
         expected[Operand::OutScale] =
             toOutput(operands, Operand::OutScale, tensor->second);
       }

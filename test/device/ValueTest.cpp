@@ -18,7 +18,7 @@ TEST(Values, SumsKeepTheirLowBits) {
     operands[Operand::A].set(0, 0, 256);
     operands[Operand::B].set(0, 0, 256);
     for (int64_t expectedM : {1, 4096}) {
-      auto kernel = take(loadKernel(operands.problem, expectedM));
+      auto kernel = take(loadKernel(*operands.kernel, expectedM));
       EXPECT_NEAR(take(run(*kernel, operands)).get(0, 0), 81919, 128);
     }
   }
@@ -76,7 +76,8 @@ TEST(Values, ScalesOfDecodedWeightsMayBeNegative) {
       EXPECT_EQ(take(run(operands)).get(0, 7), 96) << scheme.str();
 
       variant.transposed = true;
-      operands.problem = findScheme(scheme)->getProblem(8, 256, variant);
+      ASSERT_OK(
+          operands.setKernel(findScheme(scheme)->getProblem(8, 256, variant)));
       operands = take(redrawActivations(operands, 1));
       operands[Operand::A].fill(1);
       EXPECT_EQ(take(run(operands)).get(0, 255), 3 * (7 - 0.25))
@@ -128,7 +129,7 @@ TEST(Values, ScalesMayOverflowTogetherInSomeRows) {
                                     scale);
     for (const char *schedule : {"swap = false", "swap = true"}) {
       Matrix output = take(
-          run(*take(loadKernel(operands.problem, 16, schedule)), operands));
+          run(*take(loadKernel(*operands.kernel, 16, schedule)), operands));
       EXPECT_EQ(output.get(0, 7), 0x1p55);
       EXPECT_EQ(output.get(1, 7), 0x1p121);
       EXPECT_EQ(output.get(9, 7), 0x1p-65);
@@ -152,7 +153,7 @@ TEST(Values, PaddingIsNotAWeight) {
     operands[Operand::B].fill(201);
     operands[Operand::BZero].fill(200);
     operands[Operand::BScale].fill(400);
-    EXPECT_EQ(take(run(operands)).get(0, 7), 50 * operands.problem.k);
+    EXPECT_EQ(take(run(operands)).get(0, 7), 50 * operands.gemm.k);
   }
 }
 

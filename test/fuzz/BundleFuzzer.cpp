@@ -1,29 +1,34 @@
 //===- BundleFuzzer.cpp - Any bundle that opens can be launched -----------===//
 
 #include "qgemm/Bundle/Bundle.h"
-#include "qgemm/Runtime/Launch.h"
+#include "qgemm/Runtime/LaunchSequence.h"
 
 #include <cstdlib>
 
 using namespace qgemm;
 
 static void describeLaunches(const LayerImage &image) {
+  LaunchSequence sequence(image);
+  Signature signature = image.computation.getPacked();
   for (int64_t m : {int64_t{1}, int64_t{300}, maxExtent}) {
-    const KernelInfo &info = image.kernels[findKernel(image.ranges, m)].info;
-    const Problem &problem = info.problem;
-    if (checkSizes(problem, m).failed())
+    if (checkSizes(signature, m).failed())
       continue;
     LaunchArguments arguments{.m = m, .scratch = 4096};
-    for (Operand operand : problem.getOperands()) {
-      Storage storage = problem.getStorage(operand, m);
-      int64_t stride =
-          problem.getPackedStride(operand, m) * getByteWidth(storage.type);
-      arguments[operand] = {4096, stride, storage.rows * stride};
+    for (const Buffer &buffer : signature.buffers) {
+      int64_t stride = buffer.getRowStride(m);
+      arguments[buffer.operand] = {4096, stride, buffer.rows.get(m) * stride};
     }
-    Result<Launch> launch = describeLaunch(info, arguments, 30);
-    if (countScratchBytes(info, m) < 0 ||
-        (!launch.failed() && launch->blocks <= 0))
+    if (sequence.countWorkspaceBytes(m) < 0)
       std::abort();
+    std::ignore = sequence.run(
+        arguments, m, Ordering::Full,
+        [&](size_t step, size_t kernel, const LaunchArguments &own, Ordering) {
+          Result<Launch> launch =
+              describeLaunch(image.steps[step].kernels[kernel].info, own, 30);
+          if (!launch.failed() && launch->blocks <= 0)
+            std::abort();
+          return Status{};
+        });
   }
 }
 
@@ -34,6 +39,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   // Nearly every change makes the checksum wrong, so also try with a new one.
   for (const std::string &file :
        {std::string(input),
+        sealBundle(input.substr(std::min(size, headerBytes)), 1),
         sealBundle(input.substr(std::min(size, headerBytes)))})
     if (Result<Bundle> bundle = Bundle::parse(file); !bundle.failed())
       for (const Bundle::Layer &layer : bundle->layers)

@@ -24,7 +24,8 @@ function(qgemm_add_fuzzer name library)
 endfunction()
 
 qgemm_add_fuzzer(BundleFuzzer QGemmBundle Bundle/Bundle.cpp Bundle/Record.cpp
-  Bundle/Validate.cpp Formats/Problem.cpp Runtime/Launch.cpp)
+  Bundle/Validate.cpp Bundle/Version1.cpp Formats/GemmSpec.cpp Formats/Signature.cpp
+  Runtime/Launch.cpp Runtime/LaunchSequence.cpp)
 add_test(NAME BundleFuzzer COMMAND BundleFuzzer -seed=1 -runs=5000
   -seed_inputs=${PROJECT_SOURCE_DIR}/test/CAPI/Inputs/version-1.qgemm)
 

@@ -8,13 +8,13 @@
 #ifndef QGEMM_BUNDLE_BUNDLE_H
 #define QGEMM_BUNDLE_BUNDLE_H
 
+#include "qgemm/Base/Result.h"
 #include "qgemm/Runtime/LayerImage.h"
-#include "qgemm/Runtime/Result.h"
 
 namespace qgemm {
 
 struct Bundle {
-  static constexpr uint32_t version = 1;
+  static constexpr uint32_t version = 2;
   static constexpr size_t maxBytes = size_t{1} << 30;
 
   struct Layer {
@@ -36,7 +36,8 @@ struct Bundle {
 };
 
 /// Puts a header, with its checksum, before a bundle's fields.
-std::string sealBundle(std::string_view fields);
+std::string sealBundle(std::string_view fields,
+                       uint32_t version = Bundle::version);
 
 } // namespace qgemm
 

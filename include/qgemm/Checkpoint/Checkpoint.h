@@ -8,6 +8,7 @@
 #ifndef QGEMM_CHECKPOINT_CHECKPOINT_H
 #define QGEMM_CHECKPOINT_CHECKPOINT_H
 
+#include "qgemm/Frontend/Problem.h"
 #include "qgemm/Layout/Repack.h"
 #include "qgemm/Support/Safetensors.h"
 
@@ -41,7 +42,7 @@ struct LayerOptions {
   std::optional<ElementType> input = std::nullopt;
   Shard shard = {};
   /// Of a stack of experts, takes all unless this is `None`, and then `expert`.
-  Grouping grouping = Grouping::None;
+  MoeLayout moeLayout = MoeLayout::None;
   int64_t expert = 0;
 };
 
@@ -51,12 +52,12 @@ struct CheckpointLayer {
   llvm::Error checkFinite() const;
 
   /// Not packed. Its weights are constant.
-  Problem product;
-  /// Makes the product's A and its scales from the 16-bit input.
+  Problem gemm;
+  /// Makes the GEMM's A and its scales from the 16-bit input.
   std::optional<Problem> quantizer;
   /// The quantiser's given scale if it has one, which is then A's scale too.
   std::optional<float> inputScale;
-  /// B, its factors and the bias, for each of the product's experts.
+  /// B, its factors and the bias, for each of the GEMM's experts.
   std::vector<StoredWeight> weights;
   /// The tensor that each of those comes from.
   std::map<Operand, std::string> tensorNames;

@@ -29,14 +29,14 @@ public:
 
 private:
   std::array<const Option *, 4> getOptions() const {
-    return {&weightOnly, &shard, &expert, &grouping};
+    return {&weightOnly, &shard, &expert, &moeLayout};
   }
 
   const ProblemOptions &changes;
   Switch weightOnly;
   TextOption shard;
   NumberOption expert;
-  ChoiceOption<Grouping> grouping;
+  ChoiceOption<MoeLayout> moeLayout;
 };
 
 } // namespace qgemm

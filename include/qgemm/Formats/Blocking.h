@@ -3,7 +3,7 @@
 #ifndef QGEMM_FORMATS_BLOCKING_H
 #define QGEMM_FORMATS_BLOCKING_H
 
-#include "qgemm/Formats/ElementType.h"
+#include "qgemm/Base/ElementType.h"
 
 namespace qgemm {
 

@@ -16,7 +16,7 @@
 #ifndef QGEMM_FORMATS_QUANTIZATION_H
 #define QGEMM_FORMATS_QUANTIZATION_H
 
-#include "qgemm/Formats/Blocking.h"
+#include "qgemm/Formats/Signature.h"
 
 #include <optional>
 
@@ -32,16 +32,6 @@ enum class Recipe : uint8_t {
   Ratio,
   /// value / scale
   Divide,
-};
-
-/// Where the scale of row `r` and block `c` lies.
-enum class ScaleLayout : uint8_t {
-  /// As its `Blocking` says.
-  Plain,
-  /// E8M0: byte `c % 4` of the `I32` at [c / 4, r], for every row of a block.
-  Packed,
-  /// E4M3: at [r / 128, c / 4 * 512 + r % 32 * 16 + r % 128 / 32 * 4 + c % 4].
-  Swizzled,
 };
 
 struct Quantization {
@@ -89,6 +79,9 @@ struct Quantization {
       return 127;
     }
   }
+
+  /// The buffer of `GivenScale` or of an output, for rows of so many values.
+  Buffer describe(Operand role, int64_t columns) const;
 
   bool operator==(const Quantization &) const = default;
 };

@@ -11,14 +11,14 @@ namespace qgemm {
 inline constexpr std::string_view plainLayout = "plain";
 
 /// That of the weight as kernels take it, which may be the plain one.
-std::string_view getPackedLayout(const Problem &problem);
+std::string_view getPackedLayout(const GemmSpec &gemm);
 
 /// B and the operands that are packed with it.
-std::vector<Operand> getWeightOperands(const Problem &problem);
+std::vector<Operand> getWeightOperands(const GemmSpec &gemm);
 
 /// Describes `bytes` that hold one expert's `operand` in the plain layout, or
 /// as the library of that name stores it. Refuses what that cannot store.
-Result<StoredMatrix> viewNamed(const Problem &problem, Operand operand,
+Result<StoredMatrix> viewNamed(const GemmSpec &gemm, Operand operand,
                                std::string_view layout,
                                std::span<const uint8_t> bytes);
 

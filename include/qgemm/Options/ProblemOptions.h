@@ -6,6 +6,8 @@
 #include "qgemm/Options/QuantizerOptions.h"
 #include "qgemm/Options/VariantOptions.h"
 
+#include <map>
+
 namespace qgemm {
 
 llvm::Expected<const Scheme *> parseScheme(llvm::StringRef name);
@@ -18,9 +20,14 @@ public:
   /// are constant.
   llvm::Expected<Problem> resolve(const Scheme &scheme, int64_t n,
                                   int64_t k) const;
-  /// Changes a problem that came from no scheme. Refuses the options that need
-  /// one.
+  /// Changes a problem that came from no scheme, but for `--align`. Refuses the
+  /// options that need one.
   llvm::Error apply(Problem &problem) const;
+  /// What `--align` asks of the operands of `signature`.
+  llvm::Expected<std::map<Operand, int>>
+  getAlignments(const Signature &signature) const;
+  /// A given option other than `--align`, or null.
+  const Option *findGivenChange() const;
   /// The same, ignoring them.
   llvm::Error change(Problem &problem, llvm::StringRef scheme = "") const;
 

@@ -3,7 +3,7 @@
 #ifndef QGEMM_OPTIONS_QUANTIZEROPTIONS_H
 #define QGEMM_OPTIONS_QUANTIZEROPTIONS_H
 
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Frontend/Schemes.h"
 #include "qgemm/Options/Option.h"
 
 namespace qgemm {

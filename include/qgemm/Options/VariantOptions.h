@@ -3,7 +3,7 @@
 #ifndef QGEMM_OPTIONS_VARIANTOPTIONS_H
 #define QGEMM_OPTIONS_VARIANTOPTIONS_H
 
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Frontend/Schemes.h"
 #include "qgemm/Options/Option.h"
 
 namespace qgemm {
@@ -19,7 +19,7 @@ public:
 
   /// One of these options that was given and needs a scheme, or null.
   const Option *findGiven() const;
-  /// Changes the activations of a product whose weight stays as it is.
+  /// Changes the activations of a GEMM whose weight stays as it is.
   llvm::Error changeActivations(Problem &problem) const;
   /// Refuses an option that means nothing for `scheme`, with `k` columns.
   llvm::Expected<Variant> resolve(const Scheme &scheme, int64_t k) const;

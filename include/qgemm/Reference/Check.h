@@ -5,8 +5,8 @@
 // norm of the reference. Where the terms of a row cancel, their rounding errors
 // do not, and the divisor is taken from the size of the terms instead.
 //
-// After a gate or a quantiser each element is judged alone. The values that the
-// product's error and that of silu allow form an interval, which is taken
+// After an epilogue each element is judged alone. The values that the GEMM's
+// error and that of each function allow form an interval, which is taken
 // through every rounding. A lone quantiser's intervals are single values.
 //
 //===----------------------------------------------------------------------===//
@@ -20,8 +20,8 @@
 
 namespace qgemm {
 
-/// The largest error that the roundings of `problem` explain in a row.
-double getErrorBound(const Problem &problem);
+/// The largest error that the roundings of `gemm` explain in a row.
+double getErrorBound(const GemmSpec &gemm);
 
 struct Check {
   /// The rows of an output that are searched for unwritten elements.
@@ -60,7 +60,7 @@ struct Check {
   int64_t openCount = 0;
   int64_t wrongCount = 0;
   std::string firstWrong;
-  /// Bytes of dead rows or padding that a kernel with no product wrote.
+  /// Bytes of dead rows or padding that a kernel with no GEMM wrote.
   int64_t strayBytes = 0;
   /// Rows that such a kernel may do anything with, as they are not finite.
   int64_t skippedRows = 0;

@@ -44,7 +44,7 @@ public:
   /// The live rows of a plane of A, unless rows are contiguous.
   int64_t countInPlane(int64_t plane) const;
 
-  /// The parts of an operand's `PackedLayout` that are ever drawn, copied,
+  /// The parts of an operand's `DenseStrides` that are ever drawn, copied,
   /// poisoned or read: all of it, but for masked rows past the margin. Weights
   /// count as packed.
   std::vector<ByteRange> getHeldBytes(Operand operand) const;
@@ -54,7 +54,7 @@ public:
   int64_t countLiveBytes() const;
 
 private:
-  Problem problem;
+  Signature signature;
   int64_t m = 0;
   std::vector<Span> spans;
 };

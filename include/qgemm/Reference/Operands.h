@@ -3,7 +3,7 @@
 #ifndef QGEMM_REFERENCE_OPERANDS_H
 #define QGEMM_REFERENCE_OPERANDS_H
 
-#include "qgemm/Formats/Problem.h"
+#include "qgemm/Reference/Interpreter.h"
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
@@ -18,10 +18,10 @@ class WritableMemoryBuffer;
 
 namespace qgemm {
 
-/// The smallest buffer that holds an operand as aligned as its problem asks.
-struct PackedLayout : Storage {
-  PackedLayout() : Storage{} {}
-  PackedLayout(const Problem &problem, Operand operand, int64_t m);
+/// The smallest buffer that holds an operand as aligned as it must be.
+struct DenseStrides : Storage {
+  DenseStrides() : Storage{} {}
+  DenseStrides(const Buffer &buffer, int64_t m);
 
   int64_t getRowBytes() const { return columns * getByteWidth(type); }
   /// Planes follow each other as rows do.
@@ -42,10 +42,9 @@ class Matrix {
 public:
   Matrix() = default;
   /// The elements are undefined, and the padding between rows is poisoned.
-  static llvm::Expected<Matrix> create(const Problem &problem, Operand operand,
-                                       int64_t m);
+  static llvm::Expected<Matrix> create(const Buffer &buffer, int64_t m);
 
-  const PackedLayout &getLayout() const { return layout; }
+  const DenseStrides &getLayout() const { return layout; }
   llvm::MutableArrayRef<uint8_t> getBytes() const;
   llvm::MutableArrayRef<uint8_t> getRow(int64_t row) const {
     return getBytes().slice(row * layout.rowStride, layout.getRowBytes());
@@ -68,37 +67,46 @@ public:
 private:
   uint8_t *locate(int64_t row, int64_t column) const;
 
-  PackedLayout layout;
+  DenseStrides layout;
   std::shared_ptr<llvm::WritableMemoryBuffer> buffer;
   int64_t offset = 0;
 };
 
-/// What a kernel wrote: `Out`, and `OutScale` and `OutSums` if it has them.
+/// What a kernel wrote: each of its outputs.
 using Outputs = std::map<Operand, Matrix>;
-
-/// The operands that `problem` reads.
-std::vector<Operand> getInputs(const Problem &problem);
-std::vector<Operand> getOutputs(const Problem &problem);
 
 /// Everything that a kernel reads.
 struct Operands {
   /// The elements are undefined. Fails unless the output would fit as well.
-  static llvm::Expected<Operands> create(const Problem &problem, int64_t m);
+  static llvm::Expected<Operands> create(const Computation &kernel, int64_t m);
+  /// Keeps the matrices for another kernel that reads such.
+  llvm::Error setKernel(const Computation &other);
 
-  Matrix &operator[](Operand operand) {
-    return matrices[static_cast<size_t>(operand)];
-  }
+  Matrix &operator[](Operand operand) { return matrices[operand]; }
   const Matrix &operator[](Operand operand) const {
-    return matrices[static_cast<size_t>(operand)];
+    return matrices.at(operand);
+  }
+  bool hasGemm() const { return !kernel->gemms.empty(); }
+  /// Those of a row after any split.
+  int64_t getOutputColumns() const {
+    return epilogue ? epilogue->columns : gemm.n;
+  }
+  std::optional<Quantization> getQuantization() const {
+    return epilogue ? epilogue->quantization : std::nullopt;
   }
 
   /// A view of one expert's planes and their first `rows` rows, as the operands
-  /// of a problem that has no experts.
+  /// of a kernel that has no experts.
   Operands getExpert(int64_t expert, int64_t rows) const;
 
-  Problem problem;
+  std::shared_ptr<const Computation> kernel;
+  /// The kernel's, or those of the view.
+  GemmSpec gemm;
+  Signature signature;
+  /// Null for a bare GEMM.
+  std::shared_ptr<const Interpreter> epilogue;
   int64_t m = 0;
-  std::array<Matrix, operandKinds> matrices;
+  std::map<Operand, Matrix> matrices;
 };
 
 } // namespace qgemm

@@ -28,8 +28,7 @@ struct BlockScale {
 void roundToCodes(const Quantization &how, llvm::MutableArrayRef<float> values);
 
 /// The values in a row of `Out`, whether they are codes or not.
-std::vector<double> readOutputRow(const Problem &problem, const Matrix &out,
-                                  int64_t row);
+std::vector<double> readOutputRow(const Matrix &out, int64_t row);
 
 /// The bytes of `OutScale` that hold a scale. `row` is one of M, numbered
 /// through the planes, and `block` counts along it.

@@ -17,11 +17,11 @@ namespace qgemm {
 /// `counts` has each expert's live rows, and is drawn if empty. Dead rows, and
 /// the weights of experts with no rows, are NaN wherever their type has one.
 llvm::Expected<Operands>
-makeRandomOperands(const Problem &problem, int64_t m, uint64_t seed = 0,
+makeRandomOperands(const Computation &kernel, int64_t m, uint64_t seed = 0,
                    llvm::ArrayRef<int64_t> counts = {});
 
 /// The same, but for the weights, which are left undefined.
-llvm::Expected<Operands> drawBatch(const Problem &problem, int64_t m,
+llvm::Expected<Operands> drawBatch(const Computation &kernel, int64_t m,
                                    uint64_t seed,
                                    llvm::ArrayRef<int64_t> counts);
 
@@ -31,9 +31,13 @@ llvm::Expected<Operands> redrawActivations(const Operands &layer, int64_t m,
                                            uint64_t seed = 0,
                                            llvm::ArrayRef<int64_t> counts = {});
 
+/// Draws an epilogue's input again, as `name` is drawn in any other kernel.
+void redrawInput(const Operands &operands, Operand input, Operand name,
+                 uint64_t seed);
+
 /// Each expert's live rows: fewer than 4096 if masked, and otherwise enough to
 /// reach every 128 rows of M. One expert in six has none.
-std::vector<int64_t> drawCounts(const Problem &problem, int64_t m,
+std::vector<int64_t> drawCounts(const Signature &signature, int64_t m,
                                 uint64_t seed = 0);
 
 /// Writes `Operand::Groups`. Fails unless there is a count for each expert, and

@@ -1,4 +1,4 @@
-//===- Reference.h - The product in double precision ------------*- C++ -*-===//
+//===- Reference.h - The GEMM in double precision ------------*- C++ -*-===//
 //
 // Multiplies the exactly dequantised operands. It knows nothing of tiles,
 // schedules or packing, so it cannot share a mistake with the compiler or the
@@ -20,8 +20,8 @@ namespace qgemm {
 void readWeights(const Operands &operands, int64_t row, int64_t first,
                  llvm::MutableArrayRef<double> values);
 
-/// The product at the crossings of some of its live rows and its columns.
-/// Without a product there are no elements, and the check reads A itself.
+/// The GEMM at the crossings of some of its live rows and its columns.
+/// Without a GEMM there are no elements, and the check reads A itself.
 struct Reference {
   struct Element {
     double value = 0;
@@ -45,7 +45,7 @@ struct Reference {
 
   bool isSampled() const {
     return std::ssize(rows) < live.count() ||
-           std::ssize(columns) < operands.problem.n;
+           std::ssize(outputColumns) < operands.getOutputColumns();
   }
   /// The elements of `rows[index]`, one for each of `columns`.
   llvm::ArrayRef<Element> getRow(size_t index) const {
@@ -59,6 +59,8 @@ struct Reference {
   std::vector<int64_t> rows;
   std::vector<int64_t> columns;
   std::vector<Element> elements;
+  /// What `columns` lead to, after any split.
+  std::vector<int64_t> outputColumns{};
 };
 
 } // namespace qgemm

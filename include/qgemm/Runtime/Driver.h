@@ -9,7 +9,7 @@
 #ifndef QGEMM_RUNTIME_DRIVER_H
 #define QGEMM_RUNTIME_DRIVER_H
 
-#include "qgemm/Runtime/Result.h"
+#include "qgemm/Base/Result.h"
 
 #include <array>
 #include <cstddef>

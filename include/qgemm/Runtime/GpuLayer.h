@@ -8,6 +8,7 @@
 #define QGEMM_RUNTIME_GPULAYER_H
 
 #include "qgemm/Runtime/GpuKernel.h"
+#include "qgemm/Runtime/LaunchSequence.h"
 
 namespace qgemm {
 
@@ -18,23 +19,26 @@ class GpuLayer {
 public:
   static Result<GpuLayer> load(Gpu &gpu, const LayerImage &image);
 
-  /// Launches the kernel for `expectedM`, which is M unless rows are masked,
+  /// Launches the kernels for `expectedM`, which is M unless rows are masked,
   /// and never more. It runs in the context of `stream`.
   Status launch(const LaunchArguments &arguments, int64_t expectedM,
                 cuda::Handle stream, Ordering ordering) const;
 
   /// The most that a launch of up to `m` rows needs.
-  int64_t countScratchBytes(int64_t m) const;
+  int64_t countWorkspaceBytes(int64_t m) const {
+    return sequence.countWorkspaceBytes(m);
+  }
 
 private:
-  GpuLayer(Gpu &gpu, RowRanges ranges) : gpu(&gpu), ranges(std::move(ranges)) {}
+  GpuLayer(Gpu &gpu, const LayerImage &image) : gpu(&gpu), sequence(image) {}
 
-  /// The kernel for `m` rows, or the nearest that fits the current context.
-  Result<const GpuKernel::Instance *> choose(int64_t m) const;
+  /// That kernel of the step, or the nearest that fits the current context.
+  Result<const GpuKernel::Instance *> choose(size_t step, size_t planned) const;
 
   Gpu *gpu;
-  RowRanges ranges;
-  std::vector<std::unique_ptr<GpuKernel>> kernels;
+  LaunchSequence sequence;
+  /// Those of each step.
+  std::vector<std::vector<std::unique_ptr<GpuKernel>>> steps;
 };
 
 } // namespace qgemm

@@ -7,7 +7,7 @@
 #ifndef QGEMM_RUNTIME_KERNELINFO_H
 #define QGEMM_RUNTIME_KERNELINFO_H
 
-#include "qgemm/Formats/Problem.h"
+#include "qgemm/Formats/Signature.h"
 
 #include <cstdint>
 #include <memory>
@@ -15,10 +15,6 @@
 #include <vector>
 
 namespace qgemm {
-
-/// Scratch space begins with a counter for each warp of each work item. They
-/// are zero between launches.
-inline constexpr int scratchCounterBytes = 1 << 18;
 
 /// One parameter of a kernel's entry point.
 struct KernelParameter {
@@ -32,7 +28,7 @@ struct KernelParameter {
     /// Likewise its plane stride.
     PlaneStride,
     /// A tiled tensor map of the operand's storage, passed by value. It is 3-D
-    /// if the operand `hasPlanes`.
+    /// if the operand is a stack.
     TensorMap,
 
     /// The address of the launch's scratch space, as an i64.
@@ -50,7 +46,10 @@ struct KernelParameter {
 
 struct KernelInfo {
   std::string name;
-  Problem problem;
+  /// With the weight packed.
+  Signature signature;
+  /// Those of the output that work items cover.
+  int64_t columns = 1;
   std::vector<KernelParameter> parameters;
 
   int threads = 0;

@@ -8,8 +8,8 @@
 #ifndef QGEMM_RUNTIME_LAUNCH_H
 #define QGEMM_RUNTIME_LAUNCH_H
 
+#include "qgemm/Base/Result.h"
 #include "qgemm/Runtime/KernelInfo.h"
-#include "qgemm/Runtime/Result.h"
 
 #include <array>
 #include <cstdint>
@@ -29,16 +29,23 @@ struct OperandView {
 
 struct LaunchArguments {
   int64_t m = 0;
-  std::array<OperandView, operandKinds> operands{};
+  std::vector<std::pair<Operand, OperandView>> operands{};
   /// `countScratchBytes` of memory, aligned to 16 bytes, whose counters were
   /// zeroed once. Launches that may run together need one each.
   uint64_t scratch = 0;
 
   OperandView &operator[](Operand operand) {
-    return operands[static_cast<size_t>(operand)];
+    for (auto &[known, view] : operands)
+      if (known == operand)
+        return view;
+    return operands.emplace_back(operand, OperandView()).second;
   }
-  const OperandView &operator[](Operand operand) const {
-    return operands[static_cast<size_t>(operand)];
+  /// Null for one that was not given.
+  OperandView operator[](Operand operand) const {
+    for (const auto &[known, view] : operands)
+      if (known == operand)
+        return view;
+    return {};
   }
 };
 
@@ -80,10 +87,10 @@ struct Launch {
   int32_t blocks = 0;
 };
 
-/// Refuses sizes past `maxExtent` or `maxOutputElements`.
-Status checkSizes(int64_t m, int64_t n, int64_t k);
-/// Likewise, counting the rows of every expert.
-Status checkSizes(const Problem &problem, int64_t m);
+/// Returns `view`, with strides that suit any kernel where there is only one
+/// row or plane. Refuses one that does not suit `buffer`.
+Result<OperandView> checkView(const Buffer &buffer, int64_t m,
+                              OperandView view);
 
 /// Zero for a kernel that needs no scratch space. `m` is within the limits.
 int64_t countScratchBytes(const KernelInfo &kernel, int64_t m);

@@ -9,8 +9,19 @@ namespace qgemm {
 
 /// The time of one launch among many on the schedule's card, with weights that
 /// come from DRAM. `schedule` must be legal.
-double estimateMicroseconds(const Problem &problem, int64_t m,
+double estimateMicroseconds(const GemmSpec &gemm, int64_t m,
                             const Schedule &schedule);
+
+/// Whether the epilogue limits the schedule, so that it may be faster as a
+/// kernel of its own. With experts, tiles are many, and it never was.
+inline bool mayBeFasterApart(const GemmSpec &gemm) {
+  return gemm.moeLayout == MoeLayout::None &&
+         (gemm.countParts() > 1 || gemm.epilogue.readsRows());
+}
+
+/// Whether the bare GEMM under `bare`, and then such a kernel, beat `fused`.
+bool isFasterApart(const GemmSpec &gemm, int64_t m, const Schedule &fused,
+                   const Schedule &bare);
 
 } // namespace qgemm
 

@@ -19,7 +19,7 @@ struct Cover {
 /// At most `count` schedules that agree with `given`, and lose least by the
 /// cost model over all M. If `given` allows, one has no cluster, though it may
 /// take no range.
-llvm::Expected<Cover> coverRows(const Problem &problem, ScheduleAttr given,
+llvm::Expected<Cover> coverRows(const GemmSpec &gemm, ScheduleAttr given,
                                 const Target &target, size_t count);
 
 } // namespace qgemm

@@ -3,7 +3,7 @@
 #ifndef QGEMM_SCHEDULE_HARDWARE_H
 #define QGEMM_SCHEDULE_HARDWARE_H
 
-#include "qgemm/Runtime/Architecture.h"
+#include "qgemm/Base/Architecture.h"
 
 #include <algorithm>
 
@@ -13,7 +13,7 @@ struct Target {
   /// Decides which schedules are legal.
   const Architecture *architecture = &getDefaultArchitecture();
   /// Decides which is fastest. It runs `architecture`, but may be newer.
-  Card card = architecture->typicalCard;
+  GpuModel card = architecture->typicalCard;
 
   const Rates &getRates() const {
     return chooseArchitecture(card.capability)->rates;

@@ -20,8 +20,8 @@ struct Refusal {
   std::string reason;
 };
 
-/// Empty if `schedule` can compute `problem`.
-std::optional<Refusal> checkSchedule(const Problem &problem,
+/// Empty if `schedule` can compute `gemm`.
+std::optional<Refusal> checkSchedule(const GemmSpec &gemm,
                                      const Schedule &schedule);
 
 /// A block's shared memory is `fixed + stages * perStage` bytes at most.
@@ -30,7 +30,7 @@ struct SharedFootprint {
   int64_t perStage = 0;
 };
 
-SharedFootprint getSharedFootprint(const Problem &problem,
+SharedFootprint getSharedFootprint(const GemmSpec &gemm,
                                    const Schedule &schedule);
 
 /// A block's bytes of shared memory. A later card may have fewer than the
@@ -39,16 +39,16 @@ int getSharedLimit(const Schedule &schedule);
 
 /// The registers that a multiplying thread has left for addresses and counters,
 /// after its sums and scales.
-int countSpareRegisters(const Problem &problem, const Schedule &schedule);
+int countSpareRegisters(const GemmSpec &gemm, const Schedule &schedule);
 
 /// Whether the tensor cores cannot be left the whole of K: they sum in too few
 /// bits, or scales change on the way.
-bool needsPromotion(const Problem &problem);
+bool needsPromotion(const GemmSpec &gemm);
 
 /// Whether the output can be written in pieces of 16 bytes.
-bool canStageStores(const Problem &problem, const Architecture &architecture);
+bool canStageStores(const GemmSpec &gemm, const Architecture &architecture);
 
-/// The most blocks of a product that may share an SM.
+/// The most blocks of a GEMM that may share an SM.
 inline int getMostOccupancy(const Architecture &architecture) {
   return architecture.hasTma ? 2 : 4;
 }

@@ -3,8 +3,8 @@
 #ifndef QGEMM_SCHEDULE_ROWTILING_H
 #define QGEMM_SCHEDULE_ROWTILING_H
 
-#include "qgemm/Formats/Problem.h"
-#include "qgemm/Runtime/Architecture.h"
+#include "qgemm/Base/Architecture.h"
+#include "qgemm/Formats/Quantization.h"
 
 namespace qgemm {
 
@@ -13,8 +13,17 @@ inline constexpr int runLength = 16;
 /// The longest row that a block holds whole.
 inline constexpr int64_t maxWholeRow = int64_t{1} << 18;
 
-/// Whether a scale or a sum depends on the whole of a row.
-bool takesWholeRows(const Problem &problem);
+/// What the ops of a kernel without a GEMM ask of its tiling.
+struct RowSpec {
+  /// Whether any result depends on the whole of a row.
+  bool takesWholeRows() const;
+
+  int64_t columns = 0;
+  std::optional<Quantization> quantization;
+  bool reduces = false;
+  /// For how many runs beside its own a thread needs registers.
+  int extraRuns = 0;
+};
 
 /// A block's threads form rows of `lanes`. A work item is that pattern of runs,
 /// `down` x `across` times.
@@ -25,7 +34,7 @@ struct RowTiling {
   int across = 1;
   int occupancy = 1;
 
-  static RowTiling choose(const Problem &problem,
+  static RowTiling choose(const RowSpec &rows,
                           const Architecture &architecture);
 
   int getHeight() const { return threads / lanes; }

@@ -14,7 +14,7 @@ ScheduleAttr getOpenSchedule(mlir::MLIRContext *context);
 
 /// The legal schedules that agree with `given`, fastest first at `m` rows.
 /// If there is none, the error says why.
-llvm::Expected<std::vector<Schedule>> searchSchedules(const Problem &problem,
+llvm::Expected<std::vector<Schedule>> searchSchedules(const GemmSpec &gemm,
                                                       int64_t m,
                                                       ScheduleAttr given,
                                                       const Target &target);

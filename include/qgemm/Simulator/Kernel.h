@@ -3,7 +3,7 @@
 #ifndef QGEMM_SIMULATOR_KERNEL_H
 #define QGEMM_SIMULATOR_KERNEL_H
 
-#include "qgemm/Runtime/Architecture.h"
+#include "qgemm/Base/Architecture.h"
 #include "qgemm/Runtime/Launch.h"
 #include "qgemm/Simulator/Fault.h"
 
@@ -20,7 +20,7 @@ class Operation;
 namespace qgemm::sim {
 
 /// Matrices in global memory. A kernel may touch nothing outside its buffers.
-struct Buffer {
+struct HostBuffer {
   enum class Role : uint8_t {
     /// May be read before `grid.wait`.
     Constant,
@@ -70,7 +70,7 @@ public:
   /// Fails with the `Fault` of the lowest-numbered cluster that has one.
   /// `seed` is that of `SimulatorOptions`. A few times a second, `onProgress`
   /// is called.
-  llvm::Error run(const Launch &launch, llvm::ArrayRef<Buffer> buffers,
+  llvm::Error run(const Launch &launch, llvm::ArrayRef<HostBuffer> buffers,
                   uint64_t seed,
                   llvm::function_ref<void(Work)> onProgress = {}) const;
 

@@ -9,7 +9,7 @@
 #ifndef QGEMM_SIMULATOR_SIMULATOR_H
 #define QGEMM_SIMULATOR_SIMULATOR_H
 
-#include "qgemm/Runner/Device.h"
+#include "qgemm/Simulator/Device.h"
 
 namespace qgemm {
 

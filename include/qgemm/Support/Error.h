@@ -7,7 +7,7 @@
 #ifndef QGEMM_SUPPORT_ERROR_H
 #define QGEMM_SUPPORT_ERROR_H
 
-#include "qgemm/Runtime/Result.h"
+#include "qgemm/Base/Result.h"
 
 #include "llvm/Support/Error.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -8,7 +8,7 @@
 #ifndef QGEMM_SUPPORT_SAFETENSORS_H
 #define QGEMM_SUPPORT_SAFETENSORS_H
 
-#include "qgemm/Formats/ElementType.h"
+#include "qgemm/Base/ElementType.h"
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"

@@ -30,6 +30,12 @@ struct LaunchShape {
 /// What `function` is compiled for: its `qgemm.arch`, or the default.
 const Architecture &getArchitecture(mlir::func::FuncOp function);
 
+/// The target that a pass's options name for `function`. Empty or zero ones
+/// leave it to the function.
+mlir::FailureOr<Target> chooseTarget(mlir::func::FuncOp function,
+                                     llvm::StringRef arch, int capability,
+                                     int multiprocessors);
+
 /// Waits for the previous kernel and lets the next one start, where launches
 /// overlap.
 void joinGrid(mlir::ImplicitLocOpBuilder &builder,

@@ -1,4 +1,4 @@
-//===- Passes.h - From a product to a scheduled kernel ----------*- C++ -*-===//
+//===- Passes.h - From a GEMM to a scheduled kernel ----------*- C++ -*-===//
 
 #ifndef QGEMM_TRANSFORMS_PASSES_H
 #define QGEMM_TRANSFORMS_PASSES_H

@@ -1,4 +1,4 @@
-//===- Passes.td - From a product to a scheduled kernel ----*- tablegen -*-===//
+//===- Passes.td - From a GEMM to a scheduled kernel ----*- tablegen -*-===//
 
 #ifndef QGEMM_TRANSFORMS_PASSES_TD
 #define QGEMM_TRANSFORMS_PASSES_TD
@@ -12,15 +12,36 @@ class QGemm_Pass<string flag, string root = "::mlir::func::FuncOp">
     "::qgemm::qthread::QThreadDialect", "::qgemm::qtile::QTileDialect"];
 }
 
+defvar QGemm_TargetOptions = [
+  Option<"arch", "arch", "std::string", "",
+         "Replaces the function's `qgemm.arch`, which is sm_90a by default">,
+  Option<"capability", "capability", "int", "0",
+         "That of the card to choose for, such as 86; 0 for the architecture's own">,
+  Option<"multiprocessors", "sms", "int", "0", "That card's SMs; 0 for a typical count">];
+
+def FormMapsPass : QGemm_Pass<"form-maps"> {
+  let summary = "Turns elementwise ops of `arith`, `math` and `linalg` into `qgemm.map`";
+  let description = [{
+    Each result is still rounded to its tensor's type. A map whose result is repeated over
+    rows or columns moves into those that use it. `qgemm-fuse` begins with this.
+  }];
+  let dependentDialects = ["::qgemm::QGemmDialect"];
+}
+
 def FusePass : QGemm_Pass<"fuse", "::mlir::ModuleOp"> {
   let summary = "Cuts a function into kernels, and calls them";
   let description = [{
-    A `matmul`, a `silu_mul` and a `quantize` share a kernel where each feeds only the
-    next, and one block can hold what they need. Every rounding stays where it was.
-    A function that is one kernel already is left as it is.
+    A GEMM takes its epilogue: the maps, splits and quantiser after it. The other ops form
+    kernels over rows, which may also reduce. A kernel ends where that leaves the fewest bytes
+    to be read again. Every rounding stays where it was. A function that is one kernel already
+    is left as it is.
   }];
   let options = [
-    Option<"separate", "separate", "bool", "false", "Give each op a kernel of its own">];
+    Option<"separate", "separate", "bool", "false", "Give each op a kernel of its own">,
+    Option<"bareGemms", "bare-gemms", "bool", "false", "Give no GEMM an epilogue">,
+    Option<"expectedM", "m", "int64_t", "0",
+           "If not 0, leave out an epilogue that the cost model finds slower at this M">]
+    # QGemm_TargetOptions;
 }
 
 def DropCallersPass : QGemm_Pass<"drop-callers", "::mlir::ModuleOp"> {
@@ -28,19 +49,15 @@ def DropCallersPass : QGemm_Pass<"drop-callers", "::mlir::ModuleOp"> {
 }
 
 def SelectSchedulePass : QGemm_Pass<"select-schedule"> {
-  let summary = "Completes a product's schedule by the cost model";
+  let summary = "Completes a GEMM's schedule by the cost model";
   let description = [{
     Knobs that the `matmul` already has are kept. If no legal schedule agrees
     with them, the pass fails with the reason.
   }];
   let options = [
     Option<"expectedM", "m", "int64_t", "4096",
-           "The M to choose for, unless the types fix it; with live_rows, each expert's rows">,
-    Option<"arch", "arch", "std::string", "",
-           "Replaces the function's `qgemm.arch`, which is sm_90a by default">,
-    Option<"capability", "capability", "int", "0",
-           "That of the card to choose for, such as 86; 0 for the architecture's own">,
-    Option<"multiprocessors", "sms", "int", "0", "That card's SMs; 0 for a typical count">];
+           "The M to choose for, unless the types fix it; with live_rows, each expert's rows">]
+    # QGemm_TargetOptions;
 }
 
 def TilePass : QGemm_Pass<"tile"> {
@@ -50,6 +67,9 @@ def TilePass : QGemm_Pass<"tile"> {
     takes output tiles in turn, in bands of M that keep L2 warm. For each tile of
     K it copies codes and scales to shared memory and multiplies them, cutting K
     wherever a scale can change.
+
+    The ops after the `matmul` become maps of its fragments. For a quantiser or interleaved
+    columns, the tile then passes through shared memory, and is read as runs.
 
     With experts, only tiles that have live rows are numbered, or multiplied. Without a
     `matmul`, each thread takes runs of 16 values straight from memory.
@@ -132,7 +152,7 @@ def SkewLoopsPass : QGemm_Pass<"skew-loops"> {
 }
 
 def MergeMmaPass : QGemm_Pass<"merge-mma"> {
-  let summary = "Without `wgmma`, joins the products that share their wide operand";
+  let summary = "Without `wgmma`, joins the GEMMs that share their wide operand";
   let description = [{
     `mma.sync` takes both operands from registers, so one load of the wide tile should
     serve all of a warp's fragments.

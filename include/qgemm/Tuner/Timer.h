@@ -3,9 +3,9 @@
 #ifndef QGEMM_TUNER_TIMER_H
 #define QGEMM_TUNER_TIMER_H
 
+#include "qgemm/Jit/Subject.h"
 #include "qgemm/Reference/Operands.h"
-#include "qgemm/Runner/Device.h"
-#include "qgemm/Tuner/Subject.h"
+#include "qgemm/Simulator/Device.h"
 
 namespace qgemm {
 

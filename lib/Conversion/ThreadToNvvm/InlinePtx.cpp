@@ -146,10 +146,12 @@ static Value lowerLogic(NvvmEmitter &emit, LogicOp op, LogicOp::Adaptor in) {
 
 static Value lowerApproximate(NvvmEmitter &emit, ApproximateOp op,
                               ApproximateOp::Adaptor in) {
-  return emitPure(emit, op,
-                  formatv("{0}.approx.ftz.f32 $0, $1;",
-                          op.getFunction() == Function::Exp2 ? "ex2" : "rcp"),
-                  "=f,f", in.getOperands());
+  constexpr std::array names{"ex2.approx.ftz", "rcp.approx.ftz", "lg2.approx",
+                             "sqrt.approx", "rsqrt.approx"};
+  return emitPure(
+      emit, op,
+      formatv("{0}.f32 $0, $1;", names[static_cast<size_t>(op.getFunction())]),
+      "=f,f", in.getOperands());
 }
 
 static Value lowerToFp8(NvvmEmitter &emit, ToFp8Op op, ToFp8Op::Adaptor in) {

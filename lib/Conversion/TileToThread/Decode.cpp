@@ -7,8 +7,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Numbers.h"
-#include "Strip.h"
-#include "qgemm/Transforms/Chain.h"
+#include "WarpDecoder.h"
+#include "qgemm/Transforms/FusionGroup.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -29,12 +29,13 @@ class Decoder {
 public:
   Decoder(Emitter &emit, DecodeOp op, DecodeOp::Adaptor in);
   Value decode() {
-    return strip.decode(
-        [&](const Strip::Register &source) { return decodeRegister(source); });
+    return strip.decode([&](const WarpDecoder::Register &source) {
+      return decodeRegister(source);
+    });
   }
 
 private:
-  Value decodeRegister(const Strip::Register &source);
+  Value decodeRegister(const WarpDecoder::Register &source);
 
   /// The pair of a factor's values for one half of a square's rows.
   Value getFactor(Value factor, int square, int rowHalf);
@@ -44,7 +45,7 @@ private:
 
   Emitter &emit;
   DecodeOp op;
-  Strip strip;
+  WarpDecoder strip;
   FloatType half;
   /// Factors are applied in `half`, and not in FP32.
   bool staysInHalf = true;
@@ -147,7 +148,7 @@ Value Decoder::getFactor(Value factor, int square, int rowHalf) {
   return factors.lookup({factor, segment, rowHalf});
 }
 
-Value Decoder::decodeRegister(const Strip::Register &source) {
+Value Decoder::decodeRegister(const WarpDecoder::Register &source) {
   auto get = [&](Value factor) {
     return getFactor(factor, source.square, source.rowHalf);
   };

@@ -7,7 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Numbers.h"
-#include "Strip.h"
+#include "WarpDecoder.h"
 
 using namespace mlir;
 using namespace qgemm;
@@ -28,25 +28,27 @@ public:
         codeBias(op.getCodeType().isSignedInteger() ? 8 : 0) {}
 
   Value decode() {
-    return strip.decode(
-        [&](const Strip::Register &codes) { return decodeRegister(codes); });
+    return strip.decode([&](const WarpDecoder::Register &codes) {
+      return decodeRegister(codes);
+    });
   }
 
 private:
-  Value decodeRegister(const Strip::Register &codes);
-  Integer toInt8(Integer biased, const Strip::Register &codes);
-  Integer toE4M3(Integer biased, const Strip::Register &codes);
+  Value decodeRegister(const WarpDecoder::Register &codes);
+  Integer toInt8(Integer biased, const WarpDecoder::Register &codes);
+  Integer toE4M3(Integer biased, const WarpDecoder::Register &codes);
 
   /// The byte of `factor` that applies to `codes`, or `absent`.
-  Integer getFactor(Value factor, const Strip::Register &codes, int absent);
+  Integer getFactor(Value factor, const WarpDecoder::Register &codes,
+                    int absent);
   /// The zero point, plus `codeBias`.
-  Integer getZero(const Strip::Register &codes) {
+  Integer getZero(const WarpDecoder::Register &codes) {
     return (getFactor(op.getZero(), codes, 0) & 0xF) ^ codeBias;
   }
 
   Emitter &emit;
   DecodeOp op;
-  Strip strip;
+  WarpDecoder strip;
   /// Flipping a signed code's top bit adds this.
   uint32_t codeBias;
   DenseMap<std::tuple<Value, int64_t, int>, Value> factors;
@@ -54,7 +56,7 @@ private:
 
 } // namespace
 
-Integer ByteDecoder::getFactor(Value factor, const Strip::Register &codes,
+Integer ByteDecoder::getFactor(Value factor, const WarpDecoder::Register &codes,
                                int absent) {
   if (!factor)
     return emit(absent);
@@ -72,7 +74,8 @@ Integer ByteDecoder::getFactor(Value factor, const Strip::Register &codes,
   return emit(known);
 }
 
-Integer ByteDecoder::toInt8(Integer biased, const Strip::Register &codes) {
+Integer ByteDecoder::toInt8(Integer biased,
+                            const WarpDecoder::Register &codes) {
   Integer scale = getFactor(op.getScale(), codes, 1);
   Integer offset = getFactor(op.getOffset(), codes, 0) ^ signBit;
   Integer addend = (offset - getZero(codes) * scale) * inEachByte(1);
@@ -81,7 +84,8 @@ Integer ByteDecoder::toInt8(Integer biased, const Strip::Register &codes) {
 
 // e4m3's first 16 codes count in steps of 2^-9, so a sign and a magnitude are
 // all that it takes.
-Integer ByteDecoder::toE4M3(Integer biased, const Strip::Register &codes) {
+Integer ByteDecoder::toE4M3(Integer biased,
+                            const WarpDecoder::Register &codes) {
   uint32_t bias = codeBias;
   if (op.getZero()) {
     bias = 16;
@@ -93,7 +97,7 @@ Integer ByteDecoder::toE4M3(Integer biased, const Strip::Register &codes) {
   return (biased ^ inEachByte(bias) ^ flips) + isNegative;
 }
 
-Value ByteDecoder::decodeRegister(const Strip::Register &codes) {
+Value ByteDecoder::decodeRegister(const WarpDecoder::Register &codes) {
   Integer biased = maskAndFlip(emit, codes.word / (1 << codes.shift),
                                inEachByte(0xF), inEachByte(codeBias));
   if (codeBias == 0 && !op.getZero() && !op.getScale() && !op.getOffset())

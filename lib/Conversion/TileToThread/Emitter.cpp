@@ -138,6 +138,19 @@ SmallVector<Value> Emitter::unpack(Value vector) {
   return vector::ToElementsOp::create(*this, vector).getResults();
 }
 
+Value Emitter::expand(FragmentType type, Value registers, FragmentType full) {
+  if (type.isFull())
+    return registers;
+  SmallVector<Value> few = unpack(registers);
+  SmallVector<Value> all;
+  for (int64_t index = 0; index < getRegisterType(full).getNumElements();
+       ++index) {
+    RegisterPlace place(index);
+    all.push_back(few[type.getRows() > 1 ? place.half : place.slot]);
+  }
+  return pack(all);
+}
+
 Value Emitter::pack(ValueRange elements) {
   auto type = VectorType::get(std::ssize(elements), elements.front().getType());
   return vector::FromElementsOp::create(*this, type, elements);

@@ -95,6 +95,9 @@ public:
 
   llvm::SmallVector<mlir::Value> unpack(mlir::Value vector);
   mlir::Value pack(mlir::ValueRange elements);
+  /// Repeats a row's or a column's value for each register of `full` in it.
+  mlir::Value expand(qtile::FragmentType type, mlir::Value registers,
+                     qtile::FragmentType full);
 
   /// Has one thread of the block initialise `count` neighbouring barriers.
   void initBarriers(Integer first, int count, uint32_t arrivals);
@@ -119,11 +122,12 @@ void addDecodeLowerings(TileLowerings &lowerings);
 void addExpertLowerings(TileLowerings &lowerings);
 void addRunLowerings(TileLowerings &lowerings);
 void addElementwiseLowerings(TileLowerings &lowerings);
+void addInputLowerings(TileLowerings &lowerings);
 void addRingLowerings(TileLowerings &lowerings);
 void addStoreLowerings(TileLowerings &lowerings);
-void addMailLowerings(TileLowerings &lowerings);
+void addSplitKExchangeLowerings(TileLowerings &lowerings);
 void addOrderLowerings(TileLowerings &lowerings);
-void addPieceLowerings(TileLowerings &lowerings);
+void addCpAsyncLowerings(TileLowerings &lowerings);
 void addProductLowerings(TileLowerings &lowerings);
 
 } // namespace qgemm

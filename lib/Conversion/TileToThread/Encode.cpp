@@ -95,6 +95,8 @@ static Value encodeE2M1(Emitter &emit, ArrayRef<Value> values) {
 
 static Value encodeWord(Emitter &emit, ArrayRef<Value> values, Type type,
                         bool tiesAway) {
+  if (type.isF32())
+    return emit.toBits(values.front());
   if (isa<Float4E2M1FNType>(type))
     return encodeE2M1(emit, values);
   if (type.isInteger())
@@ -119,15 +121,17 @@ SmallVector<Value> qgemm::encodeWords(Emitter &emit, ArrayRef<Value> values,
 }
 
 SmallVector<Value> qgemm::widenWords(Emitter &emit, ArrayRef<Value> words,
-                                     Type half) {
+                                     Type type) {
   SmallVector<Value> values;
   for (Value word : words) {
-    if (half.isBF16())
+    if (type.isF32())
+      values.push_back(emit.fromBits(word));
+    else if (type.isBF16())
       values.append({emit.fromBits(emit(word) * 0x10000),
                      emit.fromBits(emit(word) & -0x10000)});
     else
       values.append(
-          emit.unpack(widenToF32(emit, toPair(emit, word, half), half)));
+          emit.unpack(widenToF32(emit, toPair(emit, word, type), type)));
   }
   return values;
 }

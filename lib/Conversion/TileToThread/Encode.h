@@ -20,9 +20,9 @@ mlir::Value encodeInt8(Emitter &emit, mlir::Value value, bool tiesAway);
 /// The nearest e4m3 code, in an `i8`.
 mlir::Value encodeE4M3(Emitter &emit, mlir::Value value);
 
-/// The two 16-bit floats in each of `words`, as FP32.
+/// The floats of 16 or 32 bits in `words`, as FP32.
 llvm::SmallVector<mlir::Value>
-widenWords(Emitter &emit, llvm::ArrayRef<mlir::Value> words, mlir::Type half);
+widenWords(Emitter &emit, llvm::ArrayRef<mlir::Value> words, mlir::Type type);
 
 } // namespace qgemm
 

@@ -19,12 +19,6 @@ using qthread::Reduction;
 static void lowerSelect(Emitter & /*emit*/, SelectOp /*op*/,
                         SelectOp::Adaptor /*in*/) {}
 
-static Value lowerFetch(Emitter &emit, FetchOp op, FetchOp::Adaptor /*in*/) {
-  return qthread::LoadOp::create(
-      emit, op.getType(),
-      emit.getGlobalAddress(op.getSource(), emit(0), emit(0)));
-}
-
 static int64_t getExperts(TypedValue<GlobalType> counts) {
   return counts.getType().getShape()[1];
 }
@@ -163,6 +157,6 @@ static Value lowerPoison(Emitter &emit, PoisonOp op, PoisonOp::Adaptor in) {
 }
 
 void qgemm::addExpertLowerings(TileLowerings &lowerings) {
-  lowerings.add(lowerSelect, lowerFetch, lowerCountTiles, lowerFindTile,
-                lowerFindExpert, lowerPoison);
+  lowerings.add(lowerSelect, lowerCountTiles, lowerFindTile, lowerFindExpert,
+                lowerPoison);
 }

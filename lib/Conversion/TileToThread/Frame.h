@@ -4,7 +4,7 @@
 #define QGEMM_LIB_CONVERSION_TILETOTHREAD_FRAME_H
 
 #include "QThread/QThread.h"
-#include "qgemm/Runtime/Architecture.h"
+#include "qgemm/Base/Architecture.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 

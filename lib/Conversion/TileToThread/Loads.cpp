@@ -2,7 +2,7 @@
 
 #include "Loads.h"
 
-#include "Pieces.h"
+#include "CpAsync.h"
 
 using namespace mlir;
 using namespace qgemm;

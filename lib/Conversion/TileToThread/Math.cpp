@@ -106,21 +106,6 @@ static Value lowerSpread(Emitter &emit, SpreadOp op, SpreadOp::Adaptor in) {
   return emit.pack(values);
 }
 
-/// Repeats a row's or a column's value for each register of `full` in it.
-static Value expand(Emitter &emit, FragmentType type, Value registers,
-                    FragmentType full) {
-  if (type.isFull())
-    return registers;
-  SmallVector<Value> few = emit.unpack(registers);
-  SmallVector<Value> all;
-  for (int64_t index = 0; index < getRegisterType(full).getNumElements();
-       ++index) {
-    RegisterPlace place(index);
-    all.push_back(few[type.getRows() > 1 ? place.half : place.slot]);
-  }
-  return emit.pack(all);
-}
-
 static Value multiply(Emitter &emit, Value left, Value right) {
   if (!left || !right)
     return left ? left : right;
@@ -139,11 +124,11 @@ static Value multiplyScales(Emitter &emit, Op op, typename Op::Adaptor in) {
       ofRows = multiply(emit, ofRows, registers);
     else
       others =
-          multiply(emit, others, expand(emit, shape, registers, op.getType()));
+          multiply(emit, others, emit.expand(shape, registers, op.getType()));
   }
   auto column = emit.getType<FragmentType>(FragmentType::height, 1, false);
   return multiply(emit,
-                  ofRows ? expand(emit, column, ofRows, op.getType()) : nullptr,
+                  ofRows ? emit.expand(column, ofRows, op.getType()) : nullptr,
                   others);
 }
 
@@ -173,8 +158,8 @@ static Value lowerConvert(Emitter &emit, ConvertOp op, ConvertOp::Adaptor in) {
     return toReal(emit, op.getValue().getType(), in.getValue());
   auto getFactor = [&](unsigned index) {
     return emit.unpack(
-        expand(emit, cast<FragmentType>(op.getFactors()[index].getType()),
-               in.getFactors()[index], op.getType()));
+        emit.expand(cast<FragmentType>(op.getFactors()[index].getType()),
+                    in.getFactors()[index], op.getType()));
   };
   SmallVector<Value> values = emit.unpack(in.getValue());
   SmallVector<Value> zeros = getFactor(0);
@@ -246,10 +231,10 @@ static Value lowerScale(Emitter &emit, ScaleOp op, ScaleOp::Adaptor in) {
       first = multiply(emit, first, registers);
     else
       second =
-          multiply(emit, second, expand(emit, shape, registers, op.getType()));
+          multiply(emit, second, emit.expand(shape, registers, op.getType()));
   }
   auto scaleBy = [&](Value value, Value factors) {
-    return multiply(emit, value, expand(emit, side, factors, op.getType()));
+    return multiply(emit, value, emit.expand(side, factors, op.getType()));
   };
   return emit.emitRarely(
       in.getValue().getType(), isOutOfReach(emit, first),
@@ -263,7 +248,7 @@ static Value lowerScale(Emitter &emit, ScaleOp op, ScaleOp::Adaptor in) {
 
 static Value lowerAdd(Emitter &emit, AddOp op, AddOp::Adaptor in) {
   Value addend =
-      expand(emit, op.getAddend().getType(), in.getAddend(), op.getType());
+      emit.expand(op.getAddend().getType(), in.getAddend(), op.getType());
   if (op.getType().getIsInteger())
     return arith::AddIOp::create(emit, in.getValue(), addend);
   return arith::AddFOp::create(emit, in.getValue(), addend);
@@ -271,8 +256,8 @@ static Value lowerAdd(Emitter &emit, AddOp op, AddOp::Adaptor in) {
 
 static Value lowerAddProduct(Emitter &emit, AddProductOp op,
                              AddProductOp::Adaptor in) {
-  Value lhs = expand(emit, op.getLhs().getType(), in.getLhs(), op.getType());
-  Value rhs = expand(emit, op.getRhs().getType(), in.getRhs(), op.getType());
+  Value lhs = emit.expand(op.getLhs().getType(), in.getLhs(), op.getType());
+  Value rhs = emit.expand(op.getRhs().getType(), in.getRhs(), op.getType());
   return math::FmaOp::create(emit, lhs, rhs, in.getValue());
 }
 

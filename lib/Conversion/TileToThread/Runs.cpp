@@ -12,7 +12,6 @@ using namespace qgemm;
 using namespace qgemm::qtile;
 using hardware::warpThreads;
 
-static constexpr int64_t halfBytes = 2;
 static constexpr int64_t widestAccess = 16;
 
 /// The type in which `bytes` are moved.
@@ -35,11 +34,11 @@ static SmallVector<Value> regroup(Emitter &emit, ArrayRef<Value> integers,
 }
 
 /// Loads a run in pieces of `bytes`. `locate` takes a piece's place in the run.
-static Value loadRun(Emitter &emit, Type half, int64_t bytes, Value stream,
+static Value loadRun(Emitter &emit, Type element, int64_t bytes, Value stream,
                      function_ref<Integer(int64_t)> locate) {
   SmallVector<Value> pieces;
   for (int64_t offset = 0; offset < RunType::length;
-       offset += bytes / halfBytes) {
+       offset += 8 * bytes / element.getIntOrFloatBitWidth()) {
     Type type = getPieceType(emit, bytes);
     Value address = locate(offset);
     Value piece =
@@ -48,24 +47,25 @@ static Value loadRun(Emitter &emit, Type half, int64_t bytes, Value stream,
             : qthread::LoadOp::create(emit, type, address);
     pieces.append(bytes > 4 ? emit.unpack(piece) : SmallVector<Value>{piece});
   }
-  return emit.pack(widenWords(emit, regroup(emit, pieces, 32), half));
+  return emit.pack(widenWords(emit, regroup(emit, pieces, 32), element));
 }
 
 static Value lowerLoad(Emitter &emit, RunLoadOp op, RunLoadOp::Adaptor in) {
   GlobalType matrix = op.getSource().getType();
   int64_t width = op.getWidth();
+  int64_t size = matrix.getElementBytes();
   int64_t bytes = std::gcd(std::gcd(widestAccess, matrix.getAlignment()),
-                           std::gcd(width, op.getFirst()) * halfBytes);
+                           std::gcd(width, op.getFirst()) * size);
   auto locate = [&](int64_t offset, int64_t length) {
     Integer column = (emit(in.getColumn()) + offset).min(width - length);
     return emit.getGlobalAddress(op.getSource(), emit(in.getRow()), column) +
-           op.getFirst() * halfBytes;
+           op.getFirst() * size;
   };
   return loadRun(emit, matrix.getElementType(), bytes, in.getStream(),
                  [&](int64_t offset) {
                    return width % RunType::length == 0
-                              ? locate(0, RunType::length) + offset * halfBytes
-                              : locate(offset, bytes / halfBytes);
+                              ? locate(0, RunType::length) + offset * size
+                              : locate(offset, bytes / size);
                  });
 }
 
@@ -85,9 +85,24 @@ static Value lowerClip(Emitter &emit, RunClipOp op, RunClipOp::Adaptor in) {
   for (auto [index, value] : llvm::enumerate(values)) {
     Value isInside =
         emit(in.getColumn()) + index / together * together < op.getWidth();
-    value = arith::SelectOp::create(emit, isInside, value, emit.getReal(0));
+    value = arith::SelectOp::create(
+        emit, isInside, value, emit.getReal(op.getFill().convertToFloat()));
   }
   return emit.pack(values);
+}
+
+static SmallVector<Value> lowerUnzip(Emitter &emit, RunUnzipOp /*op*/,
+                                     RunUnzipOp::Adaptor in) {
+  SmallVector<Value> values = emit.unpack(in.getLeft());
+  values.append(emit.unpack(in.getRight()));
+  std::array<SmallVector<Value>, 2> parts;
+  for (auto [index, value] : llvm::enumerate(values))
+    parts[index % 2].push_back(value);
+  return {emit.pack(parts[0]), emit.pack(parts[1])};
+}
+
+static bool takesMagnitudes(RunReduceOp op) {
+  return !op.getSum() && !op.getMax();
 }
 
 static Value combine(Emitter &emit, RunReduceOp op, Value left, Value right) {
@@ -99,7 +114,7 @@ static Value combine(Emitter &emit, RunReduceOp op, Value left, Value right) {
 static Value reduceLanes(Emitter &emit, RunReduceOp op, Value value,
                          uint32_t lanes) {
   // Magnitudes are in the order of their bits.
-  if (lanes == warpThreads && !op.getSum())
+  if (lanes == warpThreads && takesMagnitudes(op))
     return emit.fromBits(qthread::ReduceOp::create(
         emit, qthread::Reduction::Max, emit.toBits(value)));
   for (uint32_t distance = 1; distance < lanes; distance *= 2) {
@@ -115,13 +130,13 @@ static Value lowerReduce(Emitter &emit, RunReduceOp op,
                          RunReduceOp::Adaptor in) {
   SmallVector<Value> values;
   for (Value run : in.getValues())
-    values.append(
-        emit.unpack(op.getSum() ? run : math::AbsFOp::create(emit, run)));
+    values.append(emit.unpack(
+        takesMagnitudes(op) ? math::AbsFOp::create(emit, run) : run));
   // A tree, in a fixed order.
   for (size_t next = 0; next + 1 < values.size(); next += 2)
     values.push_back(combine(emit, op, values[next], values[next + 1]));
   // Zero times an infinity is a NaN.
-  if (Value &own = values.back(); !op.getSum())
+  if (Value &own = values.back(); takesMagnitudes(op))
     own = math::AbsFOp::create(
         emit, math::FmaOp::create(emit, own, emit.getReal(0), own));
   Value value = reduceLanes(emit, op, values.back(),
@@ -137,11 +152,14 @@ static Value lowerReduce(Emitter &emit, RunReduceOp op,
                              scratch + emit(emit.frame.warp) * sizeof(float));
   });
   qthread::SyncOp::create(emit, qthread::Scope::Block);
-  Integer address = scratch + lane * sizeof(float);
-  return reduceLanes(emit, op,
-                     emit.loadOrZero(emit.getF32Type(), address,
-                                     lane < op.getSpan() / warpThreads),
-                     warpThreads);
+  int64_t warps = op.getSpan() / warpThreads;
+  // A maximum has no use for zeros, but may take a value twice.
+  Integer address =
+      scratch + (op.getMax() ? lane.min(warps - 1) : lane) * sizeof(float);
+  Value ofWarp =
+      op.getMax() ? qthread::LoadOp::create(emit, emit.getF32Type(), address)
+                  : emit.loadOrZero(emit.getF32Type(), address, lane < warps);
+  return reduceLanes(emit, op, ofWarp, warpThreads);
 }
 
 static void lowerStore(Emitter &emit, RunStoreOp op, RunStoreOp::Adaptor in) {
@@ -188,6 +206,6 @@ static void lowerPut(Emitter &emit, PutOp op, PutOp::Adaptor in) {
 }
 
 void qgemm::addRunLowerings(TileLowerings &lowerings) {
-  lowerings.add(lowerLoad, lowerRead, lowerClip, lowerReduce, lowerStore,
-                lowerPut);
+  lowerings.add(lowerLoad, lowerRead, lowerClip, lowerUnzip, lowerReduce,
+                lowerStore, lowerPut);
 }

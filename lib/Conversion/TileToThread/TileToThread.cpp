@@ -111,11 +111,12 @@ struct TileToThread : qgemm::impl::TileToThreadPassBase<TileToThread> {
     addExpertLowerings(lowerings);
     addRunLowerings(lowerings);
     addElementwiseLowerings(lowerings);
+    addInputLowerings(lowerings);
     addRingLowerings(lowerings);
     addStoreLowerings(lowerings);
-    addMailLowerings(lowerings);
+    addSplitKExchangeLowerings(lowerings);
     addOrderLowerings(lowerings);
-    addPieceLowerings(lowerings);
+    addCpAsyncLowerings(lowerings);
     addProductLowerings(lowerings);
 
     ConversionTarget target(getContext());

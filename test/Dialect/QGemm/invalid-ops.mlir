@@ -145,7 +145,7 @@ func.func @dynamic_n(%a: tensor<4x32xf16>, %b: tensor<?x32xf16>) {
 // -----
 
 func.func @wrong_result(%a: tensor<?x32xf16>, %b: tensor<8x32xf16>) {
-  // expected-error @below {{but the product is ? x 8}}
+  // expected-error @below {{but the GEMM is ? x 8}}
   %0 = qgemm.matmul %a, %b : tensor<?x32xf16>, tensor<8x32xf16> -> tensor<4x8xf16>
   return
 }

@@ -20,6 +20,14 @@ if form == "products-in-a-row":
             f"%{step + 1} = qgemm.matmul %{step}, %w : {MATRIX}, tensor<128x128xbf16> -> {MATRIX}"
         )
     print(f"return %{count} : {MATRIX}\n}}")
+elif form in ("ops-in-a-row", "addends"):
+    MATRIX = "tensor<?x64xf32>"
+    addends = [f"%x{step if form == 'addends' else 0}" for step in range(count)]
+    arguments = ", ".join(f"{name}: {MATRIX}" for name in dict.fromkeys(["%0", *addends]))
+    print(f"func.func @sum({arguments}) -> {MATRIX} {{")
+    for step, addend in enumerate(addends):
+        print(f"%{step + 1} = arith.addf %{step}, {addend} : {MATRIX}")
+    print(f"return %{count} : {MATRIX}\n}}")
 else:
     if form == "aliases":
         print("#a0 = []", *(f"#a{level + 1} = [#a{level}]" for level in range(count)), sep="\n")

@@ -12,7 +12,7 @@ static void compare(const std::shared_ptr<const Compilation> &kernel,
   ASSERT_VALUE(simulated, runKernel(*createSimulator(), kernel, operands));
   ASSERT_VALUE(real, runKernel(getDevice(), kernel, operands));
   // The simulator's special functions do not have the hardware's last bits.
-  if (operands.problem.gate != Gate::None) {
+  if (operands.epilogue && operands.epilogue->splits) {
     EXPECT_TRUE(isCorrect(operands, real));
     return;
   }

@@ -2,7 +2,7 @@
 
 #include "RandomProblem.h"
 
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Frontend/Schemes.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -147,7 +147,7 @@ static Problem drawProduct(Dice &dice) {
 }
 
 static Problem drawAlignments(Dice &dice, Problem problem) {
-  for (Operand operand : problem.getOperands())
+  for (Operand operand : problem.getSignature().getOperands())
     if (dice.oneIn(8) && !(problem.needsPacking() && isWeight(operand)))
       problem.alignments[static_cast<size_t>(operand)] =
           std::max(dice.pick({1, 4, 16}),
@@ -159,7 +159,7 @@ Problem test::drawProblem(Dice &dice) {
   return drawAlignments(dice, drawProduct(dice));
 }
 
-/// One that can end a product, unless it is `alone`.
+/// One that can end a GEMM, unless it is `alone`.
 static std::optional<Quantization> drawQuantization(Dice &dice, bool alone) {
   const Scheme &scheme = *findScheme(
       dice.pick({"quant-fp8", "silu-mul-fp8", "quant-int8", "quant-nvfp4"}));
@@ -192,16 +192,19 @@ static std::optional<Quantization> drawQuantization(Dice &dice, bool alone) {
 
 static void drawEnding(Dice &dice, Problem &problem) {
   problem.output = dice.pick({ElementType::BF16, ElementType::F16});
-  problem.gate = dice.pick({Gate::None, Gate::Silu, Gate::RoundedSilu});
-  if (problem.gate == Gate::None || !dice.oneIn(3))
-    problem.quantization = drawQuantization(dice, !problem.multiplies);
+  problem.gate = dice.pick({GatedActivation::None, GatedActivation::Silu,
+                            GatedActivation::RoundedSilu});
+  if (problem.gate == GatedActivation::None || !dice.oneIn(3))
+    problem.quantization = drawQuantization(dice, !problem.hasGemm);
   int step =
       problem.quantization && problem.quantization->codes == ElementType::E2M1
           ? 2
           : 1;
-  if (problem.hasNarrowWeights())
+  if (problem.hasGemm && problem.hasNarrowWeights())
     step = FragmentOrder::side;
-  problem.n = llvm::alignTo(problem.n, int64_t{step} * problem.countParts());
+  problem.n = llvm::alignTo(
+      problem.n,
+      int64_t{step} * (problem.gate == GatedActivation::None ? 1 : 2));
 }
 
 Problem test::drawLayerPart(Dice &dice) {
@@ -211,22 +214,22 @@ Problem test::drawLayerPart(Dice &dice) {
     drawEnding(dice, problem);
     problem.k = problem.n;
     problem.a.codes = problem.output;
-    problem.grouping = dice.pick({Grouping::None, Grouping::Masked});
+    problem.moeLayout = dice.pick({MoeLayout::None, MoeLayout::Masked});
   } else {
     do
       problem = drawProduct(dice);
     while (problem.b.hasGroupIndex);
-    problem.grouping = dice.pick({Grouping::Contiguous, Grouping::Masked});
+    problem.moeLayout = dice.pick({MoeLayout::Contiguous, MoeLayout::Masked});
     if (!problem.transposed && dice.oneIn(2)) {
       drawEnding(dice, problem);
       if (dice.oneIn(2))
-        problem.grouping = Grouping::None;
+        problem.moeLayout = MoeLayout::None;
     }
   }
-  if (problem.grouping != Grouping::None)
+  if (problem.moeLayout != MoeLayout::None)
     problem.experts = dice.pick({1, 2, 3, 5});
   // More experts than a warp has lanes.
-  if (problem.grouping == Grouping::Masked && problem.n * problem.k < 4096)
+  if (problem.moeLayout == MoeLayout::Masked && problem.n * problem.k < 4096)
     problem.experts = 40;
   return drawAlignments(dice, problem);
 }

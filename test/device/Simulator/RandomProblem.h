@@ -3,7 +3,7 @@
 #ifndef QGEMM_TEST_DEVICE_SIMULATOR_RANDOMPROBLEM_H
 #define QGEMM_TEST_DEVICE_SIMULATOR_RANDOMPROBLEM_H
 
-#include "qgemm/Formats/Problem.h"
+#include "qgemm/Frontend/Problem.h"
 
 #include <random>
 
@@ -30,9 +30,9 @@ private:
 /// Up to about `most`, and often ragged.
 int64_t drawExtent(Dice &dice, int64_t most);
 
-/// A product alone.
+/// A GEMM alone.
 Problem drawProblem(Dice &dice);
-/// A product with experts or an ending, or a gate or quantiser without one.
+/// A GEMM with experts or an ending, or a gate or quantiser without one.
 Problem drawLayerPart(Dice &dice);
 
 } // namespace qgemm::test

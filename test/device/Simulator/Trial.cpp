@@ -46,7 +46,7 @@ static Expected<Trial> drawTrial(uint64_t seed) {
                ? "sm_89"
                : dice.pick({"sm_80", "sm_86", "sm_89"});
   trial.options = getOptions(expectedM, {}, arch);
-  if (!trial.problem.multiplies)
+  if (!trial.problem.hasGemm)
     return trial;
   trial.options.schedule = drawKnobs(dice, trial.problem, arch == "sm_90a");
   Expected<std::vector<std::string>> schedules =
@@ -61,7 +61,7 @@ static Expected<Trial> drawTrial(uint64_t seed) {
 static void checkTrial(uint64_t seed, TrialCheck check) {
   SCOPED_TRACE("seed " + std::to_string(seed));
   ASSERT_VALUE(trial, drawTrial(seed));
-  ASSERT_VALUE(source, writeSource(trial.problem));
+  ASSERT_VALUE(source, reprint(trial.problem));
   SCOPED_TRACE(llvm::formatv("\n{0}-m {1} --arch {2} --schedule '{3}'",
                              source.text, trial.m, trial.options.arch,
                              trial.options.schedule)

@@ -5,7 +5,7 @@
 
 #include "../Harness.h"
 
-#include "qgemm/Target/Compiler.h"
+#include "qgemm/Compiler/Compiler.h"
 
 namespace qgemm::test {
 

@@ -1,7 +1,7 @@
 //===- BundleTest.cpp - The bundle's format -------------------------------===//
 
 #include "qgemm/Bundle/Bundle.h"
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Frontend/Schemes.h"
 #include "qgemm/Layout/NamedLayouts.h"
 
 #include <gmock/gmock.h>
@@ -30,27 +30,28 @@ TEST(Bundle, ReadsVersionOne) {
       256, 256, {.zeroPoint = ZeroPoint::Integer, .actOrder = true});
   expected.bias = ElementType::BF16;
   expected.constantWeights = true;
-  EXPECT_EQ(product.problem, expected);
+  EXPECT_EQ(product.computation.text, Computation(expected).text);
   EXPECT_EQ(product.arch, "sm_90a");
-  EXPECT_EQ(product.layout, "fragment16-v1");
-  const KernelInfo &info = product.kernels.front().info;
-  EXPECT_EQ(info.problem, expected.getPacked());
+  EXPECT_EQ(product.layouts.at(0), "fragment16-v1");
+  const KernelInfo &info = product.steps.at(0).kernels.front().info;
+  EXPECT_EQ(info.signature, Computation(expected).getPacked());
   EXPECT_EQ(info.workRows, 16);
   ASSERT_TRUE(info.prologue);
-  EXPECT_EQ(info.prologue->problem, info.problem);
-  EXPECT_EQ(bundle.images[bundle.layers.back().image].problem.quantization,
-            findScheme("silu-mul-fp8")->quantization);
+  EXPECT_EQ(info.prologue->signature, info.signature);
+  EXPECT_THAT(bundle.images[bundle.layers.back().image].computation.text,
+              HasSubstr("qgemm.quantize %a recipe divide"));
 }
 
 static std::string serializeOne(const Problem &problem) {
   KernelInfo info;
   info.threads = info.workRows = info.workColumns = 32;
-  Bundle bundle{{{"sm_80",
-                  problem,
-                  std::string(getPackedLayout(problem)),
-                  {{info, std::string("\0\1", 2), 80, "ptx"}},
-                  {{maxExtent, 0}}}},
-                {{"a", 0}, {"b", 0}}};
+  info.signature = problem.getSignature();
+  LayerStep step{{{Operand::A, Operand::A}},
+                 {{info, std::string("\0\1", 2), 80, "ptx"}},
+                 {{maxExtent, 0}}};
+  Bundle bundle{{{"sm_80", problem, {}, {}, {step}}}, {{"a", 0}, {"b", 0}}};
+  if (problem.hasGemm)
+    bundle.images[0].layouts.emplace_back(getPackedLayout(problem));
   return *bundle.serialize();
 }
 
@@ -59,20 +60,24 @@ TEST(Bundle, KeepsEverySchemesProblem) {
       96, 512, {.actOrder = true, .groupCount = 9})};
   for (const Scheme &scheme : getSchemes())
     problems.push_back(scheme.getProblem(
-        96, 512, {.grouping = Grouping::Masked, .experts = 7}));
+        96, 512, {.moeLayout = MoeLayout::Masked, .experts = 7}));
   for (Problem &problem : problems) {
     problem.alignments[static_cast<size_t>(Operand::Out)] = 4;
     std::string file = serializeOne(problem);
     Result<Bundle> read = Bundle::parse(file);
     ASSERT_EQ(getRefusal(read), "");
-    EXPECT_EQ(read->images.front().problem, problem);
+    const Computation &kept = read->images.front().computation;
+    Computation written = problem;
+    EXPECT_EQ(std::tie(kept.text, kept.gemms, kept.signature, kept.operands),
+              std::tie(written.text, written.gemms, written.signature,
+                       written.operands));
     EXPECT_EQ(*read->serialize(), file);
   }
 }
 
 TEST(Bundle, KeepsSplitsThatNeedNoScratch) {
   Bundle bundle = readFixture();
-  KernelInfo &info = bundle.images.at(0).kernels.at(0).info;
+  KernelInfo &info = bundle.images.at(0).steps.at(0).kernels.at(0).info;
   info.splits = 2;
   info.scratchBytes = 0;
   info.persistent = false;
@@ -92,8 +97,8 @@ TEST(Bundle, RefusesAnyCutOrChangedByte) {
     EXPECT_NE(getRefusal(Bundle::parse(changed)), "") << index;
   }
   EXPECT_THAT(getRefusal(Bundle::parse(file + "\n")), HasSubstr("damaged"));
-  file[8] = 2;
-  EXPECT_THAT(getRefusal(Bundle::parse(file)), HasSubstr("has version 2"));
+  file[8] = 3;
+  EXPECT_THAT(getRefusal(Bundle::parse(file)), HasSubstr("has version 3"));
 }
 
 TEST(Bundle, TheChecksumIsZlibs) {
@@ -107,7 +112,8 @@ TEST(Bundle, RefusesFieldsThatItDoesNotKnow) {
                                  {"threads", "Threads", "has no 'threads'"},
                                  {"256", "25x", "no number"}}) {
     std::string changed = fields;
-    changed.replace(changed.find(from), std::strlen(from), to);
+    changed.replace(changed.find(from, changed.find("\n}\n")),
+                    std::strlen(from), to);
     EXPECT_THAT(getRefusal(Bundle::parse(sealBundle(changed))),
                 HasSubstr(cause));
   }
@@ -117,25 +123,33 @@ TEST(Bundle, RefusesWhatNoCompilerWrites) {
   using Change = void (*)(Bundle &, LayerImage &);
   for (auto [change, cause] :
        std::initializer_list<std::pair<Change, const char *>>{
-           {[](auto &, auto &image) { image.problem.k = 0; },
+           {[](auto &, auto &image) { image.computation.gemms[0].k = 0; },
             "impossible size"},
-           {[](auto &, auto &image) { image.problem.alignments[0] = 3; },
+           {[](auto &, auto &image) {
+              image.computation.gemms[0].alignments[0] = 3;
+            },
             "impossible size"},
-           {[](auto &, auto &image) { image.layout = "fragment16-v9"; },
+           {[](auto &, auto &image) { image.layouts[0] = "fragment16-v9"; },
             "cannot pack"},
-           {[](auto &, auto &image) { image.kernels[0].info.workRows = 0; },
+           {[](auto &, auto &image) {
+              image.steps[0].kernels[0].info.workRows = 0;
+            },
             "impossible launch"},
            {[](auto &, auto &image) {
-              KernelInfo &info = image.kernels[0].info;
+              KernelInfo &info = image.steps[0].kernels[0].info;
               info.persistent = false;
               info.scratchBytes = 16;
               info.splits = 1025;
             },
             "impossible launch"},
-           {[](auto &, auto &image) { image.ranges.back().second = 99; },
+           {[](auto &, auto &image) {
+              image.steps[0].ranges.back().second = 99;
+            },
             "lacks a kernel"},
-           {[](auto &, auto &image) { image.ranges.pop_back(); },
+           {[](auto &, auto &image) { image.steps[0].ranges.pop_back(); },
             "lacks a kernel"},
+           {[](auto &, auto &image) { image.temporaries.clear(); },
+            "that its layer lacks"},
            {[](auto &bundle, auto &) { bundle.layers[0].image = 3; },
             "no kernels"},
            {[](auto &bundle, auto &) { bundle.layers[0] = bundle.layers[1]; },

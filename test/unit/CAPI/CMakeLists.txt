@@ -4,4 +4,4 @@ target_link_libraries(QGemmApiTestSupport INTERFACE QGemmCompilerAPI)
 
 qgemm_add_unit_test(ApiTests
   SOURCES CardTest.cpp CheckpointTest.cpp ProblemTest.cpp WeightTest.cpp
-  LINK FakeDriver QGemmApiTestSupport QGemmServingTestSupport)
+  LINK FakeDriver QGemmApiTestSupport QGemmJitTestSupport)

@@ -5,9 +5,9 @@
 #include "WithCache.h"
 
 #include "qgemm/Bundle/Bundle.h"
+#include "qgemm/Jit/LayerCompiler.h"
+#include "qgemm/Jit/TuningFile.h"
 #include "qgemm/Runtime/GpuGraph.h"
-#include "qgemm/Serving/LayerCompiler.h"
-#include "qgemm/Tuner/TuningFile.h"
 
 #include <bit>
 #include <set>
@@ -22,7 +22,7 @@ using testing::ElementsAre;
 using testing::IsEmpty;
 using testing::Not;
 
-/// It leaves a product one kernel.
+/// It leaves a GEMM one kernel.
 static constexpr const char *oneTile =
     "schedule=tile = [16, 64, 128], swap = true, split_k = 1, teams = 1, "
     "occupancy = 1, multicast = none, store_buffers = 0";
@@ -54,8 +54,8 @@ static cuda::Handle makeStream(cuda::Handle context) {
   return stream;
 }
 
-static Problem getProblem(const Owned<qgemm_problem> &problem) {
-  return take(summarize({"text", getText(problem)})).problem;
+static Computation getProblem(const Owned<qgemm_problem> &problem) {
+  return take(summarize({"text", getText(problem)}));
 }
 
 namespace {
@@ -296,7 +296,7 @@ TEST_F(ApiCard, RefusesBadViewsBeforeAnyKernel) {
            {[](Views &views) { views[1].data = nullptr; }, "'b' has a null"},
            {[](Views &views) { views[1].operand = QGEMM_BIAS; },
             "'bias' is given, but"},
-           {[](Views &views) { views[1].operand = 19; }, "no operand 19"},
+           {[](Views &views) { views[1].operand = 20; }, "no operand 20"},
            {[](Views &views) { views.clear(); }, "'a' has a null"}}) {
     Views views = good;
     change(views);
@@ -400,7 +400,7 @@ TEST_F(ApiCard, ABundlesLayersShareKernelsAndOutliveIt) {
   bundle.reset();
   layers.front().reset();
   ASSERT_API(launch(layers.at(1), 9, place(gate, 1)));
-  EXPECT_EQ(driver.image, image.kernels.front().cubin);
+  EXPECT_EQ(driver.image, image.steps[0].kernels.front().cubin);
   EXPECT_THAT(driver.calls, Contains("cuLibraryLoadData").Times(1));
 
   image.arch = "sm_100a";

@@ -4,6 +4,8 @@
 
 #include <thread>
 
+#include <span>
+
 using namespace qgemm::test;
 using testing::ElementsAre;
 
@@ -83,8 +85,7 @@ TEST(ApiProblem, NamesWhatIsWrong) {
         {"row-sums", "needs a quantiser"},
         {"experts=1025", "must be from 1 to 1024"}})
     EXPECT_API(tryCreate("w4a16", 64, 256, {option}), cause);
-  EXPECT_API(tryCreate("w4a16", 64, 256, {"transposed", "ending=silu-mul"}),
-             "unsupported: .*transposed");
+  EXPECT_API(tryCreate("w8a8", 64, 1 << 18, {}), "unsupported: .*fit 32 bits");
   size_t count = 0;
   EXPECT_API(qgemm_problem_operands(create("bf16", 8, 8).get(), INT64_MAX,
                                     nullptr, 0, &count),
@@ -149,4 +150,47 @@ TEST(ApiProblem, EachThreadHasItsOwnMessage) {
     EXPECT_API(tryCreate("other", 8, 8), "other");
   }).join();
   EXPECT_THAT(qgemm_last_error(), testing::HasSubstr("mine"));
+}
+
+static std::vector<std::string>
+nameArguments(const Owned<qgemm_problem> &problem) {
+  const qgemm_operand *operands = nullptr;
+  size_t arguments = 0;
+  size_t results = 0;
+  require(
+      qgemm_problem_arguments(problem.get(), &operands, &arguments, &results));
+  std::vector<std::string> names;
+  for (qgemm_operand operand : std::span(operands, arguments + results))
+    for (const qgemm_operand_info &info : listOperands(problem, 1))
+      if (info.operand == operand)
+        names.emplace_back(info.name);
+  return names;
+}
+
+TEST(ApiProblem, AppendsOneFunctionToAnother) {
+  Owned<qgemm_problem> up = create("w4a16", 512, 256, {"ending=silu-mul"});
+  qgemm_problem *joined = nullptr;
+  ASSERT_API(qgemm_problem_append(
+      up.get(), getText(create("w8a16", 64, 256, {"bias"})), 1, &joined));
+  EXPECT_THAT(nameArguments({joined, qgemm_problem_destroy}),
+              testing::ElementsAre("a", "b", "b_scale", "b.1", "b_scale.1",
+                                   "bias.1", "out"));
+  EXPECT_API(qgemm_problem_append(up.get(), getText(up), 2, &joined),
+             "bad input: 2 values cannot pass");
+  EXPECT_API(
+      qgemm_problem_append(up.get(), getText(create("bf16", 8, 8)), 1, &joined),
+      "bad input: argument 0 is tensor<.x8xbf16>");
+}
+
+TEST(ApiProblem, OptionsChangeATextAsTheyDoAScheme) {
+  for (auto [scheme, fixed, option] :
+       {std::tuple{"w4a16", "act-order", "transposed"},
+        {"w4a16", "ending=silu-mul", "out-dtype=f16"},
+        {"fp8-block", "ending=silu-mul-fp8", "bias"},
+        {"w8a8", "experts=3", "batch-invariant"},
+        {"fp8", "ending=silu-mul-fp8", "align=out_scale:16"},
+        {"silu-mul-fp8", "experts=2", "act-dtype=f16"}})
+    EXPECT_STREQ(
+        getText(parse(getText(create(scheme, 256, 512, {fixed})), {option})),
+        getText(create(scheme, 256, 512, {fixed, option})));
 }

@@ -1,1 +1,1 @@
-qgemm_add_unit_test(FormatsTests SOURCES ProblemTest.cpp LINK QGemmFormats)
+qgemm_add_unit_test(FormatsTests SOURCES ProblemTest.cpp LINK QGemmFrontend)

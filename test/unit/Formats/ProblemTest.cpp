@@ -1,6 +1,6 @@
 //===- ProblemTest.cpp - How operands lie in memory -----------------------===//
 
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Frontend/Schemes.h"
 
 #include <gmock/gmock.h>
 
@@ -22,7 +22,7 @@ TEST(Problem, ListsOnlyTheOperandsThatItHas) {
   Problem problem = findScheme("fp8")->getProblem(8, 16);
   problem.a.scale.reset();
   problem.bias = ElementType::F32;
-  EXPECT_THAT(problem.getOperands(),
+  EXPECT_THAT(problem.getSignature().getOperands(),
               ElementsAre(Operand::A, Operand::B, Operand::BScale,
                           Operand::Bias, Operand::Out));
 }
@@ -31,19 +31,19 @@ TEST(Problem, PadsColumnMajorScalesToSixteenBytes) {
   Problem problem = findScheme("fp8-block")->getProblem(576, 192);
   EXPECT_THAT(problem.getStorage(Operand::AScale, 5),
               FieldsAre(ElementType::F32, 2, 5, 1));
-  EXPECT_EQ(problem.getPackedStride(Operand::AScale, 5), 8);
+  EXPECT_EQ(problem.describe(Operand::AScale).getRowStride(5), 32);
   EXPECT_THAT(problem.getStorage(Operand::BScale, 5),
               FieldsAre(ElementType::F32, 5, 2, 1));
-  EXPECT_EQ(problem.getPackedStride(Operand::BScale, 5), 2);
+  EXPECT_EQ(problem.describe(Operand::BScale).getRowStride(5), 8);
 }
 
 TEST(Problem, AsksNoPaddingOfOddRows) {
   Problem problem = findScheme("fp8-block")->getProblem(71, 204);
   EXPECT_EQ(problem.getAlignment(Operand::A), 4);
-  EXPECT_EQ(problem.getPackedStride(Operand::A, 3), 204);
+  EXPECT_EQ(problem.describe(Operand::A).getRowStride(3), 204);
   EXPECT_EQ(problem.getAlignment(Operand::Out), 2);
   problem.alignments[static_cast<size_t>(Operand::Out)] = 16;
-  EXPECT_EQ(problem.getPackedStride(Operand::Out, 3), 72);
+  EXPECT_EQ(problem.describe(Operand::Out).getRowStride(3), 144);
 }
 
 TEST(Schemes, AreFoundByTheirExactNames) {
@@ -55,7 +55,7 @@ TEST(Schemes, AreFoundByTheirExactNames) {
 TEST(Schemes, WithAGateWriteHalfTheirInput) {
   Problem problem =
       findScheme("silu-mul-nvfp4")
-          ->getProblem(0, 320, {.grouping = Grouping::Masked, .experts = 3});
+          ->getProblem(0, 320, {.moeLayout = MoeLayout::Masked, .experts = 3});
   EXPECT_THAT(problem.getStorage(Operand::A, 130),
               FieldsAre(ElementType::BF16, 130, 320, 3));
   EXPECT_THAT(problem.getStorage(Operand::Out, 130),
@@ -74,4 +74,11 @@ TEST(Schemes, DropARecipeThatAChangeRulesOut) {
   EXPECT_EQ(getRecipe("quant-fp8", {.powerOfTwo = true}), Recipe::InverseScale);
   EXPECT_EQ(getRecipe("quant-int8", {.isStatic = true}), Recipe::InverseScale);
   EXPECT_EQ(getRecipe("silu-mul-fp8", {.powerOfTwo = true}), Recipe::Divide);
+}
+
+TEST(Operand, IsFoundByItsExactName) {
+  EXPECT_EQ(findOperand("b_scale"), Operand::BScale);
+  EXPECT_EQ(findOperand("in.12"), withIndex(Operand::In, 12));
+  for (const char *name : {"in.0", "in.01", "in.", "in.-1", "in.99999", "x"})
+    EXPECT_EQ(findOperand(name), std::nullopt) << name;
 }

@@ -1,3 +1,3 @@
 qgemm_add_unit_test(LayoutTests
   SOURCES RepackTest.cpp UpstreamTest.cpp
-  LINK QGemmLayout)
+  LINK QGemmFrontend QGemmLayout)

@@ -1,7 +1,7 @@
 //===- RepackTest.cpp - Packing and unpacking -----------------------------===//
 
 #include "qgemm/Layout/Repack.h"
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Frontend/Schemes.h"
 
 #include <gmock/gmock.h>
 
@@ -26,7 +26,7 @@ static std::vector<uint8_t> toBytes(const std::vector<int32_t> &words) {
 
 static WeightBuffers makeZeros(const Problem &problem) {
   WeightBuffers buffers;
-  for (Operand operand : problem.getOperands())
+  for (Operand operand : problem.getSignature().getOperands())
     if (isWeight(operand)) {
       Storage storage = problem.getStorage(operand, 1);
       buffers[operand].resize(storage.rows * storage.columns *
@@ -182,7 +182,7 @@ TEST(Repack, RefusesOnlyCodesThatLeaveInt8) {
 
 TEST(Repack, StacksExpertsWithTheirPadding) {
   Problem problem = getProblem("w4a8-group", 20, 200,
-                               {.grouping = Grouping::Masked, .experts = 2});
+                               {.moeLayout = MoeLayout::Masked, .experts = 2});
   std::array plain{makeZeros(problem), makeZeros(problem)};
   std::ranges::fill(plain[1][Operand::BScale], 20);
   std::array<StoredWeight, 2> experts;

@@ -1,4 +1,4 @@
 qgemm_add_unit_test(ReferenceTests
   SOURCES CheckTest.cpp ElementCheckTest.cpp ExpertsTest.cpp ReferenceTest.cpp
     ScalarsTest.cpp
-  LINK QGemmReference QGemmTestSupport)
+  LINK QGemmFrontend QGemmReference QGemmTestSupport)

@@ -2,10 +2,10 @@
 
 #include "Matchers.h"
 
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Frontend/Schemes.h"
 #include "qgemm/Reference/Check.h"
 #include "qgemm/Reference/RandomOperands.h"
-#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Support/Scalars.h"
 
 #include <cmath>
 
@@ -22,7 +22,7 @@ static Operands drawOperands(int64_t m, int64_t n, int64_t k) {
 static Matrix getRoundedOutput(const Operands &operands) {
   Reference reference = Reference::compute(operands);
   Matrix output =
-      take(Matrix::create(operands.problem, Operand::Out, operands.m));
+      take(Matrix::create(operands.signature[Operand::Out], operands.m));
   for (int64_t row : reference.rows)
     for (int64_t column : reference.columns)
       output.set(row, column, reference.getRow(row)[column].value);
@@ -148,7 +148,8 @@ static Check checkCancellingTerms(ElementType type, ElementType output) {
     operands[Operand::ASums].set(row, 0, sum);
   }
 
-  Matrix found = take(Matrix::create(problem, Operand::Out, operands.m));
+  Matrix found =
+      take(Matrix::create(problem.describe(Operand::Out), operands.m));
   auto get = [&](Operand operand, int64_t row, int64_t column = 0) {
     return static_cast<float>(operands[operand].get(row, column));
   };
@@ -187,15 +188,17 @@ static Check checkRoundedWeights(int64_t n, ElementType type) {
   Operands operands = take(makeRandomOperands(problem, 20000));
 
   Operands rounded = operands;
-  rounded.problem.b = {type, std::nullopt, std::nullopt};
-  rounded[Operand::B] = take(Matrix::create(rounded.problem, Operand::B, 1));
+  rounded.gemm.b = {type, std::nullopt, std::nullopt};
+  rounded[Operand::B] =
+      take(Matrix::create(rounded.gemm.describe(Operand::B), 1));
   std::vector<double> weights(problem.k);
   for (int64_t row = 0; row < n; ++row) {
     readWeights(operands, row, 0, weights);
     for (auto [column, weight] : enumerate(weights))
       rounded[Operand::B].set(row, column, weight);
   }
-  Matrix output = take(Matrix::create(problem, Operand::Out, operands.m));
+  Matrix output =
+      take(Matrix::create(problem.describe(Operand::Out), operands.m));
   Reference product = Reference::compute(rounded);
   for (auto [index, element] : enumerate(product.elements))
     output.set(index / n, index % n, element.value);

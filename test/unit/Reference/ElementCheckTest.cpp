@@ -2,11 +2,11 @@
 
 #include "Matchers.h"
 
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Frontend/Schemes.h"
 #include "qgemm/Reference/Check.h"
 #include "qgemm/Reference/Quantized.h"
 #include "qgemm/Reference/RandomOperands.h"
-#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Support/Scalars.h"
 
 #include "llvm/ADT/Sequence.h"
 
@@ -28,15 +28,19 @@ enum class Slip : uint8_t {
   SiluOffByAThousandth,
   ProductOffByAPercent,
 };
+
+struct Drawn : Operands {
+  Problem problem;
+};
 } // namespace
 
-static std::vector<float> computeRow(const Reference &reference, size_t index,
+static std::vector<float> computeRow(const Problem &problem,
+                                     const Reference &reference, size_t index,
                                      Slip slip) {
-  const Problem &problem = reference.operands.problem;
   std::vector<float> row(problem.n);
   for (auto [column, value] : enumerate(row))
     value =
-        problem.multiplies
+        problem.hasGemm
             ? reference.getRow(index)[column].value
             : reference.operands[Operand::A].get(reference.rows[index], column);
   if (slip == Slip::ProductOffByAPercent)
@@ -44,7 +48,7 @@ static std::vector<float> computeRow(const Reference &reference, size_t index,
       value *= 1.01F;
   if (slip != Slip::UnroundedProduct)
     roundTo(problem.output, row);
-  if (problem.gate == Gate::None)
+  if (problem.gate == GatedActivation::None)
     return row;
 
   size_t half = row.size() / 2;
@@ -54,7 +58,7 @@ static std::vector<float> computeRow(const Reference &reference, size_t index,
     float silu = row[column] / (1 + std::exp(-row[column]));
     if (slip == Slip::SiluOffByAThousandth)
       silu *= 1.001F;
-    if (problem.gate == Gate::RoundedSilu)
+    if (problem.gate == GatedActivation::RoundedSilu)
       roundTo(problem.output, silu);
     row[column] = silu * row[half + column];
   }
@@ -65,16 +69,17 @@ static std::vector<float> computeRow(const Reference &reference, size_t index,
 }
 
 /// What a kernel with blocks of one row writes, if it makes that slip.
-static Outputs simulate(const Operands &operands, Slip slip = Slip::None) {
+static Outputs simulate(const Drawn &operands, Slip slip = Slip::None) {
   const Problem &problem = operands.problem;
   Outputs outputs;
-  for (Operand operand : getOutputs(problem)) {
-    outputs[operand] = take(Matrix::create(problem, operand, operands.m));
+  for (Operand operand : problem.getSignature().getOutputs()) {
+    outputs[operand] =
+        take(Matrix::create(problem.describe(operand), operands.m));
     llvm::fill(outputs[operand].getBytes(), poisonByte);
   }
   Reference reference = Reference::compute(operands);
   for (auto [index, row] : enumerate(reference.rows)) {
-    std::vector<float> values = computeRow(reference, index, slip);
+    std::vector<float> values = computeRow(problem, reference, index, slip);
     MutableArrayRef<uint8_t> out = outputs[Operand::Out].getRow(row);
     if (!problem.quantization) {
       encode(problem.output, values, out.data());
@@ -114,18 +119,18 @@ static Outputs simulate(const Operands &operands, Slip slip = Slip::None) {
   return outputs;
 }
 
-static Operands draw(StringRef scheme, Variant variant = {}) {
-  variant.grouping = Grouping::Masked;
+static Drawn draw(StringRef scheme, Variant variant = {}) {
+  variant.moeLayout = MoeLayout::Masked;
   variant.experts = 3;
-  return take(makeRandomOperands(
-      findScheme(scheme)->getProblem(1088, 544, variant), 40, 0, {33, 0, 40}));
+  Problem problem = findScheme(scheme)->getProblem(1088, 544, variant);
+  return {take(makeRandomOperands(problem, 40, 0, {33, 0, 40})), problem};
 }
 
 static Check judge(const Operands &operands, const Outputs &outputs) {
   return Check::compare(Reference::compute(operands), outputs);
 }
 
-static bool passes(const Operands &operands, Slip slip) {
+static bool passes(const Drawn &operands, Slip slip) {
   return judge(operands, simulate(operands, slip)).passed();
 }
 
@@ -153,7 +158,7 @@ TEST(BlockScale, UsesTheRoundedScaleUnderAGlobalOne) {
 
 TEST(ElementCheck, LeavesALoneQuantiserNoChoice) {
   for (StringRef scheme : {"quant-fp8", "quant-int8", "quant-nvfp4"}) {
-    Operands operands = draw(scheme);
+    Drawn operands = draw(scheme);
     Outputs outputs = simulate(operands);
     EXPECT_THAT(judge(operands, outputs).describe(), HasSubstr("passed: all"));
     for (auto &[operand, matrix] : outputs) {
@@ -166,7 +171,7 @@ TEST(ElementCheck, LeavesALoneQuantiserNoChoice) {
 }
 
 TEST(ElementCheck, FindsAnotherRecipeOrTieRule) {
-  Operands operands = draw("quant-fp8");
+  Drawn operands = draw("quant-fp8");
   EXPECT_FALSE(
       judge(operands, simulate(draw("quant-fp8",
                                     {.quantizer = {.recipe = Recipe::Divide}})))
@@ -174,14 +179,14 @@ TEST(ElementCheck, FindsAnotherRecipeOrTieRule) {
   operands = draw("quant-int8");
   operands[Operand::A].set(0, 0, 127);
   operands[Operand::A].set(0, 1, -2.5);
-  Operands even = operands;
+  Drawn even = operands;
   even.problem.quantization->tiesAway = false;
   EXPECT_THAT(judge(operands, simulate(even)).describe(),
               HasSubstr("has -2 in expert 0, row 0, column 1, not -3"));
 }
 
 TEST(ElementCheck, FindsASumThatMissesAValue) {
-  Operands operands = draw("quant-int8", {.quantizer = {.sums = F32}});
+  Drawn operands = draw("quant-int8", {.quantizer = {.sums = F32}});
   Outputs outputs = simulate(operands);
   EXPECT_TRUE(judge(operands, outputs).passed());
   const Matrix &sums = outputs[Operand::OutSums];
@@ -190,7 +195,7 @@ TEST(ElementCheck, FindsASumThatMissesAValue) {
 }
 
 TEST(ElementCheck, FindsWritesToDeadRowsAndPadding) {
-  for (const Operands &operands :
+  for (const Drawn &operands :
        {draw("silu-mul"), draw("quant-nvfp4"),
         draw("quant-int8", {.quantizer = {.sums = F16}}),
         draw("quant-fp8", {.quantizer = {.layout = ScaleLayout::Packed}})}) {
@@ -205,7 +210,7 @@ TEST(ElementCheck, FindsWritesToDeadRowsAndPadding) {
     }
   }
   // Five blocks leave three bytes of a live row's second word unused.
-  Operands operands =
+  Drawn operands =
       draw("quant-fp8", {.quantizer = {.layout = ScaleLayout::Packed}});
   Outputs outputs = simulate(operands);
   outputs[Operand::OutScale].getRow(1)[1] = 0;
@@ -215,15 +220,16 @@ TEST(ElementCheck, FindsWritesToDeadRowsAndPadding) {
 TEST(ElementCheck, FindsEachSlipOfALoneGate) {
   for (StringRef scheme : {"silu-mul", "silu-mul-fp8", "silu-mul-nvfp4"}) {
     SCOPED_TRACE(scheme.str());
-    Operands operands = draw(scheme);
+    Drawn operands = draw(scheme);
     Check check = judge(operands, simulate(operands));
     EXPECT_TRUE(check.passed()) << check.describe();
     EXPECT_LT(check.openCount, check.judgedCount / 500);
     EXPECT_FALSE(passes(operands, Slip::SwappedHalves));
     EXPECT_FALSE(passes(operands, Slip::SiluOffByAThousandth));
     EXPECT_EQ(passes(operands, Slip::UnroundedGate), scheme == "silu-mul");
-    Gate other =
-        operands.problem.gate == Gate::Silu ? Gate::RoundedSilu : Gate::Silu;
+    GatedActivation other = operands.problem.gate == GatedActivation::Silu
+                                ? GatedActivation::RoundedSilu
+                                : GatedActivation::Silu;
     EXPECT_FALSE(
         judge(operands, simulate(draw(scheme, {.gate = other}))).passed());
   }
@@ -233,7 +239,7 @@ TEST(ElementCheck, FindsEachSlipAfterAProduct) {
   for (StringRef scheme : {"fp8-block", "w8a8", "w4a16", "bf16"}) {
     for (Ending ending : {Ending::Gate, Ending::GateToFp8}) {
       SCOPED_TRACE(scheme.str());
-      Operands operands = draw(scheme, {.ending = ending});
+      Drawn operands = draw(scheme, {.ending = ending});
       EXPECT_TRUE(passes(operands, Slip::None));
       EXPECT_FALSE(passes(operands, Slip::SwappedHalves));
       EXPECT_FALSE(passes(operands, Slip::ProductOffByAPercent));
@@ -247,7 +253,7 @@ TEST(ElementCheck, FindsEachSlipAfterAProduct) {
 }
 
 TEST(ElementCheck, LeavesOutOnlyTheRowsThatAreNotFinite) {
-  Operands operands = draw("silu-mul-fp8");
+  Drawn operands = draw("silu-mul-fp8");
   Outputs outputs = simulate(operands);
   llvm::fill(outputs[Operand::Out].getRow(3), poisonByte);
   EXPECT_FALSE(judge(operands, outputs).passed());
@@ -257,7 +263,7 @@ TEST(ElementCheck, LeavesOutOnlyTheRowsThatAreNotFinite) {
 }
 
 TEST(ElementCheck, ASampleKeepsBlocksAndHalvesWhole) {
-  Operands operands = draw("w8a8", {.ending = Ending::GateToFp8});
+  Drawn operands = draw("w8a8", {.ending = Ending::GateToFp8});
   Reference reference = Reference::compute(operands, 1);
   Outputs outputs = simulate(operands);
   Check check = Check::compare(reference, outputs);

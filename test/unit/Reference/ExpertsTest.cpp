@@ -2,10 +2,10 @@
 
 #include "Matchers.h"
 
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Frontend/Schemes.h"
 #include "qgemm/Reference/Check.h"
 #include "qgemm/Reference/RandomOperands.h"
-#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Support/Scalars.h"
 
 #include "llvm/ADT/Sequence.h"
 
@@ -17,12 +17,12 @@ using namespace qgemm::test;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::FieldsAre;
-using enum Grouping;
+using enum MoeLayout;
 
-static Problem getProblem(StringRef scheme, Grouping grouping, int64_t experts,
-                          int64_t k = 256) {
+static Problem getProblem(StringRef scheme, MoeLayout moeLayout,
+                          int64_t experts, int64_t k = 256) {
   return findScheme(scheme)->getProblem(
-      64, k, {.grouping = grouping, .experts = experts});
+      64, k, {.moeLayout = moeLayout, .experts = experts});
 }
 
 TEST(LiveRows, ClampsCounts) {
@@ -69,11 +69,11 @@ TEST(Counts, MustFit) {
 }
 
 TEST(Counts, DrawnOnesFitAndLeaveAnExpertIdle) {
-  for (Grouping grouping : {Contiguous, Masked}) {
+  for (MoeLayout moeLayout : {Contiguous, Masked}) {
     for (int64_t m : {1, 128, 129, 5000}) {
-      Problem problem = getProblem("bf16", grouping, 6, 16);
+      Problem problem = getProblem("bf16", moeLayout, 6, 16);
       Operands operands = take(Operands::create(problem, m));
-      std::vector<int64_t> counts = drawCounts(problem, m, m);
+      std::vector<int64_t> counts = drawCounts(problem.getSignature(), m, m);
       ASSERT_OK(setCounts(operands, counts));
       EXPECT_THAT(counts, Contains(0));
       EXPECT_GT(LiveRows(operands).count(), 0);
@@ -82,9 +82,9 @@ TEST(Counts, DrawnOnesFitAndLeaveAnExpertIdle) {
 }
 
 TEST(RandomExperts, AreNaNWhereNothingMayRead) {
-  for (Grouping grouping : {Contiguous, Masked}) {
+  for (MoeLayout moeLayout : {Contiguous, Masked}) {
     Operands operands = take(makeRandomOperands(
-        getProblem("fp8-block", grouping, 3), 140, 0, {5, 0, 7}));
+        getProblem("fp8-block", moeLayout, 3), 140, 0, {5, 0, 7}));
     EXPECT_TRUE(std::isfinite(operands[Operand::A].get(4, 255)));
     EXPECT_TRUE(std::isnan(operands[Operand::A].get(5, 0)));
     EXPECT_TRUE(std::isfinite(operands[Operand::AScale].get(1, 4)));
@@ -100,20 +100,20 @@ TEST(RandomExperts, AreNaNWhereNothingMayRead) {
 }
 
 TEST(GroupedReference, GivesEachRowItsExpertsWeight) {
-  for (Grouping grouping : {Contiguous, Masked}) {
+  for (MoeLayout moeLayout : {Contiguous, Masked}) {
     Operands operands =
-        take(Operands::create(getProblem("bf16", grouping, 3), 200));
+        take(Operands::create(getProblem("bf16", moeLayout, 3), 200));
     ASSERT_OK(setCounts(operands, {2, 0, 1}));
     operands[Operand::A].fill(1);
     for (int expert : seq(3))
       operands[Operand::B].getPlane(expert).fill(expert + 1);
     Reference reference = Reference::compute(operands);
-    int64_t last = grouping == Masked ? 400 : 128;
+    int64_t last = moeLayout == Masked ? 400 : 128;
     ASSERT_THAT(reference.rows, ElementsAre(0, 1, last));
     EXPECT_EQ(reference.getRow(1)[63].value, 256);
     EXPECT_EQ(reference.getRow(2)[0].value, 768);
 
-    Matrix output = take(Matrix::create(operands.problem, Operand::Out, 200));
+    Matrix output = take(Matrix::create(operands.signature[Operand::Out], 200));
     output.fill(256);
     llvm::fill(output.getRow(2), poisonByte);
     EXPECT_EQ(Check::compare(reference, output).worstRow, last);

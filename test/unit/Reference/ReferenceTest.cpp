@@ -2,7 +2,7 @@
 
 #include "Matchers.h"
 
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Frontend/Schemes.h"
 #include "qgemm/Reference/RandomOperands.h"
 #include "qgemm/Reference/Reference.h"
 
@@ -19,7 +19,7 @@ static Problem getBlockProblem(int64_t n, int64_t k) {
 
 static double getScale(const Operands &operands, Operand operand, int64_t row,
                        int64_t k) {
-  const Scale *scale = operands.problem.getScale(operand);
+  const Scale *scale = operands.gemm.getScale(operand);
   if (!scale)
     return 1;
   row = scale->blocking.rows.getBlock(row);
@@ -30,8 +30,8 @@ static double getScale(const Operands &operands, Operand operand, int64_t row,
 
 /// The definition, one term at a time.
 static double multiply(const Operands &operands, int64_t m, int64_t n) {
-  double sum = operands.problem.bias ? operands[Operand::Bias].get(0, n) : 0;
-  for (int64_t k = 0; k < operands.problem.k; ++k)
+  double sum = operands.gemm.bias ? operands[Operand::Bias].get(0, n) : 0;
+  for (int64_t k = 0; k < operands.gemm.k; ++k)
     sum += operands[Operand::A].get(m, k) * operands[Operand::B].get(n, k) *
            getScale(operands, Operand::AScale, m, k) *
            getScale(operands, Operand::AOuterScale, m, k) *

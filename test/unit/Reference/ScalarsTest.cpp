@@ -1,6 +1,6 @@
 //===- ScalarsTest.cpp - Conversions, against APFloat ---------------------===//
 
-#include "qgemm/Reference/Scalars.h"
+#include "qgemm/Support/Scalars.h"
 
 #include "Matchers.h"
 #include "qgemm/Support/Files.h"
@@ -47,7 +47,7 @@ TEST(Scalars, ThePackerReadsEveryCodeAlike) {
     NumericLimits limits = getLimits(type);
     EXPECT_EQ(getLargest(type), std::max(limits.largest, -limits.lowest));
     for (uint32_t code = 0; code < 1U << getBitWidth(type); ++code)
-      ASSERT_THAT(getValue(type, code),
+      ASSERT_THAT(decodeElement(type, code),
                   testing::NanSensitiveDoubleEq(decodeOne(type, code)))
           << getName(type) << ' ' << code;
   }

@@ -1,6 +1,6 @@
 //===- ArchitectureTest.cpp - Which card runs what ------------------------===//
 
-#include "qgemm/Runtime/Architecture.h"
+#include "qgemm/Base/Architecture.h"
 
 #include <gmock/gmock.h>
 

@@ -7,4 +7,4 @@ set_target_properties(FakeDriver PROPERTIES
 
 qgemm_add_unit_test(RuntimeTests
   SOURCES ArchitectureTest.cpp GpuLayerTest.cpp GpuTest.cpp LaunchTest.cpp
-  LINK FakeDriver QGemmRuntime)
+  LINK FakeDriver QGemmFrontend QGemmRuntime)

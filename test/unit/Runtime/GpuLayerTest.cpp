@@ -15,12 +15,11 @@ using testing::HasSubstr;
 static LayerImage getImage(const std::string &arch) {
   KernelInfo info = getSampleKernel();
   int capability = std::stoi(arch.substr(3));
-  return {arch,
-          info.problem,
-          "plain",
-          {{info, "small cubin", capability, "small ptx"},
-           {info, "big cubin", capability, "big ptx"}},
-          {{256, 0}, {maxExtent, 1}}};
+  LayerStep step{bindAll(info),
+                 {{info, "small cubin", capability, "small ptx"},
+                  {info, "big cubin", capability, "big ptx"}},
+                 {{256, 0}, {maxExtent, 1}}};
+  return {arch, getSampleProblem(), {"plain"}, {}, {step}};
 }
 
 /// The code that ran, or why none did.
@@ -49,7 +48,7 @@ TEST(GpuLayer, TakesPtxWhereTheCubinDoesNotRun) {
 
 TEST(GpuLayer, TakesPtxWhereTheDriverIsOlderThanTheCubin) {
   LayerImage image = getImage("sm_90a");
-  KernelImage &kernel = image.kernels.front();
+  KernelImage &kernel = image.steps[0].kernels.front();
   kernel.cubin = "\177ELF\2\1\1\101\10 of CUDA 13";
   kernel.ptx = ".version 8.1";
   EXPECT_EQ(launch(image, 90, 1), kernel.cubin);
@@ -68,13 +67,13 @@ TEST(GpuLayer, TakesPtxWhereTheDriverIsOlderThanTheCubin) {
 
 TEST(GpuLayer, TakesPtxWhereTheCubinIsRejected) {
   LayerImage image = getImage("sm_90a");
-  image.kernels.front().cubin = "damaged";
+  image.steps[0].kernels.front().cubin = "damaged";
   EXPECT_EQ(launch(image, 90, 1), "small ptx");
 }
 
 TEST(GpuLayer, TakesTheNearestKernelThatFits) {
   LayerImage image = getImage("sm_90a");
-  image.kernels.back().info.clusterSize = 8;
+  image.steps[0].kernels.back().info.clusterSize = 8;
   getFakeDriver() = {.residentClusters = 0};
   std::unique_ptr<Gpu> gpu = std::move(*Gpu::open());
   ASSERT_FALSE(
@@ -92,7 +91,7 @@ TEST(GpuLayer, RefusesTheWrongCard) {
 
 TEST(GpuLayer, RefusesALaterCardWithLessSharedMemory) {
   LayerImage image = getImage("sm_80");
-  image.kernels.back().info.sharedBytes = 160 << 10;
+  image.steps[0].kernels.back().info.sharedBytes = 160 << 10;
   EXPECT_THAT(launch(image, 86, 1), HasSubstr("compile it for sm_86"));
   EXPECT_THAT(launch(image, 120, 1), HasSubstr("compile it for sm_89"));
   EXPECT_EQ(launch(image, 100, 1), "small ptx");
@@ -102,14 +101,53 @@ TEST(GpuLayer, ScratchSpaceServesEverySmallerBatch) {
   getFakeDriver() = {};
   std::unique_ptr<Gpu> gpu = std::move(*Gpu::open());
   LayerImage image = getImage("sm_80");
-  KernelInfo &small = image.kernels.front().info;
+  KernelInfo &small = image.steps[0].kernels.front().info;
   small.scratchBytes = 1000;
-  EXPECT_EQ(GpuLayer::load(*gpu, image)->countScratchBytes(1),
+  EXPECT_EQ(GpuLayer::load(*gpu, image)->countWorkspaceBytes(1),
             scratchCounterBytes + 1000);
-  EXPECT_EQ(GpuLayer::load(*gpu, image)->countScratchBytes(1280),
+  EXPECT_EQ(GpuLayer::load(*gpu, image)->countWorkspaceBytes(1280),
             scratchCounterBytes + 2 * 1000);
   // With few live rows expected, that kernel takes all ten tiles.
-  small.problem.grouping = Grouping::Masked;
-  EXPECT_EQ(GpuLayer::load(*gpu, image)->countScratchBytes(1280),
+  small.signature.moeLayout = MoeLayout::Masked;
+  EXPECT_EQ(GpuLayer::load(*gpu, image)->countWorkspaceBytes(1280),
             scratchCounterBytes + 10 * 1000);
+}
+
+TEST(LaunchSequence, KeepsTemporariesApartAndSkipsWhatStandsIn) {
+  LayerImage image = getImage("sm_90a");
+  Buffer between = image.computation.signature[Operand::Out];
+  for (int index : {1, 2}) {
+    between.operand = withIndex(Operand::Workspace, index);
+    image.temporaries.push_back(between);
+    LayerStep step = image.steps.front();
+    step.bindings.back().second = between.operand;
+    step.ranges = {{8, 0}, {maxExtent, index == 1 ? 1 : noKernel}};
+    image.steps.push_back(step);
+  }
+  LaunchSequence sequence(image);
+  EXPECT_EQ(sequence.countWorkspaceBytes(100),
+            scratchCounterBytes + (100 + 8) * 1024);
+
+  std::vector<uint64_t> outputs;
+  auto run = [&](LaunchArguments arguments) {
+    outputs.clear();
+    arguments.scratch = 4096;
+    return sequence.run(arguments, arguments.m, Ordering::Full,
+                        [&](size_t step, size_t, const LaunchArguments &own,
+                            Ordering ordering) {
+                          EXPECT_EQ(ordering == Ordering::Full, step == 0);
+                          outputs.push_back(own[Operand::Out].address);
+                          return Status{};
+                        });
+  };
+  constexpr uint64_t first = 4096 + scratchCounterBytes;
+  ASSERT_FALSE(run(getSampleArguments(4)).failed());
+  EXPECT_THAT(outputs, testing::ElementsAre(testing::_, first, first + 4096));
+  ASSERT_FALSE(run(getSampleArguments(9)).failed());
+  EXPECT_THAT(outputs, testing::ElementsAre(testing::_, first));
+
+  LaunchArguments bad = getSampleArguments(4);
+  bad[Operand::Out].address += 1;
+  EXPECT_TRUE(run(bad).failed());
+  EXPECT_THAT(outputs, testing::IsEmpty());
 }

@@ -24,12 +24,11 @@ protected:
 
 /// Launches 1000 work items.
 static Status launch(Gpu &gpu, int clusterSize, Ordering ordering) {
-  Result<GpuLayer> layer =
-      GpuLayer::load(gpu, {"sm_90a",
-                           {},
-                           "plain",
-                           {{getSampleKernel(clusterSize), "image"}},
-                           {{maxExtent, 0}}});
+  LayerStep step{bindAll(getSampleKernel()),
+                 {{getSampleKernel(clusterSize), "image"}},
+                 {{maxExtent, 0}}};
+  Result<GpuLayer> layer = GpuLayer::load(
+      gpu, {"sm_90a", getSampleProblem(), {"plain"}, {}, {step}});
   if (layer.failed())
     return layer.getFailure();
   Result<GpuGraph> graph = GpuGraph::capture(gpu, [&] {

@@ -81,15 +81,17 @@ TEST(Launch, FillsParametersInOrder) {
 
 static KernelInfo getMaskedKernel(int64_t experts) {
   KernelInfo kernel = getSampleKernel();
-  kernel.problem.grouping = Grouping::Masked;
-  kernel.problem.experts = experts;
+  Problem problem = getSampleProblem();
+  problem.moeLayout = MoeLayout::Masked;
+  problem.experts = experts;
+  kernel.signature = problem.getSignature();
   return kernel;
 }
 
 TEST(Launch, FillsTheDeviceWhenOnlyItKnowsTheLiveRows) {
   KernelInfo kernel = getMaskedKernel(7);
   auto count = [&](int64_t m) {
-    return describeLaunch(kernel, getSampleArguments(m, kernel.problem), 132)
+    return describeLaunch(kernel, getSampleArguments(m, kernel.signature), 132)
         ->blocks;
   };
   EXPECT_EQ(count(129), 14);
@@ -102,7 +104,7 @@ TEST(Launch, FillsTheDeviceWhenOnlyItKnowsTheLiveRows) {
 TEST(Launch, MapsAndChecksPlanes) {
   auto launch = [](int64_t experts, int64_t planeStride) {
     KernelInfo kernel = getMaskedKernel(experts);
-    LaunchArguments arguments = getSampleArguments(2, kernel.problem);
+    LaunchArguments arguments = getSampleArguments(2, kernel.signature);
     arguments[Operand::A].planeStride = planeStride;
     return describeLaunch(kernel, arguments, 132);
   };
@@ -122,12 +124,12 @@ TEST(Launch, MapsAndChecksPlanes) {
 }
 
 TEST(Launch, CountsEveryExpertTowardsItsLimits) {
-  Problem problem = getMaskedKernel(1024).problem;
-  EXPECT_FALSE(checkSizes(problem, 1 << 14).failed());
-  EXPECT_THAT(checkSizes(problem, (1 << 14) + 1).getFailure().message,
+  Signature signature = getMaskedKernel(1024).signature;
+  EXPECT_FALSE(checkSizes(signature, 1 << 14).failed());
+  EXPECT_THAT(checkSizes(signature, (1 << 14) + 1).getFailure().message,
               HasSubstr("M x experts"));
-  problem.n = 1 << 15;
-  EXPECT_THAT(checkSizes(problem, 1 << 14).getFailure().message,
+  signature.columns = 1 << 15;
+  EXPECT_THAT(checkSizes(signature, 1 << 14).getFailure().message,
               HasSubstr("M x N x experts"));
 }
 

@@ -1,3 +1,3 @@
 qgemm_add_unit_test(ScheduleTests MLIR
   SOURCES SearchTest.cpp TilingTest.cpp
-  LINK QGemmTarget QGemmTestSupport)
+  LINK QGemmCompiler QGemmFrontend QGemmTestSupport)

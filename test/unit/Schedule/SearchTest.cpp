@@ -3,11 +3,11 @@
 #include "qgemm/Schedule/Search.h"
 
 #include "Matchers.h"
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Compiler/KernelPlan.h"
+#include "qgemm/Frontend/Schemes.h"
 #include "qgemm/Schedule/CostModel.h"
 #include "qgemm/Schedule/Cover.h"
 #include "qgemm/Schedule/Legality.h"
-#include "qgemm/Target/Layer.h"
 
 using namespace qgemm;
 using namespace qgemm::test;
@@ -71,7 +71,7 @@ TEST(Search, TheFootprintCoversWhatThePlannerNeeds) {
   for (const char *scheme : {"fp8-block", "fp8"}) {
     Problem problem = findScheme(scheme)->getProblem(328, 1024);
     problem.bias = ElementType::BF16;
-    Source source = take(writeSource(problem));
+    Source source = take(reprint(problem));
     CompileOptions options;
     options.expectedM = 200;
     std::vector<Schedule> ranked = search(problem, options.expectedM);
@@ -91,11 +91,11 @@ TEST(Search, TheFootprintCoversWhatThePlannerNeeds) {
 }
 
 TEST(Search, FitsALaterCardWithLessSharedMemory) {
-  Source source = take(writeSource(findScheme("bf16")->getProblem(4096, 4096)));
+  Source source = take(reprint(findScheme("bf16")->getProblem(4096, 4096)));
   auto countShared = [&](int capability) {
     CompileOptions options;
     options.arch = "sm_80";
-    options.card = Card{capability, 100};
+    options.card = GpuModel{capability, 100};
     options.schedule = "tile = [128, 128, 64], occupancy = 1";
     return take(Compilation::create(source, options))
         .getKernelInfo()
@@ -143,8 +143,8 @@ TEST(Cover, SixteenSchedulesLoseLittle) {
 TEST(Cover, APlanKeepsWhatIsGiven) {
   CompileOptions options;
   options.schedule = "split_k = 1, warpgroups = 1";
-  LayerPlan plan =
-      take(planLayer(findScheme("w4a16")->getProblem(256, 512), options));
+  KernelPlan plan =
+      take(planKernels(findScheme("w4a16")->getProblem(256, 512), options));
   EXPECT_THAT(plan.schedules,
               testing::Each(testing::HasSubstr("warpgroups = 1")));
   EXPECT_NE(plan.getSchedule(0), plan.getSchedule(maxExtent));

@@ -1,8 +1,8 @@
 //===- TilingTest.cpp - The tiles that follow from a schedule -------------===//
 
-#include "qgemm/Schedule/Tiling.h"
+#include "qgemm/Schedule/TileGeometry.h"
 
-#include "qgemm/Formats/Schemes.h"
+#include "qgemm/Frontend/Schemes.h"
 
 #include <gtest/gtest.h>
 

@@ -76,9 +76,9 @@ std::string Snippet::run(uint64_t seed) {
   if (!kernel)
     return llvm::toString(kernel.takeError());
 
-  std::vector<Buffer> buffers;
+  std::vector<HostBuffer> buffers;
   Launch launch{.parameters = {}, .blocks = clusterSize};
-  auto add = [&](const char *name, Buffer::Role role, uint8_t *data) {
+  auto add = [&](const char *name, HostBuffer::Role role, uint8_t *data) {
     uint64_t address = (buffers.size() + 1) << 40;
     buffers.push_back({name, role, address, data, rows, columns, columns});
     launch.parameters.emplace_back(static_cast<int64_t>(address));
@@ -89,9 +89,9 @@ std::string Snippet::run(uint64_t seed) {
                      boxColumns, swizzle,
                      planes,     planes > 0 ? planeRows * columns : 0};
   };
-  TensorMap inMap = add("in", Buffer::Role::Input, in.data());
-  add("weights", Buffer::Role::Constant, in.data());
-  TensorMap outMap = add("out", Buffer::Role::Output, out.data());
+  TensorMap inMap = add("in", HostBuffer::Role::Input, in.data());
+  add("weights", HostBuffer::Role::Constant, in.data());
+  TensorMap outMap = add("out", HostBuffer::Role::Output, out.data());
   launch.parameters.insert(launch.parameters.end(), {inMap, outMap});
   return llvm::toString(
       kernel->run(launch, buffers, seed, [&](Work) { ++reports; }));

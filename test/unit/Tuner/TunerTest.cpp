@@ -2,8 +2,8 @@
 
 #include "InFolder.h"
 
-#include "qgemm/Formats/Schemes.h"
-#include "qgemm/Tuner/Knobs.h"
+#include "qgemm/Frontend/Schemes.h"
+#include "qgemm/Jit/Knobs.h"
 #include "qgemm/Tuner/Tuner.h"
 
 #include <set>

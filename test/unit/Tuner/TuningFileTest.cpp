@@ -2,8 +2,8 @@
 
 #include "InFolder.h"
 
-#include "qgemm/Formats/Schemes.h"
-#include "qgemm/Tuner/TuningFile.h"
+#include "qgemm/Frontend/Schemes.h"
+#include "qgemm/Jit/TuningFile.h"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -38,21 +38,25 @@ TEST_F(TuningFileTest, IsKeyedByCardKernelAndRows) {
   ASSERT_OK(store("band = 7"));
   EXPECT_THAT(choose().schedule, HasSubstr("band = 7"));
   EXPECT_EQ(countFiles(), 1);
-  for (int64_t *key : {&card.multiprocessors, &subject.m, &subject.problem.n}) {
+  for (int64_t *key : {&card.multiprocessors, &subject.m}) {
     *key *= 2;
     EXPECT_EQ(choose().schedule, "");
     *key /= 2;
   }
-  subject.problem.bias = ElementType::BF16;
+  subject.kernel = findScheme("w4a16")->getProblem(1024, 1024);
+  EXPECT_EQ(choose().schedule, "");
+  Problem biased = findScheme("w4a16")->getProblem(512, 1024);
+  biased.bias = ElementType::BF16;
+  subject.kernel = biased;
   EXPECT_EQ(choose().schedule, "");
 }
 
 TEST_F(TuningFileTest, FindsEveryScheme) {
   ASSERT_OK(writeFile(getPath(), {}));
   for (const Scheme &scheme : getSchemes()) {
-    if (!scheme.multiplies())
+    if (!scheme.hasGemm())
       continue;
-    subject.problem = scheme.getProblem(512, 1024);
+    subject.kernel = scheme.getProblem(512, 1024);
     EXPECT_EQ(choose().schedule, "");
     ASSERT_OK(store("band = 7"));
     EXPECT_THAT(choose().schedule, HasSubstr("band = 7")) << scheme.name;

@@ -1,0 +1,2 @@
+qgemm_add_library(QGemmBase
+  SOURCES Architecture.cpp ElementType.cpp)

@@ -1,0 +1,78 @@
+//===- KernelPlan.cpp - The kernels that serve a layer at every M ---------===//
+
+#include "qgemm/Compiler/KernelPlan.h"
+
+#include "qgemm/Compiler/Session.h"
+#include "qgemm/Schedule/CostModel.h"
+#include "qgemm/Schedule/Cover.h"
+#include "qgemm/Schedule/Search.h"
+
+using namespace qgemm;
+
+const std::string &KernelPlan::getSchedule(int64_t m) const {
+  return schedules[findKernel(ranges, m)];
+}
+
+llvm::Expected<KernelPlan> qgemm::planKernels(const Source &source,
+                                              const CompileOptions &options,
+                                              size_t mostKernels) {
+  llvm::Expected<Target> target = getTarget(options);
+  if (!target)
+    return target.takeError();
+  Session session;
+  llvm::Expected<FusionGroup> group = session.parseKernel(source);
+  if (!group)
+    return group.takeError();
+  if (!group->gemm)
+    return KernelPlan{{""}, {{maxExtent, 0}}};
+
+  llvm::Expected<ScheduleAttr> given = session.parseSchedule(options.schedule);
+  if (!given)
+    return given.takeError();
+  llvm::Expected<Cover> cover =
+      coverRows(*group->gemm, *given, *target, mostKernels);
+  if (!cover)
+    return cover.takeError();
+  KernelPlan plan{{}, cover->ranges};
+  for (const Schedule &schedule : cover->schedules)
+    plan.schedules.push_back(
+        printSchedule(schedule.getAttribute(&session.context)));
+  return plan;
+}
+
+llvm::Expected<std::map<int64_t, bool>>
+qgemm::findRowsApart(const Source &source, const CompileOptions &options) {
+  llvm::Expected<Target> target = getTarget(options);
+  if (!target)
+    return target.takeError();
+  Session session;
+  llvm::Expected<FusionGroup> group = session.parseKernel(source);
+  if (!group)
+    return group.takeError();
+  std::map<int64_t, bool> choices;
+  if (!group->gemm || !mayBeFasterApart(*group->gemm))
+    return choices;
+  const GemmSpec &gemm = *group->gemm;
+  auto cover = [&](const GemmSpec &some) {
+    return llvm::expectedToOptional(coverRows(
+        some, getOpenSchedule(&session.context), *target, maxLayerKernels));
+  };
+  std::optional<Cover> fused = cover(gemm);
+  std::optional<Cover> bare = cover(gemm.getBare());
+  if (!bare)
+    return choices;
+  if (!fused)
+    return std::map<int64_t, bool>{{maxExtent, true}};
+
+  // Past this, tiles are many, and only the bytes differ.
+  constexpr int64_t mostRows = 8192;
+  for (int64_t m = 8; m <= mostRows;
+       m += std::max<int64_t>(8, llvm::bit_floor<uint64_t>(m) / 8))
+    choices[m] =
+        isFasterApart(gemm, m, fused->schedules[findKernel(fused->ranges, m)],
+                      bare->schedules[findKernel(bare->ranges, m)]);
+  choices[maxExtent] = false;
+  if (llvm::none_of(llvm::make_second_range(choices), std::identity()))
+    choices.clear();
+  return choices;
+}

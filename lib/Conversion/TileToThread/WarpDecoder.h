@@ -1,0 +1,57 @@
+//===- WarpDecoder.h - A warp's part of a weight ----------------*- C++ -*-===//
+
+#ifndef QGEMM_LIB_CONVERSION_TILETOTHREAD_WARPDECODER_H
+#define QGEMM_LIB_CONVERSION_TILETOTHREAD_WARPDECODER_H
+
+#include "Emitter.h"
+
+namespace qgemm {
+
+/// A warp's 16 rows of a `decode`'s result: a square for each `wgmma`, and four
+/// registers to a square.
+class WarpDecoder {
+public:
+  WarpDecoder(Emitter &emit, qtile::DecodeOp op, qtile::DecodeOp::Adaptor in);
+
+  /// The codes of one register, `shift` bits up each unit of `word`.
+  struct Register {
+    Integer word;
+    int shift;
+    int square;
+    /// The half of the weight's square that they lie in.
+    int rowHalf;
+  };
+
+  /// Loads the codes, and collects the words that `decode` makes of them.
+  mlir::Value decode(llvm::function_ref<mlir::Value(const Register &)> decode);
+
+  /// The first row and column in the weight of a square.
+  std::pair<Integer, Integer> locateSquare(Integer square);
+
+  /// The row of the tile `factor` that applies to `square`, unless the weight
+  /// is transposed.
+  int64_t getSegment(mlir::Value factor, int square);
+
+  /// The address of `factor`'s entry for the weight's row `row + below`.
+  Integer locateFactor(mlir::Value factor, Integer segment, Integer row,
+                       int64_t below);
+
+  int countSquares() const { return squares; }
+
+private:
+  llvm::SmallVector<mlir::Value> loadMatrices();
+
+  Emitter &emit;
+  qtile::DecodeOp op;
+  qtile::DecodeOp::Adaptor in;
+  FragmentOrder order;
+  int squares;
+};
+
+/// A `decode` to 8-bit values.
+mlir::Value decodeBytes(Emitter &emit, qtile::DecodeOp op,
+                        qtile::DecodeOp::Adaptor in);
+
+} // namespace qgemm
+
+#endif // QGEMM_LIB_CONVERSION_TILETOTHREAD_WARPDECODER_H

@@ -1,0 +1,3 @@
+qgemm_add_library(QGemmFrontend
+  SOURCES Problem.cpp Schemes.cpp WriteSource.cpp
+  LINK QGemmFormats)

@@ -1,0 +1,202 @@
+//===- LayerCompiler.cpp - A function's kernels for every M ---------------===//
+
+#include "qgemm/Jit/LayerCompiler.h"
+
+#include "qgemm/Compiler/KernelQueue.h"
+#include "qgemm/Jit/Knobs.h"
+#include "qgemm/Layout/NamedLayouts.h"
+#include "qgemm/Support/Error.h"
+
+#include <set>
+
+using namespace llvm;
+using namespace qgemm;
+
+Expected<Program> qgemm::readLayer(const Source &source) {
+  Expected<Program> program = splitProgram(source);
+  if (program)
+    if (Error error = program->checkIsLayer())
+      return error;
+  return program;
+}
+
+Error qgemm::checkSupported(const Source &source, StringRef arch) {
+  Expected<Program> program = readLayer({"", source.text});
+  if (!program)
+    return program.takeError();
+  for (const Program::Step &step : program->steps) {
+    Error error =
+        Compilation::create(step, {.arch = arch.str(), .schedule = {}})
+            .takeError();
+    if (!error)
+      continue;
+    Result<const Architecture *> target = findArchitecture(arch);
+    bool lacksFp8 = step.getGemm() && isFp8(step.getGemm()->a.codes) &&
+                    !target.failed() && !(*target)->hasFp8;
+    return makeInputError(
+        "{0}{1}", toString(std::move(error)),
+        lacksFp8 ? ". Load a checkpoint's layer with the option weight-only"
+                 : "");
+  }
+  return Error::success();
+}
+
+/// By the most rows that each takes; the last takes all.
+template <typename T>
+using ByRows = std::map<int64_t, T>;
+
+template <typename T>
+static void setAt(ByRows<T> &choices, int64_t m, const T &choice) {
+  if (m > 1)
+    choices.try_emplace(m - 1, choices.lower_bound(m - 1)->second);
+  choices[m] = choice;
+}
+
+static bool hasCluster(StringRef schedule) {
+  Knobs knobs(schedule);
+  return knobs.get("split_k") != "1" || knobs.get("multicast") != "none";
+}
+
+/// Adds a step, which runs at the M that `runs` says.
+static Error addStep(LayerPlan &plan, const Program::Step &step,
+                     CompileOptions options, const Winners &winners,
+                     const ByRows<bool> &runs) {
+  if (!step.getGemm() || options.schedule.empty())
+    options.schedule = step.schedule;
+  std::set<StringRef> kept;
+  for (StringRef schedule : make_second_range(winners))
+    if (kept.size() < maxLayerWinners)
+      kept.insert(schedule);
+  Expected<KernelPlan> modelled =
+      planKernels(step, options, maxLayerKernels - kept.size());
+  if (!modelled)
+    return modelled.takeError();
+
+  ByRows<std::string> choices;
+  for (auto [rows, index] : modelled->ranges)
+    choices[rows] = modelled->schedules[index];
+  for (int64_t rows : make_first_range(runs))
+    choices.try_emplace(rows, modelled->getSchedule(rows));
+  for (const auto &[m, schedule] : winners)
+    if (kept.contains(schedule))
+      setAt(choices, m, schedule);
+
+  std::vector<std::string> schedules;
+  RowRanges ranges;
+  for (const auto &[rows, schedule] : choices) {
+    size_t index = runs.lower_bound(rows)->second
+                       ? find(schedules, schedule) - schedules.begin()
+                       : noKernel;
+    if (index == schedules.size())
+      schedules.push_back(schedule);
+    if (!ranges.empty() && ranges.back().second == index)
+      ranges.pop_back();
+    ranges.emplace_back(rows, index);
+  }
+  if (schedules.empty())
+    return Error::success();
+  if (auto spare = find_if_not(modelled->schedules, hasCluster);
+      spare != modelled->schedules.end() && all_of(schedules, hasCluster))
+    schedules.push_back(*spare);
+  plan.image.steps.push_back(
+      {{step.bindings.begin(), step.bindings.end()}, {}, ranges});
+  plan.steps.push_back({step, schedules});
+  return Error::success();
+}
+
+/// The kernels of `step` if its GEMM is bare, bound to what `program` has.
+static Expected<std::vector<Program::Step>>
+takeApart(Program &program, const Program::Step &step) {
+  Expected<Program> apart = splitProgram(step, {.bareGemms = true});
+  if (!apart)
+    return apart.takeError();
+  std::map<Operand, Operand> outer;
+  for (auto [own, given] : zip_equal(apart->operands, step.operands))
+    outer[own] = step.bindings.at(given);
+  for (const Buffer &temporary : apart->temporaries)
+    outer[temporary.operand] = program.addTemporary(temporary);
+  for (Program::Step &part : apart->steps)
+    for (auto &[own, bound] : part.bindings)
+      bound = outer.contains(bound) ? outer[bound] : step.bindings.at(own);
+  return apart->steps;
+}
+
+static Error addWithAlternative(LayerPlan &plan, Program &program,
+                                const Program::Step &step,
+                                const CompileOptions &options,
+                                const Winners &winners) {
+  ByRows<bool> apart;
+  if (options.schedule.empty() && step.schedule.empty())
+    if (Error error = findRowsApart(step, options).moveInto(apart))
+      return error;
+  if (apart.empty())
+    return addStep(plan, step, options, winners, {{maxExtent, true}});
+
+  for (int64_t m : make_first_range(winners))
+    setAt(apart, m, false);
+  ByRows<bool> fused;
+  for (auto [rows, isApart] : apart)
+    fused[rows] = !isApart;
+  if (any_of(make_second_range(fused), std::identity()))
+    if (Error error = addStep(plan, step, options, winners, fused))
+      return error;
+  Expected<std::vector<Program::Step>> parts = takeApart(program, step);
+  if (!parts)
+    return parts.takeError();
+  for (const Program::Step &part : *parts)
+    if (Error error = addStep(plan, part, options, {}, apart))
+      return error;
+  return Error::success();
+}
+
+Expected<LayerPlan> qgemm::planLayer(const LayerRequest &request) {
+  Expected<Program> program = readLayer(request.source);
+  if (!program)
+    return program.takeError();
+  if (size_t count = program->gemms.size();
+      !request.options.schedule.empty() && count != 1)
+    return count == 0
+               ? makeInputError("only a GEMM has a schedule")
+               : makeInputError("a schedule is for one GEMM, but there are {0}",
+                                count);
+  if (program->gemms.empty())
+    if (Error error = checkSupported(request.source, request.options.arch))
+      return error;
+
+  LayerPlan plan{{request.options.arch, *program, {}, {}, {}}, {}};
+  for (const GemmSpec &gemm : program->gemms)
+    plan.image.layouts.emplace_back(getPackedLayout(gemm));
+  for (auto [index, step] : enumerate(program->steps)) {
+    auto tuned = request.winners.find(index);
+    if (Error error = addWithAlternative(
+            plan, *program, step, request.options,
+            tuned == request.winners.end() ? Winners() : tuned->second))
+      return error;
+  }
+  plan.image.temporaries = program->temporaries;
+  return plan;
+}
+
+Expected<LayerImage> qgemm::compileLayer(const LayerRequest &request) {
+  Expected<LayerPlan> plan = planLayer(request);
+  if (!plan)
+    return plan.takeError();
+  std::vector<KernelQueue::Job> jobs;
+  for (const auto &[source, schedules] : plan->steps) {
+    for (const std::string &schedule : schedules) {
+      jobs.push_back({source, request.options});
+      jobs.back().options.schedule = schedule;
+    }
+  }
+  KernelQueue queue(jobs, ThreadPriority::Default, hardware_concurrency());
+  size_t job = 0;
+  for (auto [planned, step] : zip_equal(plan->steps, plan->image.steps)) {
+    while (step.kernels.size() < planned.schedules.size()) {
+      const KernelQueue::Entry &entry = queue.get(job++);
+      if (!entry.image)
+        return makeRunFailure("{0}", entry.failure);
+      step.kernels.push_back(static_cast<const KernelImage &>(*entry.image));
+    }
+  }
+  return std::move(plan->image);
+}

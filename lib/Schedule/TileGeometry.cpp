@@ -1,0 +1,229 @@
+//===- TileGeometry.cpp - The tiles that follow from a schedule -----------===//
+
+#include "qgemm/Schedule/TileGeometry.h"
+
+#include <numeric>
+
+using namespace qgemm;
+
+llvm::SmallVector<Operand> qgemm::getFactors(const GemmSpec &gemm) {
+  llvm::SmallVector<Operand> factors;
+  // The search's hottest loop. Unrolled, it is a test for each kind of factor.
+#pragma GCC unroll 32
+  for (size_t index = 0; index < operandRoles; ++index)
+    if (auto operand = static_cast<Operand>(index); gemm.getScale(operand))
+      factors.push_back(operand);
+  if (gemm.bias)
+    factors.push_back(Operand::Bias);
+  return factors;
+}
+
+static Blocking transpose(Blocking blocking) {
+  return {blocking.columns, blocking.rows, !blocking.columnMajor};
+}
+
+/// With columns along K. The bias is blocked like a scale for each channel.
+static Blocking getBlocking(const GemmSpec &gemm, Operand operand) {
+  const Scale *scale = gemm.getScale(operand);
+  if (!scale)
+    return {.rows = {.size = 1}, .columns = {}, .columnMajor = true};
+  return gemm.transposed && !belongsToA(operand) ? transpose(scale->blocking)
+                                                 : scale->blocking;
+}
+
+int qgemm::getKShift(const GemmSpec &gemm) {
+  constexpr int64_t period = 128;
+  for (Operand operand : getFactors(gemm)) {
+    BlockAxis axis = getBlocking(gemm, operand).columns;
+    if (axis.countBlocks(gemm.k) == 1)
+      continue;
+    // Packing pads a weight's columns to suit the origin, but not its rows.
+    int64_t excess = gemm.transposed ? axis.origin % FragmentOrder::side : 0;
+    return static_cast<int>(axis.origin % period - excess);
+  }
+  return 0;
+}
+
+int qgemm::getNShift(const GemmSpec &gemm) {
+  return gemm.transposed ? gemm.getColumnPadding() : 0;
+}
+
+int qgemm::countKSteps(const GemmSpec &gemm, int tileK) {
+  return static_cast<int>(llvm::divideCeil(gemm.k + getKShift(gemm), tileK));
+}
+
+int qgemm::getTileAlignment(const GemmSpec &gemm, Operand codes) {
+  if (codes == Operand::B && gemm.hasNarrowWeights())
+    return hardware::tmaAlignment;
+  int element = getByteWidth(gemm.a.codes);
+  if (gemm.reordersA())
+    codes = Operand::Workspace;
+  return std::gcd(std::min(gemm.getAlignment(codes), hardware::tmaAlignment),
+                  getKShift(gemm) * element);
+}
+
+// With wgmma, two such runs are in registers at once, and overlap needs two in
+// a step. Without, each fragment has one.
+int qgemm::getDecodeDepth(const GemmSpec &gemm, const Schedule &schedule) {
+  if (schedule.promote != 0)
+    return std::min(schedule.promote, schedule.tileK);
+  int fragments = countSums(gemm, schedule);
+  int spare =
+      schedule.getRegisters().consumer - fragments * schedule.getWidth() / 2;
+  int slab = countColumns(gemm, hardware::slabBytes);
+  if (!schedule.wgmma)
+    return spare < 88 + 16 * fragments ? slab / 2 : slab;
+  return spare < 72 || fragments * schedule.tileK <= slab ? slab / 2 : slab;
+}
+
+namespace {
+
+/// An axis that is cut into tiles of `side`, the first of them at `-shift`.
+struct TiledAxis {
+  int64_t extent;
+  int side;
+  int shift;
+  /// Each tile has a twin this far on, in a gate's second half.
+  int64_t twin = 0;
+
+  /// What divides the first index of any tile, counted from `-shift`.
+  int64_t getPeriod() const { return std::gcd(side, twin); }
+
+  /// The longest run that no boundary of `blocks` cuts, in any tile.
+  int getRun(BlockAxis blocks) const {
+    if (blocks.countBlocks(extent) == 1)
+      return side;
+    return static_cast<int>(
+        std::gcd(std::gcd(blocks.size, getPeriod()), blocks.origin - shift));
+  }
+};
+
+} // namespace
+
+static TiledAxis getKAxis(const GemmSpec &gemm, const Schedule &schedule) {
+  return {gemm.k, schedule.tileK, getKShift(gemm)};
+}
+
+/// Whether only decoding can apply `operand`, as it does not multiply the whole
+/// of a value. Bytes have no room for the effect of a float.
+static bool mustBeDecoded(const GemmSpec &gemm, Operand operand) {
+  if (!llvm::is_contained({Operand::BZero, Operand::BScale, Operand::BOffset},
+                          operand))
+    return false;
+  if (getBitWidth(gemm.a.codes) == 8)
+    return isInteger(gemm.getScale(operand)->type);
+  return operand != Operand::BScale || gemm.b.offset;
+}
+
+static bool changesAlongK(const GemmSpec &gemm, Operand operand) {
+  return getBlocking(gemm, operand).columns.countBlocks(gemm.k) > 1;
+}
+
+bool qgemm::scalesPartialSums(const GemmSpec &gemm) {
+  return getBitWidth(gemm.a.codes) == 8 &&
+         llvm::any_of(getFactors(gemm), [&](Operand operand) {
+           return changesAlongK(gemm, operand) && !mustBeDecoded(gemm, operand);
+         });
+}
+
+bool qgemm::isPromotable(const GemmSpec &gemm, const Schedule &schedule,
+                         Operand operand) {
+  BlockAxis blocks = getBlocking(gemm, operand).columns;
+  return !mustBeDecoded(gemm, operand) && changesAlongK(gemm, operand) &&
+         getKAxis(gemm, schedule).getRun(blocks) %
+                 countColumns(gemm, hardware::mmaBytes) ==
+             0;
+}
+
+FactorTile qgemm::getFactorTile(const GemmSpec &gemm, const Schedule &schedule,
+                                Operand operand) {
+  TiledAxis columns = getKAxis(gemm, schedule);
+  TiledAxis rows = belongsToA(operand)
+                       ? TiledAxis{maxExtent, schedule.tileM, 0}
+                       : TiledAxis{gemm.n, schedule.tileN, getNShift(gemm),
+                                   gemm.n - gemm.getPartColumns()};
+  FactorTile tile{};
+  tile.blocking = getBlocking(gemm, operand);
+  tile.changesAlongK = changesAlongK(gemm, operand);
+  auto isPromoted = [&] {
+    return schedule.promote != 0 && isPromotable(gemm, schedule, operand);
+  };
+  tile.isDecoded = mustBeDecoded(gemm, operand) ||
+                   (decodesWeights(gemm) && getBitWidth(gemm.a.codes) == 16 &&
+                    tile.changesAlongK && !isPromoted());
+  if (tile.isDecoded && gemm.transposed) {
+    tile.blocking = transpose(tile.blocking);
+    std::swap(rows, columns);
+  }
+
+  tile.rowStep = rows.getRun(tile.blocking.rows);
+  tile.columnStep = columns.getRun(tile.blocking.columns);
+  tile.entries = rows.side / tile.rowStep;
+  tile.segments = columns.side / tile.columnStep;
+
+  // A single block is the first of its axis, wherever the tile lies.
+  BlockAxis &blocks = tile.blocking.columns;
+  if (blocks.countBlocks(columns.extent) == 1)
+    blocks = {};
+  bool segmentsAreStoredRows =
+      blocks.isWhole() ||
+      (blocks.origin >= columns.shift &&
+       (tile.segments == 1 || tile.columnStep == blocks.size));
+  int bytes = getByteWidth(getFactorType(gemm, operand));
+  auto getAlignment = [&] {
+    return std::gcd(gemm.getAlignment(operand),
+                    std::gcd(static_cast<int>(rows.getPeriod()), rows.shift) *
+                        bytes);
+  };
+  bool isOutOfOrder = operand == Operand::Bias && gemm.reordersOutput();
+  tile.isBox = !isOutOfOrder && tile.blocking.columnMajor &&
+               tile.blocking.rows.size == 1 && tile.rowStep == 1 &&
+               segmentsAreStoredRows &&
+               getAlignment() >= hardware::tmaAlignment;
+
+  if (!tile.changesAlongK || tile.isBox || tile.isDecoded ||
+      schedule.teams != 1)
+    return tile;
+  constexpr int64_t mostForAllOfK = 4096;
+  int steps = countKSteps(gemm, schedule.tileK);
+  tile.coversK =
+      int64_t{steps} * tile.segments * tile.entries * bytes <= mostForAllOfK;
+  if (tile.coversK)
+    tile.segments *= steps;
+  return tile;
+}
+
+int qgemm::getShrink(const GemmSpec &gemm, const Schedule &schedule) {
+  // The integer 1 becomes e4m3's least value.
+  if (isFp8(gemm.a.codes) && gemm.hasNarrowWeights())
+    return 9;
+  // Times the codes' bias, e4m3's largest scale is 2^7 too large for either
+  // 16-bit type. Its smallest still gives exact weights.
+  if (gemm.b.codes != ElementType::E2M1 || !gemm.b.scale ||
+      gemm.b.scale->type != ElementType::E4M3)
+    return 0;
+  for (Operand operand : getFactors(gemm))
+    if (getFactorTile(gemm, schedule, operand).isDecoded !=
+        (operand == Operand::BScale))
+      return 0;
+  return 7;
+}
+
+bool qgemm::readsWeightsOnce(const GemmSpec &gemm, int64_t m,
+                             const Schedule &schedule) {
+  int64_t weights = gemm.moeLayout == MoeLayout::Contiguous ? gemm.experts : 1;
+  return m <= weights * schedule.getWorkRows();
+}
+
+// 64 and 32 columns of 16 bits fill a swizzle pattern.
+int qgemm::getStoreWidth(int width) {
+  int common = std::gcd(width, 64);
+  return common >= 32 ? common : width;
+}
+
+bool qgemm::storesByWarpgroup(const Schedule &schedule, int width,
+                              int fragments) {
+  return schedule.getArchitecture().hasTma && schedule.splitK == 1 &&
+         width % 16 == 0 && width >= 48 &&
+         schedule.storeBuffers * getStoreWidth(width) >= fragments * width;
+}

@@ -1,0 +1,300 @@
+//===- SplitK.cpp - Share the sum among several blocks --------------------===//
+//
+// Warp w of every team of every block sums the same rows. In a cluster, their
+// owner is in block w % splits, so that all blocks share the reduction and the
+// epilogue. Warps that must finish together are all in the first. Without
+// clusters, the owner is whichever arrives last.
+//
+//===----------------------------------------------------------------------===//
+
+#include "qgemm/Transforms/Passes.h"
+
+#include "qgemm/Transforms/Integer.h"
+#include "qgemm/Transforms/Kernel.h"
+
+namespace qgemm {
+#define GEN_PASS_DEF_SPLITKPASS
+#include "qgemm/Transforms/Passes.h.inc"
+} // namespace qgemm
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+
+/// Makes `loop` over work items run only for `item`. Mailboxes and counters are
+/// used once, so each item gets blocks of its own.
+static void keepOneTrip(scf::ForOp loop, Value item) {
+  IRRewriter rewriter(loop);
+  rewriter.eraseOp(loop.getBody()->getTerminator());
+  rewriter.inlineBlockBefore(loop.getBody(), loop, item);
+  rewriter.eraseOp(loop);
+}
+
+/// The ops after `loop` that depend on its results, in order. After a barrier,
+/// any may.
+static SmallVector<Operation *> getEpilogue(scf::ForOp loop) {
+  llvm::SetVector<Operation *> ops;
+  ops.insert(loop);
+  bool isPastBarrier = false;
+  for (Operation *op = loop->getNextNode(); op->getNextNode();
+       op = op->getNextNode()) {
+    isPastBarrier |= isa<qthread::SyncFirstOp>(op);
+    if (isPastBarrier || llvm::any_of(op->getOperands(), [&](Value operand) {
+          return ops.contains(operand.getDefiningOp());
+        }))
+      ops.insert(op);
+  }
+  return SmallVector<Operation *>(llvm::drop_begin(ops));
+}
+
+/// Moves `epilogue` to the builder, where it takes `totals`.
+static void moveEpilogue(OpBuilder &builder, ArrayRef<Operation *> epilogue,
+                         IRMapping &totals) {
+  for (Operation *op : epilogue)
+    builder.clone(*op, totals);
+  for (Operation *op : llvm::reverse(epilogue))
+    op->erase();
+}
+
+static void takeShare(scf::ForOp loop, Value rank, int splits) {
+  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+  Integer steps(builder, loop.getUpperBound());
+  loop.setLowerBound(steps * rank / splits);
+  loop.setUpperBound(steps * (Integer(builder, rank) + 1) / splits);
+}
+
+/// Makes each trip of `loop` load the tiles of `teams` trips, and read its
+/// team's.
+static void dealSteps(scf::ForOp loop, int teams, Value team) {
+  Block &body = *loop.getBody();
+  SmallVector<Operation *> loading;
+  for (Operation &op : body)
+    if (getLoadedMatrix(&op))
+      loading.assign(llvm::pointer_iterator(body.begin()),
+                     llvm::pointer_iterator(std::next(op.getIterator())));
+  SmallVector<Operation *> loads(llvm::make_filter_range(
+      loading, [](Operation *op) { return bool(getLoadedMatrix(op)); }));
+
+  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+  loop.setUpperBound(Integer(builder, loop.getUpperBound()).divideCeil(teams));
+  builder.setInsertionPointToStart(&body);
+  SmallVector<Value> arrays;
+  for (Operation *load : loads) {
+    auto tile = cast<TypedValue<SharedType>>(getLoadedTile(load).get());
+    tile.setType(tile.getType().getArray(teams));
+    auto own = ViewOp::create(builder, tile, team);
+    tile.replaceAllUsesExcept(own, own);
+    arrays.push_back(tile);
+  }
+
+  for (int index = 0; index < teams; ++index) {
+    IRMapping mapping;
+    mapping.map(
+        loop.getInductionVar(),
+        Value(Integer(builder, loop.getInductionVar()) * teams + index));
+    for (auto [load, array] : llvm::zip_equal(loads, arrays))
+      mapping.map(
+          getLoadedTile(load).get(),
+          ViewOp::create(builder, array, Integer(builder, index)).getResult());
+    for (Operation *op : loading)
+      builder.clone(*op, mapping);
+  }
+  for (Operation *load : loads)
+    load->erase();
+}
+
+/// Makes each further set of `warps` act like the first. Returns the executing
+/// warp's set.
+static Value formTeams(func::FuncOp kernel, int64_t warps) {
+  SmallVector<WarpOp> reads = collect<WarpOp>(kernel);
+  auto builder =
+      ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &kernel.front());
+  Integer warp(builder, WarpOp::create(builder));
+  Value inTeam = warp % warps;
+  Value team = warp / warps;
+  for (WarpOp read : reads) {
+    read.replaceAllUsesWith(inTeam);
+    read.erase();
+  }
+  return team;
+}
+
+static void splitInCluster(func::FuncOp kernel, scf::ForOp items,
+                           scf::ForOp loop, int splits, int teams) {
+  keepOneTrip(items, items.getLowerBound());
+  int64_t warps = LaunchShape::get(kernel).threads / hardware::warpThreads;
+  Value team;
+  if (teams > 1) {
+    team = formTeams(kernel, warps);
+    dealSteps(loop, teams, team);
+  }
+
+  int owners = kernel.getOps<qthread::SyncFirstOp>().empty() ? splits : 1;
+  int64_t owned = llvm::divideCeilSigned(warps, owners);
+  int64_t fragments = loop.getNumResults();
+  int64_t partials = (splits * teams - 1) * fragments;
+  auto fragmentType = cast<FragmentType>(loop.getResultTypes().front());
+
+  auto builder =
+      ImplicitLocOpBuilder::atBlockBegin(loop.getLoc(), &kernel.front());
+  auto inboxType = builder.getType<SharedType>(
+      ArrayRef{owned * partials, FragmentType::warpHeight,
+               fragmentType.getColumns()},
+      fragmentType.getElementType(), 0);
+  Value inbox = AllocOp::create(builder, inboxType, /*offset=*/nullptr);
+  Value mailboxes = MailboxCreateOp::create(
+      builder, builder.getType<MailboxesType>(owned), /*offset=*/nullptr);
+
+  builder.setInsertionPoint(loop);
+  Integer rank(builder, qthread::ReadOp::create(
+                            builder, qthread::Register::ClusterRank));
+  takeShare(loop, rank, splits);
+
+  SmallVector<Operation *> epilogue = getEpilogue(loop);
+  builder.setInsertionPoint(kernel.front().getTerminator());
+  Integer warp(builder, WarpOp::create(builder));
+  if (team)
+    warp = warp % warps;
+  Integer ownerRank = warp % owners;
+  Integer mailbox = warp / owners;
+  Integer firstPartial = mailbox * partials;
+  Integer self = team ? rank * teams + team : rank;
+  Integer owner = team ? ownerRank * teams + mailbox % teams : ownerRank;
+  auto branch =
+      scf::IfOp::create(builder, owner.equals(self), /*withElseRegion=*/true);
+
+  builder.setInsertionPointToStart(branch.thenBlock());
+  MailboxWaitOp::create(builder, mailboxes, mailbox,
+                        partials * inboxType.getTileBytes());
+  IRMapping totals;
+  for (OpResult own : loop.getResults()) {
+    Value total = own;
+    for (int64_t partial = own.getResultNumber(); partial < partials;
+         partial += fragments) {
+      Value buffer = ViewOp::create(builder, inbox, firstPartial + partial);
+      total = AddOp::create(builder, total,
+                            ReceiveOp::create(builder, fragmentType, buffer));
+    }
+    totals.map(own, total);
+  }
+  moveEpilogue(builder, epilogue, totals);
+
+  builder.setInsertionPointToStart(branch.elseBlock());
+  Integer sender = self - (owner < self).widen();
+  Integer partial = firstPartial + sender * fragments;
+  for (OpResult own : loop.getResults())
+    SendOp::create(
+        builder, own,
+        ViewOp::create(builder, inbox, partial + own.getResultNumber()),
+        mailboxes, mailbox, ownerRank);
+}
+
+/// Returns the scratch space that an item takes.
+static int64_t splitInMemory(func::FuncOp kernel, scf::ForOp items,
+                             scf::ForOp loop, int splits) {
+  ImplicitLocOpBuilder builder(loop.getLoc(), items);
+  Integer block(builder, items.getLowerBound());
+  Integer item = block / splits;
+  Integer rank = block % splits;
+  keepOneTrip(items, item);
+  takeShare(loop, rank, splits);
+
+  SmallVector<Operation *> epilogue = getEpilogue(loop);
+  builder.setInsertionPoint(kernel.front().getTerminator());
+  int64_t warps = LaunchShape::get(kernel).threads / hardware::warpThreads;
+  Integer counter = item * warps;
+  counter = counter + WarpOp::create(builder).getResult();
+  auto locate = [&](OpResult sum, Integer::Other share) {
+    return (counter * loop.getNumResults() + sum.getResultNumber()) * splits +
+           share;
+  };
+  for (OpResult sum : loop.getResults())
+    ScratchWriteOp::create(builder, sum, locate(sum, rank));
+  auto type = cast<FragmentType>(loop.getResultTypes().front());
+  auto addShare = [&](ArrayRef<OpResult> sums, ValueRange totals,
+                      Integer::Other share) {
+    SmallVector<Value> next;
+    for (auto [index, sum] : llvm::enumerate(sums)) {
+      Value read = ScratchReadOp::create(builder, type, locate(sum, share));
+      next.push_back(
+          totals.empty() ? read : AddOp::create(builder, totals[index], read));
+    }
+    return next;
+  };
+  // ptxas starts all the loads of straight code at once, so a loop limits them.
+  int64_t registers = type.getColumns() / 2;
+  int64_t room = getSchedule(kernel).getRegisters().consumer / 2;
+  bool isStraight = splits * loop.getNumResults() * registers <= room;
+  auto addAll = [&](ArrayRef<OpResult> sums) {
+    SmallVector<Value> totals = addShare(sums, {}, 0);
+    if (isStraight) {
+      for (int share = 1; share < splits; ++share)
+        totals = addShare(sums, totals, share);
+      return totals;
+    }
+    Integer one(builder, 1);
+    auto shares =
+        scf::ForOp::create(builder, one, Integer(builder, splits), one, totals);
+    builder.setInsertionPointToStart(shares.getBody());
+    scf::YieldOp::create(builder, addShare(sums, shares.getRegionIterArgs(),
+                                           shares.getInductionVar()));
+    builder.setInsertionPointAfter(shares);
+    return SmallVector<Value>(shares.getResults());
+  };
+  emitIf(builder, ScratchArriveOp::create(builder, counter, splits), [&] {
+    IRMapping totals;
+    SmallVector<OpResult> sums(loop->getOpResults());
+    size_t together = llvm::divideCeilSigned(room / 2, registers);
+    for (ArrayRef<OpResult> rest = sums; !rest.empty();
+         rest = rest.drop_front(std::min(together, rest.size())))
+      totals.map(rest.take_front(together), addAll(rest.take_front(together)));
+    moveEpilogue(builder, epilogue, totals);
+  });
+  return warps * loop.getNumResults() * splits * type.getWarpBytes();
+}
+
+/// Whether `loop` sums fragments over a fixed range from zero.
+static bool isSum(scf::ForOp loop, int leastSteps) {
+  return loop.getNumResults() > 0 && isZeroInteger(loop.getLowerBound()) &&
+         isOneInteger(loop.getStep()) &&
+         getConstantIntValue(loop.getUpperBound()).value_or(0) >= leastSteps &&
+         llvm::all_equal(loop.getResultTypes()) &&
+         llvm::all_of(loop.getInits(),
+                      [](Value init) { return init.getDefiningOp<ZeroOp>(); });
+}
+
+namespace {
+
+struct SplitK : qgemm::impl::SplitKPassBase<SplitK> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    int splits = getSchedule(kernel).splitK;
+    int teams = getSchedule(kernel).teams;
+    if (splits == 1)
+      return;
+    LaunchShape launch = LaunchShape::get(kernel);
+    SmallVector<scf::ForOp> loops = collect<scf::ForOp>(kernel);
+    if (launch.clusterSize != 1 || loops.size() != 2 ||
+        loops[0]->getParentOp() != kernel || loops[0].getNumResults() != 0 ||
+        loops[1]->getParentOp() != loops[0] ||
+        !isSum(loops[1], (splits - 1) * teams + 1)) {
+      kernel.emitOpError() << "needs lone blocks that loop over tiles, and sum "
+                           << splits << " or more steps for each, to split K";
+      return signalPassFailure();
+    }
+
+    if (getArchitecture(kernel).hasClusters) {
+      splitInCluster(kernel, loops[0], loops[1], splits, teams);
+      launch.threads *= teams;
+      launch.clusterSize = splits;
+    } else {
+      launch.scratchBytes =
+          static_cast<int>(splitInMemory(kernel, loops[0], loops[1], splits));
+      launch.splits = splits;
+    }
+    launch.persistent = false;
+    launch.attachTo(kernel);
+  }
+};
+
+} // namespace

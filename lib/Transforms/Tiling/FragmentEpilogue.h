@@ -1,0 +1,53 @@
+//===- FragmentEpilogue.h - A GEMM's epilogue on one tile -------*- C++ -*-===//
+
+#ifndef QGEMM_LIB_TRANSFORMS_TILING_FRAGMENTEPILOGUE_H
+#define QGEMM_LIB_TRANSFORMS_TILING_FRAGMENTEPILOGUE_H
+
+#include "Epilogue.h"
+#include "qgemm/Schedule/Schedule.h"
+
+namespace qgemm {
+
+class FragmentEpilogue : public Epilogue {
+public:
+  /// Where the tile is, and where each of the warpgroup's fragments begins
+  /// along its tall side.
+  struct Tile {
+    Integer firstM;
+    Integer firstN;
+    llvm::ArrayRef<mlir::Value> fragmentRows;
+  };
+
+  /// Made before the loop over K, where it loads the inputs that there are
+  /// registers for.
+  FragmentEpilogue(KernelBuilder &builder, const GemmSpec &gemm,
+                   const Schedule &schedule, Tile tile);
+
+  /// The tile of shared memory that the group needs, or null.
+  static mlir::Value allocateExchange(KernelBuilder &builder,
+                                      const Schedule &schedule);
+
+  /// Stores the outputs, in act-order's `order` if that is not null.
+  /// `finishSum` gives the GEMM's result.
+  void finish(llvm::function_ref<mlir::Value(Slot)> finishSum,
+              mlir::Value order, mlir::Value exchange);
+
+private:
+  mlir::Value produce(mlir::Value tensor, Slot slot) override;
+  qtile::FragmentType getInputType(const Buffer &input);
+  void loadEarly(Operand operand, int64_t &spareRegisters);
+  /// The row and the column of the output at which a fragment begins.
+  std::pair<Integer, Integer> locate(int place);
+  llvm::SmallVector<mlir::Value> getFragments(mlir::Value tensor);
+  void finishAsRows(llvm::ArrayRef<mlir::Value> fragments,
+                    mlir::Value exchange);
+
+  const GemmSpec &gemm;
+  const Schedule &schedule;
+  Tile tile;
+  llvm::function_ref<mlir::Value(Slot)> getSum;
+};
+
+} // namespace qgemm
+
+#endif // QGEMM_LIB_TRANSFORMS_TILING_FRAGMENTEPILOGUE_H

@@ -1,0 +1,113 @@
+//===- KernelBuilder.cpp - A kernel's matrices and its work items ---------===//
+
+#include "KernelBuilder.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+
+static GlobalType getMatrixType(Builder &builder, const Buffer &buffer) {
+  ElementType stored = buffer.type;
+  // Packed scales are written a byte at a time.
+  if (buffer.layout == ScaleLayout::Packed)
+    stored = ElementType::E8M0;
+  Type element = isInteger(stored)
+                     ? builder.getIntegerType(8 * getByteWidth(stored))
+                     : getType(builder.getContext(), stored);
+  SmallVector<int64_t> shape;
+  if (buffer.isStack())
+    shape.push_back(buffer.planes);
+  for (Extent side : {buffer.rows, buffer.columns})
+    shape.push_back(side.followsM() ? ShapedType::kDynamic : side.count);
+  return builder.getType<GlobalType>(shape, element, buffer.alignment,
+                                     buffer.isConstant);
+}
+
+KernelBuilder::KernelBuilder(func::FuncOp function, FusionGroup &group)
+    : ImplicitLocOpBuilder(group.ops.back()->getLoc(), function.getContext()),
+      group(group), signature(group.getPackedSignature()) {
+  std::vector<Operand> operands = signature.getOperands();
+  SmallVector<Type> types{getI32Type()};
+  for (const Buffer &buffer : signature.buffers)
+    types.push_back(getMatrixType(*this, buffer));
+
+  source.takeBody(function.getBody());
+  function.removeArgAttrsAttr();
+  function.removeResAttrsAttr();
+  function.setFunctionType(getFunctionType(types, {}));
+  setInsertionPointToStart(function.addEntryBlock());
+  setInsertionPoint(func::ReturnOp::create(*this));
+
+  liveRows = function.getArgument(0);
+  for (auto [operand, matrix] :
+       llvm::zip_equal(operands, function.getArguments().drop_front()))
+    matrices[operand] = matrix;
+}
+
+Value KernelBuilder::getMatrix(Operand operand) { return matrices.at(operand); }
+
+Value KernelBuilder::getReal(float value) {
+  return arith::ConstantOp::create(*this, getF32FloatAttr(value));
+}
+
+Integer KernelBuilder::enterLoop(Integer first, Integer end, Integer step) {
+  auto loop = scf::ForOp::create(*this, first, end, step);
+  setInsertionPointToStart(loop.getBody());
+  return {*this, loop.getInductionVar()};
+}
+
+void KernelBuilder::selectExpert(Value expert) {
+  for (auto &[operand, matrix] : matrices)
+    if (signature[operand].isStack())
+      matrix = SelectOp::create(*this, matrix, expert);
+}
+
+Value KernelBuilder::poisonStrayRows(Value fragment, Integer row,
+                                     bool transposed) {
+  return PoisonOp::create(*this, fragment, getMatrix(Operand::Groups), row,
+                          rowsExpert.getExpert(), rowsExpert.getMixed(),
+                          transposed);
+}
+
+void KernelBuilder::emitItems(int height, int64_t across, int band,
+                              function_ref<void(Integer, Integer)> emitItem) {
+  bool isMasked = signature.moeLayout == MoeLayout::Masked;
+  Integer down =
+      isMasked ? Integer(*this, CountTilesOp::create(
+                                    *this, getMatrix(Operand::Groups), height))
+               : getLiveRows().divideCeil(height);
+  items = down * across;
+  Integer first = read(qthread::Register::ClusterId);
+  Integer item =
+      enterLoop(first, getItems(), read(qthread::Register::ClusterCount));
+  if (isMasked) {
+    auto found = FindTileOp::create(*this, getMatrix(Operand::Groups),
+                                    item / across, height);
+    selectExpert(found.getExpert());
+    liveRows = found.getRows();
+    down = getLiveRows().divideCeil(height);
+    item = item - Integer(*this, found.getFirst()) * across;
+  }
+
+  Integer indexM = item / (band * across) * band;
+  Integer indexN = item % (band * across);
+  if (band > 1) {
+    Integer inBand = (down - indexM).min(band);
+    indexM = indexM + indexN % inBand;
+    indexN = indexN / inBand;
+  }
+  if (signature.moeLayout == MoeLayout::Contiguous) {
+    rowsExpert =
+        FindExpertOp::create(*this, getMatrix(Operand::Groups), indexM * height,
+                             height, signature.experts);
+    // A loop, which padding skips, because rings are carried only through
+    // loops.
+    Integer trips = Integer(*this, rowsExpert.getLive()).widen();
+    Integer zero(*this, 0);
+    enterLoop(zero, trips, Integer(*this, 1));
+    selectExpert(rowsExpert.getExpert());
+  }
+  emitItem(indexM, indexN);
+}

@@ -1,0 +1,67 @@
+//===- KernelBuilder.h - A kernel's matrices and its work items -*- C++ -*-===//
+
+#ifndef QGEMM_LIB_TRANSFORMS_TILING_KERNELBUILDER_H
+#define QGEMM_LIB_TRANSFORMS_TILING_KERNELBUILDER_H
+
+#include "QThread/QThread.h"
+#include "QTile/QTile.h"
+#include "qgemm/Transforms/FusionGroup.h"
+#include "qgemm/Transforms/Integer.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+#include <map>
+
+namespace qgemm {
+
+class KernelBuilder : public mlir::ImplicitLocOpBuilder {
+public:
+  /// Gives `function` M, a matrix for each operand and a new body. The ops of
+  /// `group` last as long as the builder.
+  KernelBuilder(mlir::func::FuncOp function, FusionGroup &group);
+
+  /// Inside a work item, the matrix is that of the item's expert.
+  mlir::Value getMatrix(Operand operand);
+  /// How many rows are live: M, or those of the item's expert.
+  Integer getLiveRows() { return {*this, liveRows}; }
+  /// Inside a work item, how many the launch has.
+  Integer getItems() { return {*this, items}; }
+
+  Integer read(qthread::Register source) {
+    return {*this, qthread::ReadOp::create(*this, source)};
+  }
+  mlir::Value getReal(float value);
+
+  /// Ends the kernel with a loop over its cluster's items, of `height` rows
+  /// each, and `across` to a row. They go down a `band` of M, then along N,
+  /// then to the next band.
+  void
+  emitItems(int height, int64_t across, int band,
+            llvm::function_ref<void(Integer indexM, Integer indexN)> emitItem);
+
+  /// Makes NaN the rows, from `row`, that name another expert than the item's.
+  mlir::Value poisonStrayRows(mlir::Value fragment, Integer row,
+                              bool transposed);
+
+  FusionGroup &group;
+  /// With the weight packed.
+  const Signature signature;
+
+private:
+  /// Makes a loop, moves into it, and returns its index.
+  Integer enterLoop(Integer first, Integer end, Integer step);
+  void selectExpert(mlir::Value expert);
+
+  mlir::Region source;
+  std::map<Operand, mlir::Value> matrices;
+  mlir::Value liveRows;
+  mlir::Value items;
+  qtile::FindExpertOp rowsExpert;
+};
+
+/// The loops of a kernel with no GEMM.
+void tileRows(mlir::func::FuncOp function, FusionGroup &group);
+
+} // namespace qgemm
+
+#endif // QGEMM_LIB_TRANSFORMS_TILING_KERNELBUILDER_H

@@ -1,0 +1,103 @@
+//===- RowEpilogue.cpp - A group's ops on a thread's runs -----------------===//
+
+#include "RowEpilogue.h"
+
+using namespace mlir;
+using namespace qgemm;
+using namespace qgemm::qtile;
+
+Value RowEpilogue::load(Operand operand, int part, Integer row,
+                        Integer column) {
+  const Buffer &input = builder.signature[operand];
+  Value matrix = builder.getMatrix(operand);
+  bool hasRows = input.rows.followsM();
+  int64_t width = input.columns.count;
+  if (width == 1 && group.rows.columns > 1)
+    return FetchOp::create(builder, matrix, hasRows ? Value(row) : nullptr);
+  int64_t first = 0;
+  if (group.isWide(width) && group.pairing == Pairing::Interleaved) {
+    column = column * 2 + part * runLength;
+  } else if (group.isWide(width)) {
+    width /= 2;
+    first = part * width;
+  }
+  return RunLoadOp::create(builder, matrix, hasRows ? row : Integer(builder, 0),
+                           column, first, width, hasRows ? stream : nullptr);
+}
+
+int RowEpilogue::addRun(const RowVector &run, Integer source) {
+  auto place = static_cast<int>(runs.size());
+  runs.push_back(run);
+  for (Operand operand : group.inputs) {
+    Value tensor = group.values.at(operand);
+    if (group.gemm && llvm::all_of(tensor.getUsers(), [&](Operation *user) {
+          return isa<MatmulOp, DequantizeOp>(user) ||
+                 group.isInFragments(user->getResult(0));
+        }))
+      continue;
+    int parts = group.isWide(builder.signature[operand].columns.count) ? 2 : 1;
+    for (int part = 0; part < parts; ++part)
+      define(tensor, {place, part}, load(operand, part, source, run.column));
+  }
+  return place;
+}
+
+SmallVector<RowVector> RowEpilogue::getClipped(Value tensor, float fill) {
+  SmallVector<RowVector> clipped = runs;
+  for (auto [place, run] : llvm::enumerate(clipped))
+    run.values = get(tensor, {static_cast<int>(place)});
+  if (isRagged)
+    for (RowVector &run : clipped)
+      run.values = RunClipOp::create(builder, run.values, run.column,
+                                     group.rows.columns, APFloat(fill));
+  return clipped;
+}
+
+// With a reduction, all of a thread's runs are of one row.
+Value RowEpilogue::produce(Value tensor, Slot slot) {
+  if (slot.place != 0)
+    return get(tensor, {0});
+  auto reduce = tensor.getDefiningOp<qgemm::ReduceOp>();
+  bool adds = reduce.getCombiner() == Combiner::Add;
+  auto values =
+      llvm::map_to_vector(getClipped(reduce.getInput(), adds ? 0 : -INFINITY),
+                          [](const RowVector &run) { return run.values; });
+  return RunReduceOp::create(builder, values, sharers.threads, adds, !adds,
+                             sharers.scratch);
+}
+
+void RowEpilogue::store(Operand operand, Value tensor) {
+  Value matrix = builder.getMatrix(operand);
+  if (tensor.getDefiningOp<qgemm::ReduceOp>()) {
+    Value value = get(tensor, {0});
+    const RowVector &first = runs.front();
+    return emitIf(builder, first.isLive & first.column.equals(0), [&] {
+      PutOp::create(builder, value, matrix, first.row, first.column);
+    });
+  }
+  SmallVector<RowVector> stored = runs;
+  const std::optional<Quantization> &how = group.rows.quantization;
+  bool isCodes = how && tensor == group.quantize.getCodes();
+  if (isCodes) {
+    stored = getClipped(group.quantize.getInput(), 0);
+    quantize(builder, *how, stored, sharers);
+  } else {
+    for (auto [place, run] : llvm::enumerate(stored))
+      run.values = getUnrounded(tensor, {static_cast<int>(place)});
+  }
+  for (const RowVector &run : stored)
+    emitIf(builder, run.isLive, [&] {
+      RunStoreOp::create(builder, run.values, matrix, run.row, run.column,
+                         cast<ShapedType>(tensor.getType()).getElementType(),
+                         isCodes && how->tiesAway);
+    });
+}
+
+void RowEpilogue::finish() {
+  for (Operation *op : group.ops)
+    for (Value result : op->getResults())
+      if (std::optional<Operand> operand = group.findOutput(result);
+          operand && getRole(*operand) == Operand::Out &&
+          !group.isInFragments(result))
+        store(*operand, result);
+}

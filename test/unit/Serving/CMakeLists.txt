@@ -1,7 +1,0 @@
-add_library(QGemmServingTestSupport INTERFACE)
-target_include_directories(QGemmServingTestSupport INTERFACE .)
-target_link_libraries(QGemmServingTestSupport INTERFACE QGemmTestSupport)
-
-qgemm_add_unit_test(ServingTests
-  SOURCES KernelCacheTest.cpp LayerCompilerTest.cpp
-  LINK QGemmServing QGemmServingTestSupport)
