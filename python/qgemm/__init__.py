@@ -1,10 +1,15 @@
 """Quantized matrix multiplication for PyTorch. docs/python.md is the manual."""
 
 from qgemm._checkpoint import Checkpoint
-from qgemm._functions import (
+from qgemm._functions import matmul, matmul_quantize
+from qgemm._layer import Layer
+from qgemm._library import UnsupportedError, library
+from qgemm._linear import QuantLinear
+from qgemm._models import load_checkpoint, swap_linear_layers
+from qgemm._norm import rms_norm
+from qgemm._packing import pack_weight, quantize_weight
+from qgemm._quantizers import (
     Quantized,
-    matmul,
-    matmul_quantize,
     quantize_fp8,
     quantize_int8,
     quantize_nvfp4,
@@ -12,16 +17,13 @@ from qgemm._functions import (
     silu_mul_fp8,
     silu_mul_nvfp4,
 )
-from qgemm._library import UnsupportedError, library
-from qgemm._linear import QuantLinear
-from qgemm._models import load_checkpoint, swap_linear_layers
-from qgemm._packing import pack_weight, quantize_weight
 from qgemm._weight import PackedWeight
 
 __version__: str = library.qgemm_version().decode()
 
 __all__ = [
     "Checkpoint",
+    "Layer",
     "PackedWeight",
     "QuantLinear",
     "Quantized",
@@ -34,6 +36,7 @@ __all__ = [
     "quantize_int8",
     "quantize_nvfp4",
     "quantize_weight",
+    "rms_norm",
     "silu_mul",
     "silu_mul_fp8",
     "silu_mul_nvfp4",

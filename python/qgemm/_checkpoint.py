@@ -67,9 +67,9 @@ class Checkpoint:
 
     def _load_layer(self, name: str, options: CheckpointOptions) -> StoredLayer:
         which = self._handle, encode(name), to_list(spell(options))
-        product, quantizer, scale = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_float()
-        library.qgemm_checkpoint_problem(*which, *map(ctypes.byref, (product, quantizer, scale)))
-        problem = Problem(product)
+        gemm, quantizer, scale = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_float()
+        library.qgemm_checkpoint_problem(*which, *map(ctypes.byref, (gemm, quantizer, scale)))
+        problem = Problem(gemm)
         layer = StoredLayer(
             PackedWeight(problem),
             Problem(quantizer).text if quantizer else None,

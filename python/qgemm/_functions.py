@@ -1,34 +1,81 @@
-"""Products, quantisers and gates on tensors."""
+"""GEMMs on tensors."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import overload
 
 import torch
 from torch import Tensor
-from typing_extensions import Unpack
 
-from qgemm._kernel import NO_EXTRAS, Extras, Words
-from qgemm._ops import launch
-from qgemm._options import QuantizerOptions, spell
+from qgemm._epilogue import Epilogue, Operands, append_epilogue
+from qgemm._ops import TO_FORWARD, TO_TRANSPOSED, get_autocast_dtype, launch
+from qgemm._options import Words, spell
+from qgemm._quantizers import (
+    Quantized,
+    append_quantizer,
+    collect,
+    derive_quantizer,
+    list_targets,
+    run_quantizer,
+)
+from qgemm._texts import apply_options, describe_result
 from qgemm._weight import PackedWeight
 
-
-class Quantized(NamedTuple):
-    """Activations whose values are `(codes - zero) * scale`. `sums` are each row's."""
-
-    codes: Tensor
-    scale: Tensor
-    zero: Tensor | None = None
-    sums: Tensor | None = None
+_HALVES = (torch.bfloat16, torch.float16)
+_SCALE_TYPES = (torch.float32, *_HALVES)
 
 
-def get_autocast_dtype(x: Tensor) -> torch.dtype | None:
-    """What autocast would make of `x` in a linear layer, if it is on."""
-    if not torch._C._is_any_autocast_enabled() or x.is_meta:
-        return None
-    kind = x.device.type
-    is_cast = x.is_floating_point() and x.itemsize in (2, 4) and torch.is_autocast_enabled(kind)
-    return torch.get_autocast_dtype(kind) if is_cast else None
+def _count_masked(weight: PackedWeight) -> int:
+    return weight.shape[0] if weight._is_masked else 0
+
+
+def _quantize(x: Tensor, weight: PackedWeight, groups: Tensor | None) -> Quantized:
+    quantizer = derive_quantizer(weight._problem, x.dtype, _count_masked(weight))
+    return run_quantizer(quantizer, x, groups if weight._is_masked else None)
+
+
+def _name_inputs(a: Quantized, weight: PackedWeight) -> tuple[dict[str, Tensor], Words]:
+    """Also returns the options under which the same weight takes such scales."""
+    codes, scale, zero, sums = Quantized(*a)
+    inputs = {"a": codes, "a_scale": scale}
+    if zero is not None:
+        inputs["a_zero"] = zero.reshape(()).expand(scale.shape) if zero.numel() == 1 else zero
+    if sums is not None:
+        inputs["a_sums"] = sums
+    options: Words = ()
+    if weight._act_scale_dtype not in (None, scale.dtype) and scale.dtype in _SCALE_TYPES:
+        options = spell({"act_scale_dtype": scale.dtype})
+    if weight._fixed_scales and scale.numel() != weight._fixed_scales:
+        options = (*options, "act-granularity=token")
+    return inputs, options
+
+
+def _bind(
+    a: Tensor | Quantized,
+    weight: PackedWeight,
+    options: Words,
+    groups: Tensor | None,
+    act_dtype: torch.dtype | None,
+) -> tuple[str, dict[str, Tensor], list[Tensor]]:
+    """The GEMM that takes `a`, with its inputs and its weight."""
+    tensors = weight._get_tensors()
+    if isinstance(a, Tensor):
+        if act_dtype:
+            a = a.to(act_dtype)
+        if weight._act_scale_dtype is not None:
+            if a.dtype in _HALVES and TO_TRANSPOSED not in options:
+                a = _quantize(a, weight, groups)
+        elif act_dtype and act_dtype != weight._act_dtype:
+            options = (*spell({"act_dtype": act_dtype}), *options)
+            if "b_scale" not in weight._names:
+                tensors[0] = tensors[0].view(weight._act_dtype).to(act_dtype)
+    if isinstance(a, Tensor):
+        inputs = {"a": a}
+    else:
+        inputs, changes = _name_inputs(a, weight)
+        options += changes
+    if groups is not None:
+        inputs["groups"] = groups
+    return apply_options(weight._problem, options) if options else weight._problem, inputs, tensors
 
 
 def multiply(
@@ -38,47 +85,104 @@ def multiply(
     groups: Tensor | None = None,
     expected_m: int = 0,
     act_dtype: torch.dtype | None = None,
+    out: Tensor | Quantized | None = None,
+    epilogue: Epilogue | None = None,
+    operands: Operands = (),
+    quantize_for: PackedWeight | None = None,
 ) -> Sequence[Tensor]:
     """Plain activations are taken as `act_dtype`, whichever type the weight was packed for."""
-    tensors = weight._get_tensors()
-    extras: Extras
-    if isinstance(a, Tensor):
-        codes, extras = a, NO_EXTRAS if groups is None else (None, None, None, groups, None)
-        if act_dtype and weight._act_dtype.itemsize == 2:
-            codes = a.to(act_dtype)
-            if act_dtype != weight._act_dtype:
-                options = (*spell({"act_dtype": act_dtype}), *options)
-                if "b_scale" not in weight._names:
-                    tensors[0] = tensors[0].view(weight._act_dtype).to(act_dtype)
-    else:
-        codes, scale, zero, sums = Quantized(*a)
-        if zero is not None and zero.numel() == 1:
-            zero = zero.reshape(()).expand(scale.shape)
-        extras = (scale, zero, sums, groups, None)
-    return launch(weight._problem, options, codes, extras, tensors, expected_m)
+    gemm, inputs, tensors = _bind(a, weight, options, groups, act_dtype)
+    is_linear = len(inputs) == 1 and not weight._is_gated
+    problem = gemm
+    if epilogue is not None:
+        axes = inputs["a"].shape[:-1]
+        problem, added = append_epilogue(
+            problem, epilogue, operands, axes, _count_masked(weight), inputs["a"].device
+        )
+        inputs.update(added)
+    if quantize_for is not None:
+        dtype, width = describe_result(problem)
+        problem, names = append_quantizer(
+            problem, dtype, width, _count_masked(weight), quantize_for
+        )
+        if names and groups is not None:
+            inputs[names[0]] = groups
+    reverse = ""
+    if is_linear and problem == gemm:
+        reverse = TO_FORWARD if TO_TRANSPOSED in options else TO_TRANSPOSED
+    targets = () if out is None else list_targets(problem, out)
+    return launch(problem, inputs, tensors, expected_m, reverse, targets)
+
+
+@overload
+def matmul(
+    a: Tensor | Quantized,
+    weight: PackedWeight,
+    *,
+    epilogue: Epilogue | None = None,
+    operands: Operands = (),
+    out: Tensor | None = None,
+    transposed: bool = False,
+    groups: Tensor | None = None,
+    expected_m: int = 0,
+    out_dtype: torch.dtype | None = None,
+) -> Tensor: ...
+
+
+@overload
+def matmul(
+    a: Tensor | Quantized,
+    weight: PackedWeight,
+    *,
+    epilogue: Epilogue | None = None,
+    operands: Operands = (),
+    quantize_for: PackedWeight | None,
+    out: Tensor | Quantized | None = None,
+    transposed: bool = False,
+    groups: Tensor | None = None,
+    expected_m: int = 0,
+    out_dtype: torch.dtype | None = None,
+) -> Tensor | Quantized: ...
 
 
 def matmul(
     a: Tensor | Quantized,
     weight: PackedWeight,
     *,
+    epilogue: Epilogue | None = None,
+    operands: Operands = (),
+    quantize_for: PackedWeight | None = None,
+    out: Tensor | Quantized | None = None,
     transposed: bool = False,
     groups: Tensor | None = None,
     expected_m: int = 0,
     out_dtype: torch.dtype | None = None,
-) -> Tensor:
+) -> Tensor | Quantized:
     """`a @ weight.T + bias`, and then the weight's gate if it has one; or `a @ weight`.
+
+    For an 8-bit scheme, a 16-bit `a` is quantised first.
+
+    `epilogue(y, *operands)` is elementwise PyTorch on that result. It is computed in F32 inside
+    the GEMM, and rounded once to the type of `y`. With `quantize_for`, the result is quantised as
+    that weight needs its input.
 
     With experts, `groups` has each one's live rows, or each row's expert if they are contiguous.
     `expected_m` is a typical count of live rows, and only chooses the kernel.
     """
     if weight._quantizes:
-        raise ValueError("this weight's product ends in a quantiser; call matmul_quantize")
+        raise ValueError("this weight's GEMM ends in a quantiser; call matmul_quantize")
+    if not isinstance(operands, (tuple, list)):
+        raise TypeError(f"operands is a {type(operands).__name__}, but must be a tuple")
+    if operands and epilogue is None:
+        raise ValueError("there are operands, but no epilogue")
     options: Words = ()
     if transposed or out_dtype is not None:
         options = spell({"transposed": transposed, "out_dtype": out_dtype})
     dtype = get_autocast_dtype(a) if isinstance(a, Tensor) else None
-    return multiply(a, weight, options, groups, expected_m, dtype)[0]
+    results = multiply(
+        a, weight, options, groups, expected_m, dtype, out, epilogue, operands, quantize_for
+    )
+    return collect(results)
 
 
 def matmul_quantize(
@@ -87,106 +191,11 @@ def matmul_quantize(
     *,
     groups: Tensor | None = None,
     expected_m: int = 0,
+    out: Quantized | None = None,
 ) -> Quantized:
-    """The product, gate and quantiser of a weight with `ending="silu-mul-fp8"`, in one kernel."""
+    """The GEMM, SwiGLU and quantiser of a weight with `ending="silu-mul-fp8"`, in one kernel."""
     if not weight._quantizes:
-        raise ValueError("this weight's product ends in no quantiser; call matmul")
+        raise ValueError("this weight's GEMM ends in no quantiser; call matmul")
     dtype = get_autocast_dtype(a) if isinstance(a, Tensor) else None
-    codes, scale = multiply(a, weight, (), groups, expected_m, dtype)
+    codes, scale = multiply(a, weight, (), groups, expected_m, dtype, out)
     return Quantized(codes, scale)
-
-
-def _narrow(x: Tensor) -> Tensor:
-    """Under autocast, float32 is taken too."""
-    return x.to(get_autocast_dtype(x) or x.dtype) if x.dtype == torch.float32 else x
-
-
-def run_quantizer(
-    problem: str,
-    x: Tensor,
-    options: Mapping[str, object],
-    groups: Tensor | None = None,
-    given_scale: Tensor | None = None,
-    has_sums: bool = False,
-) -> Quantized:
-    extras = (None, None, None, groups, given_scale)
-    codes, *others = launch(problem, spell(options), _narrow(x), extras)
-    sums = others.pop() if has_sums or options.get("row_sums") else None
-    # FP8 codes under a static scale need no other.
-    scale = others[0] if others else given_scale
-    assert scale is not None
-    return Quantized(codes, scale, None, sums)
-
-
-def _quantize_to_bytes(
-    scheme: str, x: Tensor, scale: Tensor | None, groups: Tensor | None, options: QuantizerOptions
-) -> Quantized:
-    if scale is None:
-        return run_quantizer(scheme, x, options, groups)
-    if "quant_granularity" in options:
-        raise ValueError("give a static scale or a quant_granularity, but not both")
-    static = {**options, "quant_granularity": "static"}
-    return run_quantizer(scheme, x, static, groups, scale)
-
-
-def quantize_fp8(
-    x: Tensor,
-    *,
-    scale: Tensor | None = None,
-    groups: Tensor | None = None,
-    **options: Unpack[QuantizerOptions],
-) -> Quantized:
-    """To e4m3, with a scale for each 128 columns of a row unless a static `scale` is given.
-
-    With `groups`, `x` is [E, M, K], and only that many rows of each expert are live.
-    """
-    return _quantize_to_bytes("quant-fp8", x, scale, groups, options)
-
-
-def quantize_int8(
-    x: Tensor,
-    *,
-    scale: Tensor | None = None,
-    groups: Tensor | None = None,
-    **options: Unpack[QuantizerOptions],
-) -> Quantized:
-    """To int8, with a scale for each row. A static `scale` is repeated, and NaN marks a bad row."""
-    return _quantize_to_bytes("quant-int8", x, scale, groups, options)
-
-
-def quantize_nvfp4(
-    x: Tensor,
-    global_scale: Tensor,
-    *,
-    groups: Tensor | None = None,
-    **options: Unpack[QuantizerOptions],
-) -> Quantized:
-    """To pairs of e2m1, with swizzled e4m3 scales that are multiplied by `global_scale`."""
-    return run_quantizer("quant-nvfp4", x, options, groups, global_scale)
-
-
-def silu_mul(x: Tensor, *, groups: Tensor | None = None) -> Tensor:
-    """`silu(g) * u`, where g and u are the halves of each row."""
-    return launch("silu-mul", (), _narrow(x), (None, None, None, groups, None))[0]
-
-
-def silu_mul_fp8(
-    x: Tensor,
-    *,
-    scale: Tensor | None = None,
-    groups: Tensor | None = None,
-    **options: Unpack[QuantizerOptions],
-) -> Quantized:
-    """`silu_mul` and a quantiser to e4m3, in one kernel."""
-    return _quantize_to_bytes("silu-mul-fp8", x, scale, groups, options)
-
-
-def silu_mul_nvfp4(
-    x: Tensor,
-    global_scale: Tensor,
-    *,
-    groups: Tensor | None = None,
-    **options: Unpack[QuantizerOptions],
-) -> Quantized:
-    """`silu_mul` and `quantize_nvfp4`, in one kernel."""
-    return run_quantizer("silu-mul-nvfp4", x, options, groups, global_scale)

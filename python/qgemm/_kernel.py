@@ -6,23 +6,28 @@ import math
 import os
 import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
+from torch import Tensor
 
-from qgemm._library import LAUNCH_DEPENDENT, SIMULATOR, WORKSPACE, create, library, to_list
-from qgemm._matrix import PROBES, Matrix
-from qgemm._options import spell
+from qgemm._library import (
+    LAUNCH_DEPENDENT,
+    SIMULATOR,
+    WORKSPACE,
+    ZEROED_BYTES,
+    create,
+    library,
+    to_list,
+)
+from qgemm._matrix import PROBES, Matrix, may_overlap
 from qgemm._problem import Problem
 
-# The operands besides A that come with each call, in the order in which `run` takes them.
-EXTRAS = ("a_scale", "a_zero", "a_sums", "groups", "given_scale")
-Extras = Sequence[torch.Tensor | None]
-# Options, as the C API takes them.
-Words = tuple[str, ...]
-NO_EXTRAS: Extras = (None,) * len(EXTRAS)
+# The operands that are no weights, by name.
+Inputs = Mapping[str, Tensor]
+# Where the caller wants each result, if anywhere. Empty for none of them.
+Targets = Sequence[Tensor | None]
 
-_SCALE_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 _pack_view = struct.Struct("iPqq").pack
 _preparing = threading.Lock()
 
@@ -39,12 +44,32 @@ def _count_workspace(layer: int, m: int) -> int:
     return size.value
 
 
-def _is_unchanged(tensor: torch.Tensor) -> bool:
+def _is_unchanged(tensor: Tensor) -> bool:
     """Whether nothing has written it since its last launch, as far as PyTorch knows."""
     version = id(tensor), 0 if tensor.is_inference() else tensor._version
     seen = tensor.__dict__.get("_qgemm_version")
     tensor.__dict__["_qgemm_version"] = version
     return seen == version
+
+
+def _allocate_workspace(like: Tensor, size: int) -> Tensor:
+    """One for each call is right on any stream and in any graph."""
+    if size <= ZEROED_BYTES:
+        return like.new_zeros(size, dtype=torch.uint8)
+    workspace = like.new_empty(size, dtype=torch.uint8)
+    workspace[:ZEROED_BYTES].zero_()
+    return workspace
+
+
+def check_target(target: Tensor, result: Tensor) -> None:
+    if not isinstance(target, Tensor):
+        raise TypeError(f"out is a {type(target).__name__}, but must be a tensor")
+    if target.dtype != result.dtype:
+        raise TypeError(f"out is {target.dtype}, but must be {result.dtype}")
+    if target.shape != result.shape:
+        raise ValueError(f"out has shape {list(target.shape)}, but must have {list(result.shape)}")
+    if target.device != result.device:
+        raise ValueError(f"a is on {result.device}, but out is on {target.device}")
 
 
 class Kernel:
@@ -53,16 +78,13 @@ class Kernel:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         short, long = map(problem.get_operands, PROBES)
-        matrices = {
-            name: Matrix(operand, long[name])
-            for name, operand in short.items()
-            if not operand.is_weight
-        }
-        self.a = matrices["a"]
-        self.outputs = [each for name, each in matrices.items() if name.startswith("out")]
-        self.is_masked = "groups" in matrices and matrices["groups"].height == 0
-        self._extras = [matrices.get(name) for name in EXTRAS]
-        self._has_extras = any(self._extras)
+        arguments, results = problem.signature
+        inputs = [name for name in arguments if not short[name].is_weight]
+        self._inputs = {name: Matrix(short[name], long[name]) for name in inputs}
+        self._outputs = [Matrix(short[name], long[name]) for name in results]
+        self._a = self._inputs["a"]
+        self._others = [each for each in self._inputs.values() if each is not self._a]
+        self._is_masked = "groups" in inputs and self._inputs["groups"].height == 0
         self._weight = list(problem.weight.values())
         # Handles that are never destroyed, since a CUDA graph may hold their kernels.
         self._layers: dict[torch.device, int] = {}
@@ -82,76 +104,77 @@ class Kernel:
                 self._layers[device] = handle.value or 0
             return self._layers[device]
 
-    def list_changes_for(self, a_scale: torch.Tensor) -> Words:
-        """The options under which the same weight takes such a scale."""
-        ours = self._extras[0]
-        if ours is None:
-            return ()
-        changes: dict[str, object] = {}
-        if a_scale.dtype != ours.dtype and a_scale.dtype in _SCALE_TYPES:
-            changes["act_scale_dtype"] = a_scale.dtype
-        if ours.height == 0 and ours.columns == 1 and a_scale.numel() != ours.planes:
-            changes["act_granularity"] = "token"
-        return spell(changes)
-
-    def _check_extras(
-        self, extras: Extras, device: torch.device, axes: Sequence[int], m: int
-    ) -> None:
-        for name, matrix, tensor in zip(EXTRAS, self._extras, extras, strict=True):
-            if matrix is None and tensor is None:
-                continue
-            if matrix is None or tensor is None:
-                raise ValueError(f"this operation {'needs' if matrix else 'takes no'} {name}")
-            if tensor.device != device:
-                raise ValueError(f"a is on {device}, but {name} is on {tensor.device}")
-            matrix.check(tensor, axes, m)
-
-    def check(
-        self, a: torch.Tensor, extras: Extras, weight: Sequence[torch.Tensor]
-    ) -> tuple[Sequence[int], int]:
+    def check(self, inputs: Inputs, weight: Sequence[Tensor]) -> tuple[Sequence[int], int]:
         """Returns A's leading axes, and M."""
+        a, ours = inputs["a"], self._a
         shape, device = a.shape, a.device
-        if a.dtype != self.a.dtype:
-            raise TypeError(f"a is {a.dtype}, but must be {self.a.dtype}")
-        if not shape or shape[-1] != self.a.columns:
-            raise ValueError(f"a has shape {list(shape)}, but must end in {self.a.columns}")
+        if a.dtype != ours.dtype:
+            raise TypeError(f"a is {a.dtype}, but must be {ours.dtype}")
+        if not shape or shape[-1] != ours.columns:
+            raise ValueError(f"a has shape {list(shape)}, but must end in {ours.columns}")
         axes = shape[:-1]
-        if self.is_masked and (len(axes) != 2 or axes[0] != self.a.planes):
+        if self._is_masked and (len(axes) != 2 or axes[0] != ours.planes):
             raise ValueError(
                 f"a has shape {list(shape)}, but masked experts need "
-                f"[{self.a.planes}, M, {self.a.columns}]"
+                f"[{ours.planes}, M, {ours.columns}]"
             )
-        m = axes[1] if self.is_masked else math.prod(axes)
-        if self._has_extras or extras is not NO_EXTRAS:
-            self._check_extras(extras, device, axes, m)
+        m = axes[1] if self._is_masked else math.prod(axes)
+        if inputs.keys() != self._inputs.keys():
+            name = min(inputs.keys() ^ self._inputs.keys())
+            raise ValueError(f"this operation {'takes no' if name in inputs else 'needs'} {name}")
+        for matrix in self._others:
+            tensor = inputs[matrix.name]
+            if tensor.device != device:
+                raise ValueError(f"a is on {device}, but {matrix.name} is on {tensor.device}")
+            matrix.check(tensor, axes, m)
         for tensor in weight:
             if tensor.device != device:
                 raise ValueError(f"a is on {device}, but the weight is on {tensor.device}")
         return axes, m
 
-    def allocate(self, a: torch.Tensor, axes: Sequence[int]) -> list[torch.Tensor]:
-        return [matrix.allocate(a, axes, self.is_masked) for matrix in self.outputs]
+    def allocate(self, a: Tensor, axes: Sequence[int]) -> list[Tensor]:
+        return [matrix.allocate(a, axes, self._is_masked) for matrix in self._outputs]
+
+    def _place_targets(
+        self, targets: Targets, outputs: list[Tensor], busy: list[Tensor], m: int
+    ) -> list[bytes]:
+        """A target replaces its output, if a kernel can write it and nothing else lies there."""
+        views = []
+        for index, (matrix, target) in enumerate(zip(self._outputs, targets, strict=True)):
+            view = outputs[index].data_ptr(), 0, 0
+            if target is not None and not may_overlap(target, busy):
+                placed, found = matrix.place(target, m)
+                if placed.data_ptr() == target.data_ptr():
+                    outputs[index], view = target, found
+                    busy.append(target)
+                    torch.autograd.graph.increment_version(target)
+            views.append(_pack_view(matrix.code, *view))
+        return views
 
     def run(
-        self, a: torch.Tensor, extras: Extras, weight: Sequence[torch.Tensor], expected_m: int
-    ) -> list[torch.Tensor]:
-        """`weight` may end in a bias that the problem does not use."""
-        axes, m = self.check(a, extras, weight)
+        self, inputs: Inputs, weight: Sequence[Tensor], expected_m: int, targets: Targets = ()
+    ) -> list[Tensor]:
+        """Returns the results, of which only some may be their targets.
+
+        `weight` may end in a bias that the problem does not use.
+        """
+        axes, m = self.check(inputs, weight)
+        a = inputs["a"]
         outputs = self.allocate(a, axes)
+        for target, output in zip(targets, outputs, strict=True) if targets else ():
+            if target is not None:
+                check_target(target, output)
         if m == 0:
             return outputs
         device = a.device
         layer = self._layers.get(device) or self.prepare(device)
 
-        placed, view = self.a.place(a, m)
-        views = [_pack_view(self.a.code, *view)]
         # Copies must outlive the launch.
-        held = [placed]
-        for matrix, tensor in zip(self._extras, extras, strict=True) if self._has_extras else ():
-            if matrix is not None and tensor is not None:
-                placed, view = matrix.place(tensor, m)
-                held.append(placed)
-                views.append(_pack_view(matrix.code, *view))
+        views, held = [], []
+        for name, matrix in self._inputs.items():
+            placed, view = matrix.place(inputs[name], m)
+            held.append(placed)
+            views.append(_pack_view(matrix.code, *view))
         flags = LAUNCH_DEPENDENT
         for operand, tensor in zip(self._weight, weight, strict=False):
             if tensor.nbytes != operand.bytes or not tensor.is_contiguous():
@@ -164,11 +187,13 @@ class Kernel:
                 # A dependent launch reads its weight while the kernel before it runs.
                 flags = 0
             views.append(_pack_view(operand.operand, tensor.data_ptr(), 0, 0))
-        for matrix, tensor in zip(self.outputs, outputs, strict=True):
-            views.append(_pack_view(matrix.code, tensor.data_ptr(), 0, 0))
+        if targets:
+            views += self._place_targets(targets, outputs, [*held, *weight], m)
+        else:
+            for matrix, tensor in zip(self._outputs, outputs, strict=True):
+                views.append(_pack_view(matrix.code, tensor.data_ptr(), 0, 0))
         if size := _count_workspace(layer, m):
-            # One for each call is right on any stream and in any graph.
-            held.append(a.new_zeros(size, dtype=torch.uint8))
+            held.append(_allocate_workspace(a, size))
             views.append(_pack_view(WORKSPACE, held[-1].data_ptr(), 0, 0))
 
         stream = None if device.index is None else _get_stream(device.index)
@@ -182,7 +207,6 @@ def _get_kernel(text: str) -> Kernel:
 
 
 @functools.cache
-def find_kernel(problem: str, options: Words = (), width: int = 0) -> Kernel:
-    """`problem` is IR; or with a `width`, a scheme that has no product."""
-    made = Problem.create(problem, 0, width, options) if width else Problem.parse(problem, *options)
-    return _get_kernel(made.text)
+def find_kernel(problem: str) -> Kernel:
+    """Texts that print alike share one."""
+    return _get_kernel(Problem.parse(problem).text)

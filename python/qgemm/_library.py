@@ -10,6 +10,10 @@ from typing import Any
 SIMULATOR = -1
 LAUNCH_DEPENDENT = 1
 WORKSPACE = 15
+# The part of a workspace that a launch needs to find zeroed.
+ZEROED_BYTES = 256 << 10
+# An operand's number is its role, plus this many times its index.
+ROLES = 32
 ALL_LAYERS, QUANTIZED_LAYERS, ALL_TENSORS = 0, 1, 2
 
 
@@ -49,6 +53,8 @@ _LIST = (_POINTER, c_size_t)
 _SIGNATURES = {
     "problem_create": (c_char_p, c_int64, c_int64, _POINTER, _POINTER),
     "problem_parse": (c_char_p, _POINTER, _POINTER),
+    "problem_append": (_POINTER, c_char_p, c_size_t, _POINTER),
+    "problem_arguments": (_POINTER, _POINTER, _POINTER, _POINTER),
     "problem_text": (_POINTER, _POINTER),
     "problem_operands": (_POINTER, c_int64, *_LIST, _POINTER),
     "problem_plain_weight": (_POINTER, *_LIST, _POINTER),

@@ -9,40 +9,23 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from qgemm._checkpoint import Checkpoint, StoredLayer
-from qgemm._functions import get_autocast_dtype, multiply, run_quantizer
-from qgemm._kernel import Words, find_kernel
-from qgemm._options import CheckpointOptions, SchemeOptions, spell
+from qgemm._functions import multiply
+from qgemm._kernel import find_kernel
+from qgemm._ops import get_autocast_dtype
+from qgemm._options import CheckpointOptions, SchemeOptions, Words, spell
 from qgemm._packing import quantize_weight
 from qgemm._problem import Problem
+from qgemm._quantizers import derive_quantizer, run_quantizer
+from qgemm._texts import apply_options
 from qgemm._weight import PackedWeight
 
 
-def _derive_quantizer(product: Problem) -> str | None:
-    """The IR of a quantiser that makes the product's activations from its output's type."""
-    operands = product.get_operands(m=2)
-    a, scale = operands["a"], operands.get("a_scale")
-    if scale is None:
+def _derive_quantizer(weight: PackedWeight) -> str | None:
+    """It takes the type of the layer's output."""
+    if weight._act_scale_dtype is None:
         return None
-    if "a_zero" in operands or scale.block_rows != 1 or a.type == "e5m2":
-        raise ValueError(
-            "no quantiser makes this weight's activations: they must be symmetric e4m3 or int8, "
-            "with a scale for each token or group. Call matmul with your own"
-        )
-    out = operands["out"].dtype
-    options = {
-        "act_dtype": out if out.itemsize == 2 else torch.bfloat16,
-        # The weight takes F32 scales and sums too, and F16 ones would lack BF16's range.
-        "scale_dtype": torch.float32,
-        "row_sums": "a_sums" in operands,
-        "sum_codes": "a_sums" in operands,
-        "floor": 1e-20,
-        "group_size": scale.block_columns or -1,
-        "scale_layout": "column-major" if scale.block_columns else None,
-    }
-    if scale.column_origin:
-        raise ValueError("no quantiser makes groups of activations that have an origin")
-    scheme = "quant-int8" if a.type == "s8" else "quant-fp8"
-    return Problem.create(scheme, 0, a.columns, spell(options)).text
+    out = Problem.parse(weight._problem).get_operands()["out"].dtype
+    return derive_quantizer(weight._problem, out if out.itemsize == 2 else torch.bfloat16, 0)
 
 
 class QuantLinear(torch.nn.Module):
@@ -57,7 +40,7 @@ class QuantLinear(torch.nn.Module):
         super().__init__()
         layer = weight
         if isinstance(layer, PackedWeight):
-            layer = StoredLayer(layer, _derive_quantizer(Problem.parse(layer._problem)))
+            layer = StoredLayer(layer, _derive_quantizer(layer))
         if len(layer.weight.shape) != 2 or layer.weight._quantizes:
             raise ValueError("a QuantLinear has no experts and no quantised output; call matmul")
         self.weight = layer.weight
@@ -74,16 +57,14 @@ class QuantLinear(torch.nn.Module):
         first = Problem.parse(self._quantizer or self.weight._problem).get_operands()
         self._in_dtype = first["a"].dtype
         self._out_dtype = Problem.parse(self.weight._problem).get_operands()["out"].dtype
-        self._has_sums = "out_sums" in first
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
         if "_dtype" in state:
             return
         # The first release's, whose W4A8 layers quantised with F16 scales.
-        product = Problem.parse(self.weight._problem)
-        if (scale := product.get_operands().get("a_scale")) and scale.type == "f16":
-            self._quantizer = _derive_quantizer(product)
+        if self.weight._act_scale_dtype == torch.float16:
+            self._quantizer = _derive_quantizer(self.weight)
         self._read_types()
         self._dtype = self._in_dtype
 
@@ -118,9 +99,9 @@ class QuantLinear(torch.nn.Module):
         dtype = torch.float16 if self._dtype == torch.float16 else torch.bfloat16
         options = spell({"act_dtype": dtype})
         if self._quantizer:
-            find_kernel(self._quantizer, options).prepare(self.weight.device)
+            find_kernel(apply_options(self._quantizer, options)).prepare(self.weight.device)
             options = ("act-scale-dtype=f32", *self._get_output_options(dtype))
-        find_kernel(self.weight._problem, options).prepare(self.weight.device)
+        find_kernel(apply_options(self.weight._problem, options)).prepare(self.weight.device)
 
     def _get_output_options(self, dtype: torch.dtype) -> Words:
         """An output that had the input's type follows it."""
@@ -139,8 +120,10 @@ class QuantLinear(torch.nn.Module):
         if self._quantizer is None:
             return multiply(x, self.weight, act_dtype=dtype)[0]
         scale = None if self.input_scale is None else self.input_scale.view(torch.float32)
-        options = {} if dtype == self._in_dtype else {"act_dtype": dtype}
-        a = run_quantizer(self._quantizer, x.to(dtype), options, None, scale, self._has_sums)
+        quantizer = self._quantizer
+        if dtype != self._in_dtype:
+            quantizer = apply_options(quantizer, spell({"act_dtype": dtype}))
+        a = run_quantizer(quantizer, x.to(dtype), None, scale)
         return multiply(a, self.weight, self._get_output_options(dtype))[0]
 
     def _load_from_state_dict(self, *arguments: Any) -> None:  # noqa: ANN401

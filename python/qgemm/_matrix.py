@@ -22,6 +22,19 @@ def drop_ones(shape: Sequence[int]) -> list[int]:
     return [size for size in shape if size != 1]
 
 
+def _find_end(tensor: torch.Tensor) -> int:
+    if tensor.is_contiguous():
+        return tensor.data_ptr() + tensor.nbytes
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    last = sum((size - 1) * stride for size, stride in steps)
+    return tensor.data_ptr() + (last + 1) * tensor.itemsize
+
+
+def may_overlap(tensor: torch.Tensor, others: Sequence[torch.Tensor]) -> bool:
+    start, end = tensor.data_ptr(), _find_end(tensor)
+    return any(other.data_ptr() < end and start < _find_end(other) for other in others)
+
+
 class Matrix:
     """An operand that is no weight. Its tensor has M's axes first, however it is stored."""
 
@@ -41,6 +54,7 @@ class Matrix:
         self._step = max(1, self.alignment // self.dtype.itemsize)
         self._is_dense = self.height == 1 and not self.is_column_major
         self._is_dense &= self.columns % self._step == 0
+        self._is_one_row = is_fixed and self.planes == 1
 
     def _count_rows(self, m: int) -> int:
         return _divide_up(m, self.height) if self.height else 1
@@ -84,7 +98,8 @@ class Matrix:
     def place(self, tensor: torch.Tensor, m: int) -> tuple[torch.Tensor, View]:
         """Where a kernel finds it. It is copied if its strides or its address do not suit."""
         address = tensor.data_ptr()
-        if self._is_dense and address % self.alignment == 0 and tensor.is_contiguous():
+        has_no_gaps = self._is_dense or self._is_one_row
+        if has_no_gaps and address % self.alignment == 0 and tensor.is_contiguous():
             return tensor, (address, 0, 0)
         rows = self._count_rows(m)
         stack = tensor.reshape(self.planes, rows, self.columns)

@@ -9,8 +9,9 @@ from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
 from torch.autograd import forward_ad
 
-from qgemm._kernel import EXTRAS, NO_EXTRAS, Extras, Kernel, Words, find_kernel
+from qgemm._kernel import Inputs, Targets, check_target, find_kernel
 from qgemm._options import spell
+from qgemm._texts import apply_options, constant
 
 _PLAIN_KEYS = (
     torch._C._dispatch_keys(torch.empty(0, device="cpu"))
@@ -19,56 +20,47 @@ _PLAIN_KEYS = (
     | DispatchKeySet(DispatchKey.AutocastCUDA)
 ).raw_repr()
 
+# For a plain GEMM, the option that turns it into its gradient's.
+TO_TRANSPOSED, TO_FORWARD = "transposed", "transposed=false"
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _encode(problem: str, options: Words) -> str:
+
+def get_autocast_dtype(x: Tensor) -> torch.dtype | None:
+    """What autocast would make of `x` in a linear layer, if it is on."""
+    if not torch._C._is_any_autocast_enabled() or x.is_meta:
+        return None
+    kind = x.device.type
+    is_cast = x.is_floating_point() and x.itemsize in (2, 4) and torch.is_autocast_enabled(kind)
+    return torch.get_autocast_dtype(kind) if is_cast else None
+
+
+@constant
+def _encode(problem: str, reverse: str, names: tuple[str, ...]) -> str:
     """Inductor writes an op's arguments into its code, so they hold no text that could run."""
-    return "_".join([word.encode().hex() for word in (problem, *options)])
+    return "_".join([word.encode().hex() for word in (problem, reverse, *names)])
 
 
 @functools.cache
-def _decode(key: str) -> tuple[str, Words]:
-    problem, *options = (bytes.fromhex(word).decode() for word in key.split("_"))
-    return problem, tuple(options)
-
-
-def _find(problem: str, options: Words, a: Tensor, extras: Extras) -> Kernel:
-    """A scheme's name stands for the problem that fits the tensors."""
-    a_scale, _, _, groups, _ = extras
-    if problem.startswith("func"):
-        kernel = find_kernel(problem, options)
-        changes = () if a_scale is None else kernel.list_changes_for(a_scale)
-        return find_kernel(problem, options + changes) if changes else kernel
-    if a.dtype not in (torch.bfloat16, torch.float16):
-        raise TypeError(f"the input is {a.dtype}, but must be torch.bfloat16 or torch.float16")
-    if a.ndim == 0 or a.shape[-1] == 0:
-        raise ValueError(f"the input has shape {list(a.shape)}, and so no columns")
-    sizes = {"act_dtype": a.dtype, "experts": None if groups is None else int(groups.numel())}
-    return find_kernel(problem, (*options, *spell(sizes)), int(a.shape[-1]))
+def _decode(key: str) -> tuple[str, str, list[str]]:
+    problem, reverse, *names = (bytes.fromhex(word).decode() for word in key.split("_"))
+    return problem, reverse, names
 
 
 @torch.library.custom_op("qgemm::launch", mutates_args=())
 def _launch(
-    key: str,
-    a: Tensor,
-    a_scale: Tensor | None,
-    a_zero: Tensor | None,
-    a_sums: Tensor | None,
-    groups: Tensor | None,
-    given_scale: Tensor | None,
-    weight: Sequence[Tensor],
-    expected_m: int,
+    key: str, inputs: Sequence[Tensor], weight: Sequence[Tensor], expected_m: int
 ) -> list[Tensor]:
-    extras = (a_scale, a_zero, a_sums, groups, given_scale)
-    return _find(*_decode(key), a, extras).run(a, extras, weight, expected_m)
+    problem, _, names = _decode(key)
+    return find_kernel(problem).run(dict(zip(names, inputs, strict=True)), weight, expected_m)
 
 
 @_launch.register_fake
-def _trace(key: str, a: Tensor, *others: Any) -> list[Tensor]:  # noqa: ANN401
-    *extras, weight, _ = others
-    kernel = _find(*_decode(key), a, extras)
-    axes, _ = kernel.check(a, extras, weight)
-    return kernel.allocate(a, axes)
+def _trace(
+    key: str, inputs: Sequence[Tensor], weight: Sequence[Tensor], expected_m: int
+) -> list[Tensor]:
+    problem, _, names = _decode(key)
+    kernel, named = find_kernel(problem), dict(zip(names, inputs, strict=True))
+    axes, _ = kernel.check(named, weight)
+    return kernel.allocate(named["a"], axes)
 
 
 @_launch.register_vmap
@@ -93,7 +85,7 @@ def _refuse_gradient(
 
 _NO_DERIVATIVE = (
     "qgemm has a derivative only for plain products of 16-bit activations, "
-    "with no experts and no gate"
+    "with no experts and no epilogue"
 )
 _refuse_gradient.register_fake(
     lambda gradients, shape, dtype: gradients[0].new_empty(shape, dtype=dtype)
@@ -101,111 +93,116 @@ _refuse_gradient.register_fake(
 
 
 def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:  # noqa: ANN401
-    key, *tensors, weight, ctx.expected_m = inputs
-    a, *extras = tensors
-    ctx.problem, ctx.options = _decode(key)
-    ctx.types = [None if each is None else (each.shape, each.dtype) for each in tensors]
-    ctx.dtype = a.dtype
-    ctx.is_linear = bool(weight) and a.itemsize == 2 and "qgemm.silu_mul" not in ctx.problem
-    ctx.is_linear &= len(output) == 1 and all(each is None for each in extras)
+    key, tensors, weight, ctx.expected_m = inputs
+    ctx.problem, ctx.reverse, _ = _decode(key)
+    ctx.types = [(each.shape, each.dtype) for each in tensors]
     ctx.save_for_backward(*weight)
 
 
 def _backward(ctx: Any, gradients: Sequence[Tensor]) -> tuple[Any, ...]:  # noqa: ANN401
-    """The product with the same packed weight, in the other direction."""
+    """The GEMM with the same packed weight, in the other direction."""
     weight = ctx.saved_tensors
     results: Sequence[Tensor | None]
-    if ctx.is_linear:
-        direction = "transposed=false" if "transposed" in ctx.options else "transposed"
-        options = (
-            *spell({"act_dtype": ctx.dtype, "out_dtype": ctx.dtype}),
-            direction,
-            "bias=false",
-        )
-        given = gradients[0].to(ctx.dtype)
-        results = [
-            *launch(ctx.problem, options, given, NO_EXTRAS, weight, ctx.expected_m),
-            *NO_EXTRAS,
-        ]
+    if ctx.reverse:
+        [(_, dtype)] = ctx.types
+        options = (*spell({"act_dtype": dtype, "out_dtype": dtype}), ctx.reverse, "bias=false")
+        problem = apply_options(ctx.problem, options)
+        back = TO_FORWARD if ctx.reverse == TO_TRANSPOSED else TO_TRANSPOSED
+        results = launch(problem, {"a": gradients[0].to(dtype)}, weight, ctx.expected_m, back)
     else:
         results = [
-            _refuse_gradient(list(gradients), *kind) if kind and kind[1].is_floating_point else None
-            for kind in ctx.types
+            _refuse_gradient(list(gradients), shape, dtype) if dtype.is_floating_point else None
+            for shape, dtype in ctx.types
         ]
-    return None, *results, [None] * len(weight), None
+    return None, list(results), [None] * len(weight), None
 
 
 _launch.register_autograd(_backward, setup_context=_save)
+
+
+def _divide(key: str, tensors: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    """Into the inputs and the weight."""
+    count = len(_decode(key)[2])
+    return list(tensors[:count]), list(tensors[count:])
 
 
 class _Transformed(torch.autograd.Function):
     """The op for `torch.func` and forward-mode AD, whose tangents it would drop."""
 
     generate_vmap_rule = True
-    _WEIGHT = 3 + len(EXTRAS)
 
     @staticmethod
-    def forward(key: str, expected_m: int, *tensors: Any) -> tuple[Tensor, ...]:  # noqa: ANN401
-        count = 1 + len(EXTRAS)
-        return tuple(_launch(key, *tensors[:count], list(tensors[count:]), expected_m))
+    def forward(key: str, expected_m: int, *tensors: Tensor) -> tuple[Tensor, ...]:
+        return tuple(_launch(key, *_divide(key, tensors), expected_m))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:  # noqa: ANN401
-        key, expected_m, *tensors = inputs[: _Transformed._WEIGHT]
-        weight = inputs[_Transformed._WEIGHT :]
-        _save(ctx, (key, *tensors, weight, expected_m), output)
+        key, expected_m, *tensors = inputs
+        given, weight = _divide(key, tensors)
+        _save(ctx, (key, given, weight, expected_m), output)
         ctx.save_for_forward(*weight)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Any, ...]:  # noqa: ANN401
-        _, *results, weight, _ = _backward(ctx, gradients)
+        _, results, weight, _ = _backward(ctx, gradients)
         return None, None, *results, *weight
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> tuple[Tensor, ...]:  # noqa: ANN401
-        if not ctx.is_linear:
+        if not ctx.reverse:
             raise RuntimeError(_NO_DERIVATIVE)
-        options = (*ctx.options, "bias=false")
-        return tuple(launch(ctx.problem, options, tangents[2], NO_EXTRAS, ctx.saved_tensors))
+        problem = apply_options(ctx.problem, ("bias=false",))
+        return tuple(launch(problem, {"a": tangents[2]}, ctx.saved_tensors, 0, ctx.reverse))
 
 
 def _is_plain(tensor: Tensor) -> bool:
     """Whether its memory is all that there is to it."""
     return (
-        type(tensor) is Tensor
+        (type(tensor) is Tensor or type(tensor) is torch.nn.Parameter)
         and not torch._C._dispatch_keys(tensor).raw_repr() & ~_PLAIN_KEYS
         and not (tensor.requires_grad and torch.is_grad_enabled())
     )
 
 
-def _needs_dispatcher(a: Tensor, extras: Extras, weight: Sequence[Tensor]) -> bool:
+def _needs_dispatcher(inputs: Inputs, weight: Sequence[Tensor], targets: Targets) -> bool:
     return bool(
         torch.compiler.is_compiling()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._is_torch_function_mode_enabled()
         or torch._C._is_tracing()
         or torch.autograd.profiler._is_profiler_enabled
-        or not _is_plain(a)
+        or not all(map(_is_plain, inputs.values()))
         or (weight and type(weight[0]) is not Tensor)
-        or (extras is not NO_EXTRAS and not all(each is None or _is_plain(each) for each in extras))
+        or (targets and not all(each is None or _is_plain(each) for each in targets))
     )
+
+
+def _deliver(result: Tensor, target: Tensor | None) -> Tensor:
+    if target is None or target is result:
+        return result
+    check_target(target, result)
+    return target.copy_(result)
 
 
 def launch(
     problem: str,
-    options: Words,
-    a: Tensor,
-    extras: Extras,
+    inputs: Inputs,
     weight: Sequence[Tensor] = (),
     expected_m: int = 0,
+    reverse: str = "",
+    targets: Targets = (),
 ) -> Sequence[Tensor]:
-    """`problem` is IR, or a scheme with no product. `extras` are those of `EXTRAS`."""
-    outputs: Sequence[Tensor]
+    """Returns the results of the function `problem`. Without `reverse` it has no derivative."""
+    results: Sequence[Tensor]
     if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
-        outputs = _Transformed.apply(_encode(problem, options), expected_m, a, *extras, *weight)  # type: ignore[no-untyped-call]
-    elif _needs_dispatcher(a, extras, weight):
-        outputs = _launch(_encode(problem, options), a, *extras, list(weight), expected_m)
+        key = _encode(problem, reverse, tuple(inputs))
+        results = _Transformed.apply(key, expected_m, *inputs.values(), *weight)  # type: ignore[no-untyped-call]
+    elif _needs_dispatcher(inputs, weight, targets):
+        key = _encode(problem, reverse, tuple(inputs))
+        results = _launch(key, list(inputs.values()), list(weight), expected_m)
     else:
         # The dispatcher would cost more than all the rest.
-        outputs = _find(problem, options, a, extras).run(a, extras, weight, expected_m)
-    return outputs
+        results = find_kernel(problem).run(inputs, weight, expected_m, targets)
+    if targets:
+        return [_deliver(*pair) for pair in zip(results, targets, strict=True)]
+    return results

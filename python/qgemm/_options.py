@@ -5,6 +5,9 @@ from typing import Literal, TypedDict
 
 import torch
 
+# Options, as the C API takes them.
+Words = tuple[str, ...]
+
 # The types that kernels read, by the library's names for them.
 DTYPES = {
     "e4m3": torch.float8_e4m3fn,
@@ -36,14 +39,14 @@ class QuantizerOptions(TypedDict, total=False):
     floor: float
 
 
-class ProductOptions(TypedDict, total=False):
+class GemmOptions(TypedDict, total=False):
     act_dtype: torch.dtype
     out_dtype: torch.dtype
     fast_accumulation: bool
     batch_invariant: bool
 
 
-class SchemeOptions(ProductOptions, QuantizerOptions, total=False):
+class SchemeOptions(GemmOptions, QuantizerOptions, total=False):
     weight_dtype: torch.dtype
     granularity: Literal["tensor", "channel", "block"]
     zero_point: Literal["none", "int", "float", "offset"]
@@ -57,7 +60,7 @@ class SchemeOptions(ProductOptions, QuantizerOptions, total=False):
     column_origin: int
 
 
-class CheckpointOptions(ProductOptions, total=False):
+class CheckpointOptions(GemmOptions, total=False):
     weight_only: bool
     arch: str
     shard: str
@@ -65,7 +68,7 @@ class CheckpointOptions(ProductOptions, total=False):
     all_experts: Literal["masked", "contiguous"]
 
 
-def spell(options: Mapping[str, object]) -> tuple[str, ...]:
+def spell(options: Mapping[str, object]) -> Words:
     """As the C API takes them. None and False leave the default."""
     words = []
     for key, value in options.items():

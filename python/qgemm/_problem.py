@@ -1,4 +1,4 @@
-"""What a kernel computes, and the operands that it takes."""
+"""What a layer computes, and the operands that it takes."""
 
 import ctypes
 import functools
@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from qgemm._library import Buffer, OperandInfo, create, encode, library, to_list
+from qgemm._library import ROLES, Buffer, OperandInfo, create, encode, library, to_list
 from qgemm._options import DTYPES
 
 
@@ -42,8 +42,17 @@ class Operand:
         return 4 if self.type in ("s4", "u4", "e2m1") else 8 * self.dtype.itemsize
 
     @property
+    def role(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def index(self) -> int:
+        """Among the operands of its role. For a weight, that is which GEMM's it is."""
+        return self.operand // ROLES
+
+    @property
     def is_weight(self) -> bool:
-        return self.name.partition("_")[0] in ("b", "bias")
+        return self.role.partition("_")[0] in ("b", "bias")
 
 
 Operands = dict[str, Operand]
@@ -73,13 +82,29 @@ class Problem:
         library.qgemm_problem_text(self.handle, ctypes.byref(text))
         return (text.value or b"").decode()
 
+    def append(self, text: str) -> "Problem":
+        """Its first result becomes the first argument of that function."""
+        return Problem(create(library.qgemm_problem_append, self.handle, encode(text), 1))
+
+    @functools.cached_property
+    def signature(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The operands' names, for the function's arguments and for its results."""
+        numbers = ctypes.POINTER(ctypes.c_int32)()
+        arguments, results = ctypes.c_size_t(), ctypes.c_size_t()
+        library.qgemm_problem_arguments(
+            self.handle, *map(ctypes.byref, (numbers, arguments, results))
+        )
+        named = {each.operand: name for name, each in self.get_operands().items()}
+        names = tuple(named[each] for each in numbers[: arguments.value + results.value])
+        return names[: arguments.value], names[arguments.value :]
+
     def get_operands(self, m: int = 1) -> Operands:
         """As a launch of `m` rows takes them."""
         return _read_operands(library.qgemm_problem_operands, self.handle, m)
 
     @functools.cached_property
     def weight(self) -> Operands:
-        """The packed weight and the bias, of all experts."""
+        """The packed weight and the bias, of all experts and all GEMMs."""
         return {name: each for name, each in self.get_operands().items() if each.is_weight}
 
     @functools.cached_property

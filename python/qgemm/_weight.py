@@ -25,13 +25,23 @@ def _describe_operand(operand: Operand) -> str:
     return text
 
 
-def _describe(problem: Problem) -> dict[str, object]:
-    """All that decides what the packed bytes mean."""
-    codes, operands = problem.weight["b"], dict(problem.plain_weight)
-    if "bias" in problem.weight:
-        operands["bias"] = problem.weight["bias"]
+def describe(problem: Problem, gemm: int = 0) -> dict[str, object]:
+    """All that decides what the packed bytes of that GEMM's weight mean."""
+    packed, operands = (
+        {each.role: each for each in group.values() if each.index == gemm}
+        for group in (problem.weight, problem.plain_weight)
+    )
+    if "bias" in packed:
+        operands["bias"] = packed["bias"]
     described = {name: _describe_operand(operand) for name, operand in operands.items()}
-    return {"layout": codes.layout, "experts": codes.planes, **described}
+    return {"layout": packed["b"].layout, "experts": packed["b"].planes, **described}
+
+
+def find_difference(found: Mapping[str, object], wanted: Mapping[str, object]) -> str | None:
+    for key in {**wanted, **found}:
+        if found.get(key) != wanted.get(key):
+            return f"its {key} is {found.get(key)!r}, and not {wanted.get(key)!r}"
+    return None
 
 
 def _find_flaw_in_order(order: Tensor, columns: int) -> str | None:
@@ -72,14 +82,28 @@ class PackedWeight(torch.nn.Module):
         self._problem = problem.text
         self._names = tuple(problem.weight)
         self._quantizes = "out_scale" in operands
-        self._description = _describe(problem)
-        self._act_dtype = operands["a"].dtype
+        self._description = describe(problem)
+        self._read_types(problem)
         stack = (problem.weight["b"].planes,) if "groups" in operands else ()
         self.shape = torch.Size((*stack, codes.rows, codes.columns))
         for name, operand in problem.weight.items():
             self.register_buffer(name, torch.zeros(operand.bytes, dtype=torch.uint8, device="cpu"))
         text = json.dumps(self._description).encode()
         self.register_buffer("format", torch.tensor(list(text), dtype=torch.uint8, device="cpu"))
+
+    def _read_types(self, problem: Problem) -> None:
+        """What each call needs to know of the signature."""
+        operands = problem.get_operands(m=2)
+        scale = operands.get("a_scale")
+        self._act_dtype = operands["a"].dtype
+        self._act_scale_dtype = None if scale is None else scale.dtype
+        # How many scales it takes, if that does not depend on M.
+        is_fixed = scale is not None and scale.block_rows == scale.block_columns == 0
+        self._fixed_scales = operands["a_scale"].planes if is_fixed else 0
+        self._is_masked = "groups" in operands and operands["groups"].columns == (
+            problem.get_operands(m=1)["groups"].columns
+        )
+        self._is_gated = operands["out"].columns != problem.plain_weight["b"].rows
 
     @property
     def device(self) -> torch.device:
@@ -121,10 +145,10 @@ class PackedWeight(torch.nn.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle may come from a version that packs in another order."""
         problem = Problem.parse(state["_problem"])
-        if _describe(problem) != state["_description"]:
+        if describe(problem) != state["_description"]:
             raise ValueError(f"this version cannot read a weight of {state['_description']}")
         super().__setstate__(state)  # type: ignore[no-untyped-call]
-        self._act_dtype = problem.get_operands()["a"].dtype
+        self._read_types(problem)
         if flaw := _find_byte_nan(problem, self._get_named_tensors()):
             raise ValueError(f"the packed weight cannot be used: {flaw}")
 
@@ -141,9 +165,8 @@ class PackedWeight(torch.nn.Module):
             theirs = dict(json.loads(bytes(saved["format"].tolist())))
         except (TypeError, ValueError):
             return "its 'format' is damaged"
-        for key in self._description | theirs:
-            if theirs.get(key) != self._description.get(key):
-                return f"its {key} is {theirs.get(key)!r}, and not {self._description.get(key)!r}"
+        if difference := find_difference(theirs, self._description):
+            return difference
         for name, tensor in self._get_named_tensors().items():
             if saved[name].shape != tensor.shape:
                 return f"its '{name}' has {saved[name].numel()} bytes, and not {len(tensor)}"
