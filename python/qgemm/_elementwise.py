@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import torch
 
-from qgemm._dialect import EVEN, FIRST_HALF, FLOATS, ODD, SECOND_HALF
-from qgemm._texts import specialize
+from qgemm._dialect import EVEN, FIRST_HALF, FLOATS, ODD, SECOND_HALF, WHOLE
+from qgemm._texts import constant, specialize
 from qgemm._tracing import RULES, Value, apply, call, refuse
 
 Scalar = Value | float
@@ -409,22 +409,29 @@ def _is_all(index: object) -> bool:
     return isinstance(index, slice) and (index.start, index.stop, index.step) == (None,) * 3
 
 
+@constant
+def _find_part(width: int, *bounds: int | None) -> int | None:
+    columns, half = range(width), width // 2
+    parts = {
+        columns[:half]: FIRST_HALF,
+        columns[half:]: SECOND_HALF,
+        columns[::2]: EVEN,
+        columns[1::2]: ODD,
+        columns: WHOLE,
+    }
+    return parts.get(columns[slice(*bounds)])
+
+
 def index(x: Value, indices: object) -> Value:
     *leading, last = indices if isinstance(indices, tuple) else (indices,)
     if isinstance(last, slice) and (
         (len(leading) == 1 and leading[0] is Ellipsis)
         or (all(_is_all(each) for each in leading) and len(leading) == x.ndim - 1)
     ):
-        width, half = x.width, x.width // 2
         given = (last.start, last.stop, last.step)
-        start, stop, step = (None if each is None else specialize(each) for each in given)
-        start, stop, step = slice(start, stop, step).indices(width)
-        if (start, stop, step) == (0, width, 1):
-            return x
-        if step == 1 and (start, stop) in ((0, half), (half, width)):
-            return _take_part(x, SECOND_HALF if start else FIRST_HALF)
-        if step == 2 and start in (0, 1) and stop >= width - 1 + start:
-            return _take_part(x, ODD if start else EVEN)
+        bounds = [specialize(each) if isinstance(each, int) else each for each in given]
+        if (part := _find_part(x.width, *bounds)) is not None:
+            return x if part == WHOLE else _take_part(x, part)
     refuse("indexing, except of the last axis's halves, or its even or odd columns")
 
 

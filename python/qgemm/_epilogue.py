@@ -90,6 +90,8 @@ def _feed(
     if tensor.ndim == 0:
         # As in PyTorch, a scalar may have any type and be on the CPU.
         return tensor.to(device if tensor.is_cpu else tensor.device, dtype)
+    if tensor.dtype != dtype:
+        tensor = tensor.to(dtype)
     if unit == "expanded":
         tensor = tensor.expand(*axes, width)
     if part == WHOLE:

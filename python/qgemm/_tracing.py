@@ -23,10 +23,11 @@ def refuse(what: str) -> NoReturn:
 
 def find_form(tensor: Tensor, axes: Sequence[int], experts: int, name: str) -> Form:
     """How it is repeated over a result whose leading axes are those."""
+    is_taken = tensor.dtype in FLOATS or tensor.dtype == torch.bool
     if tensor.ndim == 0 and not tensor.is_complex():
-        return "tensor", 1, tensor.dtype if tensor.dtype in FLOATS else torch.float32
-    if tensor.dtype not in FLOATS:
-        raise TypeError(f"{name} is {tensor.dtype}, but must be bfloat16, float16 or float32")
+        return "tensor", 1, tensor.dtype if is_taken else torch.float32
+    if not is_taken:
+        raise TypeError(f"{name} is {tensor.dtype}, but must be bfloat16, float16, float32 or bool")
     leading, width = tensor.shape[:-1], specialize(tensor.shape[-1])
     if leading and leading == axes:
         return "row", width, tensor.dtype
@@ -63,11 +64,16 @@ class Tape:
         return len(self.steps) - 1
 
     def add_input(self, form: Form) -> "Value":
-        self.forms.append(form)
-        value = Value(self, self.record("input", len(self.forms) - 1), form[1], form[2])
+        unit, width, dtype = form
+        # Kernels read a mask as zeros and ones.
+        self.forms.append((unit, width, torch.bfloat16) if dtype == torch.bool else form)
+        step = self.record("input", len(self.forms) - 1)
+        if dtype == torch.bool:
+            step = self.record("ne", step, self.add_number(0))
+        value = Value(self, step, width, dtype)
         value.is_operand = len(self.forms) > 1
         # As in PyTorch, a scalar does not widen the type of what it meets.
-        value.is_scalar = form[0] == "tensor" and form[1] == 1
+        value.is_scalar = unit == "tensor" and width == 1
         return value
 
     def add_number(self, number: float) -> int:
@@ -156,10 +162,11 @@ def call(name: str, arguments: Sequence[object], keywords: Mapping[str, object])
         refuse(f"'{name}'")
     tape = _find_tape([*arguments, *keywords.values()])
     lifted = {key: tape.lift(each) for key, each in keywords.items()}
+    values = [tape.lift(each) for each in arguments]
     try:
-        return RULES[name](*[tape.lift(each) for each in arguments], **lifted)
+        return RULES[name](*values, **lifted)
     except TypeError as error:
-        raise UnsupportedError(f"an epilogue cannot fuse this call of '{name}': {error}") from None
+        refuse(f"this call of '{name}': {error}")
 
 
 def _read(tape: Tape, argument: object, as_bool: bool) -> int:

@@ -238,8 +238,8 @@ def test_a_new_lambda_is_not_traced_again(weight, monkeypatch):
 
 def test_a_tensor_may_be_closed_over(weight):
     a = draw(2, K)
-    for residual in draw(2, 2, N):
-        check(a, weight, lambda y: F.gelu(y) + residual)  # noqa: B023
+    for r in draw(2, 2, N):
+        check(a, weight, lambda y: torch.where(r > 0, y, r))  # noqa: B023
 
 
 def read_after_writing_a_view(y):
