@@ -20,7 +20,7 @@ from qgemm._library import (
     library,
     to_list,
 )
-from qgemm._matrix import PROBES, Matrix, may_overlap
+from qgemm._matrix import PROBES, Matrix, View, may_overlap
 from qgemm._problem import Problem
 
 # The operands that are no weights, by name.
@@ -61,15 +61,17 @@ def _allocate_workspace(like: Tensor, size: int) -> Tensor:
     return workspace
 
 
-def check_target(target: Tensor, result: Tensor) -> None:
+def check_target(
+    target: Tensor, shape: Sequence[int], dtype: torch.dtype, device: torch.device
+) -> None:
     if not isinstance(target, Tensor):
         raise TypeError(f"out is a {type(target).__name__}, but must be a tensor")
-    if target.dtype != result.dtype:
-        raise TypeError(f"out is {target.dtype}, but must be {result.dtype}")
-    if target.shape != result.shape:
-        raise ValueError(f"out has shape {list(target.shape)}, but must have {list(result.shape)}")
-    if target.device != result.device:
-        raise ValueError(f"a is on {result.device}, but out is on {target.device}")
+    if target.dtype != dtype:
+        raise TypeError(f"out is {target.dtype}, but must be {dtype}")
+    if target.shape != shape:
+        raise ValueError(f"out has shape {list(target.shape)}, but must have {list(shape)}")
+    if target.device != device:
+        raise ValueError(f"a is on {device}, but out is on {target.device}")
 
 
 class Kernel:
@@ -135,21 +137,19 @@ class Kernel:
     def allocate(self, a: Tensor, axes: Sequence[int]) -> list[Tensor]:
         return [matrix.allocate(a, axes, self._is_masked) for matrix in self._outputs]
 
-    def _place_targets(
-        self, targets: Targets, outputs: list[Tensor], busy: list[Tensor], m: int
-    ) -> list[bytes]:
-        """A target replaces its output, if a kernel can write it and nothing else lies there."""
-        views = []
-        for index, (matrix, target) in enumerate(zip(self._outputs, targets, strict=True)):
-            view = outputs[index].data_ptr(), 0, 0
-            if target is not None and not may_overlap(target, busy):
-                placed, found = matrix.place(target, m)
-                if placed.data_ptr() == target.data_ptr():
-                    outputs[index], view = target, found
-                    busy.append(target)
-                    torch.autograd.graph.increment_version(target)
-            views.append(_pack_view(matrix.code, *view))
-        return views
+    def _place_target(
+        self, matrix: Matrix, target: Tensor, axes: Sequence[int], m: int, busy: list[Tensor]
+    ) -> View | None:
+        """None unless a kernel can write it, and nothing else of the launch lies there."""
+        check_target(target, matrix.get_shape(axes, self._is_masked), matrix.dtype, busy[0].device)
+        if may_overlap(target, busy):
+            return None
+        placed, view = matrix.place(target, m)
+        if placed.data_ptr() != target.data_ptr():
+            return None
+        busy.append(target)
+        torch.autograd.graph.increment_version(target)
+        return view
 
     def run(
         self, inputs: Inputs, weight: Sequence[Tensor], expected_m: int, targets: Targets = ()
@@ -160,12 +160,8 @@ class Kernel:
         """
         axes, m = self.check(inputs, weight)
         a = inputs["a"]
-        outputs = self.allocate(a, axes)
-        for target, output in zip(targets, outputs, strict=True) if targets else ():
-            if target is not None:
-                check_target(target, output)
         if m == 0:
-            return outputs
+            return self.allocate(a, axes)
         device = a.device
         layer = self._layers.get(device) or self.prepare(device)
 
@@ -187,11 +183,15 @@ class Kernel:
                 # A dependent launch reads its weight while the kernel before it runs.
                 flags = 0
             views.append(_pack_view(operand.operand, tensor.data_ptr(), 0, 0))
-        if targets:
-            views += self._place_targets(targets, outputs, [*held, *weight], m)
-        else:
-            for matrix, tensor in zip(self._outputs, outputs, strict=True):
-                views.append(_pack_view(matrix.code, tensor.data_ptr(), 0, 0))
+        outputs, busy = [], [*held, *weight] if targets else held
+        for index, matrix in enumerate(self._outputs):
+            output = targets[index] if targets else None
+            found = None if output is None else self._place_target(matrix, output, axes, m, busy)
+            if output is None or found is None:
+                output = matrix.allocate(a, axes, self._is_masked)
+                found = output.data_ptr(), 0, 0
+            outputs.append(output)
+            views.append(_pack_view(matrix.code, *found))
         if size := _count_workspace(layer, m):
             held.append(_allocate_workspace(a, size))
             views.append(_pack_view(WORKSPACE, held[-1].data_ptr(), 0, 0))

@@ -65,6 +65,12 @@ class Matrix:
         stride = _divide_up(length, self._step) * self._step
         return lines * stride, stride
 
+    def get_shape(self, axes: Sequence[int], is_masked: bool) -> tuple[int, ...]:
+        """Of what `allocate` gives."""
+        if self.height == 1:
+            return *axes, self.columns
+        return *axes[:is_masked], self._count_rows(math.prod(axes[is_masked:])), self.columns
+
     def allocate(self, like: torch.Tensor, axes: Sequence[int], is_masked: bool) -> torch.Tensor:
         """For activations with those leading axes, whose sizes may be symbolic."""
         if self._is_dense:

@@ -180,7 +180,7 @@ def _needs_dispatcher(inputs: Inputs, weight: Sequence[Tensor], targets: Targets
 def _deliver(result: Tensor, target: Tensor | None) -> Tensor:
     if target is None or target is result:
         return result
-    check_target(target, result)
+    check_target(target, result.shape, result.dtype, result.device)
     return target.copy_(result)
 
 
