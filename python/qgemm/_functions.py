@@ -102,11 +102,7 @@ def multiply(
         inputs.update(added)
     if quantize_for is not None:
         dtype, width = describe_result(problem)
-        problem, names = append_quantizer(
-            problem, dtype, width, _count_masked(weight), quantize_for
-        )
-        if names and groups is not None:
-            inputs[names[0]] = groups
+        problem = append_quantizer(problem, dtype, width, _count_masked(weight), quantize_for)
     reverse = ""
     if is_linear and problem == gemm:
         reverse = TO_FORWARD if TO_TRANSPOSED in options else TO_TRANSPOSED

@@ -123,7 +123,7 @@ def rms_norm(
 
     problem = _write(x.dtype, width, weight.dtype, specialize(eps), residual is not None)
     if quantize_for is not None:
-        problem, _ = append_quantizer(problem, x.dtype, width, 0, quantize_for)
+        problem = append_quantizer(problem, x.dtype, width, 0, quantize_for)
     targets: list[Tensor | None] = []
     if out is not None or residual_out is not None:
         targets = [*list_targets(problem, out), *([] if residual is None else [residual_out])]

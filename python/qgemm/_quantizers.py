@@ -53,8 +53,8 @@ def derive_quantizer(gemm: str, dtype: torch.dtype, experts: int) -> str:
 
 def append_quantizer(
     problem: str, dtype: torch.dtype, width: int, experts: int, weight: PackedWeight
-) -> tuple[str, tuple[str, ...]]:
-    """Like `append`, with any quantiser that turns the first result into that weight's input."""
+) -> str:
+    """The problem, with any quantiser that turns the first result into that weight's input."""
     if not isinstance(weight, PackedWeight):
         raise TypeError(f"quantize_for is a {type(weight).__name__}, but must be a PackedWeight")
     if width != weight.shape[-1]:
@@ -62,8 +62,8 @@ def append_quantizer(
             f"the result has {width} columns, but quantize_for takes {weight.shape[-1]}"
         )
     if weight._act_scale_dtype is None:
-        return problem, ()
-    return append(problem, derive_quantizer(weight._problem, dtype, experts))
+        return problem
+    return append(problem, derive_quantizer(weight._problem, dtype, experts))[0]
 
 
 def list_targets(problem: str, out: Tensor | Quantized | None) -> Targets:
