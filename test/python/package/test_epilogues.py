@@ -316,6 +316,18 @@ def test_compiles_once_for_every_m_and_sees_a_changed_number(weight):
 
 
 @needs_gpu
+@pytest.mark.parametrize("scheme", ["w4a16", "fp8-block", "w8a8"])
+def test_a_models_sizes(scheme):
+    """These split K, and have tiles of every shape."""
+    packed = qgemm.quantize_weight(draw(2048, 4096) / 64, scheme)
+    for m in (1, 16, 64, 130, 700, 4096):
+        a = draw(m, 4096)
+        check(a, packed, gelu_plus, (draw(m, 2048),))
+        check(a, packed, make_gpt_oss())
+        check(a, packed, lambda y, router: swiglu(y) * router, (draw(m, 1).float(),))
+
+
+@needs_gpu
 def test_graph_sees_new_operands(weight):
     a, residual, graph = draw(20, K), draw(20, N), torch.cuda.CUDAGraph()
     before = residual.clone()
