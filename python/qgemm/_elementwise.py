@@ -168,6 +168,8 @@ def power(input: Scalar, exponent: Scalar) -> Value:
     if isinstance(exponent, Value):
         refuse("'pow' of two tensors")
     exponent = specialize(exponent)
+    if exponent == 0:
+        return full_like(input, 1)
     if abs(exponent) == 0.5:
         return sqrt(input) if exponent > 0 else rsqrt(input)
     if not 1 <= abs(exponent) <= _LARGEST_POWER or exponent != int(exponent):

@@ -63,6 +63,8 @@ def append_quantizer(
         )
     if weight._act_scale_dtype is None:
         return problem
+    if dtype == torch.float32:
+        raise TypeError("a quantiser takes 16-bit values, but out_dtype is torch.float32")
     return append(problem, derive_quantizer(weight._problem, dtype, experts))[0]
 
 

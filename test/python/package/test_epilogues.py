@@ -82,6 +82,7 @@ FUNCTIONS = {
         lambda x: (1 - x) / 3,
         lambda x: 3 / -x,
         lambda x: x**3,
+        lambda x: x**0,
         lambda x: x.pow(-2),
         lambda x: 2**x,
         lambda x: x.clamp(-1, 2),
