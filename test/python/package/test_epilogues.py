@@ -7,7 +7,7 @@ import types
 import pytest
 import torch
 import torch.nn.functional as F
-from support import DEVICE, draw, error_of, values_of
+from support import BOUND, DEVICE, draw, error_of, values_of
 from torch import nn
 from transformers.activations import ACT2FN
 from transformers.models.gpt_oss.modeling_gpt_oss import GptOssExperts
@@ -318,14 +318,27 @@ def test_compiles_once_for_every_m_and_sees_a_changed_number(weight):
 
 @needs_gpu
 @pytest.mark.parametrize("scheme", ["w4a16", "fp8-block", "w8a8"])
-def test_a_models_sizes(scheme):
-    """These split K, and have tiles of every shape."""
-    packed = qgemm.quantize_weight(draw(2048, 4096) / 64, scheme)
+@pytest.mark.parametrize("is_invariant", [False, True])
+def test_a_models_sizes(scheme, is_invariant):
+    """An epilogue may change the schedule, and so the order of the sums, unless that is fixed."""
+    values = draw(2048, 4096) / 64
+    packed = qgemm.quantize_weight(values, scheme, batch_invariant=is_invariant)
+    exact = packed.dequantize()
     for m in (1, 16, 64, 130, 700, 4096):
         a = draw(m, 4096)
-        check(a, packed, gelu_plus, (draw(m, 2048),))
-        check(a, packed, make_gpt_oss())
-        check(a, packed, lambda y, router: swiglu(y) * router, (draw(m, 1).float(),))
+        if scheme != "w4a16":
+            a = qgemm.quantize_int8(a) if scheme == "w8a8" else qgemm.quantize_fp8(a)
+        y = (a.float() if scheme == "w4a16" else values_of(a)) @ exact.T
+        for epilogue, operands in (
+            (gelu_plus, (draw(m, 2048),)),
+            (make_gpt_oss(), ()),
+            (lambda y, router: swiglu(y) * router, (draw(m, 1).float(),)),
+        ):
+            if is_invariant:
+                check(a, packed, epilogue, operands)
+            found = qgemm.matmul(a, packed, epilogue=epilogue, operands=operands)
+            expected = compute(epilogue, y, operands)
+            assert ((found - expected).norm(dim=1) < BOUND * expected.norm(dim=1)).all()
 
 
 @needs_gpu
