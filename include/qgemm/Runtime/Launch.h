@@ -35,6 +35,8 @@ struct LaunchArguments {
   uint64_t scratch = 0;
 
   OperandView &operator[](Operand operand) {
+    // A reference must outlive the next call, as in `a[x] = a[y]`.
+    operands.reserve(maxKernelOperands);
     for (auto &[known, view] : operands)
       if (known == operand)
         return view;

@@ -157,6 +157,14 @@ TEST(Launch, RefusesBadBuffersByName) {
   EXPECT_THAT(refuseA({4096, int64_t{1} << 40}), HasSubstr("end at 2^40"));
 }
 
+TEST(Launch, AViewStaysInPlaceWhileOthersAreAdded) {
+  LaunchArguments arguments;
+  const OperandView *first = &arguments[Operand::A];
+  for (Operand operand : {Operand::AScale, Operand::B, Operand::Out})
+    arguments[operand] = {4096, 512};
+  EXPECT_EQ(&arguments[Operand::A], first);
+}
+
 TEST(Launch, StatesItsLimits) {
   EXPECT_THAT(getRefusal({.m = -1}), HasSubstr("M is -1, but must be from 0"));
   EXPECT_THAT(getRefusal({.m = maxExtent + 1}), HasSubstr("to 16777216"));
