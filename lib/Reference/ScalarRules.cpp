@@ -174,13 +174,12 @@ static Approximation findApproximation(Operation *op) {
       })
       .Case([](SiluOp) { return silu; })
       .Case([](GeluOp) {
-        return Approximation{.function =
-                                 [](double x) {
-                                   return x / 2 *
-                                          std::erfc(-x / std::numbers::sqrt2);
-                                 },
-                             .absolute = 0x1p-27,
-                             .turningPoint = -0.7517915F};
+        auto gelu = [](double x) {
+          double mass = std::erfc(-x / std::numbers::sqrt2) / 2;
+          return mass == 0 ? -0.0 : x * mass;
+        };
+        return Approximation{
+            .function = gelu, .absolute = 0x1p-27, .turningPoint = -0.7517915F};
       });
 }
 

@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
+#include <limits>
 #include <numbers>
 
 using namespace mlir;
@@ -79,7 +80,9 @@ struct Functions {
                           x));
   }
   Value gelu(Value x) const {
-    Value size = abs(x);
+    // An infinity times its mass of zero would be NaN.
+    Value size = arith::MinimumFOp::create(
+        emit, abs(x), real(std::numeric_limits<float>::max()));
     Value mass = tail(size);
     Value relu = arith::MaxNumFOp::create(emit, x, real(0));
     return math::FmaOp::create(emit, arith::NegFOp::create(emit, size), mass,

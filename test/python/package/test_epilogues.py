@@ -189,6 +189,15 @@ def test_the_next_weights_quantiser():
         assert torch.equal(qgemm.matmul(made, down), qgemm.matmul(plain, down))
 
 
+def test_gelu_has_its_limits_at_the_infinities():
+    weight = qgemm.quantize_weight(draw(N, K), "w4a16")
+    ends = torch.tensor([[torch.inf], [-torch.inf], [torch.nan]], device=DEVICE).repeat(1, N)
+    out = qgemm.matmul(
+        draw(3, K) * 0, weight, epilogue=lambda y, r: F.gelu(y + r), operands=(ends,)
+    )
+    torch.testing.assert_close(out.float(), ends.relu(), rtol=0, atol=0, equal_nan=True)
+
+
 TYPES = [torch.bfloat16, torch.float16, torch.float32]
 UNARY = [F.gelu, F.silu, F.relu, F.softplus, torch.tanh, torch.neg, lambda x: x.clamp(-1, 2)]
 BINARY = [torch.add, torch.sub, torch.mul, torch.maximum, lambda a, b: torch.where(b > 0, a, b)]
