@@ -88,6 +88,17 @@ def QThread_LogicOp : QThread_Op<"lop3", [Pure]> {
   let assemblyFormat = "$a `,` $b `,` $c `table` $table attr-dict";
 }
 
+def QThread_PermuteOp : QThread_Op<"prmt", [Pure]> {
+  let summary = "Four bytes chosen from eight";
+  let description = [{
+    `low` and `high` hold bytes 0 to 7. Each of the four lowest nibbles of `selectors` names the
+    one for a byte of the result. If the nibble's top bit is set, that byte's sign fills it instead.
+  }];
+  let arguments = (ins I32:$low, I32:$high, I32:$selectors);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$low `,` $high `by` $selectors attr-dict";
+}
+
 def QThread_ApproximateOp : QThread_Op<"approximate", [Pure]> {
   let summary = "A special function, to within 2 ulp (`ex2.approx` and the like)";
   let description = [{

@@ -161,9 +161,10 @@ Type FragmentType::getElementType() const {
 
 LogicalResult OperandType::verify(EmitError emitError, ArrayRef<int64_t> shape,
                                   Type element) {
-  if (!isa<Float16Type, BFloat16Type, Float8E4M3FNType>(element) &&
+  if (!isa<Float16Type, BFloat16Type, Float8E4M3FNType, Float8E5M2Type>(
+          element) &&
       !element.isSignlessInteger(8))
-    return emitError() << "an operand holds f16, bf16, f8E4M3FN or i8";
+    return emitError() << "an operand holds f16, bf16, FP8 or i8";
   if (shape.size() != 2 || shape[0] != FragmentType::height || shape[1] < 1 ||
       shape[1] > 256 || shape[1] * getBytes(element) % 32 != 0)
     return emitError()

@@ -201,7 +201,8 @@ static LogicalResult verifyFactor(DecodeOp op, TypedValue<SharedType> factor,
            << "cannot spread " << tile << " over " << rows << " x " << columns
            << " weights, in runs of " << run << " columns";
   bool holdsBytes = tile.getElementType().isSignlessInteger(8) && isPlain(tile);
-  if (op.getOrder().unitBits == 8 && !holdsBytes)
+  if (op.getOrder().unitBits == 8 && op.getCodeType().isInteger() &&
+      !holdsBytes)
     return op.emitOpError() << "needs a plain tile of i8, but has " << tile;
   if (holdsBytes && (mayBeCodes || op.getOrder().unitBits == 8))
     return success();
@@ -218,7 +219,19 @@ static LogicalResult verifyShrink(DecodeOp op) {
   return success();
 }
 
+static LogicalResult verifyFolded(DecodeOp op) {
+  TypedValue<SharedType> scale = op.getScale();
+  if (!isa<Float4E2M1FNType>(op.getCodeType()) || op.getTransposed() ||
+      op.getShrink() != 0 || op.getZero() || op.getOffset() || op.getOuter() ||
+      (scale && !isa<Float8E8M0FNUType>(scale.getType().getElementType())))
+    return op.emitOpError("makes f8E5M2 only from f4E2M1FN, not transposed and "
+                          "with at most an f8E8M0FNU scale");
+  return success();
+}
+
 static LogicalResult verifyBytes(DecodeOp op) {
+  if (op.isFolded())
+    return verifyFolded(op);
   if (!op.getCodeType().isInteger(4) || op.getTransposed() || op.getOuter())
     return op.emitOpError("makes bytes only from 4-bit integers, not "
                           "transposed and with no outer scale");
@@ -242,6 +255,8 @@ LogicalResult DecodeOp::verify() {
           : type != getType().getElementType() || type != tile.getElementType())
     return emitOpError() << "cannot decode " << tile << " as " << type;
 
+  if (getWide() && !(isFolded() && getScale()))
+    return emitOpError("can be wide only if it folds a scale into f8E5M2");
   if (failed(getOrder().unitBits == 8 ? verifyBytes(*this)
                                       : verifyShrink(*this)))
     return failure();

@@ -213,12 +213,17 @@ def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
     An 8-bit result is made from 4-bit integers and integer factors, exactly. For `i8`,
     a `scale` is unsigned, an `offset` is signed, and every `w` must fit. `f8E4M3FN`
     takes only a `zero`, and needs `shrink` 9.
+
+    `f8E5M2` is made from `f4E2M1FN` codes in folded order, with at most an `f8E8M0FNU` scale. It is
+    exact if each scale is from 2^-13 to 2^13, or its codes are zeros. While `wide` holds, scales
+    may be any size, and `qgemm-unfold-scales` must take them out.
   }];
   let arguments = (ins QTile_Tile:$codes, TypeAttr:$codeType, I32:$row,
                        QTile_Count:$begin, UnitAttr:$transposed,
                        DefaultValuedAttr<QTile_Count, "0">:$shrink, UnitAttr:$saturate,
                        Optional<QTile_Tile>:$zero, Optional<QTile_Tile>:$scale,
-                       Optional<QTile_Tile>:$offset, Optional<QTile_Tile>:$outer);
+                       Optional<QTile_Tile>:$offset, Optional<QTile_Tile>:$outer,
+                       Optional<I1>:$wide);
   let results = (outs QTile_OperandType:$result);
   let assemblyFormat = [{
     (`transposed` $transposed^)? $codes `[` $row `]` `k` $begin `as` $codeType
@@ -226,7 +231,7 @@ def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
     (`zero` `(` $zero^ `:` type($zero) `)`)?
     (`scale` `(` $scale^ `:` type($scale) `)`)?
     (`offset` `(` $offset^ `:` type($offset) `)`)?
-    (`outer` `(` $outer^ `:` type($outer) `)`)?
+    (`outer` `(` $outer^ `:` type($outer) `)`)? (`wide` $wide^)?
     attr-dict `:` type($codes) `->` type($result)
   }];
   let extraClassDeclaration = [{
@@ -235,6 +240,7 @@ def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
 
     int getCodeBits() { return static_cast<int>(getCodeType().getIntOrFloatBitWidth()); }
     bool isPacked() { return getCodeBits() < 16; }
+    bool isFolded() { return ::llvm::isa<::mlir::Float8E5M2Type>(getType().getElementType()); }
     ::qgemm::FragmentOrder getOrder() { return {getCodeBits(), getType().getElementBits()}; }
     /// The rows and columns of `w`.
     std::array<int64_t, 2> getWeightShape();

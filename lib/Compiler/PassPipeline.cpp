@@ -33,8 +33,9 @@ void qgemm::addKernelPasses(OpPassManager &module, bool twoLevelAccumulation) {
   functions.addPass(createStageStoresPass());
   functions.addPass(createPipelinePass());
   functions.addPass(createSkewLoopsPass());
-  functions.addPass(createMergeMmaPass());
   functions.addPass(createWarpSpecializePass());
+  functions.addPass(createUnfoldScalesPass());
+  functions.addPass(createMergeMmaPass());
   functions.addPass(createOverlapMmaPass());
   functions.addPass(createLookAheadPass());
   functions.addPass(createPaceStoresPass());

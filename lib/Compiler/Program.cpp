@@ -207,9 +207,11 @@ LogicalResult Splitter::split() {
       return failure();
   for (Program::Step &step : program.steps) {
     Signature packed = step.getPacked();
-    if (packed.find(Operand::BSums))
-      step.bindings[Operand::BSums] =
-          withIndex(Operand::BSums, getIndex(step.bindings.at(Operand::B)));
+    // Packing may add these.
+    for (Operand added : {Operand::BOuterScale, Operand::BSums})
+      if (packed.find(added))
+        step.bindings.try_emplace(
+            added, withIndex(added, getIndex(step.bindings.at(Operand::B))));
     if (const Buffer *gathered = packed.find(Operand::Workspace))
       step.bindings[Operand::Workspace] = program.addTemporary(*gathered);
   }

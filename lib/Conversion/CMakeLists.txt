@@ -4,7 +4,8 @@ add_subdirectory(${PROJECT_SOURCE_DIR}/include/qgemm/Conversion
 qgemm_add_library(QGemmConversion MLIR
   SOURCES ThreadToNvvm/InlinePtx.cpp ThreadToNvvm/Intrinsics.cpp
     ThreadToNvvm/ThreadToNvvm.cpp TileToThread/CpAsync.cpp TileToThread/Decode.cpp
-    TileToThread/DecodeBytes.cpp TileToThread/Elementwise.cpp
+    TileToThread/DecodeBytes.cpp TileToThread/DecodeFolded.cpp
+    TileToThread/Elementwise.cpp
     TileToThread/Emitter.cpp TileToThread/Encode.cpp TileToThread/Experts.cpp
     TileToThread/Frame.cpp TileToThread/Functions.cpp TileToThread/Inputs.cpp
     TileToThread/Loads.cpp TileToThread/Math.cpp TileToThread/Numbers.cpp

@@ -53,6 +53,8 @@ GemmSpec GemmSpec::getPacked() const {
     leaveGaps(result);
   if (a.zero)
     result.b.sums = Scale{ElementType::I32, {.rows = {1}, .columns = {}}};
+  if (foldsScales())
+    result.b.outerScale = Scale{ElementType::F32, {.rows = {1}, .columns = {}}};
   for (auto index = static_cast<size_t>(hasNarrowWeights() ? Operand::B
                                                            : Operand::BScale);
        index < static_cast<size_t>(Operand::Bias); ++index)

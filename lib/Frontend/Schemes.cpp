@@ -18,6 +18,10 @@ static constexpr Format scaled(ElementType codes, ElementType scale,
   return {codes, Scale{scale, blocking}, std::nullopt};
 }
 
+/// DeepSeek's activations.
+static constexpr Format blockFp8 =
+    scaled(E4M3, F32, {.rows = {1}, .columns = {128}, .columnMajor = true});
+
 /// SGLang's, after its masked gate.
 static constexpr Quantization gatedFp8{.scale = Scale{F32, perGroup(128)},
                                        .recipe = Recipe::Divide};
@@ -32,10 +36,7 @@ static constexpr Scheme alone(std::string_view name, GatedActivation gate,
 }
 
 static constexpr std::array schemes{
-    Scheme{
-        "fp8-block",
-        scaled(E4M3, F32, {.rows = {1}, .columns = {128}, .columnMajor = true}),
-        scaled(E4M3, F32, perBlock)},
+    Scheme{"fp8-block", blockFp8, scaled(E4M3, F32, perBlock)},
     Scheme{"fp8", scaled(E4M3, F32, perRow), scaled(E4M3, F32, perRow)},
     Scheme{"w8a8", scaled(S8, F32, perRow), scaled(S8, F32, perRow)},
     Scheme{"w4a8-channel",
@@ -54,6 +55,7 @@ static constexpr std::array schemes{
                   .offset = Scale{S8, perGroup(128)}}},
     Scheme{"w4a8-fp8", scaled(E4M3, F32, perRow),
            scaled(S4, BF16, perGroup(128))},
+    Scheme{"mxfp4-fp8", blockFp8, scaled(E2M1, E8M0, perGroup(32))},
     Scheme{"w4a16", plain(BF16), scaled(S4, BF16, perGroup(128))},
     Scheme{"w8a16", plain(BF16), scaled(S8, BF16, perGroup(128))},
     Scheme{"w8a16-fp8", plain(BF16), scaled(E4M3, BF16, perRow)},

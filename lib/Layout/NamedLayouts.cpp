@@ -2,6 +2,7 @@
 
 #include "qgemm/Layout/NamedLayouts.h"
 
+#include "qgemm/Formats/FoldedOrder.h"
 #include "qgemm/Formats/Operand.h"
 #include "qgemm/Layout/Upstream.h"
 
@@ -11,6 +12,8 @@ using namespace qgemm;
 using namespace qgemm::upstream;
 
 std::string_view qgemm::getPackedLayout(const GemmSpec &gemm) {
+  if (gemm.foldsScales())
+    return FoldedOrder::name;
   if (gemm.hasNarrowWeights())
     return gemm.getOrder().getName();
   return gemm.needsPacking() ? "rows-v1" : plainLayout;

@@ -3,6 +3,7 @@
 #include "qgemm/Layout/Repack.h"
 
 #include "ColumnOrder.h"
+#include "FoldedWeight.h"
 #include "IntegerWeight.h"
 #include "PackedTiles.h"
 #include "qgemm/Formats/Operand.h"
@@ -141,9 +142,11 @@ Result<PackedWeight> qgemm::packWeight(const GemmSpec &gemm,
     else if (isRepeated(gemm, operand))
       copyColumns(weight.at(operand), findBlockGroups(gemm, *order), target,
                   operand, buffer);
-    else
+    else if (operand != Operand::BOuterScale || !gemm.foldsScales())
       copyMatrix(weight.at(operand), target, operand, buffer);
   }
+  if (gemm.foldsScales())
+    foldScales(target, packed.buffers);
   return packed;
 }
 
@@ -213,9 +216,14 @@ Result<WeightBuffers> qgemm::unpackWeight(const GemmSpec &gemm,
   if (order.failed())
     return order.getFailure();
 
+  WeightBuffers unfolded;
+  if (gemm.foldsScales())
+    unfolded = unfoldScales(gemm.getPacked(), packed.buffers);
+  const WeightBuffers &sources = gemm.foldsScales() ? unfolded : packed.buffers;
+
   WeightBuffers plain;
   for (Operand operand : getWeightOperands(gemm)) {
-    const std::vector<uint8_t> &source = packed.buffers.at(operand);
+    const std::vector<uint8_t> &source = sources.at(operand);
     std::vector<uint8_t> &buffer = plain[operand];
     buffer.resize(countBytes(gemm, operand));
     if (operand == Operand::B && gemm.hasNarrowWeights())

@@ -185,6 +185,8 @@ Status qgemm::checkValues(const GemmSpec &gemm, const StoredWeight &weight,
       if (Status status = Values(gemm, weight, operand).checkForByteNaN();
           status.failed())
         return status;
+  if (gemm.foldsScales())
+    return {};
   if (getBitWidth(gemm.a.codes) == 8)
     return checkPromotedScale(gemm, weight);
   return gemm.needsPacking() ? checkRange(gemm, weight, bothWays) : Status();

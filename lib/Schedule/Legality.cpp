@@ -24,7 +24,7 @@ bool qgemm::canStageStores(const GemmSpec &gemm,
 
 bool qgemm::needsPromotion(const GemmSpec &gemm) {
   return (isFp8(gemm.a.codes) && !gemm.fastAccumulation) ||
-         scalesPartialSums(gemm);
+         scalesPartialSums(gemm) || gemm.foldsScales();
 }
 
 /// Whether promotions could apply `operand`, and decoding it could leave f16's
@@ -144,7 +144,9 @@ static std::string checkArithmetic(const GemmSpec &gemm,
     return formatv("{0} cannot multiply {1} activations; {2} takes such "
                    "weights with 16-bit ones",
                    architecture.name, getName(gemm.a.codes),
-                   gemm.hasNarrowWeights() ? "w4a16" : "w8a16-fp8");
+                   gemm.foldsScales()        ? "mxfp4-a16"
+                   : gemm.hasNarrowWeights() ? "w4a16"
+                                             : "w8a16-fp8");
   if (architecture.hasWgmma && !schedule.wgmma)
     return formatv("wgmma is false, but {0} has no other product of FP8",
                    architecture.name);

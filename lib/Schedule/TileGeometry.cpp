@@ -105,13 +105,13 @@ static TiledAxis getKAxis(const GemmSpec &gemm, const Schedule &schedule) {
 }
 
 /// Whether only decoding can apply `operand`, as it does not multiply the whole
-/// of a value. Bytes have no room for the effect of a float.
+/// of a value. Bytes have room for no float but a power of two.
 static bool mustBeDecoded(const GemmSpec &gemm, Operand operand) {
   if (!llvm::is_contained({Operand::BZero, Operand::BScale, Operand::BOffset},
                           operand))
     return false;
   if (getBitWidth(gemm.a.codes) == 8)
-    return isInteger(gemm.getScale(operand)->type);
+    return isInteger(gemm.getScale(operand)->type) || gemm.foldsScales();
   return operand != Operand::BScale || gemm.b.offset;
 }
 
@@ -165,9 +165,13 @@ FactorTile qgemm::getFactorTile(const GemmSpec &gemm, const Schedule &schedule,
   BlockAxis &blocks = tile.blocking.columns;
   if (blocks.countBlocks(columns.extent) == 1)
     blocks = {};
+  // A box has zeros before the first block, which suits codes that are zeros.
+  if (tile.isDecoded && gemm.foldsScales() && !blocks.isWhole())
+    tile.earlyBlocks = static_cast<int>(
+        std::max<int64_t>(columns.shift - blocks.origin, 0) / blocks.size);
   bool segmentsAreStoredRows =
       blocks.isWhole() ||
-      (blocks.origin >= columns.shift &&
+      (blocks.origin + tile.earlyBlocks * blocks.size >= columns.shift &&
        (tile.segments == 1 || tile.columnStep == blocks.size));
   int bytes = getByteWidth(getFactorType(gemm, operand));
   auto getAlignment = [&] {
@@ -196,7 +200,7 @@ FactorTile qgemm::getFactorTile(const GemmSpec &gemm, const Schedule &schedule,
 int qgemm::getShrink(const GemmSpec &gemm, const Schedule &schedule) {
   // The integer 1 becomes e4m3's least value.
   if (isFp8(gemm.a.codes) && gemm.hasNarrowWeights())
-    return 9;
+    return gemm.foldsScales() ? 0 : 9;
   // Times the codes' bias, e4m3's largest scale is 2^7 too large for either
   // 16-bit type. Its smallest still gives exact weights.
   if (gemm.b.codes != ElementType::E2M1 || !gemm.b.scale ||

@@ -22,7 +22,7 @@ static double countUnpackingInstructions(const GemmSpec &gemm,
     if (codes == ElementType::U4 && !gemm.b.zero &&
         !isInteger(gemm.b.scale.value_or(Scale()).type))
       return 6;
-    return isFp8(gemm.a.codes) ? 26 : 14;
+    return isFp8(gemm.a.codes) && !gemm.foldsScales() ? 26 : 14;
   }
   switch (codes) {
   case ElementType::U4:
@@ -99,7 +99,8 @@ void Work::addFactor(Operand operand) {
   decoding += loads * (bytes == 1 ? forByte : 1);
   // An integer zero replaces a constant; FP32 takes two more conversions.
   if (!isInteger(storage.type))
-    decoding += holdsExactly(gemm.a.codes, storage.type) ? 4 : 20;
+    decoding +=
+        gemm.foldsScales() || holdsExactly(gemm.a.codes, storage.type) ? 4 : 20;
 }
 
 double Work::countSynchronousCycles() const {

@@ -225,6 +225,18 @@ Lanes qgemm::sim::evaluate(const Instruction &instruction,
               (row & 4 ? a : ~a) & (row & 2 ? b : ~b) & (row & 1 ? c : ~c);
       return result;
     });
+  case Opcode::Permute:
+    return each.onBits<3>([](uint64_t low, uint64_t high, uint64_t selectors) {
+      uint64_t result = 0;
+      for (unsigned place = 0; place < 4; ++place, selectors >>= 4) {
+        auto byte = static_cast<uint8_t>((selectors & 4 ? high : low) >>
+                                         8 * (selectors & 3));
+        if (selectors & 8)
+          byte = byte & 0x80 ? 0xFF : 0;
+        result |= uint64_t{byte} << 8 * place;
+      }
+      return result;
+    });
   case Opcode::Bitcast:
     return each.extractBits();
   case Opcode::ExtSI:

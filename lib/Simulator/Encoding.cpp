@@ -168,6 +168,7 @@ std::optional<Encoding> qgemm::sim::encodeElementwise(Operation *op) {
       .Case([](qthread::LogicOp logic) {
         return Encoding(Opcode::Logic, logic.getTable());
       })
+      .Case([](qthread::PermuteOp) { return Opcode::Permute; })
       .Case([](arith::ShLIOp) { return Opcode::ShLI; })
       .Case([](arith::ShRUIOp) { return Opcode::ShRUI; })
       .Case([](arith::ShRSIOp) { return Opcode::ShRSI; })

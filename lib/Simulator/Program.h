@@ -68,6 +68,7 @@ enum class Opcode : uint8_t {
   OrI,
   XorI,
   Logic, // value: the truth table
+  Permute,
   ShLI,
   ShRUI,
   ShRSI,

@@ -9,7 +9,8 @@ qgemm_add_library(QGemmTransforms MLIR
     Scheduling/Pipeline.cpp Scheduling/PlaceScales.cpp
     Scheduling/PlanSharedMemory.cpp Scheduling/SkewLoops.cpp Scheduling/Slice.cpp
     Scheduling/SplitK.cpp Scheduling/StageStores.cpp
-    Scheduling/TwoLevelAccumulation.cpp Scheduling/WarpSpecialize.cpp
+    Scheduling/TwoLevelAccumulation.cpp Scheduling/UnfoldScales.cpp
+    Scheduling/WarpSpecialize.cpp
     Tiling/Epilogue.cpp Tiling/FragmentEpilogue.cpp Tiling/KernelBuilder.cpp
     Tiling/LowerToTiles.cpp Tiling/OperandTiles.cpp Tiling/OutlineReorder.cpp
     Tiling/Quantize.cpp Tiling/RowEpilogue.cpp Tiling/SelectSchedule.cpp

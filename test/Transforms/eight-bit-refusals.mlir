@@ -121,3 +121,14 @@ func.func @odd_width(%a: !a, %b: !b) -> tensor<?x8xf16> {
   %0 = qgemm.matmul %a, %b schedule <tile = [40, 64, 128]> : !a, !b -> tensor<?x8xf16>
   return %0 : tensor<?x8xf16>
 }
+
+// -----
+
+!a = tensor<?x256xf8E4M3FN>
+!b = tensor<8x256xf4E2M1FN>
+func.func @nvfp4(%a: !a, %b: !b, %s: tensor<8x16xf8E4M3FN>) -> tensor<?x8xf16> {
+  %w = qgemm.dequantize %b : !b scale %s : tensor<8x16xf8E4M3FN> per <1 x 16>
+  // expected-error @+1 {{their one factor must be an e8m0 scale per 1 x 32}}
+  %0 = qgemm.matmul %a, %w : !a, tensor<8x256xf32> -> tensor<?x8xf16>
+  return %0 : tensor<?x8xf16>
+}

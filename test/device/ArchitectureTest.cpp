@@ -95,4 +95,4 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Combine(testing::Values("sm_80", "sm_86", "sm_89"),
                      testing::Values("fp8-block", "w8a8", "w4a8-group",
                                      "w4a8-fp8", "w4a16", "w8a16-fp8",
-                                     "nvfp4-a16", "bf16")));
+                                     "nvfp4-a16", "mxfp4-fp8", "bf16")));

@@ -13,6 +13,7 @@ qgemm_add_unit_test(QGemmDeviceTests
     EpilogueTest.cpp
     ExpertTest.cpp
     Flavors.cpp
+    FoldTest.cpp
     FusionTest.cpp
     Harness.cpp
     IntegerTest.cpp
@@ -34,7 +35,7 @@ install(TARGETS QGemmDeviceTests COMPONENT tests)
 foreach(arch IN ITEMS sm_80 sm_89)
   gtest_discover_tests(QGemmDeviceTests
     TEST_PREFIX ${arch}/
-    TEST_FILTER Golden.*:Encoders.*:Checkpoint*Golden*:Values/Decoder.*:*/RandomEpilogues.*/0
+    TEST_FILTER Golden.*:Encoders.*:Folding.*:Checkpoint*Golden*:Values/Decoder.*:*/RandomEpilogues.*/0
     DISCOVERY_MODE PRE_TEST
     DISCOVERY_TIMEOUT 60
     NO_PRETTY_VALUES

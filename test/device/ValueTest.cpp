@@ -289,7 +289,7 @@ static double measureError(StringRef scheme, int64_t k, bool fast,
 }
 
 TEST(Accumulation, ErrorStaysSmallInALongSum) {
-  for (StringRef scheme : {"fp8-block", "fp8", "w4a8-fp8"})
+  for (StringRef scheme : {"fp8-block", "fp8", "w4a8-fp8", "mxfp4-fp8"})
     for (const char *schedule : {"", "split_k = 1"})
       EXPECT_LE(measureError(scheme, 16384, /*fast=*/false, schedule), 2e-4);
 }

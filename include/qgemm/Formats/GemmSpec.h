@@ -115,6 +115,14 @@ struct GemmSpec {
   bool hasNarrowWeights() const {
     return getBitWidth(b.codes) < getBitWidth(a.codes);
   }
+  /// Whether B is MXFP4 under FP8, so that its scales become part of the bytes
+  /// that it is decoded to. See `FoldedOrder`.
+  bool foldsScales() const {
+    return b.codes == ElementType::E2M1 && isFp8(a.codes) && b.scale &&
+           b.scale->type == ElementType::E8M0 &&
+           b.scale->blocking.rows.size == 1 &&
+           b.scale->blocking.columns.size == getOrder().countSquareColumns();
+  }
   bool needsPacking() const { return hasNarrowWeights() || a.zero; }
   FragmentOrder getOrder() const {
     return {getBitWidth(b.codes), getBitWidth(a.codes)};
@@ -124,7 +132,7 @@ struct GemmSpec {
   /// with zero bits. Values for single rows are column-major and aligned to 16
   /// bytes. With a group index, columns are stably sorted by block; uneven
   /// groups are filled up with gaps, and each square becomes a block. If A has
-  /// a zero, B gains `I32` sums.
+  /// a zero, B gains `I32` sums. If it `foldsScales`, it gains an outer scale.
   GemmSpec getPacked() const;
   /// The zero columns that packing puts first, so that blocks begin with
   /// squares.

@@ -78,6 +78,8 @@ struct FactorTile {
   bool changesAlongK;
   /// The values are a box of the stored matrix that TMA can copy.
   bool isBox;
+  /// The blocks by which the first box begins before that matrix.
+  int earlyBlocks;
 
   /// They change along K, but are so few that the segments cover all of it. A
   /// gather at each step would slow the ring.

@@ -151,14 +151,6 @@ def SkewLoopsPass : QGemm_Pass<"skew-loops"> {
   }];
 }
 
-def MergeMmaPass : QGemm_Pass<"merge-mma"> {
-  let summary = "Without `wgmma`, joins the GEMMs that share their wide operand";
-  let description = [{
-    `mma.sync` takes both operands from registers, so one load of the wide tile should
-    serve all of a warp's fragments.
-  }];
-}
-
 def WarpSpecializePass : QGemm_Pass<"warp-specialize"> {
   let summary = "Moves the loads to warps of their own";
   let description = [{
@@ -166,6 +158,23 @@ def WarpSpecializePass : QGemm_Pass<"warp-specialize"> {
     warps divide the loads in two ways: TMA or thread by thread, and constant or
     not. Those that load constants start before the previous kernel has ended.
     With `defer_next`, the next kernel may start once a warp has issued its last load.
+  }];
+}
+
+def UnfoldScalesPass : QGemm_Pass<"unfold-scales"> {
+  let summary = "Adds a slower loop over K, for weights whose scales do not fold";
+  let description = [{
+    A loop whose `decode`s may be `wide` becomes a branch between two copies. One folds the scales
+    into the codes. The other decodes each block alone, and applies its scale in a `promote`.
+    Both read the same slots, so the loads are not affected.
+  }];
+}
+
+def MergeMmaPass : QGemm_Pass<"merge-mma"> {
+  let summary = "Without `wgmma`, joins the GEMMs that share their wide operand";
+  let description = [{
+    `mma.sync` takes both operands from registers, so one load of the wide tile should
+    serve all of a warp's fragments.
   }];
 }
 

@@ -144,6 +144,12 @@ static Value lowerLogic(NvvmEmitter &emit, LogicOp op, LogicOp::Adaptor in) {
                   "=r,r,r,r", in.getOperands());
 }
 
+static Value lowerPermute(NvvmEmitter &emit, PermuteOp op,
+                          PermuteOp::Adaptor in) {
+  return emitPure(emit, op, "prmt.b32 $0, $1, $2, $3;", "=r,r,r,r",
+                  in.getOperands());
+}
+
 static Value lowerApproximate(NvvmEmitter &emit, ApproximateOp op,
                               ApproximateOp::Adaptor in) {
   constexpr std::array names{"ex2.approx.ftz", "rcp.approx.ftz", "lg2.approx",
@@ -217,8 +223,8 @@ static void lowerCopyAsyncWait(NvvmEmitter &emit, CopyAsyncWaitOp /*op*/,
 }
 
 void qgemm::addInlinePtxLowerings(NvvmLowerings &lowerings) {
-  lowerings.add(lowerPin, lowerLogic, lowerApproximate, lowerToFp8, lowerMma,
-                lowerHintedLoad, lowerCount, lowerWgmma, lowerWgmmaWait,
-                lowerBarrierWait, lowerBarrierTest, lowerArriveRemote,
-                lowerStoreRemote, lowerCopyAsyncWait);
+  lowerings.add(lowerPin, lowerLogic, lowerPermute, lowerApproximate,
+                lowerToFp8, lowerMma, lowerHintedLoad, lowerCount, lowerWgmma,
+                lowerWgmmaWait, lowerBarrierWait, lowerBarrierTest,
+                lowerArriveRemote, lowerStoreRemote, lowerCopyAsyncWait);
 }

@@ -196,6 +196,8 @@ Value Decoder::decodeRegister(const WarpDecoder::Register &source) {
 }
 
 static Value lowerDecode(Emitter &emit, DecodeOp op, DecodeOp::Adaptor in) {
+  if (op.isFolded())
+    return decodeFolded(emit, op, in);
   if (op.getOrder().unitBits == 8)
     return decodeBytes(emit, op, in);
   return Decoder(emit, op, in).decode();

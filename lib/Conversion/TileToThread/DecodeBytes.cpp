@@ -15,10 +15,6 @@ using namespace qgemm::qtile;
 
 static constexpr uint32_t signBit = 0x80;
 
-static int32_t inEachByte(uint32_t bits) {
-  return static_cast<int32_t>(bits * 0x01010101);
-}
-
 namespace {
 
 class ByteDecoder {

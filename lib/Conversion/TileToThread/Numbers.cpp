@@ -46,6 +46,12 @@ Integer qgemm::maskAndFlip(Emitter &emit, Integer word, int32_t mask,
                                        (first & second) ^ third));
 }
 
+Integer qgemm::maskAndJoin(Emitter &emit, Integer word, int32_t mask,
+                           Integer others) {
+  return emit(qthread::LogicOp::create(emit, word, emit(mask), others,
+                                       (first & second) | third));
+}
+
 static Value maskHalves(Emitter &emit, Integer word, uint32_t mask,
                         uint32_t flip, FloatType half) {
   return toPair(emit,
@@ -135,9 +141,7 @@ Value qgemm::placeFloats(Emitter &emit, CodePair codes, FloatType half) {
     Integer signs =
         moveBits(codes.word, codes.shift, signAt) & inBothHalves(sign);
     Integer moved = moveBits(codes.word, codes.shift, magnitudeAt);
-    placed = emit(qthread::LogicOp::create(emit, moved,
-                                           emit(inBothHalves(magnitude)), signs,
-                                           (first & second) | third));
+    placed = maskAndJoin(emit, moved, inBothHalves(magnitude), signs);
   }
   return toPair(emit, placed, half);
 }

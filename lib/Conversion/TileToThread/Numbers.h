@@ -20,8 +20,14 @@ struct CodePair {
   mlir::Type type;
 };
 
+constexpr int32_t inEachByte(uint32_t bits) {
+  return static_cast<int32_t>(bits * 0x01010101);
+}
+
 /// `(word & mask) ^ flip`, as one instruction.
 Integer maskAndFlip(Emitter &emit, Integer word, int32_t mask, int32_t flip);
+/// `(word & mask) | others`, as one instruction.
+Integer maskAndJoin(Emitter &emit, Integer word, int32_t mask, Integer others);
 
 /// The codes' values plus `getIntegerBias`, exactly, as a pair of `half`.
 mlir::Value widenIntegers(Emitter &emit, CodePair codes, mlir::FloatType half);

@@ -33,6 +33,8 @@ static StringRef findMissingPass(Operation *op, const Schedule &schedule) {
         return "qgemm-warp-specialize";
   if (isa<ReorderOp>(op))
     return "qgemm-outline-reorder";
+  if (auto decode = dyn_cast<DecodeOp>(op); decode && decode.getWide())
+    return "qgemm-unfold-scales";
   if (isa<MmaOp>(op))
     return schedule.wgmma ? "qgemm-overlap-mma" : "qgemm-merge-mma";
   if (isa<AllocOp, RingCreateOp, MailboxCreateOp>(op) && !op->hasAttr("offset"))

@@ -48,7 +48,11 @@ private:
   int squares;
 };
 
-/// A `decode` to 8-bit values.
+/// A `decode` of e2m1 to e5m2.
+mlir::Value decodeFolded(Emitter &emit, qtile::DecodeOp op,
+                         qtile::DecodeOp::Adaptor in);
+
+/// A `decode` of integers to 8-bit values.
 mlir::Value decodeBytes(Emitter &emit, qtile::DecodeOp op,
                         qtile::DecodeOp::Adaptor in);
 

@@ -69,8 +69,14 @@ static std::string checkCodes(const GemmSpec &gemm) {
                : refuse("of their type, e4m3, e2m1 or integers");
   if (b == U4 || b == S4)
     return "";
+  if (isFp8(a) && b == E2M1)
+    return gemm.foldsScales() && !gemm.b.outerScale && !gemm.b.zero &&
+                   !gemm.b.offset
+               ? ""
+               : "has e2m1 weights under FP8 activations, so their one factor "
+                 "must be an e8m0 scale per 1 x 32";
   if (isFp8(a))
-    return isFp8(b) ? "" : refuse("e4m3, e5m2, u4 or s4");
+    return isFp8(b) ? "" : refuse("e4m3, e5m2, e2m1, u4 or s4");
   return b == S8 ? "" : refuse("s8, u4 or s4");
 }
 

@@ -58,14 +58,14 @@ static void emitParts(ImplicitLocOpBuilder &builder,
 }
 
 /// Starts the parts at even distances in `sum`, if `isWaiting`.
-static void spreadOver(scf::ForOp sum, int64_t steps,
-                       ArrayRef<WriteBackOp> stores, Value isWaiting,
-                       ValueRange place) {
+static void spreadOver(scf::ForOp sum, ArrayRef<WriteBackOp> stores,
+                       Value isWaiting, ValueRange place) {
   auto builder =
       ImplicitLocOpBuilder::atBlockBegin(sum.getLoc(), sum.getBody());
   // There the branch costs nothing, since the tensor cores are busy.
   if (auto waits = sum.getOps<MmaWaitOp>(); !waits.empty())
     builder.setInsertionPoint(*waits.begin());
+  int64_t steps = getConstantIntValue(sum.getUpperBound()).value_or(1);
   int64_t parts = countParts(stores);
   int64_t together = llvm::divideCeilSigned(parts, steps);
   int64_t distance = llvm::bit_floor<uint64_t>(steps * together / parts);
@@ -90,15 +90,27 @@ static bool canPace(ArrayRef<WriteBackOp> stores, const LoopNest &loops) {
          });
 }
 
+/// The loop over K in `block`, or the two that a branch there chooses between.
+/// Empty unless they count from zero to a constant.
+static SmallVector<scf::ForOp> findSums(Block &block) {
+  SmallVector<scf::ForOp> sums(block.getOps<scf::ForOp>());
+  if (sums.size() > 1)
+    return {};
+  if (sums.empty())
+    for (scf::IfOp branch : block.getOps<scf::IfOp>())
+      if (llvm::any_of(branch.getResultTypes(), llvm::IsaPred<FragmentType>))
+        llvm::append_range(sums, collect<scf::ForOp>(branch));
+  for (scf::ForOp sum : sums)
+    if (getConstantIntValue(sum.getUpperBound()).value_or(0) < 1 ||
+        !isZeroInteger(sum.getLowerBound()) || !isOneInteger(sum.getStep()))
+      return {};
+  return sums;
+}
+
 static void pace(ArrayRef<WriteBackOp> stores) {
   LoopNest loops(stores.front());
-  auto sums = stores.front()->getBlock()->getOps<scf::ForOp>();
-  if (!canPace(stores, loops) || !llvm::hasSingleElement(sums))
-    return;
-  scf::ForOp sum = *sums.begin();
-  int64_t steps = getConstantIntValue(sum.getUpperBound()).value_or(0);
-  if (steps < 1 || !isZeroInteger(sum.getLowerBound()) ||
-      !isOneInteger(sum.getStep()))
+  SmallVector<scf::ForOp> sums = findSums(*stores.front()->getBlock());
+  if (!canPace(stores, loops) || sums.empty())
     return;
 
   Operation *commit = stores.back()->getNextNode();
@@ -110,7 +122,8 @@ static void pace(ArrayRef<WriteBackOp> stores) {
   state.push_back(
       arith::ConstantOp::create(builder, builder.getBoolAttr(false)));
   state = loops.carryIn(state);
-  spreadOver(sum, steps, stores, state.back(), ArrayRef(state).drop_back());
+  for (scf::ForOp sum : sums)
+    spreadOver(sum, stores, state.back(), ArrayRef(state).drop_back());
 
   state = getPlace(stores);
   state.push_back(yes);

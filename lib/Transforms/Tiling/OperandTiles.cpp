@@ -109,8 +109,13 @@ void OperandTiles::loadFactor(const Factor &factor, Integer column) {
     return;
   }
   BlockAxis blocks = shape.blocking.columns;
-  Integer block = blocks.isWhole() ? Integer(builder, 0)
-                                   : (column + blocks.origin) / blocks.size;
+  Integer block(builder, 0);
+  if (!blocks.isWhole()) {
+    // Division is unsigned, and a shard's first tile may begin blocks early.
+    int64_t early = shape.earlyBlocks;
+    block =
+        (column + (blocks.origin + early * blocks.size)) / blocks.size - early;
+  }
   CopyOp::create(builder, matrix, block, row, factor.tile,
                  hardware::tmaAlignment);
 }
@@ -131,6 +136,16 @@ void OperandTiles::loadStep(Integer step) {
 }
 
 void OperandTiles::loadOnce() {
+  if (gemm.foldsScales()) {
+    Value first =
+        FetchOp::create(builder, builder.getMatrix(Operand::BOuterScale),
+                        /*row=*/nullptr);
+    Value bits = arith::BitcastOp::create(builder, builder.getI32Type(), first);
+    // Cursors stay in uniform registers only if ptxas knows that all lanes
+    // agree.
+    Integer uniform(builder, qthread::UniformOp::create(builder, bits));
+    isWide = uniform >= INT32_MIN;
+  }
   for (const Factor &factor : scales)
     if (factor.shape.coversK)
       loadFactor(factor, Integer(builder, -getKShift(gemm)));
@@ -173,13 +188,15 @@ Value OperandTiles::decode(SumPlace place, int begin) {
   MLIRContext *context = builder.getContext();
   Type element = isFp8(gemm.a.codes) ? getType(context, ElementType::E4M3)
                                      : getTypeOfElements(tileA.getType());
+  if (gemm.foldsScales())
+    element = getType(context, ElementType::E5M2);
   auto type = builder.getType<OperandType>(
       ArrayRef<int64_t>{hardware::mmaRows, getRun()}, element);
   return DecodeOp::create(
       builder, type, tilesB[place.part], getType(context, gemm.b.codes),
       place.row, begin, gemm.transposed, getShrink(gemm, schedule),
       paddingMayOverflow(), getTile(Operand::BZero), getTile(Operand::BScale),
-      getTile(Operand::BOffset), getTile(Operand::BOuterScale));
+      getTile(Operand::BOffset), getTile(Operand::BOuterScale), isWide);
 }
 
 Value OperandTiles::multiply(Value sum, SumPlace place, int begin,

@@ -87,6 +87,8 @@ private:
   mlir::Value firstM;
   llvm::SmallVector<mlir::Value> firstNs;
   mlir::Value currentStep;
+  /// Whether the current weight's scales do not fold; null if none would.
+  mlir::Value isWide;
 };
 
 bool isScale(Operand operand);

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 GEMMS = [
     *("fp8-block", "fp8", "w8a8", "w4a8-channel", "w4a8-group", "w4a8-fp8", "w4a16", "w8a16"),
-    *("w8a16-fp8", "nvfp4-a16", "mxfp4-a16", "bf16"),
+    *("w8a16-fp8", "nvfp4-a16", "mxfp4-a16", "mxfp4-fp8", "bf16"),
 ]
 VARIANTS = [
     "fp8 --bias --fast-accumulation",

@@ -35,6 +35,8 @@ def weight():
         ("w4a8-channel", {}, 0.15),
         ("w4a8-group", {}, 0.12),
         ("w4a8-fp8", {}, 0.15),
+        ("mxfp4-fp8", {}, 0.15),
+        ("mxfp4-fp8", {"act_granularity": "token"}, 0.15),
     ],
 )
 def test_every_scheme_rounds_and_multiplies(scheme, options, rounding):

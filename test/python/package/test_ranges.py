@@ -28,7 +28,7 @@ def assert_only_row_1_is_nan(out):
     assert out[::2].isfinite().all()
 
 
-@pytest.mark.parametrize("scheme", BYTE_SCHEMES)
+@pytest.mark.parametrize("scheme", [*BYTE_SCHEMES, "mxfp4-fp8"])
 def test_a_nan_stays_one_in_its_row(scheme):
     layer = QuantLinear(qgemm.quantize_weight(draw(N, K), scheme))
     for value in (NAN, INF):
@@ -88,8 +88,27 @@ def test_a_nan_that_would_be_decoded_as_a_number_is_refused():
     fp4 = full((N, K), 2, torch.uint8)
     with pytest.raises(ValueError, match="'b_scale' has a NaN"):
         qgemm.pack_weight("nvfp4-a16", fp4, full((N, 16), NAN, E4M3), outer_scale=full((1,), 1))
-    with pytest.raises(ValueError, match="'b_scale' has a NaN"):
-        qgemm.pack_weight("mxfp4-a16", fp4, full((N, 8), 255, torch.uint8))
+    for scheme in ("mxfp4-a16", "mxfp4-fp8"):
+        with pytest.raises(ValueError, match="'b_scale' has a NaN"):
+            qgemm.pack_weight(scheme, fp4, full((N, 8), 255, torch.uint8))
+
+
+@pytest.mark.parametrize("exponents", [(0, 26), (120, 146), (100, 127), (0, 250)])
+def test_mxfp4_of_any_span_has_one_format(exponents):
+    pairs = torch.randint(256, (N, K // 2), dtype=torch.uint8, device=DEVICE)
+    scale = torch.randint(*exponents, (N, K // 32), dtype=torch.uint8, device=DEVICE)
+    scale[:, 0], scale[:, 1] = exponents
+    # Blocks of zeros.
+    pairs[:, -32:], scale[:, -2], scale[:, -1] = 0x80, 0, 254
+    values = qgemm.pack_weight("mxfp4-a16", pairs, scale, layout="pairs").dequantize()
+
+    weight = qgemm.quantize_weight(draw(N, K), "mxfp4-fp8")
+    weight.load_state_dict(
+        qgemm.pack_weight("mxfp4-fp8", pairs, scale, layout="pairs").state_dict()
+    )
+    assert torch.equal(weight.dequantize(), values)
+    identity = Quantized(torch.eye(K, device=DEVICE).to(E4M3), full((K, 2), 1))
+    assert torch.equal(qgemm.matmul(identity, weight, out_dtype=torch.float32), values.T)
 
 
 @pytest.mark.parametrize("scheme", ["w4a8-channel", "w4a8-group", "fp8", "fp8-block"])

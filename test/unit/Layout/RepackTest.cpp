@@ -129,6 +129,68 @@ TEST(Repack, UnpackingUndoesPackingForEightBitActivations) {
   }
 }
 
+TEST(Repack, TheFoldedLayoutKeepsItsPlaces) {
+  // Code 13 has a sign and the magnitude 5.
+  for (auto [row, column, word, value] : {std::array{0, 0, 0, 0x0000000D},
+                                          {0, 1, 0, 0x00000850},
+                                          {8, 0, 0, 0x00050080},
+                                          {8, 2, 0, 0x05800000},
+                                          {1, 7, 5, 0x08005000},
+                                          {16, 48, 224, 0x0000000D}}) {
+    Problem problem = getProblem("mxfp4-fp8", 17, 64);
+    WeightBuffers plain = makeZeros(problem);
+    plain[Operand::B][64 * row + column] = 13;
+    PackedWeight packed = *pack(problem, plain);
+    std::vector<int32_t> expected(256);
+    expected[word] = value;
+    EXPECT_EQ(packed.buffers[Operand::B], toBytes(expected))
+        << row << ", " << column;
+    EXPECT_EQ(packed.layout, "folded8-v1");
+  }
+}
+
+TEST(Repack, FoldingTakesABaseOutOfEachRow) {
+  Problem problem = getProblem("mxfp4-fp8", 1, 96);
+  WeightBuffers plain = makeZeros(problem);
+  plain[Operand::B][0] = plain[Operand::B][63] = 1;
+  auto expectPacked = [&](std::vector<uint8_t> scales, float outer,
+                          std::array<uint8_t, 3> left) {
+    plain[Operand::BScale] = std::move(scales);
+    WeightBuffers packed = pack(problem, plain)->buffers;
+    EXPECT_EQ(packed[Operand::BOuterScale],
+              toBytes({std::bit_cast<int32_t>(outer)}));
+    const std::vector<uint8_t> &found = packed[Operand::BScale];
+    EXPECT_EQ((std::array{found[0], found[16], found[32]}), left);
+  };
+  // The last block is zeros.
+  expectPacked({100, 126, 254}, 0x1p-14F, {114, 140, 13});
+  expectPacked({0, 0, 0}, 0x1p-126F, {126, 126, 126});
+  expectPacked({99, 126, 254}, -0x1p-1F, {100, 127, 0});
+  expectPacked({0, 254, 254}, -1, {0, 254, 127});
+}
+
+TEST(Repack, UnpackingUndoesFolding) {
+  std::mt19937 random(3);
+  for (int trial = 0; trial < 60; ++trial) {
+    Problem problem =
+        getProblem("mxfp4-fp8", 1 + random() % 300, 1 + random() % 300);
+    problem.b.scale->blocking.columns.origin = random() % 32;
+    WeightBuffers plain = makeRandom(problem, random);
+    bool folds = trial % 2 == 0;
+    int64_t index = 0;
+    // The first row is zeros if the weight folds, and otherwise no block is.
+    for (uint8_t &code : plain[Operand::B])
+      code = folds ? (index++ < problem.k ? code & 8 : code) : code | 1;
+    if (folds)
+      for (uint8_t &scale :
+           std::span(plain[Operand::BScale])
+               .subspan(problem.getStorage(Operand::BScale, 1).columns))
+        scale = 3 * trial + scale % 27;
+    ASSERT_TRUE(*unpackWeight(problem, *pack(problem, plain)) == plain)
+        << "trial " << trial;
+  }
+}
+
 TEST(Repack, AddsTheSumsOfWhatTheTensorCoresMultiply) {
   Problem bytes = getProblem("w8a8", 2, 3, {.activationZero = true});
   WeightBuffers plain = makeZeros(bytes);

@@ -292,6 +292,21 @@ TEST(Arithmetic, Lop3ReturnsItsTableForTheManualsOperands) {
             0xFFFFFF01);
 }
 
+TEST(Arithmetic, PrmtPicksBytesOrTheirSigns) {
+  auto permute = [](uint32_t selectors) {
+    return evaluate<uint32_t>(
+        formatv("%low = arith.constant 0x33221100 : i32\n"
+                "%high = arith.constant 0x77965544 : i32\n"
+                "%by = arith.constant {0} : i32\n"
+                "%r = qthread.prmt %low, %high by %by",
+                selectors),
+        "i32");
+  };
+  EXPECT_EQ(permute(0x3210), 0x33221100);
+  EXPECT_EQ(permute(0x12341746), 0x11774496);
+  EXPECT_EQ(permute(0x2FE5), 0x2200FF55);
+}
+
 TEST(Arithmetic, VectorsAreRearranged) {
   auto rearrange = [](const std::string &ops) {
     return evaluate<Halves>(R"(
