@@ -40,7 +40,8 @@ private:
   Flag<std::string> scheme{
       "scheme", cl::value_desc("names"), cl::init("fp8-block"),
       cl::desc("The schemes to sweep, with commas between them. A GEMM may "
-               "have -hqq, -f16, -t, -masked or -contiguous, and +silu-mul or "
+               "have -hqq, -f16, -t, -masked, -contiguous or -ragged, and "
+               "+silu-mul or "
                "+silu-mul-fp8 after its name (fp8-block)")};
   Flag<Study> study{
       "study", cl::desc("Run a fixed comparison instead"),

@@ -18,8 +18,8 @@ static constexpr StringLiteral transposedSuffix = "-t";
 static constexpr StringLiteral f16Suffix = "-f16";
 static constexpr StringLiteral floatZerosSuffix = "-hqq";
 /// In the order of the enums.
-static constexpr std::array<StringRef, 3> groupingSuffixes{"", "-contiguous",
-                                                           "-masked"};
+static constexpr std::array<StringRef, 4> groupingSuffixes{
+    "", "-contiguous", "-masked", "-ragged"};
 static constexpr std::array<StringRef, 3> endingSuffixes{"", "+silu-mul",
                                                          "+silu-mul-fp8"};
 
@@ -83,6 +83,8 @@ int64_t Trial::countRows() const {
 std::vector<int64_t> Trial::getCounts() const {
   if (!liveRows.empty())
     return liveRows;
+  if (subject.moeLayout == MoeLayout::Ragged)
+    return {};
   return std::vector(getGrouping(*this) == MoeLayout::None ? 0 : shape.experts,
                      shape.m);
 }
@@ -199,9 +201,9 @@ Error Trial::check() const {
   if (Error error = toError(checkSizes(problem.getSignature(), shape.m)))
     return error;
   if (shape.experts > 1 && problem.moeLayout == MoeLayout::None)
-    return makeInputError(
-        "E is {0}, which needs -masked or -contiguous after the scheme",
-        shape.experts);
+    return makeInputError("E is {0}, which needs -masked, -contiguous or "
+                          "-ragged after the scheme",
+                          shape.experts);
   if (!problem.hasGemm && shape.n != problem.getOutputColumns())
     return makeInputError("N is {0}, but the output is {1} wide", shape.n,
                           problem.getOutputColumns());

@@ -41,6 +41,7 @@ std::optional<Broadcast> findBroadcast(llvm::ArrayRef<int64_t> shape,
                                        llvm::ArrayRef<int64_t> whole);
 
 // What the verifiers of several ops share.
+mlir::LogicalResult verifyExpertCount(mlir::Operation *op, int64_t experts);
 mlir::LogicalResult verifyExtents(mlir::Operation *op, mlir::Value matrix);
 mlir::LogicalResult verifyLiveRows(mlir::Operation *op, mlir::Value matrix,
                                    mlir::Value counts);

@@ -21,7 +21,7 @@ def QGemm_MapOp : QGemm_Op<"map", [AttrSizedOperandSegments, IsolatedFromAbove, 
 
     With masked experts the result is a stack, and so is each input that has an M. One
     for each column or tensor may be a stack too. `live_rows` is needed unless an input comes from
-    an op that has them.
+    an op that has them. On one matrix, they are the ragged rows of a `matmul`.
 
     The body may hold these, on `f32` and `i1`:
 

@@ -37,23 +37,34 @@ static LogicalResult verifyStack(Operation *op, StringRef name, Value values,
              : error << "not be a stack";
 }
 
+LogicalResult qgemm::verifyExpertCount(Operation *op, int64_t experts) {
+  if (experts >= 1 && experts <= maxExperts)
+    return success();
+  return op->emitOpError() << "has " << formatExtent(experts)
+                           << " experts, but needs a fixed number from 1 to "
+                           << maxExperts;
+}
+
+static LogicalResult verifyCounts(Operation *op, Value counts,
+                                  int64_t experts) {
+  if (getLength(counts) == experts)
+    return success();
+  return op->emitOpError() << "has " << formatExtent(getLength(counts))
+                           << " live_rows, but " << experts << " experts";
+}
+
 LogicalResult qgemm::verifyLiveRows(Operation *op, Value matrix, Value counts) {
   std::optional<int64_t> experts = countExperts(matrix);
-  if (experts.has_value() != bool(counts))
-    return op->emitOpError(
-        "needs live_rows if, and only if, its rows are a stack");
-  if (experts && getLength(counts) != *experts)
-    return op->emitOpError() << "has " << formatExtent(getLength(counts))
-                             << " live_rows, but " << *experts << " experts";
-  return success();
+  if (!experts)
+    return counts ? verifyExpertCount(op, getLength(counts)) : success();
+  if (!counts)
+    return op->emitOpError("needs live_rows, as its rows are a stack");
+  return verifyCounts(op, counts, *experts);
 }
 
 LogicalResult qgemm::verifyExtents(Operation *op, Value matrix) {
-  if (int64_t experts = countExperts(matrix).value_or(1);
-      experts < 1 || experts > maxExperts)
-    return op->emitOpError()
-           << "has " << formatExtent(experts)
-           << " experts, but needs a fixed number from 1 to " << maxExperts;
+  if (failed(verifyExpertCount(op, countExperts(matrix).value_or(1))))
+    return failure();
   int64_t rows = getRows(matrix);
   int64_t columns = getColumns(matrix);
   if (columns < 1 || columns > maxExtent)
@@ -168,13 +179,15 @@ static LogicalResult verifyExperts(MatmulOp op) {
     return op.emitOpError()
            << "has " << formatExtent(getLength(index))
            << " row_experts, but M = " << formatExtent(getRows(op.getA()));
-  std::optional<int64_t> masked = op.getLiveRows() ? experts : std::nullopt;
+  std::optional<int64_t> masked =
+      op.getLiveRows() && countExperts(op.getA()) ? experts : std::nullopt;
   return failure(
       failed(verifyStack(op, "a", op.getA(), 2, masked)) ||
       failed(verifyStack(op, "the result", op.getResult(), 2, masked)) ||
       failed(verifyStack(op, "row_sums", op.getRowSums(), 1, masked)) ||
       failed(verifyStack(op, "bias", op.getBias(), 1, experts)) ||
-      failed(verifyLiveRows(op, op.getA(), op.getLiveRows())));
+      (op.getLiveRows() &&
+       failed(verifyCounts(op, op.getLiveRows(), experts.value_or(0)))));
 }
 
 LogicalResult MatmulOp::verify() {

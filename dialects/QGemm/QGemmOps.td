@@ -101,8 +101,9 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
 
     A stack `b` needs one of two operands, which are read on the device:
 
-    - `live_rows`: `a` and the result are stacks too, and only each expert's first
-      `live_rows[e]` rows count. A count is clamped to the rows that there are.
+    - `live_rows`: each expert's count of rows, clamped to the rows that are left for it. If `a` and
+      the result are stacks, those are the first of its plane (masked). Otherwise they
+      follow the last expert's (ragged), and no row after them all is written.
     - `row_experts`: each row's expert, or -1 for padding. An expert's rows begin at a
       multiple of 128, and padding follows them. A row that breaks this rule, or names an
       expert that does not exist, may get NaN, and never gets another expert's product.
@@ -140,6 +141,7 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
 }
 
 include "QGemmElementwise.td"
+include "QGemmRouting.td"
 
 def QGemm_SiluMulOp : QGemm_Op<"silu_mul"> {
   let summary = "SwiGLU: gates the second half of each row by the first";

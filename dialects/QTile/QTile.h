@@ -24,6 +24,10 @@ GlobalType getLoadedMatrix(mlir::Operation *op);
 /// The operand that names the tile which a `copy` or a `gather` writes.
 mlir::OpOperand &getLoadedTile(mlir::Operation *op);
 
+/// The `select` or `clip` that makes `matrix`, or null. Its operands are a
+/// kernel's argument and an index.
+mlir::Operation *getMatrixView(mlir::Value matrix);
+
 bool isTmaCopy(mlir::Operation *op);
 
 } // namespace qgemm::qtile

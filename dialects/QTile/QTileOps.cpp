@@ -50,6 +50,11 @@ OpOperand &qgemm::qtile::getLoadedTile(Operation *op) {
   return cast<GatherOp>(op).getDestinationMutable();
 }
 
+Operation *qgemm::qtile::getMatrixView(Value matrix) {
+  Operation *op = matrix.getDefiningOp();
+  return isa_and_present<SelectOp, ClipOp>(op) ? op : nullptr;
+}
+
 bool qgemm::qtile::isTmaCopy(Operation *op) {
   auto copy = dyn_cast<CopyOp>(op);
   return copy && copy.usesTma();
@@ -79,6 +84,12 @@ LogicalResult CountTilesOp::verify() {
 
 LogicalResult FindTileOp::verify() {
   return verifyCounts(*this, getCounts().getType());
+}
+
+LogicalResult ScanOp::verify() {
+  if (!getScratch().getType().getElementType().isSignlessInteger(32))
+    return emitOpError("needs a tile of i32");
+  return success();
 }
 
 static LogicalResult verifyRowExperts(Operation *op, GlobalType experts) {

@@ -37,21 +37,47 @@ def QTile_SelectOp : QTile_Op<"select", [Pure,
   let hasVerifier = 1;
 }
 
+def QTile_ClipOp : QTile_Op<"clip", [Pure, AllTypesMatch<["matrix", "result"]>]> {
+  let summary = "The first `rows` rows of a matrix, so that stores end there";
+  let arguments = (ins QTile_Matrix:$matrix, I32:$rows);
+  let results = (outs QTile_Matrix:$result);
+  let assemblyFormat = "$matrix `to` $rows attr-dict `:` type($matrix)";
+}
+
 def QTile_CountTilesOp : QTile_Op<"count_tiles", [MemoryEffects<[MemRead]>]> {
   let summary = "How many tiles of `height` rows cover all experts' live rows";
-  let description = [{ Each count is clamped to between 0 and M. }];
+  let description = [{
+    Each count is clamped to between 0 and M. For `find_tile`, each lane takes a share of
+    the experts, and is told the tiles and the rows that come before those.
+  }];
   let arguments = (ins QTile_Matrix:$counts, QTile_Size:$height);
-  let results = (outs I32:$result);
+  let results = (outs I32:$total, I32:$tilesBefore, I32:$rowsBefore);
   let assemblyFormat = "$counts `per` $height attr-dict `:` type($counts)";
   let hasVerifier = 1;
 }
 
 def QTile_FindTileOp : QTile_Op<"find_tile", [MemoryEffects<[MemRead]>]> {
   let summary = "The expert that has one of the tiles which `count_tiles` counts";
-  let description = [{ It also gives that expert's `first` tile, and its live `rows`. }];
-  let arguments = (ins QTile_Matrix:$counts, I32:$index, QTile_Size:$height);
-  let results = (outs I32:$expert, I32:$first, I32:$rows);
-  let assemblyFormat = "$counts `[` $index `]` `per` $height attr-dict `:` type($counts)";
+  let description = [{
+    It also gives that expert's `first` tile and its live `rows`. With `rowsBefore`, `start` is
+    the sum of all earlier experts' rows.
+  }];
+  let arguments = (ins QTile_Matrix:$counts, I32:$index, I32:$tilesBefore,
+                       Optional<I32>:$rowsBefore, QTile_Size:$height);
+  let results = (outs I32:$expert, I32:$first, I32:$rows, I32:$start);
+  let assemblyFormat = [{
+    $counts `[` $index `]` `after` $tilesBefore (`,` $rowsBefore^)? `per` $height
+    attr-dict `:` type($counts)
+  }];
+  let hasVerifier = 1;
+}
+
+def QTile_ScanOp : QTile_Op<"scan"> {
+  let summary = "The sum of the values of the block's earlier threads, and that of all";
+  let description = [{ `scratch` has an `i32` for each warp. }];
+  let arguments = (ins I32:$value, QTile_Tile:$scratch);
+  let results = (outs I32:$before, I32:$total);
+  let assemblyFormat = "$value `via` $scratch attr-dict `:` type($scratch)";
   let hasVerifier = 1;
 }
 
@@ -87,10 +113,13 @@ def QTile_PoisonOp : QTile_Op<"poison", [MemoryEffects<[MemRead]>,
 }
 
 def QTile_FetchOp : QTile_Op<"fetch", [MemoryEffects<[MemRead]>]> {
-  let summary = "The thread reads the first float of a row that exists, or of row 0";
-  let arguments = (ins QTile_Matrix:$source, Optional<I32>:$row);
-  let results = (outs F32:$result);
-  let assemblyFormat = "$source (`[` $row^ `]`)? attr-dict `:` type($source)";
+  let summary = "The thread reads an element that exists";
+  let description = [{ Floats are widened to FP32. Integers saturate to `i32`. }];
+  let arguments = (ins QTile_Matrix:$source, I32:$row, I32:$column);
+  let results = (outs AnyTypeOf<[F32, I32]>:$result);
+  let assemblyFormat = [{
+    $source `[` $row `,` $column `]` attr-dict `:` type($source) `->` type($result)
+  }];
   let hasVerifier = 1;
 }
 

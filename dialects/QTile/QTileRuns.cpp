@@ -18,7 +18,13 @@ static LogicalResult verifyFloats(Operation *op, GlobalType matrix,
 }
 
 LogicalResult FetchOp::verify() {
-  return verifyFloats(*this, getSource().getType(), 1);
+  GlobalType matrix = getSource().getType();
+  if (getType().isF32())
+    return verifyFloats(*this, matrix, 1);
+  if (!matrix.getElementType().isSignlessInteger(32) &&
+      !matrix.getElementType().isSignlessInteger(64))
+    return emitOpError() << "needs i32 or i64, but has " << matrix;
+  return success();
 }
 
 LogicalResult LoadOp::verify() {
@@ -91,8 +97,9 @@ LogicalResult RunStoreOp::verify() {
 
 LogicalResult PutOp::verify() {
   Type element = getDestination().getType().getElementType();
-  if (!isHalf(element) &&
-      !isa<Float32Type, Float8E4M3FNType, Float8E8M0FNUType>(element))
+  bool isFloat = isHalf(element) ||
+                 isa<Float32Type, Float8E4M3FNType, Float8E8M0FNUType>(element);
+  if (getValue().getType().isF32() ? !isFloat : element != getValue().getType())
     return emitOpError() << "cannot write " << element;
   return success();
 }

@@ -4,18 +4,20 @@
 //
 //===----------------------------------------------------------------------===//
 
-def QTile_RunLoadOp : QTile_Op<"run.load", [MemoryEffects<[MemRead]>]> {
+def QTile_RunLoadOp : QTile_Op<"run.load", [AttrSizedOperandSegments,
+                                             MemoryEffects<[MemRead]>]> {
   let summary = "Loads a run from `width` columns of a matrix, from `first`";
   let description = [{
     `column` counts from `first`. What lies past `width` is some other value of those
-    columns. The row must exist. If `stream` holds, the values are the first to leave L2.
+    columns. The row must exist, unless the op has a condition that fails, and so gives zeros.
+    If `stream` holds, the values are the first to leave L2.
   }];
   let arguments = (ins QTile_Matrix:$source, I32:$row, I32:$column, QTile_Count:$first,
-                       QTile_Size:$width, Optional<I1>:$stream);
+                       QTile_Size:$width, Optional<I1>:$stream, Optional<I1>:$exists);
   let results = (outs QTile_RunType:$result);
   let assemblyFormat = [{
     $source `[` $row `,` $column `]` `from` $first `width` $width (`stream` $stream^)?
-    attr-dict `:` type($source)
+    (`if` $exists^)? attr-dict `:` type($source)
   }];
   let hasVerifier = 1;
 }
@@ -80,9 +82,11 @@ def QTile_RunStoreOp : QTile_Op<"run.store"> {
 
 def QTile_PutOp : QTile_Op<"put"> {
   let summary = "The thread rounds a value, and writes it to an element that exists";
-  let arguments = (ins F32:$value, QTile_Matrix:$destination, I32:$row, I32:$column);
+  let arguments = (ins AnyTypeOf<[F32, I32]>:$value, QTile_Matrix:$destination,
+                       I32:$row, I32:$column);
   let assemblyFormat = [{
-    $value `to` $destination `[` $row `,` $column `]` attr-dict `:` type($destination)
+    $value `to` $destination `[` $row `,` $column `]` attr-dict
+    `:` type($value) `,` type($destination)
   }];
   let hasVerifier = 1;
 }

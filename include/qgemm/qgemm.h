@@ -115,6 +115,10 @@ enum {
   QGEMM_OUT_SUMS = 18,
   /** Any other input of an epilogue or a norm. */
   QGEMM_IN = 19,
+  /** An MoE layer's top-k ids, their weights, and each id's local expert. */
+  QGEMM_IDS = 20,
+  QGEMM_ROUTER_WEIGHTS = 21,
+  QGEMM_EXPERT_MAP = 22,
   /** Added for each further operand of a kind: `QGEMM_IN + QGEMM_NEXT` is
       "in.1". The weight of a function's second GEMM is "b.1", and so on. */
   QGEMM_NEXT = 32

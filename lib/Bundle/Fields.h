@@ -29,6 +29,8 @@ inline std::string_view getWord(MoeLayout moeLayout) {
     return "contiguous";
   case MoeLayout::Masked:
     return "masked";
+  case MoeLayout::Ragged:
+    return "ragged";
   }
   return {};
 }
@@ -85,6 +87,8 @@ inline std::string_view getWord(KernelParameter::Kind kind) {
     return "tensor_map";
   case KernelParameter::Kind::Scratch:
     return "scratch";
+  case KernelParameter::Kind::ClippedMap:
+    return "clipped_map";
   }
   return {};
 }
@@ -182,11 +186,12 @@ void describe(auto &field, Like<Buffer> auto &buffer) {
 }
 
 void describe(auto &field, Like<Signature> auto &signature) {
-  auto &[buffers, moeLayout, experts, columns] = signature;
+  auto &[buffers, moeLayout, experts, columns, topK] = signature;
   field("buffer", buffers);
   field("grouping", moeLayout);
   field("experts", experts);
   field("columns", columns);
+  field("top_k", topK);
 }
 
 void describe(auto &field, Like<Computation> auto &computation) {
@@ -247,7 +252,8 @@ void describe(auto &field, Like<std::pair<Operand, Operand>> auto &binding) {
 }
 
 void describe(auto &field, Like<LayerStep> auto &step) {
-  auto &[bindings, kernels, ranges] = step;
+  auto &[bindings, kernels, ranges, rowsPerToken] = step;
+  field("rows_per_token", rowsPerToken);
   field("binding", bindings);
   field("kernel", kernels);
   field("range", ranges);

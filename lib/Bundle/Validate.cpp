@@ -73,14 +73,15 @@ bool qgemm::isSound(const GemmSpec &gemm) {
                 [](int bytes) { return bytes == 0 || isAlignment(bytes); });
 }
 
-static bool isSound(const Buffer &buffer) {
+static bool isSound(const Buffer &buffer, int topK) {
   // Swizzled scales have the longest rows. Only one side can follow M.
   auto isExtent = [](Extent extent) {
-    return isWithin(extent.count, 0, extent.followsM() ? 1 : 128 * maxExtent) &&
+    return isWithin(extent.count, 0,
+                    extent.followsM() ? maxTopK : 128 * maxExtent) &&
            isAxis(extent.ofRows);
   };
   Storage most = isExtent(buffer.rows) && isExtent(buffer.columns)
-                     ? buffer.getStorage(maxExtent)
+                     ? buffer.getStorage(maxExtent / topK)
                      : Storage{buffer.type, -1, 1};
   return isWithin(most.rows, 0, 2 * maxExtent) &&
          most.rows * most.columns <= 4 * maxExtent * maxExtent &&
@@ -89,9 +90,12 @@ static bool isSound(const Buffer &buffer) {
 }
 
 static bool isSound(const Signature &signature) {
-  return !checkSizes(signature, 0).failed() &&
+  return isWithin(signature.topK, 1, maxTopK) &&
+         !checkSizes(signature, 0).failed() &&
          all_of(signature.buffers,
-                [](const Buffer &buffer) { return isSound(buffer); }) &&
+                [&](const Buffer &buffer) {
+                  return isSound(buffer, signature.topK);
+                }) &&
          std::ranges::adjacent_find(signature.buffers, std::greater_equal(),
                                     &Buffer::operand) ==
              signature.buffers.end();
@@ -103,7 +107,8 @@ static bool isSound(const KernelInfo &info) {
   std::vector<Operand> operands = info.signature.getOperands();
   size_t maps = 0;
   for (const KernelParameter &parameter : info.parameters) {
-    maps += parameter.kind == KernelParameter::Kind::TensorMap;
+    maps += parameter.kind == KernelParameter::Kind::TensorMap ||
+            parameter.kind == KernelParameter::Kind::ClippedMap;
     if (std::ranges::count(operands, parameter.operand) == 0)
       return false;
   }
@@ -136,13 +141,16 @@ static std::string findFlawIn(const LayerImage &image) {
               [](const GemmSpec &gemm) { return isSound(gemm); }) ||
       computation.gemms.size() > maxOperandIndex ||
       !isSound(computation.signature) ||
-      !all_of(image.temporaries,
-              [](const Buffer &buffer) { return isSound(buffer); }))
+      !all_of(image.temporaries, [&](const Buffer &buffer) {
+        return isSound(buffer, computation.signature.topK);
+      }))
     return "a problem has an impossible size, type or alignment";
   if (!std::ranges::equal(image.layouts, computation.gemms, {}, {},
                           getPackedLayout))
     return "a layer's weight has a layout that this release cannot pack";
   for (const LayerStep &step : image.steps) {
+    if (!isWithin(step.rowsPerToken, 1, computation.signature.topK))
+      return "a step has more rows than its layer";
     for (const auto &[info, cubin, capability, ptx] : step.kernels)
       if (!isSound(info) || (cubin.empty() && ptx.empty()))
         return "a kernel has no code, or an impossible launch";

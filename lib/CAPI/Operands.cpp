@@ -13,7 +13,7 @@
 using namespace qgemm;
 using namespace qgemm::capi;
 
-static_assert(QGEMM_IN == static_cast<int>(Operand::In) &&
+static_assert(QGEMM_EXPERT_MAP == static_cast<int>(Operand::ExpertMap) &&
               QGEMM_OUT == static_cast<int>(Operand::Out) &&
               QGEMM_NEXT == operandStep);
 

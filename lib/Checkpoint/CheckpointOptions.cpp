@@ -17,10 +17,12 @@ CheckpointOptions::CheckpointOptions(OptionList &list,
             "With --checkpoint: part I of P, counted from 0, along N or K"),
       expert(list, "expert", "I",
              "With --checkpoint: the one to take from a stack of experts (0)"),
-      moeLayout(list, "all-experts",
-                "With --checkpoint: take the whole of a stack of experts",
-                {{MoeLayout::Masked, "masked", "M rows for each"},
-                 {MoeLayout::Contiguous, "contiguous", "M rows for all"}}) {}
+      moeLayout(
+          list, "all-experts",
+          "With --checkpoint: take the whole of a stack of experts",
+          {{MoeLayout::Masked, "masked", "M rows for each"},
+           {MoeLayout::Contiguous, "contiguous", "M rows for all"},
+           {MoeLayout::Ragged, "ragged", "M rows for all, with no padding"}}) {}
 
 static Expected<Shard> parseShard(StringRef text) {
   auto [axis, part] = text.split(':');

@@ -138,6 +138,8 @@ static KernelParameter::Kind getKind(qthread::ParameterKind kind) {
     return KernelParameter::Kind::TensorMap;
   case qthread::ParameterKind::Scratch:
     return KernelParameter::Kind::Scratch;
+  case qthread::ParameterKind::ClippedMap:
+    return KernelParameter::Kind::ClippedMap;
   }
   llvm_unreachable("unknown kind of parameter");
 }

@@ -48,12 +48,12 @@ Expected<Source> qgemm::append(const Source &first, const Source &second,
 
   Value counts;
   for (Operation &op : head->front())
-    if (isFusible(&op) && getLiveRows(&op))
+    if (getLiveRows(&op))
       counts = getLiveRows(&op);
   IRMapping mapping;
   for (BlockArgument argument : tail->getArguments()) {
     auto countsRows = [&](Operation *user) {
-      return isFusible(user) && getLiveRows(user) == argument;
+      return getLiveRows(user) == argument;
     };
     Value given = argument.getArgNumber() < count
                       ? exit->getOperand(argument.getArgNumber())

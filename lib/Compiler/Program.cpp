@@ -17,9 +17,11 @@ Operand Program::addTemporary(Buffer buffer) {
 
 llvm::Error Program::checkIsLayer() const {
   for (const Step &step : steps) {
-    if (step.m != steps.front().m)
+    if (step.m.has_value() != m.has_value() ||
+        (m && step.m != *m * step.rowsPerToken))
       return makeInputError("a layer has one M, but its kernels have several");
-    for (const Buffer &own : step.signature.buffers) {
+    for (Buffer own : step.signature.buffers) {
+      own = own.perToken(step.rowsPerToken);
       Operand outer = step.bindings.at(own.operand);
       const Buffer &buffer = getRole(outer) == Operand::Workspace
                                  ? temporaries[getIndex(outer) - 1]
@@ -54,9 +56,12 @@ private:
   /// `call` is null if the function is the kernel.
   LogicalResult addStep(func::FuncOp kernel, func::CallOp call);
   LogicalResult checkUse(const Use &use);
-  const Buffer &getBuffer(const Use &use) const {
-    return program.steps[use.step].signature[use.own];
+  /// In the program's M.
+  Buffer getBuffer(const Use &use) const {
+    const Program::Step &step = program.steps[use.step];
+    return step.signature[use.own].perToken(step.rowsPerToken);
   }
+  int countRowsPerToken(FusionGroup &group, func::CallOp call);
   /// Gives the value of `use` that operand, unless it has one.
   void name(const Use &use, Operand operand);
   void nameValues();
@@ -67,6 +72,8 @@ private:
   Program &program;
   SmallVector<Use> uses;
   DenseMap<Value, Operand> names;
+  /// Of the kernel that made a value, or that takes a `route`'s counts.
+  DenseMap<Value, int> rowsPerToken;
   /// How each value lies at one M, and the unit that it is packed for, as its
   /// first use has it.
   DenseMap<Value, std::array<int64_t, 4>> shapes;
@@ -86,8 +93,15 @@ LogicalResult Splitter::checkUse(const Use &use) {
     return emitError(use.value.getLoc())
            << getName(use.own)
            << " must be packed, so it must be an argument of the function";
+  Buffer buffer = step.getPacked()[use.own];
+  for (BlockAxis blocks : {buffer.rows.ofRows, buffer.columns.ofRows})
+    if (step.rowsPerToken > 1 && !blocks.isWhole() &&
+        (step.rowsPerToken % blocks.size != 0 || blocks.origin != 0))
+      return emitError(use.value.getLoc())
+             << getName(use.own)
+             << " has blocks that would span the slots of several tokens";
   Storage storage =
-      step.getPacked()[use.own].getStorage(step.m.value_or(maxExtent));
+      buffer.getStorage(step.m.value_or(maxExtent * step.rowsPerToken));
   bool isNarrow = use.own == Operand::B && step.getGemm()->hasNarrowWeights();
   std::array<int64_t, 4> shape{storage.planes, storage.rows, storage.columns,
                                isNarrow ? step.getGemm()->getOrder().unitBits
@@ -97,6 +111,21 @@ LogicalResult Splitter::checkUse(const Use &use) {
            << "this value is used as " << getName(use.own)
            << " in a shape or a packing that it does not have elsewhere";
   return success();
+}
+
+int Splitter::countRowsPerToken(FusionGroup &group, func::CallOp call) {
+  int factor = 1;
+  if (group.dispatch)
+    factor = static_cast<int>(group.dispatch.getTopK());
+  else if (group.combine)
+    factor = group.combine.getUnsummed() ? group.combine.getTopK() : 1;
+  else if (call && !group.route)
+    for (Value input : call.getOperands())
+      factor = std::max(factor, rowsPerToken.lookup(input));
+  if (call)
+    for (Value result : call.getResults())
+      rowsPerToken[result] = group.route ? group.route.getTopK() : factor;
+  return factor;
 }
 
 LogicalResult Splitter::addStep(func::FuncOp kernel, func::CallOp call) {
@@ -110,6 +139,7 @@ LogicalResult Splitter::addStep(func::FuncOp kernel, func::CallOp call) {
       !call || source.name.empty()
           ? source.name
           : llvm::formatv("kernel {0} of {1}", index, source.name).str();
+  step.rowsPerToken = countRowsPerToken(*group, call);
   step.text = call ? print(kernel) : source.text;
   ValueRange returned = kernel.front().getTerminator()->getOperands();
   for (auto [operand, value] : group->values) {
@@ -129,7 +159,10 @@ LogicalResult Splitter::addStep(func::FuncOp kernel, func::CallOp call) {
   Signature &whole = program.signature;
   whole.columns = std::max(whole.columns, step.signature.columns);
   whole.experts = std::max(whole.experts, step.signature.experts);
-  whole.moeLayout = std::max(whole.moeLayout, step.signature.moeLayout);
+  whole.topK = std::max(whole.topK, step.signature.topK * step.rowsPerToken);
+  if (whole.moeLayout != MoeLayout::Masked &&
+      step.signature.moeLayout != MoeLayout::None)
+    whole.moeLayout = step.signature.moeLayout;
   return success();
 }
 
@@ -154,7 +187,7 @@ void Splitter::nameValues() {
         uses, [&](const Use &each) { return each.value == value; });
     Operand role = getRole(use.own);
     if (role == Operand::A || role == Operand::In) {
-      const Buffer &buffer = getBuffer(use);
+      Buffer buffer = getBuffer(use);
       bool isFull = buffer.rows.followsM() &&
                     (role == Operand::A || buffer.columns.count > 1);
       role = isFull && !whole.find(Operand::A) ? Operand::A : Operand::In;
@@ -200,7 +233,8 @@ LogicalResult Splitter::split() {
            << "has " << values
            << " kernels and values between them, but the limit is "
            << maxOperandIndex / 2;
-  program.m = program.steps.front().m;
+  if (const Program::Step &first = program.steps.front(); first.m)
+    program.m = *first.m / first.rowsPerToken;
   nameValues();
   for (const Use &use : uses)
     if (failed(bind(use)))
@@ -213,7 +247,8 @@ LogicalResult Splitter::split() {
         step.bindings.try_emplace(
             added, withIndex(added, getIndex(step.bindings.at(Operand::B))));
     if (const Buffer *gathered = packed.find(Operand::Workspace))
-      step.bindings[Operand::Workspace] = program.addTemporary(*gathered);
+      step.bindings[Operand::Workspace] =
+          program.addTemporary(gathered->perToken(step.rowsPerToken));
   }
   return success();
 }

@@ -121,7 +121,7 @@ static Buffer describePlane(const GemmSpec &gemm, Operand operand) {
   case Operand::Bias:
     return asVector(gemm.bias.value_or(gemm.output), {outputs});
   case Operand::Groups:
-    return asVector(ElementType::I32, gemm.moeLayout == MoeLayout::Masked
+    return asVector(ElementType::I32, hasCounts(gemm.moeLayout)
                                           ? Extent{gemm.experts}
                                           : Extent::perRow());
   default:

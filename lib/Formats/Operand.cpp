@@ -11,10 +11,29 @@
 using namespace qgemm;
 
 static constexpr std::array<std::string_view, operandRoles> roleNames{
-    "a",         "a_scale",       "a_outer_scale", "a_zero",   "a_sums",
-    "b",         "b_scale",       "b_outer_scale", "b_zero",   "b_offset",
-    "b_sums",    "b_group_index", "bias",          "groups",   "given_scale",
-    "workspace", "out",           "out_scale",     "out_sums", "in"};
+    "a",
+    "a_scale",
+    "a_outer_scale",
+    "a_zero",
+    "a_sums",
+    "b",
+    "b_scale",
+    "b_outer_scale",
+    "b_zero",
+    "b_offset",
+    "b_sums",
+    "b_group_index",
+    "bias",
+    "groups",
+    "given_scale",
+    "workspace",
+    "out",
+    "out_scale",
+    "out_sums",
+    "in",
+    "ids",
+    "router_weights",
+    "expert_map"};
 
 std::string_view qgemm::getName(Operand operand) {
   std::string_view role = roleNames[static_cast<size_t>(getRole(operand))];

@@ -16,6 +16,20 @@ void Buffer::alignToRows() {
       std::gcd(columns.count * getByteWidth(type), int64_t{widestAccess}));
 }
 
+Extent Extent::perToken(int factor) const {
+  if (!followsM())
+    return *this;
+  int64_t common = std::gcd(ofRows.size, factor);
+  return {count * (factor / common), {ofRows.size / common, ofRows.origin}};
+}
+
+Buffer Buffer::perToken(int factor) const {
+  Buffer buffer = *this;
+  buffer.rows = rows.perToken(factor);
+  buffer.columns = columns.perToken(factor);
+  return buffer;
+}
+
 TensorShape::TensorShape(const Buffer &buffer, int64_t m) : type(buffer.type) {
   using enum Operand;
   if (buffer.isStack())
@@ -124,8 +138,10 @@ Status qgemm::checkSizes(const Signature &signature, int64_t m) {
     return refuse("there are " + to_string(experts) +
                   " experts, but there must be from 1 to " +
                   to_string(maxExperts));
+  if (m * signature.topK > maxExtent)
+    return refuseExtent("M x top-k", m * signature.topK, 0);
   if (signature.moeLayout != MoeLayout::Masked)
-    return {};
+    return checkElements("M x top-k x N", m * signature.topK * columns);
   if (m * experts > maxExtent)
     return refuseExtent("M x experts", m * experts, 0);
   return checkElements("M x N x experts", m * experts * columns);

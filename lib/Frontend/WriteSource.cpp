@@ -82,7 +82,7 @@ void Writer::mention(const char *keyword, Operand operand) {
 }
 
 void Writer::mentionGroups() {
-  if (problem.moeLayout == MoeLayout::Masked)
+  if (hasCounts(problem.moeLayout))
     mention("live_rows", Operand::Groups);
 }
 
@@ -132,7 +132,7 @@ Writer::Value Writer::multiply() {
   mentionIf(problem.transposed, "transposed");
   mention("row_sums", Operand::ASums);
   mention("bias", Operand::Bias);
-  mention(problem.moeLayout == MoeLayout::Masked ? "live_rows" : "row_experts",
+  mention(hasCounts(problem.moeLayout) ? "live_rows" : "row_experts",
           Operand::Groups);
   mentionIf(problem.fastAccumulation, "fast_accumulation");
   mentionIf(problem.batchInvariant, "batch_invariant");

@@ -129,7 +129,8 @@ Expected<Check> DeviceOperands::checkOutput(const Reference &reference,
                                             Check::Scope scope) const {
   for (const auto &[operand, matrix] : outputs) {
     std::vector<ByteRange> ranges;
-    if (getRole(operand) == Operand::Out && scope == Check::Scope::SampledRows)
+    if (getRole(operand) == Operand::Out &&
+        scope == Check::Scope::SampledRows && !signature.routes())
       for (int64_t row : reference.rows)
         appendRange(ranges, {row * matrix.getLayout().rowStride,
                              matrix.getLayout().getRowBytes()});

@@ -98,8 +98,10 @@ static Error addStep(LayerPlan &plan, const Program::Step &step,
   if (auto spare = find_if_not(modelled->schedules, hasCluster);
       spare != modelled->schedules.end() && all_of(schedules, hasCluster))
     schedules.push_back(*spare);
-  plan.image.steps.push_back(
-      {{step.bindings.begin(), step.bindings.end()}, {}, ranges});
+  plan.image.steps.push_back({{step.bindings.begin(), step.bindings.end()},
+                              {},
+                              ranges,
+                              step.rowsPerToken});
   plan.steps.push_back({step, schedules});
   return Error::success();
 }
@@ -114,10 +116,13 @@ takeApart(Program &program, const Program::Step &step) {
   for (auto [own, given] : zip_equal(apart->operands, step.operands))
     outer[own] = step.bindings.at(given);
   for (const Buffer &temporary : apart->temporaries)
-    outer[temporary.operand] = program.addTemporary(temporary);
-  for (Program::Step &part : apart->steps)
+    outer[temporary.operand] =
+        program.addTemporary(temporary.perToken(step.rowsPerToken));
+  for (Program::Step &part : apart->steps) {
+    part.rowsPerToken = step.rowsPerToken;
     for (auto &[own, bound] : part.bindings)
       bound = outer.contains(bound) ? outer[bound] : step.bindings.at(own);
+  }
   return apart->steps;
 }
 

@@ -28,6 +28,9 @@ ProblemOptions::ProblemOptions()
       contiguous(*this, "contiguous",
                  "With --experts: they share M rows, each from a multiple of "
                  "128"),
+      ragged(*this, "ragged",
+             "With --experts: they share M rows, each from where the last "
+             "one's end"),
       transposed(*this, "transposed",
                  "With 16-bit activations: the backward GEMM, of an M x N "
                  "matrix and the N x K weight"),
@@ -87,15 +90,21 @@ Error ProblemOptions::checkFitsStoredWeight(
 
 Error ProblemOptions::addExperts(const Scheme &scheme, Variant &changes) const {
   if (!experts.isGiven())
-    return contiguous ? makeInputError("--contiguous goes only with --experts")
-                      : Error::success();
+    return contiguous || ragged
+               ? makeInputError("--{0} goes only with --experts",
+                                ragged ? "ragged" : "contiguous")
+               : Error::success();
+  if (contiguous && ragged)
+    return makeInputError("give --contiguous or --ragged, but not both");
   if (experts < 1 || experts > maxExperts)
     return makeInputError("--experts is {0}, but must be from 1 to {1}",
                           experts.getValue(), maxExperts);
   if (changes.actOrder)
     return makeInputError("give --experts or --act-order, but not both");
   changes.experts = experts;
-  changes.moeLayout = contiguous ? MoeLayout::Contiguous : MoeLayout::Masked;
+  changes.moeLayout = contiguous ? MoeLayout::Contiguous
+                      : ragged   ? MoeLayout::Ragged
+                                 : MoeLayout::Masked;
   return checkRules(scheme.name, {{contiguous, {scheme.hasGemm(), "a GEMM"}}});
 }
 
@@ -219,8 +228,9 @@ Expected<Problem> ProblemOptions::resolve(const Scheme &scheme, int64_t n,
 }
 
 Error ProblemOptions::apply(Problem &problem) const {
-  if (const Option *option = findGivenOption(
-          {variant.findGiven(), quantizer.findGiven(), &experts, &contiguous}))
+  if (const Option *option =
+          findGivenOption({variant.findGiven(), quantizer.findGiven(), &experts,
+                           &contiguous, &ragged}))
     return makeInputError("{0} goes only with a scheme", option->spell());
   if (Error error = variant.changeActivations(problem))
     return error;

@@ -1,7 +1,7 @@
 qgemm_add_library(QGemmReference
   SOURCES Bound.cpp Check.cpp Drawing.cpp ElementCheck.cpp Intervals.cpp
     LiveRows.cpp Operands.cpp Quantized.cpp Quantizer.cpp RandomOperands.cpp
-    Reference.cpp Sample.cpp StrayBytes.cpp
+    Reference.cpp Routing.cpp Sample.cpp StrayBytes.cpp
   LINK QGemmCompiler)
 
 # Only these read IR.

@@ -4,6 +4,7 @@
 
 #include "Bound.h"
 #include "ElementCheck.h"
+#include "Routing.h"
 #include "StrayBytes.h"
 #include "qgemm/Support/Scalars.h"
 
@@ -135,13 +136,15 @@ static void findNaNs(const Reference &reference, const Matrix &output,
 Check Check::compare(const Reference &reference, const Outputs &outputs,
                      Scope scope) {
   const Operands &operands = reference.operands;
-  const Matrix &output = outputs.at(Operand::Out);
-  assert(output.getLayout().rows == reference.operands.m);
   Check check;
   check.sampled = reference.isSampled();
   check.rows = std::ssize(reference.rows);
   check.columns = std::ssize(reference.outputColumns);
   check.byElement = operands.epilogue != nullptr;
+  if (operands.signature.routes()) {
+    compareRouting(operands, outputs, check);
+    return check;
+  }
 
   for (const auto &[operand, matrix] : outputs)
     if (getRole(operand) == Operand::Out)
@@ -149,8 +152,10 @@ Check Check::compare(const Reference &reference, const Outputs &outputs,
   if (check.byElement)
     compareElements(reference, outputs, check);
   else
-    compareRows(reference, output, check);
-  if (!operands.hasGemm() && scope == Scope::AllRows)
+    compareRows(reference, outputs.at(Operand::Out), check);
+  bool keepsDeadRows =
+      !operands.hasGemm() || operands.signature.moeLayout == MoeLayout::Ragged;
+  if (keepsDeadRows && scope == Scope::AllRows)
     check.strayBytes = countStrayBytes(reference, outputs);
   return check;
 }

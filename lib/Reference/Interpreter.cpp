@@ -22,6 +22,10 @@ Interpreter::create(const Computation &kernel) {
   if (llvm::all_of(ops, llvm::IsaPred<MatmulOp, DequantizeOp>))
     return nullptr;
 
+  auto findResult = [&](Value result) {
+    return kernel.operands[function->getNumArguments() +
+                           result.use_begin()->getOperandNumber()];
+  };
   made->operands = kernel.operands;
   made->onlyQuantizes = llvm::all_of(ops, llvm::IsaPred<QuantizeOp>);
   made->columns = maxExtent;
@@ -31,17 +35,16 @@ Interpreter::create(const Computation &kernel) {
           made->columns,
           getColumns(isa<ReduceOp>(op) ? op.getOperand(0) : op.getResult(0)));
     made->splits |= isa<SplitOp, SiluMulOp>(op);
-    made->hasMaps |= isa<MapOp>(op);
+    made->hasMaps |= isa<MapOp, DispatchOp, CombineOp>(op);
     if (auto split = dyn_cast<SplitOp>(op))
       made->isInterleaved = split.getInterleaved();
     if (auto quantize = dyn_cast<QuantizeOp>(op)) {
       made->quantization = quantize.getQuantization();
       made->quantizedType = getElementType(quantize.getInput());
-      for (OpOperand &use : quantize.getCodes().getUses())
-        made->codes =
-            kernel
-                .operands[function->getNumArguments() + use.getOperandNumber()];
+      made->codes = findResult(quantize.getCodes());
     }
+    if (isa<RouteOp>(op))
+      llvm::transform(op.getResults(), made->routed.begin(), findResult);
   }
   return made;
 }
@@ -94,7 +97,13 @@ public:
 
 private:
   const Intervals &get(Value value);
-  Intervals read(BlockArgument argument) const;
+  Intervals read(Operand operand, int64_t row) const;
+  /// Adds `weight` times a row of A to `sum`, or starts the sum.
+  void addTerm(Intervals &sum, std::optional<int64_t> row, float weight) const;
+  /// Of the slot `t * topK + j`.
+  float getWeight(int64_t slot, int topK) const;
+  Intervals applyDispatch(DispatchOp dispatch) const;
+  Intervals applyCombine(CombineOp combine) const;
   Intervals boundGemm() const;
   Intervals applyMap(MapOp map);
   Intervals applyGate(SiluMulOp gate);
@@ -111,11 +120,9 @@ private:
 
 } // namespace
 
-Intervals RowWalker::read(BlockArgument argument) const {
-  Operand operand = operands[argument.getArgNumber()];
+Intervals RowWalker::read(Operand operand, int64_t row) const {
   const Buffer &buffer = reference.operands.signature[operand];
   const Matrix &matrix = reference.operands[operand];
-  int64_t row = reference.rows[index];
   if (!buffer.rows.followsM())
     row = buffer.isStack() ? row / reference.operands.m : 0;
   std::vector<double> line(buffer.columns.count);
@@ -131,7 +138,8 @@ Intervals RowWalker::read(BlockArgument argument) const {
 const Intervals &RowWalker::get(Value value) {
   auto [place, isNew] = values.try_emplace(value.getAsOpaquePointer());
   if (isNew) {
-    place->second = read(cast<BlockArgument>(value));
+    place->second = read(operands[cast<BlockArgument>(value).getArgNumber()],
+                         reference.rows[index]);
     result.isFinite &= place->second.isFinite();
   }
   return place->second;
@@ -186,12 +194,64 @@ Intervals RowWalker::applyReduce(ReduceOp reduce) {
   return repeat(static_cast<float>(low), static_cast<float>(high), 1);
 }
 
+void RowWalker::addTerm(Intervals &sum, std::optional<int64_t> row,
+                        float weight) const {
+  Intervals term =
+      row ? read(Operand::A, *row) : Intervals(reference.outputColumns.size());
+  for (auto [column, value] : llvm::enumerate(term.low))
+    value = sum.size() == 0 ? value * weight
+                            : std::fma(value, weight, sum.low[column]);
+  sum.low = sum.high = term.low;
+}
+
+float RowWalker::getWeight(int64_t slot, int topK) const {
+  const Operands &given = reference.operands;
+  if (!given.signature.find(Operand::RouterWeights))
+    return 1;
+  return static_cast<float>(
+      given[Operand::RouterWeights].get(slot / topK, slot % topK));
+}
+
+Intervals RowWalker::applyDispatch(DispatchOp dispatch) const {
+  auto topK = static_cast<int>(dispatch.getTopK());
+  auto slot = static_cast<int64_t>(
+      reference.operands[Operand::Ids].get(0, reference.rows[index]));
+  Intervals row;
+  if (slot >= 0 && slot < reference.operands.m)
+    addTerm(row, slot / topK, getWeight(slot, topK));
+  else
+    addTerm(row, std::nullopt, NAN);
+  return row;
+}
+
+Intervals RowWalker::applyCombine(CombineOp combine) const {
+  int topK = combine.getTopK();
+  int64_t count = combine.getUnsummed() ? 1 : topK;
+  int64_t first = reference.rows[index] * count;
+  Intervals sum;
+  for (int64_t slot = first; slot < first + count; ++slot) {
+    auto place = static_cast<int64_t>(
+        reference.operands[Operand::Ids].get(slot / topK, slot % topK));
+    if (place >= 0 && place < reference.operands.m * count)
+      addTerm(sum, place, getWeight(slot, topK));
+    else
+      addTerm(sum, std::nullopt, place == RouteOp::skipped ? 0 : NAN);
+  }
+  return sum;
+}
+
 void RowWalker::apply(Operation *op) {
   auto define = [&](Value tensor, Intervals made) {
     made.roundTo(getElementType(tensor));
     values[tensor.getAsOpaquePointer()] = std::move(made);
   };
+  auto defineInput = [&](Value tensor, Intervals made) {
+    result.isFinite &= made.isFinite();
+    define(tensor, std::move(made));
+  };
   llvm::TypeSwitch<Operation *>(op)
+      .Case([&](DispatchOp rows) { defineInput(rows, applyDispatch(rows)); })
+      .Case([&](CombineOp sum) { defineInput(sum, applyCombine(sum)); })
       .Case([&](MatmulOp matmul) { define(matmul, boundGemm()); })
       .Case([&](MapOp map) { define(map, applyMap(map)); })
       .Case([&](SiluMulOp gate) { define(gate, applyGate(gate)); })

@@ -42,6 +42,13 @@ LiveRows::LiveRows(const Operands &operands)
     for (int64_t expert : seq(signature.experts))
       add(expert, expert * m, std::min(getGroup(expert), m));
     break;
+  case MoeLayout::Ragged:
+    for (int64_t first = 0, expert = 0; expert < signature.experts; ++expert) {
+      int64_t count = std::clamp<int64_t>(getGroup(expert), 0, m - first);
+      add(expert, first, count);
+      first += count;
+    }
+    break;
   case MoeLayout::Contiguous:
     for (int64_t row : seq(m))
       if (int64_t expert = getGroup(row - row % expertRowAlignment);

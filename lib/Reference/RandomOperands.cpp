@@ -3,6 +3,7 @@
 #include "qgemm/Reference/RandomOperands.h"
 
 #include "Drawing.h"
+#include "Routing.h"
 #include "qgemm/Reference/LiveRows.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Scalars.h"
@@ -22,6 +23,11 @@ std::vector<int64_t> qgemm::drawCounts(const Signature &signature, int64_t m,
   auto drawBelow = [&](int64_t end) {
     return static_cast<int64_t>(scramble(key++) % end);
   };
+  if (signature.moeLayout == MoeLayout::Ragged || signature.routes()) {
+    for (int64_t row = 0; row < m * signature.topK; ++row)
+      ++counts[drawBelow(signature.experts)];
+    return counts;
+  }
   constexpr int64_t idlePeriod = 6;
   int64_t idle = signature.experts == 1 ? -1 : drawBelow(idlePeriod);
   std::vector<int64_t> busy;
@@ -48,23 +54,37 @@ std::vector<int64_t> qgemm::drawCounts(const Signature &signature, int64_t m,
   return counts;
 }
 
-Error qgemm::setCounts(const Operands &operands, ArrayRef<int64_t> counts) {
+static Error checkCounts(const Operands &operands, ArrayRef<int64_t> counts) {
   const Signature &signature = operands.signature;
-  assert(signature.moeLayout != MoeLayout::None);
   if (std::ssize(counts) != signature.experts)
     return makeInputError("there are {0} counts of rows for {1} experts",
                           counts.size(), signature.experts);
+  int64_t room = operands.m * signature.topK;
+  for (auto [expert, count] : enumerate(counts)) {
+    if (count < 0 || count > room)
+      return makeInputError(
+          "expert {0} has {1} rows, but M = {2} leaves room for 0 to {3}",
+          expert, count, operands.m, room);
+    if (signature.moeLayout == MoeLayout::Contiguous)
+      room -= std::min<int64_t>(
+          room, static_cast<int64_t>(alignTo(count, expertRowAlignment)));
+    else if (signature.moeLayout != MoeLayout::Masked)
+      room -= count;
+  }
+  return Error::success();
+}
+
+Error qgemm::setCounts(const Operands &operands, ArrayRef<int64_t> counts) {
+  const Signature &signature = operands.signature;
+  assert(signature.moeLayout != MoeLayout::None);
+  if (Error error = checkCounts(operands, counts))
+    return error;
   const Matrix &groups = operands[Operand::Groups];
   groups.fill(-1);
   int64_t first = 0;
   for (int64_t expert : seq(signature.experts)) {
     int64_t count = counts[expert];
-    int64_t room = std::max<int64_t>(0, operands.m - first);
-    if (count < 0 || count > room)
-      return makeInputError(
-          "expert {0} has {1} rows, but M = {2} leaves room for 0 to {3}",
-          expert, count, operands.m, room);
-    if (signature.moeLayout == MoeLayout::Masked) {
+    if (hasCounts(signature.moeLayout)) {
       groups.set(0, expert, static_cast<float>(count));
       continue;
     }
@@ -103,6 +123,8 @@ static void drawRows(const Operands &operands, const LiveRows &live,
   const Signature &signature = operands.signature;
   if (signature.moeLayout != MoeLayout::Masked) {
     drawActivations(operands.getExpert(0, operands.m), seed);
+    if (signature.find(Operand::Ids))
+      return drawIndices(operands, seed);
     for (int64_t row : seq(operands.m))
       if (!live.find(row))
         poisonRow(operands, row);
@@ -118,13 +140,14 @@ static void drawRows(const Operands &operands, const LiveRows &live,
 }
 
 static void drawExperts(const Operands &operands, const LiveRows &live,
-                        uint64_t seed) {
+                        uint64_t seed, bool drawsIdle = false) {
   const Signature &signature = operands.signature;
   if (!operands.hasGemm())
     return;
   for (int64_t expert : seq(signature.experts)) {
     Operands view = operands.getExpert(expert, 0);
-    if (signature.moeLayout == MoeLayout::None || live.usesExpert(expert)) {
+    if (signature.moeLayout == MoeLayout::None || drawsIdle ||
+        live.usesExpert(expert)) {
       drawWeights(view, getExpertSeed(seed, expert));
       continue;
     }
@@ -141,10 +164,19 @@ Expected<Operands> qgemm::drawBatch(const Computation &kernel, int64_t m,
   Expected<Operands> operands = Operands::create(kernel, m);
   if (!operands)
     return operands;
-  if (kernel.signature.moeLayout != MoeLayout::None)
-    if (Error error = setCounts(
-            *operands, counts.empty() ? drawCounts(kernel.signature, m, seed)
-                                      : counts.vec()))
+  const Signature &signature = kernel.signature;
+  std::vector<int64_t> drawn;
+  if (counts.empty() &&
+      (signature.moeLayout != MoeLayout::None || signature.routes()))
+    counts = drawn = drawCounts(signature, m, seed);
+  if (signature.routes()) {
+    if (Error error = checkCounts(*operands, counts))
+      return error;
+    drawIds(*operands, counts, seed);
+    return operands;
+  }
+  if (signature.moeLayout != MoeLayout::None)
+    if (Error error = setCounts(*operands, counts))
       return error;
   drawRows(*operands, LiveRows(*operands), seed);
   return operands;
@@ -171,7 +203,9 @@ Expected<Operands> qgemm::redrawActivations(const Operands &layer, int64_t m,
       !all_of(after.getSpans(), [&](const LiveRows::Span &span) {
         return before.usesExpert(span.expert);
       })) {
-    drawExperts(*operands, after, seed);
+    // Ragged counts are drawn, so each new M would bring new experts.
+    drawExperts(*operands, after, seed,
+                layer.signature.moeLayout == MoeLayout::Ragged);
     return operands;
   }
   for (Operand operand : layer.signature.getInputs())

@@ -91,6 +91,11 @@ void qgemm::chooseSample(Reference &reference, int64_t budget) {
   const GemmSpec &gemm = operands.gemm;
   int64_t extent = operands.getOutputColumns();
   OutputBlock block(operands);
+  if (operands.signature.routes()) {
+    append_range(reference.rows, seq(operands.m));
+    append_range(reference.outputColumns, seq(extent));
+    return;
+  }
   if (!operands.hasGemm()) {
     // Judging a value takes as long as about this many multiply-adds.
     constexpr int64_t cost = 64;

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <limits>
 #include <string>
-#include <tuple>
+#include <utility>
 
 using namespace qgemm;
 using std::to_string;
@@ -72,11 +72,16 @@ Result<OperandView> qgemm::checkView(const Buffer &buffer, int64_t m,
   return view;
 }
 
+/// The most that there can be.
 static int64_t countItems(const KernelInfo &kernel, int64_t m) {
   const Signature &signature = kernel.signature;
-  return divideUp(m, kernel.workRows) *
-         divideUp(kernel.columns, kernel.workColumns) *
-         (signature.moeLayout == MoeLayout::Masked ? signature.experts : 1);
+  int64_t down = divideUp(m, kernel.workRows);
+  if (signature.moeLayout == MoeLayout::Masked)
+    down *= signature.experts;
+  // Each expert begins a tile of a GEMM.
+  if (signature.moeLayout == MoeLayout::Ragged && signature.find(Operand::B))
+    down = std::min(m, down + signature.experts - 1);
+  return down * divideUp(kernel.columns, kernel.workColumns);
 }
 
 int64_t qgemm::countScratchBytes(const KernelInfo &kernel, int64_t m) {
@@ -129,21 +134,28 @@ static ParameterValue getArgument(const KernelParameter &parameter,
   case KernelParameter::Kind::Scratch:
     return static_cast<int64_t>(arguments.scratch);
   case KernelParameter::Kind::TensorMap:
+  case KernelParameter::Kind::ClippedMap:
     break;
   }
   const Buffer &buffer = signature[parameter.operand];
   Storage storage = buffer.getStorage(arguments.m);
   bool hasPlanes = buffer.isStack();
-  return TensorMap{.address = view.address,
-                   .elementBytes = getByteWidth(storage.type),
-                   .rows = storage.rows,
-                   .columns = storage.columns,
-                   .rowStride = view.rowStride,
-                   .boxRows = parameter.boxRows,
-                   .boxColumns = parameter.boxColumns,
-                   .swizzle = parameter.swizzle,
-                   .planes = hasPlanes ? storage.planes : 0,
-                   .planeStride = hasPlanes ? view.planeStride : 0};
+  TensorMap map{.address = view.address,
+                .elementBytes = getByteWidth(storage.type),
+                .rows = storage.rows,
+                .columns = storage.columns,
+                .rowStride = view.rowStride,
+                .boxRows = parameter.boxRows,
+                .boxColumns = parameter.boxColumns,
+                .swizzle = parameter.swizzle,
+                .planes = hasPlanes ? storage.planes : 0,
+                .planeStride = hasPlanes ? view.planeStride : 0};
+  if (parameter.kind == KernelParameter::Kind::ClippedMap) {
+    map.address -= clippedMapRows * view.rowStride;
+    map.planes = std::exchange(map.rows, clippedMapRows) + 1;
+    map.planeStride = view.rowStride;
+  }
+  return map;
 }
 
 Result<Launch> qgemm::describeLaunch(const KernelInfo &kernel,

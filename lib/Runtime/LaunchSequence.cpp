@@ -11,8 +11,8 @@ LaunchSequence::LaunchSequence(const LayerImage &image)
   });
   for (const Buffer &buffer : image.temporaries)
     temporaries.push_back({buffer});
-  for (const auto &[bindings, kernels, ranges] : image.steps) {
-    Step &step = steps.emplace_back(Step{bindings, ranges, {}});
+  for (const auto &[bindings, kernels, ranges, rowsPerToken] : image.steps) {
+    Step &step = steps.emplace_back(Step{bindings, ranges, rowsPerToken, {}});
     for (const KernelImage &kernel : kernels)
       step.kernels.push_back(kernel.info);
     for (auto [own, outer] : bindings) {
@@ -20,7 +20,7 @@ LaunchSequence::LaunchSequence(const LayerImage &image)
         continue;
       int64_t &most = temporaries[getIndex(outer) - 1].mostRows;
       for (auto [rows, kernel] : ranges)
-        most = std::max(most, kernel == noKernel ? 0 : rows);
+        most = std::max(most, kernel == noKernel ? 0 : rows / rowsPerToken);
     }
   }
 }
@@ -33,9 +33,10 @@ int64_t LaunchSequence::Temporary::countBytes(int64_t m) const {
   return (buffer.countBytes(std::min(m, mostRows)) + slack + line - 1) & -line;
 }
 
-int64_t LaunchSequence::countScratchBytes(int64_t m) const {
+int64_t LaunchSequence::countScratchBytes(int64_t tokens) const {
   int64_t most = 0;
   for (const Step &step : steps) {
+    int64_t m = tokens * step.rowsPerToken;
     for (auto [rows, index] : step.ranges) {
       if (index < step.kernels.size()) {
         const KernelInfo &info = step.kernels[index];
@@ -101,16 +102,16 @@ Status LaunchSequence::run(const LaunchArguments &arguments, int64_t expectedM,
 
   for (size_t index = 0; index < steps.size(); ++index) {
     const Step &step = steps[index];
+    LaunchArguments own{.m = all.m * step.rowsPerToken, .scratch = all.scratch};
     // Steps stand in for each other only by the true M, as temporaries do.
-    if (findKernel(step.ranges, arguments.m) == noKernel)
+    if (findKernel(step.ranges, own.m) == noKernel)
       continue;
-    size_t kernel = findKernel(step.ranges, expectedM);
-    LaunchArguments own{.m = all.m, .scratch = all.scratch};
+    size_t kernel = findKernel(step.ranges, expectedM * step.rowsPerToken);
     own.operands.reserve(step.bindings.size());
     for (auto [inner, outer] : step.bindings)
       own.operands.emplace_back(inner, all[outer]);
     if (Status status = launch(
-            index, kernel == noKernel ? findKernel(step.ranges, all.m) : kernel,
+            index, kernel == noKernel ? findKernel(step.ranges, own.m) : kernel,
             own, ordering);
         status.failed())
       return status;

@@ -32,12 +32,22 @@ struct Candidates {
 
 } // namespace
 
+/// Ragged experts share the rows, so it takes so many times more to fill tiles.
+static int64_t getSpread(const GemmSpec &gemm) {
+  constexpr int64_t perExpert = 1024;
+  if (gemm.moeLayout != MoeLayout::Ragged)
+    return 1;
+  return static_cast<int64_t>(
+      llvm::PowerOf2Ceil(llvm::divideCeil(gemm.experts * perExpert, mostRows)));
+}
+
 // Each doubling of M matters alike. Half of that goes to the power of two, as
 // servers round batches to those.
-static std::vector<Batch> listBatches() {
+static std::vector<Batch> listBatches(const GemmSpec &gemm) {
   constexpr int64_t perDoubling = 16;
   std::vector<Batch> batches{{hardware::mmaColumnStep, 3}};
-  for (int64_t low = hardware::mmaColumnStep; low < mostRows; low *= 2) {
+  for (int64_t low = hardware::mmaColumnStep; low < mostRows * getSpread(gemm);
+       low *= 2) {
     int64_t step =
         std::max<int64_t>(hardware::mmaColumnStep, low / perDoubling);
     for (int64_t rows = low + step; rows <= 2 * low; rows += step)
@@ -57,10 +67,13 @@ listCandidates(const GemmSpec &gemm, ScheduleAttr given, const Target &target) {
   constexpr size_t perSearch = 12;
   std::vector<Schedule> candidates;
   std::vector<Schedule> spares;
-  for (int64_t m : {8, 16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024,
-                    1536, 2048, 4096, 8192, hugeRows}) {
-    if (m == hugeRows && target.architecture->hasClusters)
-      break;
+  std::vector<int64_t> sizes{8,   16,  32,  48,   64,   96,   128,  192, 256,
+                             384, 512, 768, 1024, 1536, 2048, 4096, 8192};
+  while (sizes.back() < mostRows * getSpread(gemm) / 2)
+    sizes.push_back(2 * sizes.back());
+  if (!target.architecture->hasClusters)
+    sizes.push_back(hugeRows);
+  for (int64_t m : sizes) {
     llvm::Expected<std::vector<Schedule>> ranked =
         searchSchedules(gemm, m, given, target);
     if (!ranked)
@@ -158,10 +171,10 @@ llvm::Expected<Cover> qgemm::coverRows(const GemmSpec &gemm, ScheduleAttr given,
     return listed.takeError();
   const auto &[candidates, favourites] = *listed;
   GemmSpec packed = gemm.getPacked();
-  std::vector<Batch> batches = listBatches();
+  std::vector<Batch> batches = listBatches(gemm);
   // Splitting K through memory takes room for each tile, so it must end
   // somewhere.
-  if (!target.architecture->hasClusters)
+  if (!target.architecture->hasClusters && batches.back().rows < hugeRows)
     batches.push_back({hugeRows, 1});
   std::vector<Costs> costs(candidates.size());
   for (auto [schedule, own] : llvm::zip_equal(candidates, costs))

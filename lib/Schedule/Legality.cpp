@@ -328,8 +328,6 @@ static std::string checkCluster(const GemmSpec &gemm,
 
 static std::string checkExperts(const GemmSpec &gemm,
                                 const Schedule &schedule) {
-  if (gemm.moeLayout != MoeLayout::None && schedule.splitK > 1)
-    return "experts cannot split K";
   if (gemm.moeLayout == MoeLayout::Contiguous &&
       expertRowAlignment % schedule.getWorkRows() != 0)
     return formatv(

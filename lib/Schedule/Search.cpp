@@ -37,8 +37,8 @@ private:
   void chooseStagesAndOrder();
 
   int64_t countTiles() const {
-    return llvm::divideCeil(m, candidate.tileM) *
-           llvm::divideCeil(gemm.getPartColumns(), candidate.tileN);
+    return std::llround(estimateRowTiles(gemm, m, candidate.tileM)) *
+           llvm::divideCeilSigned(gemm.getPartColumns(), candidate.tileN);
   }
   /// Whether the candidate is legal with its remaining knobs at their least.
   bool isLegal();
@@ -90,17 +90,27 @@ Choices Search::getSides(int64_t extent, int step) const {
   return sides;
 }
 
+/// No count of rows is known, so they are evenly spread up to `most`.
+static Choices getRaggedSides(int64_t most, int step) {
+  Choices sides{step};
+  while (sides.back() < std::min<int64_t>(most, maxTileSide))
+    sides.push_back(sides.back() + std::max(step, sides.back() < 32 ? 8 : 16));
+  return sides;
+}
+
 void Search::chooseTiles() {
   for (bool swap :
        choose(getFlag(given.getSwap()), decodesWeights(gemm)
                                             ? SmallVector<bool>{true}
                                             : SmallVector<bool>{false, true})) {
     // What is given may need a tile larger than the GEMM.
+    auto getLeast = [&](bool isTall) {
+      return isTall ? mmaRows * given.getWarpgroups().value_or(1)
+             : given.getMulticast() ? 2 * mmaColumnStep
+                                    : 1;
+    };
     auto list = [&](int64_t extent, bool isTall) {
-      int least = isTall ? mmaRows * given.getWarpgroups().value_or(1)
-                  : given.getMulticast() ? 2 * mmaColumnStep
-                                         : 1;
-      return getSides(std::max<int64_t>(extent, least),
+      return getSides(std::max<int64_t>(extent, getLeast(isTall)),
                       isTall ? mmaRows : mmaColumnStep);
     };
     Choices ms = list(m, !swap);
@@ -108,6 +118,11 @@ void Search::chooseTiles() {
     // These need round sides, whatever the extent.
     if (gemm.moeLayout == MoeLayout::Contiguous)
       ms = {64, expertRowAlignment};
+    if (gemm.moeLayout == MoeLayout::Ragged)
+      ms = getRaggedSides(
+          std::max<int64_t>(getLeast(!swap),
+                            std::min(m, 3 * m / gemm.experts + 16)),
+          swap ? mmaColumnStep : mmaRows);
     if (gemm.epilogue.readsRows())
       ns = {64, 128, 256};
     Choices ks{128, 256};
@@ -173,8 +188,12 @@ void Search::chooseCluster() {
   constexpr int64_t mostBlocks = 600;
   int64_t tiles = countTiles();
   Choices splits{start.splitK};
+  // A launch has blocks for every tile that could be live, and only ragged
+  // experts leave few that are not.
+  bool isWorthwhile =
+      gemm.moeLayout == MoeLayout::None || gemm.moeLayout == MoeLayout::Ragged;
   for (int count : {2, 3, 4, 6, 8})
-    if (count > start.splitK && count * tiles <= mostBlocks)
+    if (isWorthwhile && count > start.splitK && count * tiles <= mostBlocks)
       splits.push_back(count);
 
   for (int splitK : choose(given.getSplitK(), splits)) {

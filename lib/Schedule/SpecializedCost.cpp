@@ -106,12 +106,17 @@ Estimator::Estimator(const GemmSpec &gemm, int64_t m, const Schedule &schedule)
   isReadOnce = readsWeightsOnce(gemm, m, schedule);
   missingRows = static_cast<double>(std::min<int64_t>(
       llvm::alignTo(m, schedule.getWorkRows()) - m, schedule.tileM));
+  bool isRagged = gemm.moeLayout == MoeLayout::Ragged;
+  // The next expert's rows fill a ragged tile.
+  if (isRagged && m >= schedule.getWorkRows())
+    missingRows = 0;
   double resident =
       std::max(1.0, std::floor(residentClusters[schedule.getClusterSize()] *
                                multiprocessors / residentClusters[1]));
   // A persistent grid leaves an SM's second place to the next launch.
-  waves = std::ceil(
-      items / (resident * (schedule.splitK > 1 ? schedule.occupancy : 1)));
+  waves = items / (resident * (schedule.splitK > 1 ? schedule.occupancy : 1));
+  // Ragged items vary, so the last wave is half full on average.
+  waves = isRagged && waves > 2 ? waves + 0.5 : std::ceil(waves);
   blocks = items / waves * schedule.getClusterSize();
   places = resident * schedule.occupancy * schedule.getClusterSize();
   isDoubledUp = items / waves > resident;

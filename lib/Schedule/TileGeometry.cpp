@@ -2,6 +2,8 @@
 
 #include "qgemm/Schedule/TileGeometry.h"
 
+#include <cmath>
+#include <numbers>
 #include <numeric>
 
 using namespace qgemm;
@@ -83,7 +85,8 @@ struct TiledAxis {
   int64_t extent;
   int side;
   int shift;
-  /// Each tile has a twin this far on, in a gate's second half.
+  /// Tiles also begin at multiples of this: in a gate's second half, or where
+  /// a ragged expert does.
   int64_t twin = 0;
 
   /// What divides the first index of any tile, counted from `-shift`.
@@ -137,11 +140,13 @@ bool qgemm::isPromotable(const GemmSpec &gemm, const Schedule &schedule,
 
 FactorTile qgemm::getFactorTile(const GemmSpec &gemm, const Schedule &schedule,
                                 Operand operand) {
+  bool isRagged = gemm.moeLayout == MoeLayout::Ragged;
   TiledAxis columns = getKAxis(gemm, schedule);
-  TiledAxis rows = belongsToA(operand)
-                       ? TiledAxis{maxExtent, schedule.tileM, 0}
-                       : TiledAxis{gemm.n, schedule.tileN, getNShift(gemm),
-                                   gemm.n - gemm.getPartColumns()};
+  TiledAxis rows =
+      belongsToA(operand)
+          ? TiledAxis{maxExtent, schedule.tileM, 0, isRagged ? 1 : 0}
+          : TiledAxis{gemm.n, schedule.tileN, getNShift(gemm),
+                      gemm.n - gemm.getPartColumns()};
   FactorTile tile{};
   tile.blocking = getBlocking(gemm, operand);
   tile.changesAlongK = changesAlongK(gemm, operand);
@@ -213,8 +218,47 @@ int qgemm::getShrink(const GemmSpec &gemm, const Schedule &schedule) {
   return 7;
 }
 
+/// The mean of ceil(count / height), if counts have that mean and deviation.
+static double estimateTiles(double mean, double deviation, double height) {
+  if (deviation > height)
+    return mean / height + 0.5 * (1 - 1 / height);
+  // The chance that a count passes each multiple, where it is not next to 0
+  // or 1.
+  constexpr double reach = 3;
+  double tiles = std::max(1.0, std::ceil((mean - reach * deviation) / height));
+  for (auto next = static_cast<int64_t>(tiles * height);
+       static_cast<double>(next) < mean + reach * deviation + 1;
+       next += static_cast<int64_t>(height))
+    tiles += std::erfc((static_cast<double>(next) + 0.5 - mean) /
+                       (std::numbers::sqrt2 * deviation)) /
+             2;
+  return tiles;
+}
+
+double qgemm::estimateRowTiles(const GemmSpec &gemm, int64_t m,
+                               int64_t height) {
+  if (gemm.moeLayout != MoeLayout::Ragged || gemm.experts == 1)
+    return static_cast<double>(
+        llvm::divideCeilSigned(m, height) *
+        (gemm.moeLayout == MoeLayout::Masked ? gemm.experts : 1));
+  auto experts = static_cast<double>(gemm.experts);
+  double mean = static_cast<double>(m) / experts;
+  // Half of the layers route evenly. In the rest, popularity varies by half.
+  double tiles = 0;
+  for (double variation : {0.0, 0.5})
+    tiles +=
+        estimateTiles(mean, std::sqrt(mean + std::pow(variation * mean, 2)),
+                      static_cast<double>(height)) /
+        2;
+  return std::min(static_cast<double>(m), experts * (tiles - std::exp(-mean)));
+}
+
 bool qgemm::readsWeightsOnce(const GemmSpec &gemm, int64_t m,
                              const Schedule &schedule) {
+  // A few experts with a second tile change nothing.
+  if (gemm.moeLayout == MoeLayout::Ragged)
+    return estimateRowTiles(gemm, m, schedule.getWorkRows()) <=
+           1.25 * estimateRowTiles(gemm, m, maxExtent);
   int64_t weights = gemm.moeLayout == MoeLayout::Contiguous ? gemm.experts : 1;
   return m <= weights * schedule.getWorkRows();
 }

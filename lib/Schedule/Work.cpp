@@ -60,15 +60,15 @@ Work::Work(const GemmSpec &gemm, int64_t m, const Schedule &schedule)
   for (Operand operand : getFactors(gemm))
     addFactor(operand);
 
-  items = static_cast<double>(
-      divideCeil(m, schedule.getWorkRows()) *
-      divideCeil(gemm.getPartColumns(), schedule.getWorkColumns()));
+  items = estimateRowTiles(gemm, m, schedule.getWorkRows()) *
+          static_cast<double>(
+              divideCeil(gemm.getPartColumns(), schedule.getWorkColumns()));
   auto rows = static_cast<double>(m);
   auto weights = static_cast<double>(gemm.experts);
   if (gemm.moeLayout == MoeLayout::Contiguous)
     weights = std::min(weights, std::ceil(rows / expertRowAlignment));
-  if (gemm.moeLayout == MoeLayout::Masked)
-    items *= weights;
+  if (gemm.moeLayout == MoeLayout::Ragged)
+    weights = estimateRowTiles(gemm, m, maxExtent);
   weightBytes *= weights;
 }
 

@@ -176,7 +176,7 @@ static double estimateWork(const KernelInfo &info, int64_t m,
   // The tensor cores multiply whole tiles, padding included.
   int tileRows = hasGemm ? info.workRows : 1;
   uint64_t rows = llvm::alignTo(m, tileRows);
-  if (signature.moeLayout == MoeLayout::Masked) {
+  if (hasCounts(signature.moeLayout)) {
     const uint8_t *counts =
         llvm::find_if(buffers, [](const HostBuffer &buffer) {
           return buffer.name == getName(Operand::Groups);

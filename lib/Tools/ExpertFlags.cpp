@@ -17,10 +17,14 @@ ExpertFlags::ExpertFlags()
                desc("With experts: the live rows of all, or of each with "
                     "commas between (random)")) {}
 
+static bool hasExperts(const Signature &signature) {
+  return signature.moeLayout != MoeLayout::None || signature.routes();
+}
+
 Expected<std::vector<int64_t>>
 ExpertFlags::parseCounts(const Signature &signature) const {
   std::vector<int64_t> counts;
-  if (!liveRows.isGiven() || signature.moeLayout == MoeLayout::None)
+  if (!liveRows.isGiven() || !hasExperts(signature))
     return counts;
   SmallVector<StringRef> words;
   StringRef(liveRows).split(words, ',');
@@ -45,10 +49,12 @@ static int64_t countRows(const Signature &signature, ArrayRef<int64_t> counts) {
   for (int64_t count : counts) {
     if (signature.moeLayout == MoeLayout::Masked)
       rows = std::max(rows, count);
+    else if (signature.moeLayout != MoeLayout::Contiguous)
+      rows += count;
     else if (count > 0)
       rows = static_cast<int64_t>(alignTo(rows, expertRowAlignment)) + count;
   }
-  return rows;
+  return divideCeilSigned(rows, signature.topK);
 }
 
 Expected<int64_t>
@@ -62,7 +68,7 @@ ExpertFlags::countNeededRows(const Signature &signature) const {
 Expected<std::vector<int64_t>>
 ExpertFlags::getCounts(const Signature &signature, int64_t m,
                        uint64_t seed) const {
-  if (!liveRows.isGiven() && signature.moeLayout != MoeLayout::None)
+  if (!liveRows.isGiven() && hasExperts(signature))
     return drawCounts(signature, m, seed);
   Expected<std::vector<int64_t>> counts = parseCounts(signature);
   if (counts && countRows(signature, *counts) > m)

@@ -141,13 +141,14 @@ Error ProblemFlags::resolveRows(Request &request, uint64_t seed, bool runsHere,
     return error;
   std::vector<Program::Step> &steps = request.program.steps;
   if (all_of(steps, [&](const Program::Step &step) {
-        return m.isGiven() && step.m && step.m != m.getValue();
+        return m.isGiven() && step.m && step.m != m * step.rowsPerToken;
       }))
     return makeInputError("-m is {0}, but '{1}' fixes M at {2}", m.getValue(),
-                          file.getValue(), steps.front().m.value_or(0));
+                          file.getValue(), request.program.m.value_or(0));
   if (findGiven({&experts.getLiveRowsFlag()}) &&
       all_of(steps, [](const Program::Step &step) {
-        return step.signature.moeLayout == MoeLayout::None;
+        return step.signature.moeLayout == MoeLayout::None &&
+               !step.signature.routes();
       }))
     return makeInputError(
         "--live-rows needs experts, and the problem has none");
@@ -159,7 +160,7 @@ Error ProblemFlags::resolveRows(Request &request, uint64_t seed, bool runsHere,
     if (!needed)
       return needed.takeError();
     if (!m.isGiven() && !hasInput)
-      rows = std::max(rows, *needed);
+      rows = std::max(rows, divideCeilSigned(*needed, step.rowsPerToken));
   }
   // A schedule is for the kernel that the ops make together.
   if (!keepsFused && !schedule.isGiven() && rows > 0 && rows <= maxExtent) {
@@ -170,8 +171,10 @@ Error ProblemFlags::resolveRows(Request &request, uint64_t seed, bool runsHere,
                           .moveInto(request.program))
       return error;
   }
+  if (Error error = toError(checkSizes(rows, 1, 1)))
+    return error;
   for (Program::Step &step : steps) {
-    step.m = step.m.value_or(rows);
+    step.m = step.m.value_or(rows * step.rowsPerToken);
     if (Error error = toError(checkSizes(step.signature, *step.m)))
       return error;
     std::vector<int64_t> &counts = request.counts.emplace_back();

@@ -71,6 +71,9 @@ std::string qgemm::describeFormats(const GemmSpec &gemm) {
 }
 
 static std::string describeSizes(const KernelSummary &kernel, int64_t m) {
+  if (kernel.signature.routes())
+    return formatv("M = {0}, top {1} of {2} experts", m, kernel.signature.topK,
+                   kernel.signature.experts);
   if (!kernel.getGemm())
     return formatv("M = {0}, K = {1}, {2} input", m, kernel.signature.columns,
                    getName(kernel.signature.buffers.front().type));
@@ -100,7 +103,8 @@ static std::string describeEpilogue(const KernelSummary &kernel) {
 }
 
 static StringRef getLayoutName(const Signature &signature) {
-  return signature.moeLayout == MoeLayout::Masked ? "masked" : "contiguous";
+  constexpr std::array names{"", "contiguous", "masked", "ragged"};
+  return names[static_cast<size_t>(signature.moeLayout)];
 }
 
 static StringRef getLimitName(const Throughput &throughput) {

@@ -14,9 +14,11 @@ struct Program : Computation {
     /// The program's operand or temporary for each of the kernel's own, with
     /// its weight packed. Steps that share one agree on its storage.
     std::map<Operand, Operand> bindings;
+    /// Its M, as a multiple of the program's: top-k on an MoE layer's slots.
+    int rowsPerToken = 1;
   };
 
-  /// Adds a temporary that is like `buffer`.
+  /// Adds a temporary that is like `buffer`, which is in the program's M.
   Operand addTemporary(Buffer buffer);
   /// Refuses a program whose kernels cannot all be launched with any one M.
   llvm::Error checkIsLayer() const;

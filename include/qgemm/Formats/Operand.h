@@ -40,8 +40,14 @@ enum class Operand : uint16_t {
   OutSums,
   /// Any other input of an epilogue or a row kernel.
   In,
+  /// Each token's top-k experts; or what `route` makes of them, for `dispatch`
+  /// or `combine`.
+  Ids,
+  RouterWeights,
+  ExpertMap,
 };
-inline constexpr size_t operandRoles = static_cast<size_t>(Operand::In) + 1;
+inline constexpr size_t operandRoles =
+    static_cast<size_t>(Operand::ExpertMap) + 1;
 inline constexpr int operandStep = 32;
 inline constexpr int maxOperandIndex = UINT16_MAX / operandStep;
 

@@ -21,6 +21,7 @@ namespace qgemm {
 inline constexpr int64_t maxExtent = int64_t{1} << 24;
 inline constexpr int64_t maxOutputElements = int64_t{1} << 38;
 inline constexpr int64_t maxExperts = 1024;
+inline constexpr int maxTopK = 64;
 inline constexpr size_t maxKernelOperands = 32;
 
 /// Scratch space begins with a counter for each warp of each work item. They
@@ -36,8 +37,21 @@ enum class MoeLayout : uint8_t {
   Contiguous,
   /// M rows for each expert. `Operand::Groups` says how many of them are live.
   Masked,
+  /// One matrix, in which each expert's rows follow the last one's.
+  /// `Operand::Groups` says how many it has.
+  Ragged,
 };
 inline constexpr int expertRowAlignment = 128;
+
+/// Whether `Operand::Groups` has a count of rows for each expert.
+constexpr bool hasCounts(MoeLayout layout) {
+  return layout == MoeLayout::Masked || layout == MoeLayout::Ragged;
+}
+
+/// TMA clips a store only at the edge of its map. So the clipped map of a
+/// matrix has planes that overlap: plane p is so many rows that end before row
+/// p.
+inline constexpr int clippedMapRows = 256;
 
 /// Where the scale of row `r` and block `c` lies.
 enum class ScaleLayout : uint8_t {
@@ -59,6 +73,9 @@ struct Extent {
   int64_t get(int64_t m) const {
     return count * (ofRows.size == 1 ? m : ofRows.countBlocks(m));
   }
+  /// The same side in terms of an M that is `factor` times less. The size of
+  /// its blocks divides that, or is a multiple.
+  Extent perToken(int factor) const;
   bool operator==(const Extent &) const = default;
 };
 
@@ -86,6 +103,8 @@ struct Buffer {
   }
   /// Sets the alignment to that of unpadded rows, up to 16 bytes.
   void alignToRows();
+  /// With both sides as `Extent::perToken` gives them.
+  Buffer perToken(int factor) const;
   bool operator==(const Buffer &) const = default;
 
   Operand operand = Operand::A;
@@ -134,6 +153,8 @@ struct Signature {
   std::vector<Operand> getOperands() const;
   std::vector<Operand> getInputs() const;
   std::vector<Operand> getOutputs() const;
+  /// Whether it is that of a `qgemm.route`.
+  bool routes() const { return find(Operand::Ids) && !find(Operand::A); }
   bool operator==(const Signature &) const = default;
 
   /// Ascending by operand.
@@ -142,6 +163,8 @@ struct Signature {
   int64_t experts = 1;
   /// The longest row that is computed.
   int64_t columns = 1;
+  /// The most rows that an operand has for each of M.
+  int topK = 1;
 };
 
 /// Refuses sizes past `maxExtent` or `maxOutputElements`.

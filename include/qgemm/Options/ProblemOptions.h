@@ -51,6 +51,7 @@ private:
   QuantizerOptions quantizer;
   NumberOption experts;
   Switch contiguous;
+  Switch ragged;
   /// These need no scheme.
   Switch transposed;
   ChoiceOption<ElementType> outDtype;

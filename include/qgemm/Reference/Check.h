@@ -60,9 +60,9 @@ struct Check {
   int64_t openCount = 0;
   int64_t wrongCount = 0;
   std::string firstWrong;
-  /// Bytes of dead rows or padding that a kernel with no GEMM wrote.
+  /// Bytes of dead rows or padding that a row kernel or a ragged GEMM wrote.
   int64_t strayBytes = 0;
-  /// Rows that such a kernel may do anything with, as they are not finite.
+  /// Rows that a row kernel may do anything with, as they are not finite.
   int64_t skippedRows = 0;
   /// How much of the output was compared.
   bool sampled = false;

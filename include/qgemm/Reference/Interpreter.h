@@ -9,6 +9,7 @@
 
 #include "llvm/Support/Error.h"
 
+#include <array>
 #include <map>
 
 namespace qgemm {
@@ -53,6 +54,8 @@ public:
   Operand codes = Operand::Out;
   /// That of the quantiser's input.
   ElementType quantizedType = ElementType::BF16;
+  /// The results of a `route`, in its order.
+  std::array<Operand, 3> routed{};
 
 private:
   Interpreter();

@@ -41,7 +41,7 @@ public:
   /// Null if `row` is dead.
   const Span *find(int64_t row) const;
   bool usesExpert(int64_t expert) const;
-  /// The live rows of a plane of A, unless rows are contiguous.
+  /// The live rows of a plane of A, unless experts share it.
   int64_t countInPlane(int64_t plane) const;
 
   /// The parts of an operand's `DenseStrides` that are ever drawn, copied,

@@ -35,8 +35,9 @@ llvm::Expected<Operands> redrawActivations(const Operands &layer, int64_t m,
 void redrawInput(const Operands &operands, Operand input, Operand name,
                  uint64_t seed);
 
-/// Each expert's live rows: fewer than 4096 if masked, and otherwise enough to
-/// reach every 128 rows of M. One expert in six has none.
+/// Each expert's live rows. Ragged rows, and the slots of a `route`, each
+/// choose an expert. Otherwise one in six has none, and the rest have fewer
+/// than 4096 if masked, or else enough to reach every 128 rows of M.
 std::vector<int64_t> drawCounts(const Signature &signature, int64_t m,
                                 uint64_t seed = 0);
 

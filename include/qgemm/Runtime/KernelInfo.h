@@ -30,9 +30,11 @@ struct KernelParameter {
     /// A tiled tensor map of the operand's storage, passed by value. It is 3-D
     /// if the operand is a stack.
     TensorMap,
-
     /// The address of the launch's scratch space, as an i64.
     Scratch,
+    /// A tensor map of a matrix, for stores that end at any row. See
+    /// `clippedMapRows`.
+    ClippedMap,
   };
 
   Kind kind = Kind::Rows;

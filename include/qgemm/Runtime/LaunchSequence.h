@@ -33,6 +33,7 @@ private:
   struct Step {
     std::vector<std::pair<Operand, Operand>> bindings;
     RowRanges ranges;
+    int rowsPerToken;
     std::vector<KernelInfo> kernels;
   };
   struct Temporary {
@@ -43,7 +44,7 @@ private:
     int64_t mostRows = 0;
   };
 
-  int64_t countScratchBytes(int64_t m) const;
+  int64_t countScratchBytes(int64_t tokens) const;
   int64_t locateTemporaries(int64_t m) const;
   Status addTemporaries(LaunchArguments &arguments) const;
 

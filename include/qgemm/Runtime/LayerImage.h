@@ -40,6 +40,8 @@ struct LayerStep {
   /// for those whose clusters do not fit.
   std::vector<KernelImage> kernels;
   RowRanges ranges;
+  /// The kernels' M, by which `ranges` go, is so many times the layer's.
+  int rowsPerToken = 1;
 };
 
 struct LayerImage {

@@ -13,9 +13,11 @@ double estimateMicroseconds(const GemmSpec &gemm, int64_t m,
                             const Schedule &schedule);
 
 /// Whether the epilogue limits the schedule, so that it may be faster as a
-/// kernel of its own. With experts, tiles are many, and it never was.
+/// kernel of its own. With masked or contiguous experts, tiles are many, and it
+/// never was.
 inline bool mayBeFasterApart(const GemmSpec &gemm) {
-  return gemm.moeLayout == MoeLayout::None &&
+  return (gemm.moeLayout == MoeLayout::None ||
+          gemm.moeLayout == MoeLayout::Ragged) &&
          (gemm.countParts() > 1 || gemm.epilogue.readsRows());
 }
 

@@ -101,6 +101,9 @@ bool isPromotable(const GemmSpec &gemm, const Schedule &schedule,
 /// the epilogue makes up for. See `qtile.decode`.
 int getShrink(const GemmSpec &gemm, const Schedule &schedule);
 
+/// The tiles of `height` that cover `m` rows; if those are ragged, on average.
+double estimateRowTiles(const GemmSpec &gemm, int64_t m, int64_t height);
+
 /// Whether each tile of a weight is likely to serve just one cluster, at `m`
 /// rows.
 bool readsWeightsOnce(const GemmSpec &gemm, int64_t m,

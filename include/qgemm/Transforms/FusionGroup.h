@@ -36,8 +36,11 @@ struct FusionGroup {
 
   /// In order, without the GEMM's `dequantize` ops.
   llvm::SmallVector<mlir::Operation *> ops;
-  /// Either may be null.
+  /// Any may be null. A group has at most one of the first four.
   MatmulOp matmul;
+  RouteOp route;
+  DispatchOp dispatch;
+  CombineOp combine;
   QuantizeOp quantize;
   Pairing pairing = Pairing::None;
   /// What passes through shared memory, from fragments to rows; or null.
@@ -57,7 +60,7 @@ struct FusionGroup {
 bool isFusible(mlir::Operation *op);
 /// Whether `function` is still written in the qgemm dialect.
 bool holdsSource(mlir::func::FuncOp function);
-/// Null if the fusible `op` has none.
+/// Null if `op` has none.
 mlir::Value getLiveRows(mlir::Operation *op);
 
 /// Emits an error that names why no kernel computes `ops` and stores `results`.

@@ -71,6 +71,8 @@ Integer Emitter::getGlobalAddress(Value matrix, Integer row, Integer column) {
 }
 
 Integer Emitter::getExtent(Value matrix, unsigned axis) {
+  if (auto clip = matrix.getDefiningOp<ClipOp>(); clip && axis == 0)
+    return getLowered(clip.getRows());
   int64_t extent = cast<GlobalType>(matrix.getType()).getShape()[axis];
   return ShapedType::isDynamic(extent) ? Integer(*this, frame.getRows())
                                        : Integer(*this, extent);

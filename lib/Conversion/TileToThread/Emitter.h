@@ -68,7 +68,7 @@ public:
   mlir::Value getPlane(mlir::Value matrix);
   /// The address of an element of `matrix`. `column` may be negative.
   Integer getGlobalAddress(mlir::Value matrix, Integer row, Integer column);
-  /// A side of `matrix`, which is M if it is dynamic.
+  /// A side of `matrix`, which is M if it is dynamic and not clipped.
   Integer getExtent(mlir::Value matrix, unsigned axis);
 
   /// What `body` makes if `condition` holds, and otherwise zero.

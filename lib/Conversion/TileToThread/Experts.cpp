@@ -1,13 +1,12 @@
 //===- Experts.cpp - Finding a tile's expert ------------------------------===//
 //
-// Each warp reads the counts for itself, a batch of 32 at once. That takes no
-// shared memory, no barrier, and no registers between tiles.
+// Each warp reads the counts for itself, which takes no shared memory and no
+// barrier. Its lanes share the experts, and each remembers the tiles before its
+// share. So a search takes two steps: to a lane, and then through its share.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Emitter.h"
-
-#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace qgemm;
@@ -15,22 +14,40 @@ using namespace qgemm::qtile;
 using hardware::warpThreads;
 using qthread::Reduction;
 
-// Its users take the stack and the index from the op itself.
+// The users of these take their operands from the op itself.
 static void lowerSelect(Emitter & /*emit*/, SelectOp /*op*/,
                         SelectOp::Adaptor /*in*/) {}
+static void lowerClip(Emitter & /*emit*/, ClipOp /*op*/,
+                      ClipOp::Adaptor /*in*/) {}
 
 static int64_t getExperts(TypedValue<GlobalType> counts) {
   return counts.getType().getShape()[1];
+}
+
+static int64_t getShare(TypedValue<GlobalType> counts) {
+  return llvm::divideCeilSigned(getExperts(counts), warpThreads);
 }
 
 static Integer reduce(Emitter &emit, Reduction kind, Value value) {
   return emit(qthread::ReduceOp::create(emit, kind, value));
 }
 
-/// The live rows of the lane's expert in the batch from `first`.
+/// The sum of `value` over the earlier lanes, in the first `lanes`.
+static Integer sumBefore(Emitter &emit, Integer value,
+                         int64_t lanes = warpThreads) {
+  Integer lane = emit.getLane();
+  Integer sum = value;
+  for (int distance = 1; distance < lanes; distance *= 2) {
+    Integer earlier = emit(
+        qthread::ShuffleOp::create(emit, sum, (lane - distance) % warpThreads));
+    sum = sum + (lane >= distance).select(earlier, 0);
+  }
+  return sum - value;
+}
+
+/// Zero for an expert that does not exist.
 static Integer loadCount(Emitter &emit, TypedValue<GlobalType> counts,
-                         Integer first) {
-  Integer expert = first + emit.getLane();
+                         Integer expert) {
   Integer address = emit.getGlobalAddress(counts, emit(0),
                                           expert.min(getExperts(counts) - 1));
   Integer count =
@@ -40,66 +57,72 @@ static Integer loadCount(Emitter &emit, TypedValue<GlobalType> counts,
   return (expert < getExperts(counts)).select(count, 0);
 }
 
-/// Carries `state` through the batches that begin below `end`. `step` also
-/// takes the batch's first expert, and its tiles.
-template <typename Op>
-static ValueRange foldBatches(
-    Emitter &emit, Op op, int64_t end, ValueRange state,
-    function_ref<SmallVector<Value>(Integer, Integer, ValueRange)> step) {
-  Value first = emit(0);
-  Value limit = emit(end);
-  auto loop = scf::ForOp::create(emit, first, limit, emit(warpThreads), state);
-  OpBuilder::InsertionGuard guard(emit);
-  emit.setInsertionPointToStart(loop.getBody());
-  Integer batch = emit(loop.getInductionVar());
-  Integer tiles =
-      reduce(emit, Reduction::Add,
-             loadCount(emit, op.getCounts(), batch).divideCeil(op.getHeight()));
-  scf::YieldOp::create(emit, step(batch, tiles, loop.getRegionIterArgs()));
-  return loop.getResults();
-}
-
-static Value lowerCountTiles(Emitter &emit, CountTilesOp op,
-                             CountTilesOp::Adaptor /*in*/) {
-  return foldBatches(emit, op, getExperts(op.getCounts()), Value(emit(0)),
-                     [](Integer /*batch*/, Integer tiles, ValueRange total) {
-                       return SmallVector<Value>{tiles + total[0]};
-                     })[0];
+static SmallVector<Value> lowerCountTiles(Emitter &emit, CountTilesOp op,
+                                          CountTilesOp::Adaptor /*in*/) {
+  int64_t share = getShare(op.getCounts());
+  Integer first = emit.getLane() * share;
+  Integer tiles = emit(0);
+  Integer rows = tiles;
+  for (int64_t index = 0; index < share; ++index) {
+    Integer count = loadCount(emit, op.getCounts(), first + index);
+    tiles = tiles + count.divideCeil(op.getHeight());
+    rows = rows + count;
+  }
+  // Counts that are far too large must not overflow the warp's sums.
+  tiles = tiles.min(maxExtent);
+  rows = rows.min(maxExtent);
+  return {reduce(emit, Reduction::Add, tiles),
+          op.getTilesBefore().use_empty() ? tiles : sumBefore(emit, tiles),
+          op.getRowsBefore().use_empty() ? rows : sumBefore(emit, rows)};
 }
 
 static SmallVector<Value> lowerFindTile(Emitter &emit, FindTileOp op,
                                         FindTileOp::Adaptor in) {
   Integer index = emit(in.getIndex());
-  int64_t experts = getExperts(op.getCounts());
-  Value zero = emit(0);
-  // The tiles so far; the first batch that is not passed, and the tiles before
-  // that.
-  ValueRange found =
-      foldBatches(emit, op, experts - warpThreads, {zero, zero, zero},
-                  [&](Integer batch, Integer tiles, ValueRange state) {
-                    Integer total = tiles + state[0];
-                    Integer isPassed = index >= total;
-                    return SmallVector<Value>{
-                        total, isPassed.select(batch + warpThreads, state[1]),
-                        isPassed.select(total, state[2])};
-                  });
-
   Integer lane = emit.getLane();
-  Integer count = loadCount(emit, op.getCounts(), emit(found[1]));
-  Integer end = count.divideCeil(op.getHeight());
-  for (int distance = 1; distance < std::min<int64_t>(experts, warpThreads);
-       distance *= 2) {
-    Integer earlier = emit(
-        qthread::ShuffleOp::create(emit, end, (lane - distance) % warpThreads));
-    end = end + (lane >= distance).select(earlier, 0);
-  }
-  end = end + found[2];
-  Integer isPassed = index >= end;
-  isPassed = isPassed & (lane < experts);
-  Integer passed = reduce(emit, Reduction::Add, isPassed.widen());
-  return {passed + found[1],
-          reduce(emit, Reduction::Max, isPassed.select(end, found[2])),
-          reduce(emit, Reduction::Max, lane.equals(passed).select(count, 0))};
+  Integer hasBegun = index >= in.getTilesBefore();
+  // These are of the last lane that has begun, for sums that never fall.
+  auto findLane = [&] {
+    return reduce(emit, Reduction::Add, hasBegun.widen()) - 1;
+  };
+  auto take = [&](Value sum) {
+    return reduce(emit, Reduction::Max, hasBegun.select(emit(sum), 0));
+  };
+  int64_t share = getShare(op.getCounts());
+  Integer expert = findLane() * share;
+  Integer first = take(in.getTilesBefore());
+  Integer start = in.getRowsBefore() ? take(in.getRowsBefore()) : emit(0);
+
+  Integer count = loadCount(emit, op.getCounts(), expert + lane);
+  first = first + sumBefore(emit, count.divideCeil(op.getHeight()), share);
+  hasBegun = (index >= first) & (lane < share);
+  if (in.getRowsBefore())
+    start = take(start + sumBefore(emit, count, share));
+  Integer found = findLane();
+  return {expert + found, take(first),
+          reduce(emit, Reduction::Max, lane.equals(found).select(count, 0)),
+          start};
+}
+
+static SmallVector<Value> lowerScan(Emitter &emit, ScanOp /*op*/,
+                                    ScanOp::Adaptor in) {
+  Integer lane = emit.getLane();
+  Integer warp = emit(emit.frame.warp);
+  Integer scratch = emit(in.getScratch());
+  Integer before = sumBefore(emit, emit(in.getValue()));
+  qthread::SyncOp::create(emit, qthread::Scope::Block);
+  emitIf(emit, lane.equals(warpThreads - 1), [&] {
+    Integer sum = before + in.getValue();
+    qthread::StoreOp::create(emit, sum, scratch + warp * sizeof(int32_t));
+  });
+  qthread::SyncOp::create(emit, qthread::Scope::Block);
+  Integer address = scratch + lane * sizeof(int32_t);
+  Integer ofWarp =
+      emit(emit.loadOrZero(emit.getI32Type(), address,
+                           lane < emit.frame.countThreads() / warpThreads));
+  return {before +
+              reduce(emit, Reduction::Add, (lane < warp).select(ofWarp, 0)),
+          reduce(emit, Reduction::Add, ofWarp)};
 }
 
 static constexpr int padding = -1;
@@ -157,6 +180,6 @@ static Value lowerPoison(Emitter &emit, PoisonOp op, PoisonOp::Adaptor in) {
 }
 
 void qgemm::addExpertLowerings(TileLowerings &lowerings) {
-  lowerings.add(lowerSelect, lowerCountTiles, lowerFindTile, lowerFindExpert,
-                lowerPoison);
+  lowerings.add(lowerSelect, lowerClip, lowerCountTiles, lowerFindTile,
+                lowerScan, lowerFindExpert, lowerPoison);
 }

@@ -26,8 +26,8 @@ Frame::Frame(func::FuncOp kernel)
 int Frame::countThreads() const { return LaunchShape::get(kernel).threads; }
 
 Value Frame::getParameter(ParameterKind kind, Value matrix, Type type) {
-  if (auto select = matrix.getDefiningOp<qtile::SelectOp>())
-    matrix = select.getStack();
+  if (Operation *view = qtile::getMatrixView(matrix))
+    matrix = view->getOperand(0);
   auto wanted =
       ParameterAttr::get(kernel.getContext(), kind,
                          cast<BlockArgument>(matrix).getArgNumber() - 1);
@@ -56,10 +56,12 @@ Value Frame::getPlaneStride(Value stack) {
 
 Value Frame::getTensorMap(Value matrix, int64_t rows, int64_t columns,
                           int swizzle) {
-  return getParameter(ParameterKind::TensorMap, matrix,
-                      TensorMapType::get(kernel.getContext(),
-                                         static_cast<int>(rows),
-                                         static_cast<int>(columns), swizzle));
+  return getParameter(
+      matrix.getDefiningOp<qtile::ClipOp>() ? ParameterKind::ClippedMap
+                                            : ParameterKind::TensorMap,
+      matrix,
+      TensorMapType::get(kernel.getContext(), static_cast<int>(rows),
+                         static_cast<int>(columns), swizzle));
 }
 
 Value Frame::getScratch() {

@@ -10,9 +10,15 @@ using namespace qgemm::qtile;
 
 static Value lowerFetch(Emitter &emit, FetchOp op, FetchOp::Adaptor in) {
   Type element = op.getSource().getType().getElementType();
-  Integer row = in.getRow() ? emit(in.getRow()) : emit(0);
-  Integer address = emit.getGlobalAddress(op.getSource(), row, emit(0));
-  return widenToF32(emit, loadBits(emit, element, address, 1), element);
+  Integer address = emit.getGlobalAddress(op.getSource(), emit(in.getRow()),
+                                          emit(in.getColumn()));
+  if (!element.isInteger())
+    return widenToF32(emit, loadBits(emit, element, address, 1), element);
+  Integer value = emit(qthread::LoadOp::create(emit, element, address));
+  if (element.isInteger(32))
+    return value;
+  return arith::TruncIOp::create(emit, op.getType(),
+                                 value.max(INT32_MIN).min(INT32_MAX));
 }
 
 /// Gives each lane of a quad its own word of what each of the four has.

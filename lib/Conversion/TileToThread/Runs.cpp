@@ -34,17 +34,20 @@ static SmallVector<Value> regroup(Emitter &emit, ArrayRef<Value> integers,
 }
 
 /// Loads a run in pieces of `bytes`. `locate` takes a piece's place in the run.
+/// The conditions may be null.
 static Value loadRun(Emitter &emit, Type element, int64_t bytes, Value stream,
-                     function_ref<Integer(int64_t)> locate) {
+                     Value exists, function_ref<Integer(int64_t)> locate) {
   SmallVector<Value> pieces;
   for (int64_t offset = 0; offset < RunType::length;
        offset += 8 * bytes / element.getIntOrFloatBitWidth()) {
     Type type = getPieceType(emit, bytes);
     Value address = locate(offset);
-    Value piece =
-        stream && bytes == widestAccess
-            ? Value(qthread::HintedLoadOp::create(emit, type, address, stream))
-            : qthread::LoadOp::create(emit, type, address);
+    auto load = [&]() -> Value {
+      if (stream && bytes == widestAccess)
+        return qthread::HintedLoadOp::create(emit, type, address, stream);
+      return qthread::LoadOp::create(emit, type, address);
+    };
+    Value piece = exists ? emit.emitOrZero(type, exists, load) : load();
     pieces.append(bytes > 4 ? emit.unpack(piece) : SmallVector<Value>{piece});
   }
   return emit.pack(widenWords(emit, regroup(emit, pieces, 32), element));
@@ -62,7 +65,7 @@ static Value lowerLoad(Emitter &emit, RunLoadOp op, RunLoadOp::Adaptor in) {
            op.getFirst() * size;
   };
   return loadRun(emit, matrix.getElementType(), bytes, in.getStream(),
-                 [&](int64_t offset) {
+                 in.getExists(), [&](int64_t offset) {
                    return width % RunType::length == 0
                               ? locate(0, RunType::length) + offset * size
                               : locate(offset, bytes / size);
@@ -72,7 +75,7 @@ static Value lowerLoad(Emitter &emit, RunLoadOp op, RunLoadOp::Adaptor in) {
 static Value lowerRead(Emitter &emit, RunReadOp op, RunReadOp::Adaptor in) {
   SharedType tile = op.getSource().getType();
   return loadRun(emit, tile.getElementType(), widestAccess, /*stream=*/nullptr,
-                 [&](int64_t offset) {
+                 /*exists=*/nullptr, [&](int64_t offset) {
                    return emit.getSharedAddress(tile, emit(in.getSource()),
                                                 emit(in.getRow()),
                                                 emit(in.getColumn()) + offset);
@@ -197,7 +200,7 @@ static void lowerPut(Emitter &emit, PutOp op, PutOp::Adaptor in) {
   else if (isa<Float8E8M0FNUType>(element))
     value = arith::TruncIOp::create(emit, emit.getI8Type(),
                                     emit.toBits(value) / (1 << 23));
-  else if (!element.isF32())
+  else if (element != value.getType())
     value = arith::TruncFOp::create(emit, element, value);
   qthread::StoreOp::create(emit, value,
                            emit.getGlobalAddress(op.getDestination(),

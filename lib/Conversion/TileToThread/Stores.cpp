@@ -150,6 +150,17 @@ static void copyOut(Emitter &emit, SharedType buffer, Integer base,
   }
 }
 
+static void storeBox(Emitter &emit, Value source, Value map, Value matrix,
+                     Integer row, Integer column) {
+  Value plane = emit.getPlane(matrix);
+  if (matrix.getDefiningOp<ClipOp>()) {
+    Integer end = row + clippedMapRows;
+    plane = end.min(emit.getExtent(matrix, 0));
+    row = end - plane;
+  }
+  qthread::TmaStoreOp::create(emit, source, map, row, column, plane);
+}
+
 static void lowerDeposit(Emitter &emit, DepositOp op, DepositOp::Adaptor in) {
   // Where TMA stores the tile, few addresses and little time are needed.
   if (llvm::none_of(op.getTile().getUsers(), llvm::IsaPred<WriteBackOp>))
@@ -188,8 +199,7 @@ static void lowerStagedStore(Emitter &emit, StagedStoreOp op,
   Value map = emit.frame.getTensorMap(op.getDestination(), buffer.getRows(),
                                       buffer.getColumns(), buffer.getSwizzle());
   emit.emitElected([&] {
-    qthread::TmaStoreOp::create(emit, in.getBuffer(), map, row, column,
-                                emit.getPlane(op.getDestination()));
+    storeBox(emit, in.getBuffer(), map, op.getDestination(), row, column);
     qthread::TmaCommitOp::create(emit);
   });
 }
@@ -207,8 +217,7 @@ static void lowerWriteBack(Emitter &emit, WriteBackOp op,
         part * (rows * slab * tile.getElementBytes()) + in.getTile();
     Integer row = part % down * rows + in.getRow();
     Integer column = part / down * slab + in.getColumn();
-    qthread::TmaStoreOp::create(emit, source, map, row, column,
-                                emit.getPlane(op.getDestination()));
+    storeBox(emit, source, map, op.getDestination(), row, column);
   };
   emitIf(emit, emit.getWarpRow().equals(0), [&] {
     emit.emitElected([&] {

@@ -46,16 +46,20 @@ static LogicalResult checkReady(Operation *op, func::FuncOp kernel) {
   if (StringRef pass = findMissingPass(op, getSchedule(kernel)); !pass.empty())
     return op->emitOpError()
            << "cannot be lowered before " << pass << " has run";
+  if (auto clip = dyn_cast<ClipOp>(op); clip && getMatrixView(clip.getMatrix()))
+    return op->emitOpError("must clip an argument of the kernel");
   if (isa<RingCreateOp>(op) &&
       llvm::none_of(op->getUsers(), llvm::IsaPred<RingFillOp>))
     return op->emitOpError("makes a ring that nothing fills");
   for (Value operand : op->getOperands()) {
     if (isMatrix(operand) &&
         (!(llvm::is_contained(kernel.getArguments(), operand) ||
-           operand.getDefiningOp<SelectOp>()) ||
+           getMatrixView(operand)) ||
          !isa<QTileDialect>(op->getDialect())))
       return op->emitOpError("must not pass a matrix on: only the kernel's "
                              "arguments can be loaded and stored");
+    if (operand.getDefiningOp<ClipOp>() && getLoadedMatrix(op))
+      return op->emitOpError("cannot load from a clipped matrix");
     if (isa<RingType>(operand.getType()) &&
         !operand.getDefiningOp<RingCreateOp>())
       return op->emitOpError("must take its ring straight from a ring.create");

@@ -236,12 +236,13 @@ static LogicalResult absorbRepeated(MapOp user) {
 
 template <typename Op>
 static void inheritLiveRows(Op op) {
-  if (op.getLiveRows() ||
-      cast<ShapedType>(op->getResultTypes().front()).getRank() != 3)
+  if (op.getLiveRows())
     return;
+  int64_t rank = cast<ShapedType>(op->getResultTypes().front()).getRank();
   for (Value input : op->getOperands())
     if (Operation *source = input.getDefiningOp();
-        isFusible(source) && getLiveRows(source))
+        source && getLiveRows(source) &&
+        cast<ShapedType>(source->getResultTypes().front()).getRank() == rank)
       return op.getLiveRowsMutable().assign(getLiveRows(source));
 }
 
@@ -262,8 +263,9 @@ LogicalResult qgemm::formMaps(func::FuncOp function) {
     if (failed(absorbRepeated(map)))
       return failure();
   for (Operation &op : block)
-    llvm::TypeSwitch<Operation *>(&op).Case<MapOp, SplitOp, ReduceOp>(
-        [](auto each) { inheritLiveRows(each); });
+    llvm::TypeSwitch<Operation *>(&op)
+        .Case<MapOp, SplitOp, SiluMulOp, ReduceOp, QuantizeOp>(
+            [](auto each) { inheritLiveRows(each); });
   // Conditions, constants and empty tensors have served their purpose.
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
     if (!isa_and_present<QGemmDialect>(op.getDialect()) &&

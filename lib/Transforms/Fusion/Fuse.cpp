@@ -18,16 +18,20 @@ namespace qgemm {
 using namespace mlir;
 using namespace qgemm;
 
-/// Whether `op` would share a scale between an expert's rows and the padding
-/// after them. `padded` gathers the ops whose results have such padding.
-static bool mixesInPadding(Operation *op, DenseSet<Operation *> &padded) {
+/// Whether `op` would share a scale between an expert's rows and the padding or
+/// the other experts' after them. `shared` gathers the ops whose results have
+/// such rows.
+static bool mixesExperts(Operation *op, DenseSet<Operation *> &shared) {
   auto matmul = dyn_cast<MatmulOp>(op);
-  if (matmul ? !matmul.getRowExperts()
-             : llvm::none_of(op->getOperands(), [&](Value input) {
-                 return padded.contains(input.getDefiningOp());
-               }))
+  bool isRagged = getLiveRows(op) && !countExperts(op->getResult(0));
+  bool isContiguous = matmul
+                          ? bool(matmul.getRowExperts())
+                          : llvm::any_of(op->getOperands(), [&](Value input) {
+                              return shared.contains(input.getDefiningOp());
+                            });
+  if (isa<CombineOp>(op) || !(isRagged || isContiguous || isa<DispatchOp>(op)))
     return false;
-  padded.insert(op);
+  shared.insert(op);
   auto quantize = dyn_cast<QuantizeOp>(op);
   return quantize && quantize.getBlockAttr() &&
          quantize.getBlockAttr().getBlocking().rows.size != 1;
@@ -36,15 +40,15 @@ static bool mixesInPadding(Operation *op, DenseSet<Operation *> &padded) {
 static LogicalResult checkFunction(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     return function.emitOpError("must have one block");
-  DenseSet<Operation *> padded;
+  DenseSet<Operation *> shared;
   for (Operation &op : function.front().without_terminator()) {
     if (!isFusible(&op) && !isa<DequantizeOp>(op))
       return op.emitOpError("cannot be part of a kernel");
     if (op.use_empty())
       return op.emitOpError("is never used");
-    if (mixesInPadding(&op, padded))
+    if (mixesExperts(&op, shared))
       return op.emitOpError("has blocks of several rows, which would take in "
-                            "the padding between experts");
+                            "other experts' rows, or the padding between them");
     auto isOperandOfGemm = [](OpOperand &use) {
       return isa<MatmulOp>(use.getOwner()) && use.getOperandNumber() < 2;
     };
@@ -60,6 +64,16 @@ static LogicalResult checkFunction(func::FuncOp function) {
              << (argument.use_empty() ? " is never used"
                                       : " is returned as it is");
   return success();
+}
+
+/// Whether `counts` are a `route`'s, and some kernel runs between that and the
+/// builder. Each kernel waits for the last before it lets the next one start,
+/// so they are then complete, and a GEMM can load its weights early.
+static bool isSettled(Value counts, OpBuilder &caller,
+                      const IRMapping &available) {
+  auto route = counts.getDefiningOp<RouteOp>();
+  return route && counts == route.getCounts() &&
+         available.lookup(counts).getDefiningOp() != &caller.getBlock()->back();
 }
 
 /// Makes a function of `group`, and calls it at the builder with what
@@ -99,6 +113,9 @@ static void outline(ImplicitLocOpBuilder &caller, const OpGroup &group,
     else if (Attribute alignment = findAlignment(input))
       kernel.setArgAttr(argument.getArgNumber(), QGemmDialect::alignmentName,
                         alignment);
+    if (isSettled(input, caller, available))
+      kernel.setArgAttr(argument.getArgNumber(), QGemmDialect::constantName,
+                        builder.getUnitAttr());
   }
   for (auto [index, result] : llvm::enumerate(group.results))
     if (Attribute alignment = findAlignment(result))
@@ -136,6 +153,9 @@ static bool losesByFusing(FusionGroup &group, int64_t m, const Target &target) {
   if (!group.gemm || !mayBeFasterApart(*group.gemm) ||
       group.matmul.getSchedule())
     return false;
+  if (Value counts = group.matmul.getLiveRows())
+    if (auto route = counts.getDefiningOp<RouteOp>())
+      m = std::min(m * route.getTopK(), maxExtent);
   m = std::max<int64_t>(group.m.value_or(m), 1);
   auto search = [&](const GemmSpec &gemm) {
     return llvm::expectedToOptional(searchSchedules(

@@ -3,6 +3,7 @@
 #include "qgemm/Transforms/FusionGroup.h"
 
 #include "ReadGemm.h"
+#include "ReadRouting.h"
 #include "Supported.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -12,7 +13,7 @@ using namespace qgemm;
 
 bool qgemm::isFusible(Operation *op) {
   return isa_and_present<MatmulOp, MapOp, SplitOp, SiluMulOp, ReduceOp,
-                         QuantizeOp>(op);
+                         QuantizeOp, RouteOp, DispatchOp, CombineOp>(op);
 }
 
 bool qgemm::holdsSource(func::FuncOp function) {
@@ -23,8 +24,9 @@ bool qgemm::holdsSource(func::FuncOp function) {
 
 Value qgemm::getLiveRows(Operation *op) {
   return llvm::TypeSwitch<Operation *, Value>(op)
-      .Case<MatmulOp, MapOp, SplitOp, SiluMulOp, ReduceOp, QuantizeOp>(
-          [](auto fusible) { return fusible.getLiveRows(); });
+      .Case<MatmulOp, MapOp, SplitOp, SiluMulOp, ReduceOp, QuantizeOp,
+            DispatchOp>([](auto fusible) { return fusible.getLiveRows(); })
+      .Default(nullptr);
 }
 
 static Attribute getArgumentAttribute(Value value, StringRef name) {
@@ -67,7 +69,8 @@ bool FusionGroup::isInFragments(Value tensor) const {
 
 /// The tensor for each of whose elements `op` does its work.
 static Value getDomain(Operation *op) {
-  return isa<ReduceOp, QuantizeOp>(op) ? op->getOperand(0) : op->getResult(0);
+  return isa<ReduceOp, QuantizeOp, RouteOp>(op) ? op->getOperand(0)
+                                                : op->getResult(0);
 }
 
 static ArrayRef<int64_t> getShape(Value tensor) {
@@ -106,9 +109,12 @@ private:
     return llvm::is_contained(group.ops, tensor.getDefiningOp());
   }
 
+  LogicalResult findSource();
   LogicalResult findShape();
   LogicalResult checkShape(Operation *op);
   LogicalResult readMatmul();
+  LogicalResult readRouted();
+  LogicalResult readCounts();
   LogicalResult readInput(Operation *op, Value tensor, Value whole);
   LogicalResult readInputs(Operation *op);
   LogicalResult readOutput(Value result);
@@ -117,11 +123,32 @@ private:
   void describeWork();
 
   FusionGroup group;
+  /// The op that reads other rows than it makes, or null.
+  Operation *source = nullptr;
   Signature &signature = group.signature;
   int64_t &columns = group.rows.columns;
 };
 
 } // namespace
+
+LogicalResult Reader::findSource() {
+  for (Operation *op : group.ops) {
+    if (isa<RouteOp>(op) && group.ops.size() > 1)
+      return op->emitOpError("needs a kernel of its own");
+    if (!isa<MatmulOp, RouteOp, DispatchOp, CombineOp>(op))
+      continue;
+    if (Operation *other = std::exchange(source, op))
+      return op->getName() == other->getName()
+                 ? op->emitOpError("is the second of its kind in one kernel")
+                 : op->emitOpError("cannot share a kernel with a ")
+                       << other->getName();
+  }
+  group.matmul = dyn_cast_if_present<MatmulOp>(source);
+  group.route = dyn_cast_if_present<RouteOp>(source);
+  group.dispatch = dyn_cast_if_present<DispatchOp>(source);
+  group.combine = dyn_cast_if_present<CombineOp>(source);
+  return success();
+}
 
 LogicalResult Reader::findShape() {
   Operation *first = group.ops.front();
@@ -130,10 +157,8 @@ LogicalResult Reader::findShape() {
     if (getShape(getDomain(op)).size() < 2)
       return op->emitOpError(
           "has no rows, so only another map can use its result");
-    if ((isa<MatmulOp>(op) &&
-         std::exchange(group.matmul, cast<MatmulOp>(op))) ||
-        (isa<QuantizeOp>(op) &&
-         std::exchange(group.quantize, cast<QuantizeOp>(op))))
+    if (isa<QuantizeOp>(op) &&
+        std::exchange(group.quantize, cast<QuantizeOp>(op)))
       return op->emitOpError("is the second of its kind in one kernel");
     group.rows.reduces |= isa<ReduceOp>(op);
     signature.columns = std::max(signature.columns, getColumns(getDomain(op)));
@@ -148,11 +173,12 @@ LogicalResult Reader::findShape() {
     group.m = getRows(domain);
   if (group.quantize)
     group.rows.quantization = group.quantize.getQuantization();
-  if (std::optional<int64_t> experts = countExperts(domain)) {
-    signature.moeLayout = MoeLayout::Masked;
-    signature.experts = *experts;
-    if (!getLiveRows(first))
-      return first->emitOpError("works on a stack, and so needs live_rows");
+  if (Value counts = getLiveRows(first)) {
+    signature.moeLayout =
+        countExperts(domain) ? MoeLayout::Masked : MoeLayout::Ragged;
+    signature.experts = getColumns(counts);
+  } else if (countExperts(domain)) {
+    return first->emitOpError("works on a stack, and so needs live_rows");
   }
   return success();
 }
@@ -194,6 +220,9 @@ LogicalResult Reader::add(Buffer buffer, Value tensor) {
   if (getShape(tensor).size() == 3 ||
       (buffer.operand == Operand::OutSums && getShape(tensor).size() == 2))
     buffer.planes = getShape(tensor).front();
+  if (buffer.operand == Operand::Groups)
+    buffer.isConstant =
+        bool(getArgumentAttribute(tensor, QGemmDialect::constantName));
   signature.add(buffer);
   group.values[buffer.operand] = tensor;
   return success();
@@ -221,13 +250,43 @@ LogicalResult Reader::readMatmul() {
   return success();
 }
 
+LogicalResult Reader::readRouted() {
+  for (auto [buffer, tensor] : readRouting(source)) {
+    if (isInside(tensor))
+      return source->emitOpError(
+          "cannot share a kernel with what makes its operands");
+    if (failed(add(buffer, tensor)))
+      return failure();
+  }
+  if (group.combine && !group.combine.getUnsummed())
+    signature.topK = group.combine.getTopK();
+  if (group.route) {
+    signature.topK = group.route.getTopK();
+    signature.experts = getColumns(group.route.getCounts());
+  }
+  return success();
+}
+
+LogicalResult Reader::readCounts() {
+  Value counts = getLiveRows(group.ops.front());
+  if (!counts || group.matmul)
+    return success();
+  return add({Operand::Groups,
+              ElementType::I32,
+              {},
+              {signature.experts},
+              0,
+              sizeof(int32_t)},
+             counts);
+}
+
 /// `op` takes `tensor` for each element of `whole`.
 LogicalResult Reader::readInput(Operation *op, Value tensor, Value whole) {
   if (isInside(tensor)) {
-    Operation *source = tensor.getDefiningOp();
-    if (isa<ReduceOp>(source)
+    Operation *maker = tensor.getDefiningOp();
+    if (isa<ReduceOp>(maker)
             ? isa<MapOp>(op)
-            : !isa<QuantizeOp>(source) && getShape(tensor) == getShape(whole))
+            : !isa<QuantizeOp>(maker) && getShape(tensor) == getShape(whole))
       return success();
     return op->emitOpError(
         "cannot share a kernel with what makes its operands");
@@ -299,6 +358,11 @@ LogicalResult Reader::readOutput(Value result) {
     buffer.operand = signature.findUnused(role);
     return add(buffer, result);
   }
+  if (op == group.route) {
+    Buffer buffer = describeRouted(group.route, result);
+    buffer.operand = signature.findUnused(Operand::Out);
+    return add(buffer, result);
+  }
   if (group.isWide(getColumns(getDomain(op))) &&
       !(group.gemm && group.pairing == Pairing::Interleaved))
     return op->emitOpError("cannot be stored by a kernel that splits it");
@@ -327,6 +391,12 @@ void Reader::describeWork() {
   bool isGatedAtOnce = group.pairing != Pairing::None && how && !how->scale;
   if (epilogue.instructions != 0 || isGatedAtOnce)
     group.rows.extraRuns = runs > 3 ? 2 : 1;
+  // All of a token's rows are on their way at once.
+  if (group.combine && signature.topK > 1)
+    group.rows.extraRuns = 2;
+  // Its work items are the experts, and the slots that have none.
+  if (group.route)
+    columns = signature.experts + 1;
   if (!group.gemm || group.ops.size() == 1)
     return;
 
@@ -353,21 +423,14 @@ FailureOr<FusionGroup> Reader::read(ValueRange results) {
   if (group.ops.size() > maxGroupOps)
     return group.ops.back()->emitOpError()
            << "is past the " << maxGroupOps << " ops that a kernel can have";
-  if (failed(findShape()) || (group.matmul && failed(readMatmul())))
+  if (failed(findSource()) || failed(findShape()) ||
+      (source && failed(group.matmul ? readMatmul() : readRouted())))
     return failure();
   for (Operation *op : group.ops)
-    if (failed(checkShape(op)) ||
-        (op != group.matmul && failed(readInputs(op))))
+    if (failed(checkShape(op)) || (op != source && failed(readInputs(op))))
       return failure();
-  if (Value counts = getLiveRows(group.ops.front()); counts && !group.matmul)
-    if (failed(add({Operand::Groups,
-                    ElementType::I32,
-                    {},
-                    {signature.experts},
-                    0,
-                    sizeof(int32_t)},
-                   counts)))
-      return failure();
+  if (failed(readCounts()))
+    return failure();
   if (group.matmul && failed(findExchanged()))
     return failure();
   for (Value result : results)
@@ -405,9 +468,9 @@ FailureOr<FusionGroup> qgemm::readKernel(func::FuncOp function) {
     if (op.use_empty() || !(isFusible(&op) || isMultiplied))
       return op.emitOpError(
           "is not part of the kernel whose results are returned");
-    if (isa<QuantizeOp>(op) && llvm::any_of(op.getResults(), [](Value result) {
-          return result.use_empty();
-        }))
+    if (isa<QuantizeOp, RouteOp>(op) &&
+        llvm::any_of(op.getResults(),
+                     [](Value result) { return result.use_empty(); }))
       return op.emitOpError("has a result that its kernel does not return");
     if (!isMultiplied)
       ops.push_back(&op);

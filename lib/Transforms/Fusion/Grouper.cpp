@@ -27,7 +27,7 @@ static OpGroup makeGroup(const Ops &ops) {
   });
   for (Operation *op : group.ops)
     for (Value result : op->getResults())
-      if (isa<QuantizeOp>(op) || isUsedOutside(result, ops))
+      if (isa<QuantizeOp, RouteOp>(op) || isUsedOutside(result, ops))
         group.results.push_back(result);
   return group;
 }

@@ -80,7 +80,8 @@ FailureOr<GemmSpec> qgemm::readGemm(MatmulOp matmul, Values &values) {
     values[Operand::Groups] = index;
   }
   if (Value counts = matmul.getLiveRows()) {
-    gemm.moeLayout = MoeLayout::Masked;
+    gemm.moeLayout =
+        countExperts(matmul.getA()) ? MoeLayout::Masked : MoeLayout::Ragged;
     values[Operand::Groups] = counts;
   }
   if (Value bias = matmul.getBias()) {

@@ -28,8 +28,8 @@ static SmallVector<Value> getPlace(ArrayRef<WriteBackOp> stores) {
   for (WriteBackOp store : stores) {
     place.insert(store.getRow());
     place.insert(store.getColumn());
-    if (auto select = store.getDestination().getDefiningOp<SelectOp>())
-      place.insert(select.getIndex());
+    if (Operation *view = getMatrixView(store.getDestination()))
+      place.insert(view->getOperand(1));
   }
   return SmallVector<Value>(place.getArrayRef());
 }
@@ -47,8 +47,8 @@ static void emitParts(ImplicitLocOpBuilder &builder,
   IRMapping mapping;
   mapping.map(getPlace(stores), place);
   for (WriteBackOp store : stores) {
-    if (auto select = store.getDestination().getDefiningOp<SelectOp>())
-      builder.clone(*select, mapping);
+    if (Operation *view = getMatrixView(store.getDestination()))
+      builder.clone(*view, mapping);
     auto copy = cast<WriteBackOp>(builder.clone(*store, mapping));
     copy.getFirstMutable().set(first);
     copy.setCount(count);

@@ -25,6 +25,15 @@ using namespace qgemm::qtile;
 /// used once, so each item gets blocks of its own.
 static void keepOneTrip(scf::ForOp loop, Value item) {
   IRRewriter rewriter(loop);
+  // Where only the device counts the items, a launch has blocks to spare.
+  if (!loop->getBlock()->getOps<CountTilesOp>().empty()) {
+    ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+    loop.getInductionVar().replaceAllUsesWith(item);
+    loop.setUpperBound((Integer(builder, item) < loop.getUpperBound()).widen());
+    loop.setLowerBound(Integer(builder, 0));
+    loop.setStep(Integer(builder, 1));
+    return;
+  }
   rewriter.eraseOp(loop.getBody()->getTerminator());
   rewriter.inlineBlockBefore(loop.getBody(), loop, item);
   rewriter.eraseOp(loop);
@@ -129,7 +138,8 @@ static void splitInCluster(func::FuncOp kernel, scf::ForOp items,
     dealSteps(loop, teams, team);
   }
 
-  int owners = kernel.getOps<qthread::SyncFirstOp>().empty() ? splits : 1;
+  int owners =
+      loop->getBlock()->getOps<qthread::SyncFirstOp>().empty() ? splits : 1;
   int64_t owned = llvm::divideCeilSigned(warps, owners);
   int64_t fragments = loop.getNumResults();
   int64_t partials = (splits * teams - 1) * fragments;
@@ -151,7 +161,7 @@ static void splitInCluster(func::FuncOp kernel, scf::ForOp items,
   takeShare(loop, rank, splits);
 
   SmallVector<Operation *> epilogue = getEpilogue(loop);
-  builder.setInsertionPoint(kernel.front().getTerminator());
+  builder.setInsertionPoint(loop->getBlock()->getTerminator());
   Integer warp(builder, WarpOp::create(builder));
   if (team)
     warp = warp % warps;
@@ -200,7 +210,7 @@ static int64_t splitInMemory(func::FuncOp kernel, scf::ForOp items,
   takeShare(loop, rank, splits);
 
   SmallVector<Operation *> epilogue = getEpilogue(loop);
-  builder.setInsertionPoint(kernel.front().getTerminator());
+  builder.setInsertionPoint(loop->getBlock()->getTerminator());
   int64_t warps = LaunchShape::get(kernel).threads / hardware::warpThreads;
   Integer counter = item * warps;
   counter = counter + WarpOp::create(builder).getResult();
@@ -263,6 +273,15 @@ static bool isSum(scf::ForOp loop, int leastSteps) {
                       [](Value init) { return init.getDefiningOp<ZeroOp>(); });
 }
 
+/// Whether each loop but the last carries nothing, and has the next in its
+/// body.
+static bool isNest(ArrayRef<scf::ForOp> loops) {
+  return llvm::all_of(llvm::zip(loops, loops.drop_front()), [](auto pair) {
+    auto [outer, inner] = pair;
+    return outer->getNumResults() == 0 && inner->getParentOp() == outer;
+  });
+}
+
 namespace {
 
 struct SplitK : qgemm::impl::SplitKPassBase<SplitK> {
@@ -274,22 +293,21 @@ struct SplitK : qgemm::impl::SplitKPassBase<SplitK> {
       return;
     LaunchShape launch = LaunchShape::get(kernel);
     SmallVector<scf::ForOp> loops = collect<scf::ForOp>(kernel);
-    if (launch.clusterSize != 1 || loops.size() != 2 ||
-        loops[0]->getParentOp() != kernel || loops[0].getNumResults() != 0 ||
-        loops[1]->getParentOp() != loops[0] ||
-        !isSum(loops[1], (splits - 1) * teams + 1)) {
+    if (launch.clusterSize != 1 || loops.size() < 2 ||
+        loops.front()->getParentOp() != kernel || !isNest(loops) ||
+        !isSum(loops.back(), (splits - 1) * teams + 1)) {
       kernel.emitOpError() << "needs lone blocks that loop over tiles, and sum "
                            << splits << " or more steps for each, to split K";
       return signalPassFailure();
     }
 
     if (getArchitecture(kernel).hasClusters) {
-      splitInCluster(kernel, loops[0], loops[1], splits, teams);
+      splitInCluster(kernel, loops.front(), loops.back(), splits, teams);
       launch.threads *= teams;
       launch.clusterSize = splits;
     } else {
-      launch.scratchBytes =
-          static_cast<int>(splitInMemory(kernel, loops[0], loops[1], splits));
+      launch.scratchBytes = static_cast<int>(
+          splitInMemory(kernel, loops.front(), loops.back(), splits));
       launch.splits = splits;
     }
     launch.persistent = false;

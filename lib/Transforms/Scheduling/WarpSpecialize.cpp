@@ -80,7 +80,8 @@ emitProducer(ImplicitLocOpBuilder &builder, Block &consumer,
   bool readsResults = !role.isConstant;
   for (Operation *op : slice.getOps()) {
     if (isa<CountTilesOp, FindTileOp, FindExpertOp>(op))
-      readsResults = true;
+      readsResults |=
+          !cast<GlobalType>(op->getOperand(0).getType()).getConstant();
     else if (!isa<scf::ForOp>(op) && !isMemoryEffectFree(op) &&
              !llvm::is_contained(moved, op))
       return op->emitOpError("is needed by a load, but cannot be repeated in "

@@ -14,8 +14,8 @@ Epilogue::Known &Epilogue::find(Value tensor, Slot slot) {
                 hasParts ? slot.part : 0}];
 }
 
-void Epilogue::define(Value tensor, Slot slot, Value values) {
-  find(tensor, slot) = {values, values};
+void Epilogue::define(Value tensor, Slot slot, Value values, bool isRounded) {
+  find(tensor, slot) = {values, isRounded ? values : nullptr};
 }
 
 void Epilogue::emitSplit(SplitOp split, int place) {

@@ -31,8 +31,8 @@ public:
   mlir::Value get(mlir::Value tensor, Slot slot);
   /// For a store, which rounds them anyway.
   mlir::Value getUnrounded(mlir::Value tensor, Slot slot);
-  /// `values` need no rounding.
-  void define(mlir::Value tensor, Slot slot, mlir::Value values);
+  void define(mlir::Value tensor, Slot slot, mlir::Value values,
+              bool isRounded = true);
 
 protected:
   /// The values of an input that was not defined, a `matmul` or a `reduce`.

@@ -40,7 +40,8 @@ KernelBuilder::KernelBuilder(func::FuncOp function, FusionGroup &group)
   setInsertionPointToStart(function.addEntryBlock());
   setInsertionPoint(func::ReturnOp::create(*this));
 
-  liveRows = function.getArgument(0);
+  m = liveRows = function.getArgument(0);
+  firstRow = Integer(*this, 0);
   for (auto [operand, matrix] :
        llvm::zip_equal(operands, function.getArguments().drop_front()))
     matrices[operand] = matrix;
@@ -50,6 +51,15 @@ Value KernelBuilder::getMatrix(Operand operand) { return matrices.at(operand); }
 
 Value KernelBuilder::getReal(float value) {
   return arith::ConstantOp::create(*this, getF32FloatAttr(value));
+}
+
+Value KernelBuilder::fetch(Operand operand, Integer::Other row,
+                           Integer::Other column) {
+  Value rowIndex = getM().materialize(row);
+  Type type =
+      isInteger(signature[operand].type) ? Type(getI32Type()) : getF32Type();
+  return FetchOp::create(*this, type, getMatrix(operand), rowIndex,
+                         getM().materialize(column));
 }
 
 Integer KernelBuilder::enterLoop(Integer first, Integer end, Integer step) {
@@ -71,24 +81,59 @@ Value KernelBuilder::poisonStrayRows(Value fragment, Integer row,
                           transposed);
 }
 
+CountTilesOp KernelBuilder::countTiles(int height) {
+  auto tiles = CountTilesOp::create(*this, getMatrix(Operand::Groups), height);
+  if (signature[Operand::Groups].isConstant)
+    for (Operation *wait : getBlock()->getOps<qthread::GridWaitOp>())
+      tiles->moveBefore(wait);
+  return tiles;
+}
+
+Integer KernelBuilder::enterExpert(CountTilesOp tiles, Integer item,
+                                   int64_t across) {
+  bool isRagged = signature.moeLayout == MoeLayout::Ragged;
+  auto found = FindTileOp::create(
+      *this, tiles.getCounts(), item / across, tiles.getTilesBefore(),
+      isRagged ? tiles.getRowsBefore() : nullptr, tiles.getHeight());
+  selectExpert(found.getExpert());
+  liveRows = found.getRows();
+  if (isRagged) {
+    firstRow = getM().min(found.getStart());
+    liveRows = getM().min(getFirstRow() + found.getRows());
+    for (auto &[operand, matrix] : matrices)
+      if (getRole(operand) == Operand::Out)
+        matrix = ClipOp::create(*this, matrix, liveRows);
+  }
+  return item - Integer(*this, found.getFirst()) * across;
+}
+
 void KernelBuilder::emitItems(int height, int64_t across, int band,
                               function_ref<void(Integer, Integer)> emitItem) {
-  bool isMasked = signature.moeLayout == MoeLayout::Masked;
-  Integer down =
-      isMasked ? Integer(*this, CountTilesOp::create(
-                                    *this, getMatrix(Operand::Groups), height))
-               : getLiveRows().divideCeil(height);
+  bool isRagged = signature.moeLayout == MoeLayout::Ragged;
+  // Without a GEMM, ragged rows are all alike.
+  if (isRagged && !group.gemm)
+    liveRows = getM().min(countTiles(1).getTotal());
+  Integer down = getLiveRows().divideCeil(height);
+  CountTilesOp tiles;
+  if (signature.moeLayout == MoeLayout::Masked || (isRagged && group.gemm)) {
+    tiles = countTiles(height);
+    // Counts may ask for more than M rows, and so for more tiles than a launch
+    // has.
+    down = isRagged ? (down + (signature.experts - 1)).min(tiles.getTotal())
+                    : Integer(*this, tiles.getTotal());
+  }
   items = down * across;
   Integer first = read(qthread::Register::ClusterId);
   Integer item =
       enterLoop(first, getItems(), read(qthread::Register::ClusterCount));
-  if (isMasked) {
-    auto found = FindTileOp::create(*this, getMatrix(Operand::Groups),
-                                    item / across, height);
-    selectExpert(found.getExpert());
-    liveRows = found.getRows();
-    down = getLiveRows().divideCeil(height);
-    item = item - Integer(*this, found.getFirst()) * across;
+  if (tiles) {
+    item = enterExpert(tiles, item, across);
+    down = (getLiveRows() - firstRow).divideCeil(height);
+  }
+  // The tiles of rows past M repeat another.
+  if (tiles && isRagged) {
+    down = down.max(1);
+    item = item.min(down * across - 1);
   }
 
   Integer indexM = item / (band * across) * band;

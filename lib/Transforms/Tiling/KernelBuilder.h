@@ -22,8 +22,11 @@ public:
 
   /// Inside a work item, the matrix is that of the item's expert.
   mlir::Value getMatrix(Operand operand);
-  /// How many rows are live: M, or those of the item's expert.
+  Integer getM() { return {*this, m}; }
+  /// Where the live rows end: all of them, or those of the item's expert.
   Integer getLiveRows() { return {*this, liveRows}; }
+  /// Inside a work item, the row from which `indexM` counts.
+  Integer getFirstRow() { return {*this, firstRow}; }
   /// Inside a work item, how many the launch has.
   Integer getItems() { return {*this, items}; }
 
@@ -31,6 +34,8 @@ public:
     return {*this, qthread::ReadOp::create(*this, source)};
   }
   mlir::Value getReal(float value);
+  /// An element of `operand`, in FP32 or as an `i32`.
+  mlir::Value fetch(Operand operand, Integer::Other row, Integer::Other column);
 
   /// Ends the kernel with a loop over its cluster's items, of `height` rows
   /// each, and `across` to a row. They go down a `band` of M, then along N,
@@ -51,9 +56,15 @@ private:
   /// Makes a loop, moves into it, and returns its index.
   Integer enterLoop(Integer first, Integer end, Integer step);
   void selectExpert(mlir::Value expert);
+  qtile::CountTilesOp countTiles(int height);
+  /// Selects the expert of `item`, and returns its place among that one's
+  /// items.
+  Integer enterExpert(qtile::CountTilesOp tiles, Integer item, int64_t across);
 
   mlir::Region source;
   std::map<Operand, mlir::Value> matrices;
+  mlir::Value m;
+  mlir::Value firstRow;
   mlir::Value liveRows;
   mlir::Value items;
   qtile::FindExpertOp rowsExpert;
@@ -61,6 +72,8 @@ private:
 
 /// The loops of a kernel with no GEMM.
 void tileRows(mlir::func::FuncOp function, FusionGroup &group);
+/// Those of a `qgemm.route`.
+void tileRoute(mlir::func::FuncOp function, FusionGroup &group);
 
 } // namespace qgemm
 

@@ -161,7 +161,7 @@ void Tiler::emitKernel() {
           paired = paired * 2;
           paired = paired + builder.read(qthread::Register::ClusterRank);
         }
-        Integer firstM = indexM * schedule.tileM;
+        Integer firstM = indexM * schedule.tileM + builder.getFirstRow();
         emitOutputTile(firstM, indexN * schedule.tileN - getNShift(gemm));
       });
 }
@@ -176,6 +176,8 @@ struct Tile : qgemm::impl::TilePassBase<Tile> {
     FailureOr<FusionGroup> group = readKernel(function);
     if (failed(group))
       return signalPassFailure();
+    if (group->route)
+      return tileRoute(function, *group);
     if (!group->gemm)
       return tileRows(function, *group);
 

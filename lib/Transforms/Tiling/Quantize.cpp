@@ -13,8 +13,7 @@ public:
   RunQuantizer(KernelBuilder &builder, const Quantization &how)
       : builder(builder), how(how) {
     if (how.hasGivenScale)
-      given = FetchOp::create(builder, builder.getMatrix(Operand::GivenScale),
-                              /*row=*/nullptr);
+      given = builder.fetch(Operand::GivenScale, 0, 0);
   }
 
   /// Scales `runs`, which have one scale among `sharers`, and writes and

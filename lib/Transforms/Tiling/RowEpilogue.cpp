@@ -2,6 +2,8 @@
 
 #include "RowEpilogue.h"
 
+#include "RoutedRows.h"
+
 using namespace mlir;
 using namespace qgemm;
 using namespace qgemm::qtile;
@@ -13,7 +15,7 @@ Value RowEpilogue::load(Operand operand, int part, Integer row,
   bool hasRows = input.rows.followsM();
   int64_t width = input.columns.count;
   if (width == 1 && group.rows.columns > 1)
-    return FetchOp::create(builder, matrix, hasRows ? Value(row) : nullptr);
+    return builder.fetch(operand, hasRows ? Integer::Other(row) : 0, 0);
   int64_t first = 0;
   if (group.isWide(width) && group.pairing == Pairing::Interleaved) {
     column = column * 2 + part * runLength;
@@ -22,12 +24,21 @@ Value RowEpilogue::load(Operand operand, int part, Integer row,
     first = part * width;
   }
   return RunLoadOp::create(builder, matrix, hasRows ? row : Integer(builder, 0),
-                           column, first, width, hasRows ? stream : nullptr);
+                           column, first, width, hasRows ? stream : nullptr,
+                           /*exists=*/nullptr);
 }
 
 int RowEpilogue::addRun(const RowVector &run, Integer source) {
   auto place = static_cast<int>(runs.size());
   runs.push_back(run);
+  if (DispatchOp op = group.dispatch)
+    define(op, {place}, emitDispatch(builder, source, run.column),
+           /*isRounded=*/!op.getWeights() &&
+               op.getType() == op.getInput().getType());
+  if (group.combine)
+    define(group.combine, {place},
+           emitCombine(builder, source, run.column, stream),
+           /*isRounded=*/false);
   for (Operand operand : group.inputs) {
     Value tensor = group.values.at(operand);
     if (group.gemm && llvm::all_of(tensor.getUsers(), [&](Operation *user) {
