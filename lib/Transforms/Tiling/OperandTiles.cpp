@@ -137,9 +137,10 @@ void OperandTiles::loadStep(Integer step) {
 
 void OperandTiles::loadOnce() {
   if (gemm.foldsScales()) {
+    Integer zero(builder, 0);
     Value first =
-        FetchOp::create(builder, builder.getMatrix(Operand::BOuterScale),
-                        /*row=*/nullptr);
+        FetchOp::create(builder, builder.getF32Type(),
+                        builder.getMatrix(Operand::BOuterScale), zero, zero);
     Value bits = arith::BitcastOp::create(builder, builder.getI32Type(), first);
     // Cursors stay in uniform registers only if ptxas knows that all lanes
     // agree.
