@@ -55,12 +55,14 @@ static qgemm_view makeZeros(Gpu &gpu, qgemm_operand operand, size_t bytes) {
 
 static std::vector<qgemm_view> makeViews(Gpu &gpu, const qgemm_problem *problem,
                                          const qgemm_layer *layer, int64_t m) {
-  std::array<qgemm_operand_info, QGEMM_OUT_SUMS + 1> infos{};
   size_t count = 0;
+  require(qgemm_problem_operands(problem, m, nullptr, 0, &count));
+  std::vector<qgemm_operand_info> infos(count);
   require(
       qgemm_problem_operands(problem, m, infos.data(), infos.size(), &count));
   std::vector<qgemm_view> views;
-  for (const qgemm_operand_info &info : std::span(infos).first(count))
+  views.reserve(count + 1);
+  for (const qgemm_operand_info &info : infos)
     views.push_back(makeZeros(gpu, info.operand, info.bytes));
   size_t workspace = 0;
   require(qgemm_layer_workspace_size(layer, m, &workspace));

@@ -57,6 +57,15 @@ qgemm_status qgemm_problem_create(const char *scheme, int64_t n, int64_t k,
                                   const char *const *options,
                                   qgemm_problem **problem);
 
+/** Compiler. A whole MoE layer, from M tokens and their `top_k` ids to the
+    summed output. `gate_up` and `down` are GEMMs with experts and no epilogue.
+    The layer takes their packed weights, as "b" and "b.1", and quantises
+    activations as they need. docs/moe.md has the options and the operands. */
+qgemm_status qgemm_problem_create_moe(const qgemm_problem *gate_up,
+                                      const qgemm_problem *down, int64_t top_k,
+                                      const char *const *options,
+                                      qgemm_problem **problem);
+
 /** Compiler. The problem that `text` writes in the `qgemm` dialect. It takes
     those options that need no scheme, such as "transposed". All but "align"
     are for its only GEMM, and sort its arguments by operand. */
@@ -135,7 +144,8 @@ typedef struct qgemm_operand_info {
   /** "bf16", "e4m3", "s8", "i32" and so on. "u4", "s4" and "e2m1" have a byte
       each, and lie in its low half. */
   const char *type;
-  /** "plain"; or for a packed weight, a name such as "fragment16-v1". */
+  /** "plain"; or for a packed weight, a name such as "fragment16-v1". The
+      counts of ragged experts have "ragged". */
   const char *layout;
   int64_t planes;
   int64_t rows;
@@ -228,6 +238,11 @@ qgemm_status qgemm_layer_prepare(const qgemm_problem *problem, int32_t device,
     leave for each other. */
 qgemm_status qgemm_layer_workspace_size(const qgemm_layer *layer, int64_t m,
                                         size_t *bytes);
+
+/** How many of the workspace's first bytes those launches need to find zero.
+    Often none, so one that is allocated for each launch needs no memset. */
+qgemm_status qgemm_layer_zeroed_size(const qgemm_layer *layer, int64_t m,
+                                     size_t *bytes);
 
 /** Where an operand lies. A stride is in bytes, and 0 means the smallest. */
 typedef struct qgemm_view {

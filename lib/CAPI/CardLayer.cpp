@@ -20,6 +20,13 @@ struct CardLayer : qgemm_layer {
     return most;
   }
 
+  int64_t countZeroedBytes(int64_t m) const override {
+    int64_t most = 0;
+    for (const auto &[ordinal, loaded] : cards)
+      most = std::max(most, loaded->countZeroedBytes(m));
+    return most;
+  }
+
   Status launch(const LaunchArguments &arguments, int64_t expectedM,
                 const Memory &memory, Ordering ordering,
                 void *stream) const override {

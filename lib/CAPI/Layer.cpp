@@ -26,6 +26,16 @@ qgemm_status qgemm_layer_workspace_size(const qgemm_layer *layer, int64_t m,
   });
 }
 
+qgemm_status qgemm_layer_zeroed_size(const qgemm_layer *layer, int64_t m,
+                                     size_t *bytes) {
+  return guard({{"layer", layer}, {"bytes", bytes}}, [&]() -> Status {
+    if (Status status = checkSizes(layer->signature, m); status.failed())
+      return status;
+    *bytes = layer->countZeroedBytes(m);
+    return {};
+  });
+}
+
 /// Gives `view` the smallest of any stride that it leaves out.
 static OperandView complete(const Buffer &buffer, int64_t m, OperandView view) {
   if (view.rowStride == 0)

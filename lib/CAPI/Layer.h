@@ -12,6 +12,8 @@ struct qgemm_layer {
 
   /// The most that a launch of up to `m` rows needs of the caller's.
   virtual int64_t countWorkspaceBytes(int64_t m) const = 0;
+  /// Those of its first bytes that such a launch needs to find zero.
+  virtual int64_t countZeroedBytes(int64_t m) const = 0;
   /// M is not zero, and `memory` holds the operands.
   virtual qgemm::Status launch(const qgemm::LaunchArguments &arguments,
                                int64_t expectedM,

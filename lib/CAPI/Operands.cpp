@@ -95,6 +95,10 @@ qgemm_status qgemm_problem_operands(const qgemm_problem *problem, int64_t m,
                           ? computation.gemms[index].getPacked()
                           : GemmSpec();
       all.push_back(describe(buffer, m, &gemm));
+      // With one expert, no size tells these counts from those of masked rows.
+      if (getRole(buffer.operand) == Operand::Groups &&
+          computation.signature.moeLayout == MoeLayout::Ragged)
+        all.back().layout = "ragged";
     }
     return list(all, operands, capacity, count);
   });

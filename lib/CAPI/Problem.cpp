@@ -6,6 +6,7 @@
 #include "qgemm/Compiler/Edit.h"
 
 #include "qgemm/Jit/LayerCompiler.h"
+#include "qgemm/Options/MoeOptions.h"
 #include "qgemm/Options/ProblemOptions.h"
 #include "qgemm/Support/Files.h"
 
@@ -77,6 +78,41 @@ qgemm_status qgemm_problem_create(const char *scheme, int64_t n, int64_t k,
       return toStatus(made.takeError());
     return makeHandle(readLayer(*made), *problem);
   });
+}
+
+/// The layer is written from a GEMM's formats, and would drop any other op.
+static Status checkIsBareGemm(const char *name, const Computation &whole) {
+  Expected<Program> apart = splitProgram(whole, {.bareGemms = true});
+  if (!apart)
+    return toStatus(apart.takeError());
+  if (apart->steps.size() != 1 || !whole.getGemm())
+    return refuse(std::string(name) + " must be one GEMM, with no ending or "
+                                      "other op; the layer has the activation");
+  return {};
+}
+
+qgemm_status qgemm_problem_create_moe(const qgemm_problem *gate_up,
+                                      const qgemm_problem *down, int64_t top_k,
+                                      const char *const *options,
+                                      qgemm_problem **problem) {
+  auto create = [&]() -> Outcome {
+    MoeOptions choices;
+    if (Status status = setOptions(choices, options); status.failed())
+      return status;
+    for (auto [name, part] : {std::pair{"gate_up", gate_up}, {"down", down}})
+      if (Status status = checkIsBareGemm(name, part->computation);
+          status.failed())
+        return status;
+    Expected<MoeProblem> moe = choices.resolve(
+        *gate_up->computation.getGemm(), *down->computation.getGemm(), top_k);
+    if (!moe)
+      return toStatus(moe.takeError());
+    if (Status status = moe->checkQuantizers(); status.failed())
+      return Outcome::unsupported(status.getFailure().message);
+    return makeHandle(readLayer(moe->write()), *problem);
+  };
+  return guard({{"gate_up", gate_up}, {"down", down}, {"problem", problem}},
+               create);
 }
 
 qgemm_status qgemm_problem_parse(const char *text, const char *const *options,

@@ -31,6 +31,9 @@ public:
   int64_t countWorkspaceBytes(int64_t m) const override {
     return sequence.countWorkspaceBytes(m);
   }
+  int64_t countZeroedBytes(int64_t m) const override {
+    return sequence.countZeroedBytes(m);
+  }
   Status launch(const LaunchArguments &arguments, int64_t expectedM,
                 const Memory &memory, Ordering ordering, void *) const override;
 

@@ -6,6 +6,7 @@
 #include "qgemm/Support/Error.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace qgemm;
@@ -94,6 +95,22 @@ static void passTypeOn(Value tensor) {
           cast<ShapedType>(tensor.getType()).getElementType()));
 }
 
+/// Gives an op of an epilogue the rows that `matmul` now has.
+static void regroup(Operation *op, MatmulOp matmul, bool wasMasked) {
+  llvm::TypeSwitch<Operation *>(op)
+      .Case<MapOp, SplitOp, SiluMulOp, ReduceOp, QuantizeOp>([&](auto each) {
+        each.getLiveRowsMutable().assign(
+            matmul.getLiveRowsMutable().getAsOperandRange());
+        for (Value result : op->getResults()) {
+          auto type = cast<RankedTensorType>(result.getType());
+          SmallVector<int64_t> shape(type.getShape().drop_front(wasMasked));
+          if (std::optional<int64_t> experts = countExperts(matmul.getResult()))
+            shape.insert(shape.begin(), *experts);
+          result.setType(type.clone(shape));
+        }
+      });
+}
+
 static void eraseWithSources(MatmulOp matmul) {
   llvm::SetVector<Operation *> sources;
   for (Value operand : matmul->getOperands())
@@ -160,6 +177,10 @@ Expected<Source> qgemm::replaceGemm(const Computation &whole,
   Value result = mapping.lookup(fresh->matmul.getResult());
   matmul.replaceAllUsesWith(result);
   eraseWithSources(matmul);
+  if (old->gemm->moeLayout != fresh->gemm->moeLayout)
+    for (Operation &op : function->front())
+      regroup(&op, result.getDefiningOp<MatmulOp>(),
+              old->gemm->moeLayout == MoeLayout::Masked);
   passTypeOn(result);
 
   unsigned unsorted = function->getNumArguments();

@@ -1,3 +1,3 @@
 qgemm_add_library(QGemmFrontend
-  SOURCES Problem.cpp Schemes.cpp WriteSource.cpp
+  SOURCES MoeProblem.cpp Problem.cpp Schemes.cpp WriteMoe.cpp WriteSource.cpp
   LINK QGemmFormats)

@@ -1,6 +1,6 @@
 //===- WriteSource.cpp - A problem as a function --------------------------===//
 
-#include "qgemm/Frontend/Problem.h"
+#include "Writer.h"
 
 #include <bit>
 #include <sstream>
@@ -9,21 +9,21 @@ using namespace qgemm;
 using std::string;
 using std::to_string;
 
-static string spell(ElementType type) {
+static string spellType(ElementType type) {
   constexpr std::array names{"f8E4M3FN", "f8E5M2",    "f16", "bf16", "f32",
                              "f4E2M1FN", "f8E8M0FNU", "ui4", "si4",  "ui8",
                              "si8",      "i32",       "i64"};
   return names[static_cast<size_t>(type)];
 }
 
-static string spell(const TensorShape &shape) {
+string qgemm::spell(const TensorShape &shape) {
   string text = "tensor<";
   for (int64_t side : shape.sides)
     text += (side == dynamicSide ? "?" : to_string(side)) + "x";
-  return text + spell(shape.type) + ">";
+  return text + spellType(shape.type) + ">";
 }
 
-static string spell(const Blocking &blocking) {
+static string spellBlocks(const Blocking &blocking) {
   auto [rows, columns, columnMajor] = blocking;
   auto side = [](BlockAxis axis) {
     return axis.isWhole() ? "all" : to_string(axis.size);
@@ -33,43 +33,12 @@ static string spell(const Blocking &blocking) {
          (columnMajor ? "], column_major>" : "]>");
 }
 
-namespace {
-
-class Writer {
-public:
-  Writer(const Problem &problem, const Signature &signature)
-      : problem(problem), signature(signature) {}
-
-  string write();
-
-private:
-  struct Value {
-    string name;
-    TensorShape shape;
-  };
-
-  Value get(Operand operand) const {
-    return {"%" + string(getName(operand)), signature[operand]};
-  }
-  /// " keyword %value : type", if there is such an operand.
-  void mention(const char *keyword, Operand operand);
-  void mentionGroups();
-  void mentionIf(bool holds, const char *keyword) {
-    text << (holds ? string(" ") + keyword : "");
-  }
-  void declare(const std::vector<Operand> &operands);
-
-  Value dequantize(Operand codes, const Format &format);
-  Value multiply();
-  Value gate(const Value &input);
-  void quantize(const Value &input, const Quantization &how);
-
-  const Problem &problem;
-  const Signature &signature;
-  std::ostringstream text;
-};
-
-} // namespace
+Writer::Value Writer::get(Operand operand) const {
+  auto bound = names.find(operand);
+  return {bound == names.end() ? "%" + string(getName(operand)) + suffix
+                               : bound->second,
+          signature[operand]};
+}
 
 void Writer::mention(const char *keyword, Operand operand) {
   if (!signature.find(operand))
@@ -78,7 +47,7 @@ void Writer::mention(const char *keyword, Operand operand) {
   text << ' ' << keyword << ' ' << value.name << " : " << spell(value.shape);
   if (const Scale *scale = problem.getScale(operand);
       scale && operand != Operand::ASums)
-    text << spell(scale->blocking);
+    text << spellBlocks(scale->blocking);
 }
 
 void Writer::mentionGroups() {
@@ -125,10 +94,10 @@ Writer::Value Writer::dequantize(Operand codes, const Format &format) {
 Writer::Value Writer::multiply() {
   Value a = dequantize(Operand::A, problem.a);
   Value b = dequantize(Operand::B, problem.b);
-  Value result{"%y", a.shape};
+  Value result{"%y" + suffix, a.shape};
   result.shape.type = problem.output;
   result.shape.sides.back() = problem.n;
-  text << "%y = qgemm.matmul " << a.name << ", " << b.name;
+  text << result.name << " = qgemm.matmul " << a.name << ", " << b.name;
   mentionIf(problem.transposed, "transposed");
   mention("row_sums", Operand::ASums);
   mention("bias", Operand::Bias);
@@ -154,11 +123,13 @@ Writer::Value Writer::gate(const Value &input) {
 void Writer::quantize(const Value &input, const Quantization &how) {
   constexpr std::array recipes{"", " recipe inverse_amax", " recipe ratio",
                                " recipe divide"};
-  text << "%out" << (how.scale ? ", %out_scale" : "")
-       << (how.sums ? ", %out_sums" : "") << " = qgemm.quantize " << input.name
+  for (Operand operand : signature.getOutputs())
+    text << (operand == Operand::Out ? "" : ", ") << get(operand).name;
+  text << " = qgemm.quantize " << input.name
        << recipes[static_cast<size_t>(how.recipe)];
   if (how.floor != Quantization().floor)
-    text << " floor 0x" << std::hex << std::bit_cast<uint32_t>(how.floor);
+    text << " floor 0x" << std::hex << std::bit_cast<uint32_t>(how.floor)
+         << std::dec;
   mentionIf(how.powerOfTwo, "power_of_two");
   mentionIf(how.tiesAway, "ties_away");
   mentionIf(how.layout == ScaleLayout::Swizzled, "swizzled");
@@ -170,15 +141,13 @@ void Writer::quantize(const Value &input, const Quantization &how) {
   text << " : " << spell(input.shape) << " -> " << spell(codes);
   if (how.scale)
     text << " scale " << spell(get(Operand::OutScale).shape)
-         << spell(how.scale->blocking);
+         << spellBlocks(how.scale->blocking);
   if (how.sums)
     text << " row_sums " << spell(get(Operand::OutSums).shape);
   text << '\n';
 }
 
-string Writer::write() {
-  // A host's locale could group the digits.
-  text.imbue(std::locale::classic());
+void Writer::write() {
   text << "func.func @product(";
   declare(signature.getInputs());
   text << ") -> (";
@@ -201,13 +170,17 @@ string Writer::write() {
     types += ", " + spell(get(operand).shape);
   }
   text << " : " << types << "\n}\n";
-  return text.str();
 }
 
 Problem::operator Computation() const {
+  std::ostringstream text;
+  // A host's locale could group the digits.
+  text.imbue(std::locale::classic());
+  Writer writer(*this, text);
+  writer.write();
   Computation computation;
-  computation.signature = getSignature();
-  computation.text = Writer(*this, computation.signature).write();
+  computation.signature = writer.getSignature();
+  computation.text = text.str();
   if (hasGemm)
     computation.gemms.push_back(*this); // NOLINT(*-slicing)
   computation.operands = computation.signature.getOperands();

@@ -1,3 +1,4 @@
 qgemm_add_library(QGemmOptions
-  SOURCES Option.cpp ProblemOptions.cpp QuantizerOptions.cpp VariantOptions.cpp
+  SOURCES MoeOptions.cpp Option.cpp ProblemOptions.cpp QuantizerOptions.cpp
+    VariantOptions.cpp
   LINK QGemmFrontend QGemmSupport)

@@ -25,6 +25,8 @@ ProblemOptions::ProblemOptions()
       experts(*this, "experts", "E",
               "With --scheme: so many experts, each with M rows of which some "
               "are live"),
+      masked(*this, "masked",
+             "With --experts: each has M rows of its own (default)"),
       contiguous(*this, "contiguous",
                  "With --experts: they share M rows, each from a multiple of "
                  "128"),
@@ -76,6 +78,11 @@ const Option *ProblemOptions::findGivenFormat() const {
   return nullptr;
 }
 
+const Option *ProblemOptions::findGivenForOneGemm() const {
+  return findGivenOption({quantizer.findGiven(), &masked, &contiguous, &ragged,
+                          &transposed, &rowOrigin, &columnOrigin, &align});
+}
+
 Error ProblemOptions::checkFitsStoredWeight(
     ArrayRef<const Option *> guests) const {
   std::array<const Option *, 4> fitting{&variant.getActivations(), &outDtype,
@@ -88,23 +95,38 @@ Error ProblemOptions::checkFitsStoredWeight(
   return Error::success();
 }
 
+Expected<MoeLayout> ProblemOptions::getLayout(MoeLayout otherwise) const {
+  const Option *chosen = nullptr;
+  MoeLayout layout = otherwise;
+  for (auto [option, meaning] : {std::pair{&masked, MoeLayout::Masked},
+                                 {&contiguous, MoeLayout::Contiguous},
+                                 {&ragged, MoeLayout::Ragged}}) {
+    if (!*option)
+      continue;
+    if (otherwise == MoeLayout::None)
+      return makeInputError("{0} goes only with --experts", option->spell());
+    if (chosen)
+      return makeInputError("give {0} or {1}, but not both", chosen->spell(),
+                            option->spell());
+    chosen = option;
+    layout = meaning;
+  }
+  return layout;
+}
+
 Error ProblemOptions::addExperts(const Scheme &scheme, Variant &changes) const {
+  if (Error error =
+          getLayout(experts.isGiven() ? MoeLayout::Masked : MoeLayout::None)
+              .moveInto(changes.moeLayout))
+    return error;
   if (!experts.isGiven())
-    return contiguous || ragged
-               ? makeInputError("--{0} goes only with --experts",
-                                ragged ? "ragged" : "contiguous")
-               : Error::success();
-  if (contiguous && ragged)
-    return makeInputError("give --contiguous or --ragged, but not both");
+    return Error::success();
   if (experts < 1 || experts > maxExperts)
     return makeInputError("--experts is {0}, but must be from 1 to {1}",
                           experts.getValue(), maxExperts);
   if (changes.actOrder)
     return makeInputError("give --experts or --act-order, but not both");
   changes.experts = experts;
-  changes.moeLayout = contiguous ? MoeLayout::Contiguous
-                      : ragged   ? MoeLayout::Ragged
-                                 : MoeLayout::Masked;
   return checkRules(scheme.name, {{contiguous, {scheme.hasGemm(), "a GEMM"}}});
 }
 
@@ -228,10 +250,11 @@ Expected<Problem> ProblemOptions::resolve(const Scheme &scheme, int64_t n,
 }
 
 Error ProblemOptions::apply(Problem &problem) const {
-  if (const Option *option =
-          findGivenOption({variant.findGiven(), quantizer.findGiven(), &experts,
-                           &contiguous, &ragged}))
+  if (const Option *option = findGivenOption(
+          {variant.findGiven(), quantizer.findGiven(), &experts}))
     return makeInputError("{0} goes only with a scheme", option->spell());
+  if (Error error = getLayout(problem.moeLayout).moveInto(problem.moeLayout))
+    return error;
   if (Error error = variant.changeActivations(problem))
     return error;
   return change(problem, "");

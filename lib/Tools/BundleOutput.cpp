@@ -58,17 +58,25 @@ static Error addProgram(const ProblemFlags &flags, Contents &contents) {
     return Error::success();
   }
   const Program &program = request->program;
-  for (const Program::Step &step : program.steps) {
-    Expected<KernelSummary> summary =
-        summarize(step, step.getGemm() ? given.schedule : "");
-    if (!summary)
-      return summary.takeError();
-    contents.add(step.function, step,
-                 {.arch = given.arch, .schedule = summary->schedule});
-  }
   // Kernels that have an M each are layers only one by one.
-  if (program.steps.front().function != program.function &&
-      !request->fusion.separate && !errorToBool(readLayer(program).takeError()))
+  bool isWhole = program.steps.front().function != program.function &&
+                 !request->fusion.separate &&
+                 !errorToBool(readLayer(program).takeError());
+  bool routes = any_of(program.steps, [](const Program::Step &step) {
+    return step.signature.routes();
+  });
+  // The steps of an MoE layer are of no use apart, and would double its size.
+  if (!isWhole || !routes) {
+    for (const Program::Step &step : program.steps) {
+      Expected<KernelSummary> summary =
+          summarize(step, step.getGemm() ? given.schedule : "");
+      if (!summary)
+        return summary.takeError();
+      contents.add(step.function, step,
+                   {.arch = given.arch, .schedule = summary->schedule});
+    }
+  }
+  if (isWhole)
     contents.add(program.function, program,
                  {.arch = given.arch, .schedule = given.schedule});
   return Error::success();

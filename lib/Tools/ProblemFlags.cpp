@@ -69,6 +69,9 @@ Error ProblemFlags::checkCombination() const {
        {Pairing{spell(findGiven({&m, &experts.getLiveRowsFlag(), &noFuse})),
                 !hasCase, "--scheme or FILE.mlir"},
         Pairing{spell(findGiven({&n, &k})), scheme.isGiven(), "--scheme"},
+        Pairing{spell(findGiven({&moe.getTopKFlag()})), scheme.isGiven(),
+                "--scheme"},
+        Pairing{moe.findDependent(), moe.isGiven(), "--top-k"},
         Pairing{spell(changes.findGivenFormat()),
                 scheme.isGiven() || checkpoint.isGiven(), "--scheme"},
         Pairing{spell(changes.findGivenArithmetic()), !file.isGiven(),
@@ -119,6 +122,13 @@ Error ProblemFlags::resolveScheme(Request &request) const {
   Expected<const Scheme *> found = parseScheme(scheme);
   if (!found)
     return found.takeError();
+  if (moe.isGiven()) {
+    if (const cl::Option *size = findGiven({&n, &k}))
+      return makeInputError("{0} does not go with --top-k; give --hidden-size "
+                            "and --intermediate-size",
+                            spell(size));
+    return moe.resolve(**found, changes).moveInto(request.source);
+  }
   Expected<int64_t> width = getInputWidth(**found);
   if (!width)
     return width.takeError();

@@ -5,6 +5,7 @@
 
 #include "CheckpointFlags.h"
 #include "ExpertFlags.h"
+#include "MoeFlags.h"
 #include "OptionFlags.h"
 
 #include "qgemm/CaseFiles/CaseFile.h"
@@ -83,6 +84,7 @@ private:
   ProblemOptions changes;
   OptionFlags changeFlags = makeFlags(changes);
   ExpertFlags experts;
+  MoeFlags moe;
   CheckpointFlags checkpoint{changes};
   Flag<std::string> inputs;
   Flag<std::string> op;

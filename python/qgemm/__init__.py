@@ -6,6 +6,7 @@ from qgemm._layer import Layer
 from qgemm._library import UnsupportedError, library
 from qgemm._linear import QuantLinear
 from qgemm._models import load_checkpoint, swap_linear_layers
+from qgemm._moe import moe
 from qgemm._norm import rms_norm
 from qgemm._packing import pack_weight, quantize_weight
 from qgemm._quantizers import (
@@ -31,6 +32,7 @@ __all__ = [
     "load_checkpoint",
     "matmul",
     "matmul_quantize",
+    "moe",
     "pack_weight",
     "quantize_fp8",
     "quantize_int8",

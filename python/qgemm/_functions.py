@@ -8,7 +8,7 @@ from torch import Tensor
 
 from qgemm._epilogue import Epilogue, Operands, append_epilogue
 from qgemm._ops import TO_FORWARD, TO_TRANSPOSED, get_autocast_dtype, launch
-from qgemm._options import Words, spell
+from qgemm._options import Grouping, Words, spell
 from qgemm._quantizers import (
     Quantized,
     append_quantizer,
@@ -24,16 +24,25 @@ _HALVES = (torch.bfloat16, torch.float16)
 _SCALE_TYPES = (torch.float32, *_HALVES)
 
 
-def _count_masked(weight: PackedWeight) -> int:
-    return weight.shape[0] if weight._is_masked else 0
+def _regroup(weight: PackedWeight, grouping: Grouping | None) -> Words:
+    """The option under which the same weight takes its rows so."""
+    if grouping is None or grouping == weight._grouping:
+        return ()
+    if grouping not in ("masked", "contiguous", "ragged"):
+        raise ValueError(f"grouping is {grouping!r}, but must be masked, contiguous or ragged")
+    if weight._grouping is None:
+        raise ValueError("there is a grouping, but the weight has no experts")
+    return (grouping,)
 
 
-def _quantize(x: Tensor, weight: PackedWeight, groups: Tensor | None) -> Quantized:
-    quantizer = derive_quantizer(weight._problem, x.dtype, _count_masked(weight))
-    return run_quantizer(quantizer, x, groups if weight._is_masked else None)
+def _quantize(x: Tensor, weight: PackedWeight, groups: Tensor | None, masked: int) -> Quantized:
+    quantizer = derive_quantizer(weight._problem, x.dtype, masked)
+    return run_quantizer(quantizer, x, groups if masked else None)
 
 
-def _name_inputs(a: Quantized, weight: PackedWeight) -> tuple[dict[str, Tensor], Words]:
+def _name_inputs(
+    a: Quantized, weight: PackedWeight, masked: int
+) -> tuple[dict[str, Tensor], Words]:
     """Also returns the options under which the same weight takes such scales."""
     codes, scale, zero, sums = Quantized(*a)
     inputs = {"a": codes, "a_scale": scale}
@@ -44,7 +53,7 @@ def _name_inputs(a: Quantized, weight: PackedWeight) -> tuple[dict[str, Tensor],
     options: Words = ()
     if weight._act_scale_dtype not in (None, scale.dtype) and scale.dtype in _SCALE_TYPES:
         options = spell({"act_scale_dtype": scale.dtype})
-    if weight._fixed_scales and scale.numel() != weight._fixed_scales:
+    if weight._has_one_scale and scale.numel() != max(masked, 1):
         options = (*options, "act-granularity=token")
     return inputs, options
 
@@ -55,15 +64,16 @@ def _bind(
     options: Words,
     groups: Tensor | None,
     act_dtype: torch.dtype | None,
+    masked: int,
 ) -> tuple[str, dict[str, Tensor], list[Tensor]]:
-    """The GEMM that takes `a`, with its inputs and its weight."""
+    """The GEMM that takes `a`, with its inputs and its weight. `masked` counts such experts."""
     tensors = weight._get_tensors()
     if isinstance(a, Tensor):
         if act_dtype:
             a = a.to(act_dtype)
         if weight._act_scale_dtype is not None:
             if a.dtype in _HALVES and TO_TRANSPOSED not in options:
-                a = _quantize(a, weight, groups)
+                a = _quantize(a, weight, groups, masked)
         elif act_dtype and act_dtype != weight._act_dtype:
             options = (*spell({"act_dtype": act_dtype}), *options)
             if "b_scale" not in weight._names:
@@ -71,7 +81,7 @@ def _bind(
     if isinstance(a, Tensor):
         inputs = {"a": a}
     else:
-        inputs, changes = _name_inputs(a, weight)
+        inputs, changes = _name_inputs(a, weight, masked)
         options += changes
     if groups is not None:
         inputs["groups"] = groups
@@ -89,20 +99,23 @@ def multiply(
     epilogue: Epilogue | None = None,
     operands: Operands = (),
     quantize_for: PackedWeight | None = None,
+    grouping: Grouping | None = None,
 ) -> Sequence[Tensor]:
     """Plain activations are taken as `act_dtype`, whichever type the weight was packed for."""
-    gemm, inputs, tensors = _bind(a, weight, options, groups, act_dtype)
+    options += _regroup(weight, grouping)
+    masked = weight.shape[0] if (grouping or weight._grouping) == "masked" else 0
+    gemm, inputs, tensors = _bind(a, weight, options, groups, act_dtype, masked)
     is_linear = len(inputs) == 1 and not weight._is_gated
     problem = gemm
     if epilogue is not None:
         axes = inputs["a"].shape[:-1]
         problem, added = append_epilogue(
-            problem, epilogue, operands, axes, _count_masked(weight), inputs["a"].device
+            problem, epilogue, operands, axes, masked, inputs["a"].device
         )
         inputs.update(added)
     if quantize_for is not None:
         dtype, width = describe_result(problem)
-        problem = append_quantizer(problem, dtype, width, _count_masked(weight), quantize_for)
+        problem = append_quantizer(problem, dtype, width, masked, quantize_for)
     reverse = ""
     if is_linear and problem == gemm:
         reverse = TO_FORWARD if TO_TRANSPOSED in options else TO_TRANSPOSED
@@ -120,6 +133,7 @@ def matmul(
     out: Tensor | None = None,
     transposed: bool = False,
     groups: Tensor | None = None,
+    grouping: Grouping | None = None,
     expected_m: int = 0,
     out_dtype: torch.dtype | None = None,
 ) -> Tensor: ...
@@ -136,6 +150,7 @@ def matmul(
     out: Tensor | Quantized | None = None,
     transposed: bool = False,
     groups: Tensor | None = None,
+    grouping: Grouping | None = None,
     expected_m: int = 0,
     out_dtype: torch.dtype | None = None,
 ) -> Tensor | Quantized: ...
@@ -151,6 +166,7 @@ def matmul(
     out: Tensor | Quantized | None = None,
     transposed: bool = False,
     groups: Tensor | None = None,
+    grouping: Grouping | None = None,
     expected_m: int = 0,
     out_dtype: torch.dtype | None = None,
 ) -> Tensor | Quantized:
@@ -163,6 +179,7 @@ def matmul(
     that weight needs its input.
 
     With experts, `groups` has each one's live rows, or each row's expert if they are contiguous.
+    Any stack takes any `grouping`; the default is masked, unless it was packed with another.
     `expected_m` is a typical count of live rows, and only chooses the kernel.
     """
     if weight._quantizes:
@@ -176,7 +193,17 @@ def matmul(
         options = spell({"transposed": transposed, "out_dtype": out_dtype})
     dtype = get_autocast_dtype(a) if isinstance(a, Tensor) else None
     results = multiply(
-        a, weight, options, groups, expected_m, dtype, out, epilogue, operands, quantize_for
+        a,
+        weight,
+        options,
+        groups,
+        expected_m,
+        dtype,
+        out,
+        epilogue,
+        operands,
+        quantize_for,
+        grouping,
     )
     return collect(results)
 
@@ -186,6 +213,7 @@ def matmul_quantize(
     weight: PackedWeight,
     *,
     groups: Tensor | None = None,
+    grouping: Grouping | None = None,
     expected_m: int = 0,
     out: Quantized | None = None,
 ) -> Quantized:
@@ -193,5 +221,5 @@ def matmul_quantize(
     if not weight._quantizes:
         raise ValueError("this weight's GEMM ends in no quantiser; call matmul")
     dtype = get_autocast_dtype(a) if isinstance(a, Tensor) else None
-    codes, scale = multiply(a, weight, (), groups, expected_m, dtype, out)
+    codes, scale = multiply(a, weight, (), groups, expected_m, dtype, out, grouping=grouping)
     return Quantized(codes, scale)

@@ -11,15 +11,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from qgemm._library import (
-    LAUNCH_DEPENDENT,
-    SIMULATOR,
-    WORKSPACE,
-    ZEROED_BYTES,
-    create,
-    library,
-    to_list,
-)
+from qgemm._library import LAUNCH_DEPENDENT, SIMULATOR, WORKSPACE, create, library, to_list
 from qgemm._matrix import PROBES, Matrix, View, may_overlap
 from qgemm._problem import Problem
 
@@ -38,10 +30,12 @@ def _get_stream(index: int) -> int:
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _count_workspace(layer: int, m: int) -> int:
-    size = ctypes.c_size_t()
+def _count_workspace(layer: int, m: int) -> tuple[int, int]:
+    """Its bytes, and how many of the first must be zero."""
+    size, zeroed = ctypes.c_size_t(), ctypes.c_size_t()
     library.qgemm_layer_workspace_size(layer, m, ctypes.byref(size))
-    return size.value
+    library.qgemm_layer_zeroed_size(layer, m, ctypes.byref(zeroed))
+    return size.value, zeroed.value
 
 
 def _is_unchanged(tensor: Tensor) -> bool:
@@ -52,12 +46,11 @@ def _is_unchanged(tensor: Tensor) -> bool:
     return seen == version
 
 
-def _allocate_workspace(like: Tensor, size: int) -> Tensor:
+def _allocate_workspace(like: Tensor, size: int, zeroed: int) -> Tensor:
     """One for each call is right on any stream and in any graph."""
-    if size <= ZEROED_BYTES:
-        return like.new_zeros(size, dtype=torch.uint8)
     workspace = like.new_empty(size, dtype=torch.uint8)
-    workspace[:ZEROED_BYTES].zero_()
+    if zeroed:
+        workspace[:zeroed].zero_()
     return workspace
 
 
@@ -84,9 +77,11 @@ class Kernel:
         inputs = [name for name in arguments if not short[name].is_weight]
         self._inputs = {name: Matrix(short[name], long[name]) for name in inputs}
         self._outputs = [Matrix(short[name], long[name]) for name in results]
-        self._a = self._inputs["a"]
-        self._others = [each for each in self._inputs.values() if each is not self._a]
-        self._is_masked = "groups" in inputs and self._inputs["groups"].height == 0
+        # The input whose leading axes are M's. A lone route or combine has its tokens in the ids.
+        has_tokens = "a" in inputs and (self._inputs["a"].slots == 1 or "ids" not in inputs)
+        self._lead = self._inputs["a" if has_tokens else "ids"]
+        self._others = [each for each in self._inputs.values() if each is not self._lead]
+        self._is_masked = problem.grouping == "masked"
         self._weight = list(problem.weight.values())
         # Handles that are never destroyed, since a CUDA graph may hold their kernels.
         self._layers: dict[torch.device, int] = {}
@@ -107,13 +102,14 @@ class Kernel:
             return self._layers[device]
 
     def check(self, inputs: Inputs, weight: Sequence[Tensor]) -> tuple[Sequence[int], int]:
-        """Returns A's leading axes, and M."""
-        a, ours = inputs["a"], self._a
+        """Returns M's axes, and M."""
+        ours = self._lead
+        lead, a = ours.name, inputs[ours.name]
         shape, device = a.shape, a.device
         if a.dtype != ours.dtype:
-            raise TypeError(f"a is {a.dtype}, but must be {ours.dtype}")
+            raise TypeError(f"{lead} is {a.dtype}, but must be {ours.dtype}")
         if not shape or shape[-1] != ours.columns:
-            raise ValueError(f"a has shape {list(shape)}, but must end in {ours.columns}")
+            raise ValueError(f"{lead} has shape {list(shape)}, but must end in {ours.columns}")
         axes = shape[:-1]
         if self._is_masked and (len(axes) != 2 or axes[0] != ours.planes):
             raise ValueError(
@@ -127,15 +123,16 @@ class Kernel:
         for matrix in self._others:
             tensor = inputs[matrix.name]
             if tensor.device != device:
-                raise ValueError(f"a is on {device}, but {matrix.name} is on {tensor.device}")
+                raise ValueError(f"{lead} is on {device}, but {matrix.name} is on {tensor.device}")
             matrix.check(tensor, axes, m)
         for tensor in weight:
             if tensor.device != device:
-                raise ValueError(f"a is on {device}, but the weight is on {tensor.device}")
+                raise ValueError(f"{lead} is on {device}, but the weight is on {tensor.device}")
         return axes, m
 
-    def allocate(self, a: Tensor, axes: Sequence[int]) -> list[Tensor]:
-        return [matrix.allocate(a, axes, self._is_masked) for matrix in self._outputs]
+    def allocate(self, inputs: Inputs, axes: Sequence[int]) -> list[Tensor]:
+        like = inputs[self._lead.name]
+        return [matrix.allocate(like, axes, self._is_masked) for matrix in self._outputs]
 
     def _place_target(
         self, matrix: Matrix, target: Tensor, axes: Sequence[int], m: int, busy: list[Tensor]
@@ -159,9 +156,9 @@ class Kernel:
         `weight` may end in a bias that the problem does not use.
         """
         axes, m = self.check(inputs, weight)
-        a = inputs["a"]
         if m == 0:
-            return self.allocate(a, axes)
+            return self.allocate(inputs, axes)
+        a = inputs[self._lead.name]
         device = a.device
         layer = self._layers.get(device) or self.prepare(device)
 
@@ -192,8 +189,9 @@ class Kernel:
                 found = output.data_ptr(), 0, 0
             outputs.append(output)
             views.append(_pack_view(matrix.code, *found))
-        if size := _count_workspace(layer, m):
-            held.append(_allocate_workspace(a, size))
+        size, zeroed = _count_workspace(layer, m)
+        if size:
+            held.append(_allocate_workspace(a, size, zeroed))
             views.append(_pack_view(WORKSPACE, held[-1].data_ptr(), 0, 0))
 
         stream = None if device.index is None else _get_stream(device.index)

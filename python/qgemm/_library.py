@@ -10,8 +10,6 @@ from typing import Any
 SIMULATOR = -1
 LAUNCH_DEPENDENT = 1
 WORKSPACE = 15
-# The part of a workspace that a launch needs to find zeroed.
-ZEROED_BYTES = 256 << 10
 # An operand's number is its role, plus this many times its index.
 ROLES = 32
 ALL_LAYERS, QUANTIZED_LAYERS, ALL_TENSORS = 0, 1, 2
@@ -52,6 +50,7 @@ _POINTER = c_void_p
 _LIST = (_POINTER, c_size_t)
 _SIGNATURES = {
     "problem_create": (c_char_p, c_int64, c_int64, _POINTER, _POINTER),
+    "problem_create_moe": (_POINTER, _POINTER, c_int64, _POINTER, _POINTER),
     "problem_parse": (c_char_p, _POINTER, _POINTER),
     "problem_append": (_POINTER, c_char_p, c_size_t, _POINTER),
     "problem_arguments": (_POINTER, _POINTER, _POINTER, _POINTER),
@@ -62,6 +61,7 @@ _SIGNATURES = {
     "weight_unpack": (_POINTER, c_int64, *_LIST, *_LIST),
     "layer_prepare": (_POINTER, c_int32, _POINTER, _POINTER),
     "layer_workspace_size": (_POINTER, c_int64, _POINTER),
+    "layer_zeroed_size": (_POINTER, c_int64, _POINTER),
     "layer_launch": (_POINTER, c_int64, c_int64, *_LIST, c_uint32, _POINTER),
     "checkpoint_open": (c_char_p, _POINTER),
     "checkpoint_names": (_POINTER, c_int32, _POINTER, _POINTER),

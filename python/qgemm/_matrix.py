@@ -49,8 +49,10 @@ class Matrix:
         if self.is_column_major:
             along_m, self.columns = self.columns, along_m
         is_fixed = short.rows == long.rows and not self.is_column_major
+        # Its rows for each token: top-k of them, if it has one for each slot of an MoE layer.
+        self.slots = 1 if is_fixed else max(1, along_m // PROBES[0])
         # The rows of activations that share one of its rows, or 0 if all do.
-        self.height = 0 if is_fixed else PROBES[0] // along_m
+        self.height = 0 if is_fixed else self.slots * PROBES[0] // along_m
         self._step = max(1, self.alignment // self.dtype.itemsize)
         self._is_dense = self.height == 1 and not self.is_column_major
         self._is_dense &= self.columns % self._step == 0
@@ -58,6 +60,9 @@ class Matrix:
 
     def _count_rows(self, m: int) -> int:
         return _divide_up(m, self.height) if self.height else 1
+
+    def _add_slots(self, axes: Sequence[int]) -> Sequence[int]:
+        return axes if self.slots == 1 else (*axes, self.slots)
 
     def _get_strides(self, rows: int) -> tuple[int, int]:
         """The smallest that are aligned, in elements: of a plane, and of a stored row."""
@@ -67,12 +72,14 @@ class Matrix:
 
     def get_shape(self, axes: Sequence[int], is_masked: bool) -> tuple[int, ...]:
         """Of what `allocate` gives."""
+        axes = self._add_slots(axes)
         if self.height == 1:
             return *axes, self.columns
         return *axes[:is_masked], self._count_rows(math.prod(axes[is_masked:])), self.columns
 
     def allocate(self, like: torch.Tensor, axes: Sequence[int], is_masked: bool) -> torch.Tensor:
         """For activations with those leading axes, whose sizes may be symbolic."""
+        axes = self._add_slots(axes)
         if self._is_dense:
             return like.new_empty(*axes, self.columns, dtype=self.dtype)
         planes, within = axes[:is_masked], axes[is_masked:]
@@ -92,9 +99,10 @@ class Matrix:
         """Axes of size one may come and go, and M's may be flattened."""
         if tensor.dtype != self.dtype:
             raise TypeError(f"{self.name} is {tensor.dtype}, but must be {self.dtype}")
-        shapes: list[Sequence[int]] = [(self.planes, self._count_rows(m), self.columns)]
+        rows = self._count_rows(m * self.slots)
+        shapes: list[Sequence[int]] = [(self.planes, rows, self.columns)]
         if self.height == 1:
-            shapes.append((*axes, self.columns))
+            shapes.append((*self._add_slots(axes), self.columns))
         if tensor.shape != shapes[-1] and drop_ones(tensor.shape) not in map(drop_ones, shapes):
             raise ValueError(
                 f"{self.name} has shape {list(tensor.shape)}, "
@@ -107,7 +115,7 @@ class Matrix:
         has_no_gaps = self._is_dense or self._is_one_row
         if has_no_gaps and address % self.alignment == 0 and tensor.is_contiguous():
             return tensor, (address, 0, 0)
-        rows = self._count_rows(m)
+        rows = self._count_rows(m * self.slots)
         stack = tensor.reshape(self.planes, rows, self.columns)
         if self.is_column_major:
             stack = stack.mT

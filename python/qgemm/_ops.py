@@ -60,7 +60,7 @@ def _trace(
     problem, _, names = _decode(key)
     kernel, named = find_kernel(problem), dict(zip(names, inputs, strict=True))
     axes, _ = kernel.check(named, weight)
-    return kernel.allocate(named["a"], axes)
+    return kernel.allocate(named, axes)
 
 
 @_launch.register_vmap

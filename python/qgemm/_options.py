@@ -7,6 +7,8 @@ import torch
 
 # Options, as the C API takes them.
 Words = tuple[str, ...]
+# How the experts of a grouped GEMM share its rows.
+Grouping = Literal["masked", "contiguous", "ragged"]
 
 # The types that kernels read, by the library's names for them.
 DTYPES = {
@@ -56,6 +58,7 @@ class SchemeOptions(GemmOptions, QuantizerOptions, total=False):
     act_scale_dtype: torch.dtype
     ending: Literal["silu-mul", "silu-mul-fp8"]
     contiguous: bool
+    ragged: bool
     row_origin: int
     column_origin: int
 

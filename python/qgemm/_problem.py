@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from qgemm._library import ROLES, Buffer, OperandInfo, create, encode, library, to_list
-from qgemm._options import DTYPES
+from qgemm._options import DTYPES, Grouping
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,13 @@ class Problem:
         n, k = (max(-1, min(size, 2**62)) for size in (n, k))
         return cls(create(library.qgemm_problem_create, encode(scheme), n, k, to_list(options)))
 
+    @classmethod
+    def create_moe(
+        cls, gate_up: "Problem", down: "Problem", top_k: int, options: Iterable[str]
+    ) -> "Problem":
+        function = library.qgemm_problem_create_moe
+        return cls(create(function, gate_up.handle, down.handle, top_k, to_list(options)))
+
     @staticmethod
     @functools.cache
     def parse(text: str, *options: str) -> "Problem":
@@ -101,6 +108,16 @@ class Problem:
     def get_operands(self, m: int = 1) -> Operands:
         """As a launch of `m` rows takes them."""
         return _read_operands(library.qgemm_problem_operands, self.handle, m)
+
+    @functools.cached_property
+    def grouping(self) -> Grouping | None:
+        """How the operand `groups` shares the rows among experts, if there is one."""
+        short, long = (self.get_operands(m).get("groups") for m in (1, 2))
+        if short is None or long is None:
+            return None
+        if short.columns != long.columns:
+            return "contiguous"
+        return "ragged" if short.layout == "ragged" else "masked"
 
     @functools.cached_property
     def weight(self) -> Operands:

@@ -97,12 +97,8 @@ class PackedWeight(torch.nn.Module):
         scale = operands.get("a_scale")
         self._act_dtype = operands["a"].dtype
         self._act_scale_dtype = None if scale is None else scale.dtype
-        # How many scales it takes, if that does not depend on M.
-        is_fixed = scale is not None and scale.block_rows == scale.block_columns == 0
-        self._fixed_scales = operands["a_scale"].planes if is_fixed else 0
-        self._is_masked = "groups" in operands and operands["groups"].columns == (
-            problem.get_operands(m=1)["groups"].columns
-        )
+        self._has_one_scale = scale is not None and scale.block_rows == scale.block_columns == 0
+        self._grouping = problem.grouping
         self._is_gated = operands["out"].columns != problem.plain_weight["b"].rows
 
     @property

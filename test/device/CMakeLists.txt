@@ -5,6 +5,7 @@ endif()
 qgemm_add_unit_test(QGemmDeviceTests
   SOURCES
     ApiLayer.cpp
+    ApiMoeTest.cpp
     ApiTest.cpp
     ArchitectureTest.cpp
     BatchTest.cpp

@@ -19,7 +19,8 @@ llvm::Expected<Source> append(const Source &first, const Source &second,
                               size_t count);
 
 /// Gives the only GEMM of `whole` the formats and flags of `gemm`, which is one
-/// alone. Arguments are then in the order of their operands.
+/// alone, and its epilogue that layout of experts. Arguments are then in the
+/// order of their operands.
 llvm::Expected<Source> replaceGemm(const Computation &whole,
                                    const Computation &gemm);
 

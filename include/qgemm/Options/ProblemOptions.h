@@ -43,13 +43,18 @@ public:
   const Option *findGivenArithmetic() const;
   /// Any other given option, or null.
   const Option *findGivenFormat() const;
+  /// A given option that the two GEMMs of an MoE layer cannot share, or null.
+  const Option *findGivenForOneGemm() const;
 
 private:
+  /// That of the option which is set, or else `otherwise`.
+  llvm::Expected<MoeLayout> getLayout(MoeLayout otherwise) const;
   llvm::Error addExperts(const Scheme &scheme, Variant &changes) const;
 
   VariantOptions variant;
   QuantizerOptions quantizer;
   NumberOption experts;
+  Switch masked;
   Switch contiguous;
   Switch ragged;
   /// These need no scheme.

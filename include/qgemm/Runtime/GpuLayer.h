@@ -28,6 +28,9 @@ public:
   int64_t countWorkspaceBytes(int64_t m) const {
     return sequence.countWorkspaceBytes(m);
   }
+  int64_t countZeroedBytes(int64_t m) const {
+    return sequence.countZeroedBytes(m);
+  }
 
 private:
   GpuLayer(Gpu &gpu, const LayerImage &image) : gpu(&gpu), sequence(image) {}

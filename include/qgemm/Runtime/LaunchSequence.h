@@ -20,6 +20,10 @@ public:
 
   /// The most that a launch of up to `m` rows needs.
   int64_t countWorkspaceBytes(int64_t m) const;
+  /// Those of them that must be zero: the counters, if a kernel has any.
+  int64_t countZeroedBytes(int64_t m) const {
+    return countScratchBytes(m) == 0 ? 0 : scratchCounterBytes;
+  }
 
   /// `kernel` is the index of the step's that was planned.
   using Launcher = std::function<Status(size_t step, size_t kernel,

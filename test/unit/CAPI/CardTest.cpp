@@ -278,6 +278,9 @@ TEST_F(ApiCard, RefusesBadViewsBeforeAnyKernel) {
   size_t bytes = 0;
   ASSERT_API(qgemm_layer_workspace_size(layer.get(), 3, &bytes));
   EXPECT_EQ(bytes, size_t{scratchCounterBytes + 3 * 512});
+  size_t zeroed = 1;
+  ASSERT_API(qgemm_layer_zeroed_size(layer.get(), 3, &zeroed));
+  EXPECT_EQ(zeroed, 0U);
   Views good = place(problem, 0);
   EXPECT_API(launch(layer, 3, good), "'workspace' has a null address");
   good.push_back({QGEMM_WORKSPACE, allocate(0, bytes), 0, 0});

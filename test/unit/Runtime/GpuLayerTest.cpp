@@ -102,7 +102,10 @@ TEST(GpuLayer, ScratchSpaceServesEverySmallerBatch) {
   std::unique_ptr<Gpu> gpu = std::move(*Gpu::open());
   LayerImage image = getImage("sm_80");
   KernelInfo &small = image.steps[0].kernels.front().info;
+  EXPECT_EQ(GpuLayer::load(*gpu, image)->countZeroedBytes(1280), 0);
   small.scratchBytes = 1000;
+  EXPECT_EQ(GpuLayer::load(*gpu, image)->countZeroedBytes(1280),
+            scratchCounterBytes);
   EXPECT_EQ(GpuLayer::load(*gpu, image)->countWorkspaceBytes(1),
             scratchCounterBytes + 1000);
   EXPECT_EQ(GpuLayer::load(*gpu, image)->countWorkspaceBytes(1280),
