@@ -7,7 +7,6 @@ float32. The yardstick is the time to read the weights. Without a GPU, a tiny la
 
 import argparse
 import copy
-import csv
 import itertools
 import math
 import statistics
@@ -22,7 +21,7 @@ from torch import Tensor
 
 import qgemm
 from qgemm import PackedWeight, Quantized
-from qgemm_suite import stopwatch
+from qgemm_suite import serving, stopwatch
 from qgemm_suite.kernel import Kernel
 
 # The hidden size, the columns of K and V together, and the MLP's size.
@@ -187,17 +186,6 @@ def measure(scheme: str, rows: list[int], device: torch.device) -> list[dict[str
     return results
 
 
-def save(results: list[dict[str, str]], path: Path) -> None:
-    """Other cases keep their rows."""
-    old = list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
-    rows = list({row["case"]: row for row in (*old, *results)}.values())
-    with path.open("w", newline="") as file:
-        columns = list(dict.fromkeys(key for row in rows for key in row))
-        writer = csv.DictWriter(file, columns, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
-
-
 def main() -> int:
     schemes, default = ["w4a16", "fp8-block"], Path(__file__).parent / "results/serving.csv"
     parser = argparse.ArgumentParser(description=__doc__)
@@ -215,7 +203,7 @@ def main() -> int:
         torch.cuda.set_stream(torch.cuda.Stream())
     for scheme in arguments.schemes:
         if results := measure(scheme, arguments.m, device):
-            save(results, arguments.results)
+            serving.update(arguments.results, results)
     return 0
 
 

@@ -31,7 +31,7 @@ def count_turns(operands: Operands, rotated: Tensor) -> int:
 class Graph:
     """Launches on the current stream, which cannot be the default one."""
 
-    def __init__(self, kernel: Kernel, turns: Sequence[Sequence[Tensor]]) -> None:
+    def __init__(self, kernel: Kernel, turns: Sequence[Sequence[object]]) -> None:
         self.graph = torch.cuda.CUDAGraph()
         self.events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
         self.stream = torch.cuda.current_stream()
