@@ -299,7 +299,7 @@ TEST_F(ApiCard, RefusesBadViewsBeforeAnyKernel) {
            {[](Views &views) { views[1].data = nullptr; }, "'b' has a null"},
            {[](Views &views) { views[1].operand = QGEMM_BIAS; },
             "'bias' is given, but"},
-           {[](Views &views) { views[1].operand = 20; }, "no operand 20"},
+           {[](Views &views) { views[1].operand = 31; }, "no operand 31"},
            {[](Views &views) { views.clear(); }, "'a' has a null"}}) {
     Views views = good;
     change(views);
