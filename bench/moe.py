@@ -6,6 +6,7 @@ loads and is right. Without a GPU, tiny layers of qgemm's are checked.
 """
 
 import argparse
+import importlib.util
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -92,18 +93,18 @@ def main() -> int:
     models = [MODELS[name] if has_gpu else MODELS[name].shrink() for name in arguments.models]
     if arguments.tokens:
         models = [replace(model, batches=tuple(map(Batch, arguments.tokens))) for model in models]
+    peers = arguments.peers if has_gpu else ()
+    if peers and not importlib.util.find_spec("vllm"):
+        print("vLLM is not installed, so there is no peer, and no row is saved")
+        peers = ()
     with ExitStack() as stack:
         pool = stack.enter_context(ThreadPoolExecutor(len(MODELS) * len(PEERS) if has_gpu else 1))
         # All compile at once, and then each has the card to itself.
         started = {}
         for model in dict.fromkeys(models):
-            for name in (OURS, *(each for each in model.peers if each in arguments.peers)):
-                if has_gpu or name == OURS:
-                    process = stack.enter_context(closing(IsolatedProcess(arguments.patience)))
-                    started[model, name] = (
-                        process,
-                        pool.submit(prepare, model, name, process, has_gpu),
-                    )
+            for name in (OURS, *(each for each in model.peers if each in peers)):
+                process = stack.enter_context(closing(IsolatedProcess(arguments.patience)))
+                started[model, name] = process, pool.submit(prepare, model, name, process, has_gpu)
         ready: dict[Model, Processes] = {model: {} for model in models}
         for (model, name), (process, future) in started.items():
             if future.result():

@@ -35,7 +35,7 @@ class Weight:
 
 def repeat(stack: Tensor, experts: int) -> Tensor:
     """Gives every expert one of the distinct ones."""
-    return stack[torch.arange(experts, device=stack.device) % DISTINCT]
+    return torch.cat([stack] * math.ceil(experts / DISTINCT))[:experts]
 
 
 def _draw_weight(model: Model, n: int, k: int) -> Weight:
@@ -55,7 +55,7 @@ def _draw_weight(model: Model, n: int, k: int) -> Weight:
             exponents = torch.randint(3, (DISTINCT, n, k // 32)) - round(math.log2(8 * k**0.5))
             scale = (exponents + 127).to(torch.uint8)
             table = torch.tensor([*_E2M1, *(-each for each in _E2M1)])
-            values = table[nibbles.int()] * exponents.exp2().repeat_interleave(32, 2)
+            values = table[nibbles.int()] * (2.0**exponents).repeat_interleave(32, 2)
     bias = (torch.randn(DISTINCT, n) / 4).bfloat16() if model.is_gpt_oss else None
     return Weight(codes, scale, bias, values)
 

@@ -4,6 +4,7 @@ import gc
 import math
 import statistics
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -75,8 +76,13 @@ def prepare(model: Model, name: str, has_gpu: bool) -> None:
         # The default stream cannot be captured.
         torch.cuda.set_stream(torch.cuda.Stream())
     operands = Operands(model, device)
-    _state = _State(operands, _open(name, operands))
-    _compile(operands, _state.contender)
+    try:
+        _state = _State(operands, _open(name, operands))
+        _compile(operands, _state.contender)
+    except Exception:
+        # The report has room for one line, which seldom explains a library that does not load.
+        traceback.print_exc()
+        raise
     gc.collect()
     if has_gpu:
         torch.cuda.synchronize()
