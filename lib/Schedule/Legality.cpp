@@ -122,6 +122,15 @@ int qgemm::countSpareRegisters(const GemmSpec &gemm, const Schedule &schedule) {
     if (tile.isDecoded && !schedule.getArchitecture().hasTma &&
         tile.columnStep < getDecodeDepth(gemm, schedule))
       inLoop += 2;
+    // A folded scale's bytes are loaded early, and its tables take two
+    // constants.
+    if (tile.isDecoded && gemm.foldsScales())
+      inLoop += tile.segments + 2;
+    // Threads copy a row of scales in as many pieces as its length's odd part.
+    // With two loops over K, each piece's addresses stay in registers.
+    if (gemm.foldsScales() && !schedule.getArchitecture().hasTma &&
+        tile.isBox && tile.isLoadedEachStep())
+      inLoop += 3 * (tile.entries >> llvm::countr_zero<unsigned>(tile.entries));
   }
   return schedule.getRegisters().consumer - countSums(gemm, schedule) * sum -
          std::max(inLoop, inEpilogue);
@@ -280,6 +289,12 @@ static std::string checkScales(const GemmSpec &gemm, const Schedule &schedule) {
                      "of f16's range",
                      getName(operand), getName(getFactorType(gemm, operand)));
   }
+  // Only the weight's own blocks move its packed columns.
+  if (gemm.hasNarrowWeights() && !gemm.transposed &&
+      getKShift(gemm) % depth != gemm.getColumnPadding())
+    return formatv("a scale's origin along K must be a multiple of {0}, unless "
+                   "the packed weight's groups share it",
+                   depth);
   return {};
 }
 

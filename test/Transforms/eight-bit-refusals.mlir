@@ -132,3 +132,13 @@ func.func @nvfp4(%a: !a, %b: !b, %s: tensor<8x16xf8E4M3FN>) -> tensor<?x8xf16> {
   %0 = qgemm.matmul %a, %w : !a, tensor<8x256xf32> -> tensor<?x8xf16>
   return %0 : tensor<?x8xf16>
 }
+
+// -----
+
+!a = tensor<?x200xf8E4M3FN>
+func.func @only_activations_are_cut(%a: !a, %s: tensor<?x2xf32>, %b: tensor<8x200xsi4>) -> tensor<?x8xf16> {
+  %x = qgemm.dequantize %a : !a scale %s : tensor<?x2xf32> per <1 x 128, origin = [0, 16]>
+  // expected-error @+1 {{a scale's origin along K must be a multiple of 32, unless the packed weight's groups share it}}
+  %0 = qgemm.matmul %x, %b : tensor<?x200xf32>, tensor<8x200xsi4> -> tensor<?x8xf16>
+  return %0 : tensor<?x8xf16>
+}

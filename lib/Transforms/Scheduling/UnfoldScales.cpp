@@ -38,9 +38,13 @@ static LogicalResult promoteEachSquare(DecodeOp decode) {
   auto [rows, columns] = decode.getWeightShape();
   SharedType scales = decode.getScale().getType();
   int depth = decode.getOrder().countSquareColumns();
+  Schedule schedule = getSchedule(decode->getParentOfType<func::FuncOp>());
   Value total = promote.getTotal();
   for (uint32_t first = 0; first < decode.getType().getColumns();
        first += depth) {
+    // Without wgmma's waits, ptxas lifts later squares' loads until it spills.
+    if (!schedule.wgmma)
+      qthread::SyncOp::create(builder, qthread::Scope::Warp);
     auto square = cast<DecodeOp>(builder.clone(*decode));
     square.setBegin(decode.getBegin() + first);
     square.getScaleMutable().clear();

@@ -108,6 +108,17 @@ static Problem drawW4A8Problem(Dice &dice) {
   return problem;
 }
 
+static Problem drawFoldedProblem(Dice &dice) {
+  int64_t rows = drawExtent(dice, 400);
+  Problem problem =
+      findScheme("mxfp4-fp8")->getProblem(rows, drawExtent(dice, 1200));
+  problem.a.codes = drawFp8Type(dice);
+  BlockAxis &blocks = problem.a.scale->blocking.columns;
+  blocks = drawAxis(dice, {128, 128, 32, 256, BlockAxis::whole}, 1);
+  problem.b.scale->blocking.columns.origin = blocks.origin % 32;
+  return problem;
+}
+
 /// Some variant of a scheme with 16-bit activations.
 static Problem drawWideProblem(Dice &dice) {
   const Scheme &scheme =
@@ -136,9 +147,9 @@ static Problem drawWideProblem(Dice &dice) {
 }
 
 static Problem drawProduct(Dice &dice) {
-  Problem problem =
-      dice.pick({drawFp8Problem, drawFp8Problem, drawWideProblem,
-                 drawWideProblem, drawW8A8Problem, drawW4A8Problem})(dice);
+  Problem problem = dice.pick({drawFp8Problem, drawFp8Problem, drawWideProblem,
+                               drawWideProblem, drawW8A8Problem,
+                               drawW4A8Problem, drawFoldedProblem})(dice);
   if (dice.oneIn(3))
     problem.bias = drawFloatType(dice);
   problem.output = drawFloatType(dice);

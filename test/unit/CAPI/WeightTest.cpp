@@ -241,6 +241,24 @@ TEST(ApiWeight, AStoredWeightMustHaveTheProblemsLayout) {
       "'b' has the layout 'fragment16-v1', but must have 'fragment8-v1'");
 }
 
+TEST(ApiWeight, AFoldedWeightIsStoredWithItsOuterScales) {
+  auto problem = create("mxfp4-fp8", n, k);
+  Weight plain = draw(problem);
+  Weight stored(listPackedWeight(problem));
+  ASSERT_API(pack(problem, 0, plain.buffers, stored.buffers));
+  EXPECT_EQ(stored.bytes[QGEMM_B_OUTER_SCALE].size(), n * sizeof(float));
+  Weight copy(listPackedWeight(problem));
+  ASSERT_API(pack(problem, 0, stored.buffers, copy.buffers));
+  EXPECT_EQ(copy.bytes, stored.bytes);
+
+  stored.bytes[QGEMM_B_SCALE][3] = 255;
+  EXPECT_API(pack(problem, 0, stored.buffers, copy.buffers),
+             "'b_scale' has a NaN in row 3");
+  stored.buffers.pop_back();
+  EXPECT_API(pack(problem, 0, stored.buffers, copy.buffers),
+             "'b_outer_scale' is missing");
+}
+
 TEST(ApiWeight, RefusesSourcesThatAreTooLong) {
   auto problem = create("w4a16", n, k);
   Weight packed(listPackedWeight(problem));
