@@ -8,6 +8,7 @@ loads and is right. Without a GPU, tiny layers of qgemm's are checked.
 import argparse
 import importlib.util
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -70,6 +71,33 @@ def compare(model: Model, processes: Processes, path: Path) -> bool:
     return len(ours) == len(model.batches)
 
 
+def form_waves(models: list[Model], memory: float) -> list[list[Model]]:
+    """The models of a wave fit the card together."""
+    waves: list[list[Model]] = []
+    for model in models:
+        if not waves or sum(each.estimate_memory() for each in (*waves[-1], model)) > memory:
+            waves.append([])
+        waves[-1].append(model)
+    return waves
+
+
+def run_wave(models: list[Model], peers: Sequence[str], patience: float, path: Path) -> bool:
+    """All compile at once, and then each has the card to itself."""
+    with ExitStack() as stack:
+        pool = stack.enter_context(ThreadPoolExecutor(len(models) * (1 + len(peers))))
+        started = {}
+        for model in models:
+            for name in (OURS, *(each for each in model.peers if each in peers)):
+                process = stack.enter_context(closing(IsolatedProcess(patience)))
+                started[model, name] = process, pool.submit(prepare, model, name, process, True)
+        ready: dict[Model, Processes] = {model: {} for model in models}
+        for (model, name), (process, future) in started.items():
+            if future.result():
+                ready[model][name] = process
+        passed = [compare(model, processes, path) for model, processes in ready.items()]
+    return all(passed)
+
+
 def parse_arguments() -> argparse.Namespace:
     default = Path(__file__).parent / "results/serving.csv"
     parser = argparse.ArgumentParser(description=__doc__)
@@ -90,31 +118,23 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments, has_gpu = parse_arguments(), torch.cuda.is_available()
-    models = [MODELS[name] if has_gpu else MODELS[name].shrink() for name in arguments.models]
+    models = [MODELS[name] for name in dict.fromkeys(arguments.models)]
+    models = [model if has_gpu else model.shrink() for model in models]
     if arguments.tokens:
         models = [replace(model, batches=tuple(map(Batch, arguments.tokens))) for model in models]
-    peers = arguments.peers if has_gpu else ()
+    if not has_gpu:
+        with closing(IsolatedProcess(arguments.patience)) as process:
+            right = [prepare(model, OURS, process, has_gpu) for model in models]
+        print(f"{sum(right)} of {len(right)} layers are right; not timed without a GPU")
+        return int(not all(right))
+
+    print(torch.cuda.get_device_name(), flush=True)
+    peers = arguments.peers
     if peers and not importlib.util.find_spec("vllm"):
         print("vLLM is not installed, so there is no peer, and no row is saved")
         peers = ()
-    with ExitStack() as stack:
-        pool = stack.enter_context(ThreadPoolExecutor(len(MODELS) * len(PEERS) if has_gpu else 1))
-        # All compile at once, and then each has the card to itself.
-        started = {}
-        for model in dict.fromkeys(models):
-            for name in (OURS, *(each for each in model.peers if each in peers)):
-                process = stack.enter_context(closing(IsolatedProcess(arguments.patience)))
-                started[model, name] = process, pool.submit(prepare, model, name, process, has_gpu)
-        ready: dict[Model, Processes] = {model: {} for model in models}
-        for (model, name), (process, future) in started.items():
-            if future.result():
-                ready[model][name] = process
-        if has_gpu:
-            print(torch.cuda.get_device_name(), flush=True)
-            passed = [compare(*each, arguments.results) for each in ready.items()]
-        else:
-            passed = [OURS in each for each in ready.values()]
-            print(f"{sum(passed)} of {len(passed)} layers are right; not timed without a GPU")
+    waves = form_waves(models, 0.9 * torch.cuda.get_device_properties(0).total_memory)
+    passed = [run_wave(wave, peers, arguments.patience, arguments.results) for wave in waves]
     return int(not all(passed))
 
 

@@ -53,10 +53,17 @@ class Model:
     def peers(self) -> tuple[str, ...]:
         return _SCHEMES[self.scheme][1]
 
+    @property
+    def expert_bytes(self) -> int:
+        return 3 * self.hidden * self.inner * _SCHEMES[self.scheme][0] // 8
+
     def count_layers(self) -> int:
         """So many that the others push one's experts out of L2, even with one token."""
-        live_bytes = self.top_k * 3 * self.hidden * self.inner * _SCHEMES[self.scheme][0] // 8
-        return 1 + math.ceil(ROTATION_BYTES / live_bytes)
+        return 1 + math.ceil(ROTATION_BYTES / (self.top_k * self.expert_bytes))
+
+    def estimate_memory(self) -> int:
+        """While all libraries compile: each has a context, a layer, and a copy to convert."""
+        return (1 + len(self.peers)) * ((3 << 29) + 2 * self.experts * self.expert_bytes)
 
     def shrink(self) -> "Model":
         """For the simulator."""
