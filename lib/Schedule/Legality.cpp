@@ -122,10 +122,10 @@ int qgemm::countSpareRegisters(const GemmSpec &gemm, const Schedule &schedule) {
     if (tile.isDecoded && !schedule.getArchitecture().hasTma &&
         tile.columnStep < getDecodeDepth(gemm, schedule))
       inLoop += 2;
-    // A folded scale's bytes are loaded early, and its tables take two
-    // constants.
-    if (tile.isDecoded && gemm.foldsScales())
-      inLoop += tile.segments + 2;
+    // The addresses of folded blocks stay in registers, past the first few.
+    if (constexpr int fewBlocks = 8; tile.isDecoded && gemm.foldsScales())
+      inLoop +=
+          std::max(0, countSums(gemm, schedule) * tile.segments - fewBlocks);
     // Threads copy a row of scales in as many pieces as its length's odd part.
     // With two loops over K, each piece's addresses stay in registers.
     if (gemm.foldsScales() && !schedule.getArchitecture().hasTma &&
