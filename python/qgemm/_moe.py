@@ -143,6 +143,8 @@ def moe(
     for scale in static_scales:
         if scale is not None:
             _check("a static scale", scale, (torch.float32,))
+            if scale.numel() != 1:
+                raise ValueError(f"a static scale has {scale.numel()} values, but must have one")
             tensors.append(scale)
 
     options = (

@@ -431,6 +431,7 @@ def pack(scheme, *shape, **options):
             "give static_scales",
         ),
         (lambda: {"static_scales": (draw(1).float(), None)}, ValueError, "no static scale"),
+        (lambda: {"static_scales": (None, draw(E).float())}, ValueError, "scale has 4 values"),
         (lambda: {"activation": "relu2"}, ValueError, r"must be \[4, 128, 128\]"),
         (lambda: {"activation": "mish"}, ValueError, "'mish' is not one of swiglu"),
         (lambda: {"activation": "geglu", "limit": 7}, ValueError, "'geglu' takes no --limit"),
