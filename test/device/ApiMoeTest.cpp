@@ -52,7 +52,7 @@ public:
 
   template <typename T>
   void write(Operand operand, const std::vector<T> &values) {
-    ArrayRef bytes(std::bit_cast<const uint8_t *>(values.data()),
+    ArrayRef bytes(reinterpret_cast<const uint8_t *>(values.data()),
                    values.size() * sizeof(T));
     ASSERT_OK(getApiDevice().write(arguments[operand].address, bytes));
   }
@@ -115,9 +115,9 @@ static void checkLayer(ApiLayer &layer, int tokens) {
   buffers.write(Operand::RouterWeights, weights);
   ASSERT_OK(layer.launch(buffers.arguments, Ordering::Full));
   std::vector<float> found(expected.size());
-  ASSERT_OK(getApiDevice().read(
-      buffers.arguments[Operand::Out].address,
-      {std::bit_cast<uint8_t *>(found.data()), found.size() * sizeof(float)}));
+  ASSERT_OK(getApiDevice().read(buffers.arguments[Operand::Out].address,
+                                {reinterpret_cast<uint8_t *>(found.data()),
+                                 found.size() * sizeof(float)}));
   EXPECT_EQ(found, expected);
 }
 
