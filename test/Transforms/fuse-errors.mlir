@@ -50,22 +50,11 @@ func.func @two_experts_in_a_tile(%x: !x, %w: !weights, %e: tensor<?xi32>) -> !x 
 
 // -----
 
-!stack = tensor<4x?x256xbf16>
-!weights = tensor<4x256x256xbf16>
-!counts = tensor<4xi32>
-func.func @split_experts(%x: !stack, %w: !weights, %c: !counts) -> !stack {
-  // expected-error @below {{experts cannot split K}}
-  %0 = qgemm.matmul %x, %w live_rows %c : !counts schedule <split_k = 2> : !stack, !weights -> !stack
-  return %0 : !stack
-}
-
-// -----
-
 !x = tensor<?x256xbf16>
 !q = tensor<?x256xf8E4M3FN>
 func.func @padding_in_a_block(%x: !x, %w: tensor<4x256x256xbf16>, %e: tensor<?xi32>) -> !q {
   %y = qgemm.matmul %x, %w row_experts %e : tensor<?xi32> : !x, tensor<4x256x256xbf16> -> !x
-  // expected-error @below {{would take in the padding between experts}}
+  // expected-error @below {{would take in other experts' rows, or the padding between them}}
   %q, %s = qgemm.quantize %y : !x -> !q scale tensor<?x2xf32> per <128 x 128>
   return %q : !q
 }

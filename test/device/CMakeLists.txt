@@ -21,6 +21,7 @@ qgemm_add_unit_test(QGemmDeviceTests
     QuantizerTest.cpp
     RandomEpilogue.cpp
     ReleasedTest.cpp
+    RoutingTest.cpp
     ScheduleTest.cpp
     ServingTest.cpp
     ShapeTest.cpp
@@ -36,7 +37,7 @@ install(TARGETS QGemmDeviceTests COMPONENT tests)
 foreach(arch IN ITEMS sm_80 sm_89)
   gtest_discover_tests(QGemmDeviceTests
     TEST_PREFIX ${arch}/
-    TEST_FILTER Golden.*:Encoders.*:Folding.*:Checkpoint*Golden*:Values/Decoder.*:*/RandomEpilogues.*/0
+    TEST_FILTER Golden.*:Encoders.*:Folding.*:Routing.*:Checkpoint*Golden*:Values/Decoder.*:*/RandomEpilogues.*/0
     DISCOVERY_MODE PRE_TEST
     DISCOVERY_TIMEOUT 60
     NO_PRETTY_VALUES

@@ -13,30 +13,33 @@ using namespace qgemm;
 using namespace qgemm::test;
 using enum MoeLayout;
 
-static void expectBothLayouts(Problem problem) {
+static void expectEachLayout(Problem problem) {
   problem = dropActOrder(problem);
   EXPECT_TRUE(isCorrect(withExperts(problem, Masked, 4), 70, {3, 0, 70, 1}));
   problem.bias = problem.output;
   EXPECT_TRUE(
       isCorrect(withExperts(problem, Contiguous, 4), 261, {130, 0, 0, 5}));
+  EXPECT_TRUE(isCorrect(withExperts(problem, Ragged, 4), 47, {3, 0, 37, 1}));
 }
 
-TEST_P(RaggedFlavor, TakesExpertsInBothLayouts) {
-  expectBothLayouts(getProblem(72, 256));
+TEST_P(RaggedFlavor, TakesExpertsInEachLayout) {
+  expectEachLayout(getProblem(72, 256));
 }
 
 TEST_P(EachFlavor, ExpertsTakeOddSizesAndManyTiles) {
   SKIP_WITHOUT_GPU("it takes 1e10 multiply-adds");
-  expectBothLayouts(getProblem(71, 204));
+  expectEachLayout(getProblem(71, 204));
   Problem problem = dropActOrder(getProblem(1096, 1040));
   EXPECT_TRUE(isCorrect(withExperts(problem, Masked, 7), 900));
   EXPECT_TRUE(isCorrect(withExperts(problem, Contiguous, 7), 4000));
+  EXPECT_TRUE(isCorrect(withExperts(problem, Ragged, 7), 2100,
+                        {1, 1500, 0, 257, 30, 0, 300}));
 }
 
 TEST(Ragged, Fp8ExpertsTakeOddSizes) {
   for (StringRef scheme : {"fp8-block", "fp8"})
     for (auto [n, k] : {std::pair{464, 232}, {232, 464}, {71, 204}})
-      expectBothLayouts(getProblem(scheme, n, k));
+      expectEachLayout(getProblem(scheme, n, k));
 }
 
 TEST(Experts, MayBeOneOrMany) {
@@ -44,11 +47,12 @@ TEST(Experts, MayBeOneOrMany) {
   for (int64_t experts : {1, 33, isOnGpu() ? int{maxExperts} : 70}) {
     EXPECT_TRUE(isCorrect(withExperts(problem, Masked, experts), 9));
     EXPECT_TRUE(isCorrect(withExperts(problem, Contiguous, experts), 700));
+    EXPECT_TRUE(isCorrect(withExperts(problem, Ragged, experts), 90));
   }
 }
 
 TEST(Experts, WithNoRowsWriteNothing) {
-  for (MoeLayout moeLayout : {Masked, Contiguous}) {
+  for (MoeLayout moeLayout : {Masked, Contiguous, Ragged}) {
     Problem problem =
         withExperts(getProblem("fp8-block", 128, 256), moeLayout, 4);
     auto kernel = take(loadKernel(problem, 64));
@@ -68,6 +72,40 @@ TEST(Experts, CountsAreClamped) {
   for (auto [expert, count] : enumerate(std::array{-7.0F, 0x1p31F, 21.0F}))
     operands[Operand::Groups].set(0, expert, count);
   EXPECT_TRUE(isCorrect(operands, run(operands)));
+}
+
+TEST(Experts, RaggedCountsAreClampedToTheRowsThatAreLeft) {
+  Problem problem = withExperts(getProblem("w4a16", 192, 256), Ragged, 70);
+  std::vector<int64_t> counts(70);
+  counts[1] = counts[40] = 5;
+  counts[41] = 30;
+  for (const char *schedule : {"tile = [8, 64, 128], split_k = 1, band = 3",
+                               "tile = [8, 64, 128], split_k = 2, band = 8"}) {
+    Operands operands = take(makeRandomOperands(problem, 40, 0, counts));
+    operands[Operand::Groups].set(0, 0, -7);
+    for (int64_t expert : seq(41, 70))
+      operands[Operand::Groups].set(0, expert, 0x1p31F);
+    EXPECT_TRUE(isCorrect(operands, runAll(operands, schedule))) << schedule;
+  }
+}
+
+TEST(Experts, RaggedStoresEndWithTheirExpert) {
+  Problem problem = withExperts(getProblem("bf16", 128, 128), Ragged, 4);
+  Operands operands =
+      take(makeRandomOperands(problem, 300, 0, {131, 1, 0, 66}));
+  for (const char *schedule :
+       {"store_buffers = 0",
+        "tile = [64, 128, 64], swap = false, store_buffers = 1",
+        "tile = [48, 64, 64], swap = true, store_buffers = 1"})
+    EXPECT_TRUE(isCorrect(operands, runAll(operands, schedule))) << schedule;
+}
+
+TEST(Experts, MaySplitK) {
+  for (MoeLayout moeLayout : {Masked, Contiguous, Ragged}) {
+    Problem problem = withExperts(getProblem("w4a16", 64, 512), moeLayout, 3);
+    Operands operands = take(makeRandomOperands(problem, 140, 0, {2, 0, 9}));
+    EXPECT_TRUE(isCorrect(operands, runAll(operands, "split_k = 2")));
+  }
 }
 
 TEST(Experts, TilesOfPaddingAreSkipped) {

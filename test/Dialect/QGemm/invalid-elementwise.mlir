@@ -44,9 +44,9 @@ func.func @four_sides(%y: tensor<f32>) {
 
 // -----
 
-func.func @live_rows_of_a_matrix(%y: tensor<?x64xbf16>, %live: tensor<4xi32>) {
-  // expected-error @below {{needs live_rows if, and only if, its rows are a stack}}
-  %0 = qgemm.map %y live_rows %live : tensor<4xi32> : tensor<?x64xbf16> -> tensor<?x64xbf16> {
+func.func @stack_without_live_rows(%y: tensor<4x?x64xbf16>) {
+  // expected-error @below {{needs live_rows, as its rows are a stack}}
+  %0 = qgemm.map %y : tensor<4x?x64xbf16> -> tensor<4x?x64xbf16> {
   ^bb0(%x: f32):
     qgemm.yield %x
   }

@@ -2,7 +2,7 @@
 
 !stack = tensor<4x?x256xbf16>
 func.func @no_counts(%x: !stack) {
-  // expected-error @below {{needs live_rows if, and only if, its rows are a stack}}
+  // expected-error @below {{needs live_rows, as its rows are a stack}}
   %0 = qgemm.silu_mul %x : !stack -> tensor<4x?x128xbf16>
   return
 }
@@ -33,7 +33,7 @@ func.func @no_selector(%x: !x, %w: !weights) {
 !weights = tensor<4x256x256xbf16>
 !counts = tensor<4xi32>
 func.func @flat_rows(%x: !x, %w: !weights, %c: !counts) {
-  // expected-error @below {{but must be a stack of 4, one for each expert}}
+  // expected-error @below {{but must not be a stack}}
   %0 = qgemm.matmul %x, %w live_rows %c : !counts : !x, !weights -> !stack
   return
 }

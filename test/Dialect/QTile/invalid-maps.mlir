@@ -63,7 +63,7 @@ func.func @loads_past_the_row(%i: i32, %g: !qtile.global<?x64xf16, align 16>) {
 
 func.func @fetches_a_byte(%i: i32, %g: !qtile.global<?x64xi8, align 16>) {
   // expected-error @below {{needs floats of 16 or 32 bits}}
-  %0 = qtile.fetch %g[%i] : !qtile.global<?x64xi8, align 16>
+  %0 = qtile.fetch %g[%i, %i] : !qtile.global<?x64xi8, align 16> -> f32
   return
 }
 

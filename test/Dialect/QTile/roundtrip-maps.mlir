@@ -9,8 +9,8 @@
 func.func @fragments(%i: i32, %g: !matrix, %rows: !per_row) {
   // CHECK: qtile.load %{{.+}}[%{{.+}}, %{{.+}}] from 32 width 32 transposed inside : {{.*}} -> <64x16>
   %0 = qtile.load %g[%i, %i] from 32 width 32 transposed inside : !matrix -> !sum
-  // CHECK: qtile.fetch %arg1[%arg0]
-  %1 = qtile.fetch %g[%i] : !matrix
+  // CHECK: qtile.fetch %arg1[%arg0, %arg0] : {{.*}} -> f32
+  %1 = qtile.fetch %g[%i, %i] : !matrix -> f32
   // CHECK: qtile.map %0, %arg2, %1 : !qtile.fragment<64x16>, !qtile.fragment<64x1>, f32 -> !qtile.fragment<64x16>
   // CHECK: %[[VALUE:.+]] = math.fma
   // CHECK-NEXT: qgemm.yield %[[VALUE]]

@@ -230,7 +230,8 @@ Problem test::drawLayerPart(Dice &dice) {
     do
       problem = drawProduct(dice);
     while (problem.b.hasGroupIndex);
-    problem.moeLayout = dice.pick({MoeLayout::Contiguous, MoeLayout::Masked});
+    problem.moeLayout = dice.pick(
+        {MoeLayout::Contiguous, MoeLayout::Masked, MoeLayout::Ragged});
     if (!problem.transposed && dice.oneIn(2)) {
       drawEnding(dice, problem);
       if (dice.oneIn(2))
@@ -240,7 +241,7 @@ Problem test::drawLayerPart(Dice &dice) {
   if (problem.moeLayout != MoeLayout::None)
     problem.experts = dice.pick({1, 2, 3, 5});
   // More experts than a warp has lanes.
-  if (problem.moeLayout == MoeLayout::Masked && problem.n * problem.k < 4096)
+  if (hasCounts(problem.moeLayout) && problem.n * problem.k < 4096)
     problem.experts = 40;
   return drawAlignments(dice, problem);
 }

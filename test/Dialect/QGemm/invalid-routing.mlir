@@ -1,0 +1,43 @@
+// RUN: qgemm-opt %s --split-input-file --verify-diagnostics
+
+!ids = tensor<?x65xi32>
+func.func @too_many_slots(%ids: !ids) {
+  // expected-error @below {{needs a fixed top-k from 1 to 64}}
+  %0:3 = qgemm.route %ids : !ids -> tensor<8xi32>, tensor<?xi32>, !ids
+  return
+}
+
+// -----
+
+!ids = tensor<?x2xi32>
+func.func @too_many_experts(%ids: !ids) {
+  // expected-error @below {{has 1025 experts, but needs a fixed number from 1 to 1024}}
+  %0:3 = qgemm.route %ids : !ids -> tensor<1025xi32>, tensor<?xi32>, !ids
+  return
+}
+
+// -----
+
+!ids = tensor<3x2xi32>
+func.func @a_slot_short(%ids: !ids) {
+  // expected-error @below {{for slots, but needs 'tensor<6xi32>'}}
+  %0:3 = qgemm.route %ids : !ids -> tensor<8xi32>, tensor<5xi32>, !ids
+  return
+}
+
+// -----
+
+func.func @dispatch_changes_the_width(%x: tensor<?x64xbf16>, %slots: tensor<?xi32>, %counts: tensor<8xi32>) {
+  // expected-error @below {{for its result, but needs 'tensor<?x64xbf16>'}}
+  %0 = qgemm.dispatch %x by %slots top_k 2 live_rows %counts : tensor<8xi32> : tensor<?x64xbf16>, tensor<?xi32> -> tensor<?x32xbf16>
+  return
+}
+
+// -----
+
+!rows = tensor<?x64xbf16>
+func.func @weights_of_another_top_k(%y: !rows, %places: tensor<?x2xi32>, %weights: tensor<?x4xf32>) {
+  // expected-error @below {{for weights, but needs 'tensor<?x2xf32>'}}
+  %0 = qgemm.combine %y by %places weights %weights : tensor<?x4xf32> : !rows, tensor<?x2xi32> -> !rows
+  return
+}
