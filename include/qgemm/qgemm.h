@@ -205,8 +205,21 @@ qgemm_status qgemm_weight_pack(const qgemm_problem *problem, int64_t expert,
                                const qgemm_buffer *targets, size_t target_count,
                                void *stream);
 
-/** The inverse, to the layout "plain", all in host memory. `sources` hold all
-    experts, and `targets` one. */
+/** For a caller that moves the codes itself, as on a card. In `layout`, the
+    code in row r and column c of an expert begins at the bit
+    `row_bits[r] + column_bits[c]`, counted little-endian. Neither is negative.
+    Its bits XOR `*flip` are those that kernels take. The tables have N and K
+    entries, and every other bit of a packed weight is zero.
+
+    The answer is `QGEMM_UNSUPPORTED` if packing does more than move the codes.
+    Otherwise `qgemm_weight_pack` does the rest when both of its lists leave
+    `QGEMM_B` out. It then refuses scales that some codes would overflow. */
+qgemm_status qgemm_weight_locate(const qgemm_problem *problem,
+                                 const char *layout, int64_t *row_bits,
+                                 int64_t *column_bits, int32_t *flip);
+
+/** The inverse of packing, to the layout "plain", all in host memory. `sources`
+   hold all experts, and `targets` one. */
 qgemm_status qgemm_weight_unpack(const qgemm_problem *problem, int64_t expert,
                                  const qgemm_buffer *sources,
                                  size_t source_count,

@@ -19,11 +19,10 @@ using std::to_string;
 namespace {
 /// A buffer for each operand of a weight, all in one memory.
 struct Buffers {
-  static Result<Buffers> gather(const GemmSpec &gemm,
-                                std::span<const qgemm_buffer> given,
-                                bool withBias = false);
+  static Result<Buffers> gather(std::span<const Operand> operands,
+                                std::span<const qgemm_buffer> given);
   /// The same, in the host's.
-  static Result<Buffers> gatherOnHost(const GemmSpec &gemm,
+  static Result<Buffers> gatherOnHost(std::span<const Operand> operands,
                                       std::span<const qgemm_buffer> given);
 
   /// Narrows each to one expert's plane. Refuses a buffer that does not have
@@ -43,12 +42,8 @@ static uint64_t getAddress(const void *pointer) {
   return reinterpret_cast<uint64_t>(pointer);
 }
 
-Result<Buffers> Buffers::gather(const GemmSpec &gemm,
-                                std::span<const qgemm_buffer> given,
-                                bool withBias) {
-  std::vector<Operand> operands = getWeightOperands(gemm);
-  if (withBias)
-    operands.push_back(Operand::Bias);
+Result<Buffers> Buffers::gather(std::span<const Operand> operands,
+                                std::span<const qgemm_buffer> given) {
   Checklist checklist(operands);
   Buffers buffers;
   for (const auto &[number, layout, data, bytes] : given) {
@@ -72,9 +67,9 @@ Result<Buffers> Buffers::gather(const GemmSpec &gemm,
   return buffers;
 }
 
-Result<Buffers> Buffers::gatherOnHost(const GemmSpec &gemm,
+Result<Buffers> Buffers::gatherOnHost(std::span<const Operand> operands,
                                       std::span<const qgemm_buffer> given) {
-  Result<Buffers> buffers = gather(gemm, given);
+  Result<Buffers> buffers = gather(operands, given);
   if (!buffers.failed() && buffers->memory.getCard())
     return buffers->memory.refuse("must be in host memory");
   return buffers;
@@ -149,8 +144,12 @@ Status capi::packInto(const GemmSpec &gemm, int64_t expert,
   if (Status status = checkExpert(gemm, expert); status.failed())
     return status;
   bool withBias = weight.contains(Operand::Bias);
-  Result<Buffers> buffers =
-      Buffers::gather(gemm.getPacked(), targets, withBias);
+  std::vector<Operand> operands = getWeightOperands(gemm.getPacked());
+  if (withBias)
+    operands.push_back(Operand::Bias);
+  if (!weight.contains(Operand::B))
+    std::erase(operands, Operand::B);
+  Result<Buffers> buffers = Buffers::gather(operands, targets);
   if (buffers.failed())
     return buffers.getFailure();
   if (Status status = buffers->select(gemm.getPacked(), expert);
@@ -196,7 +195,8 @@ static bool hasExcess(const GemmSpec &gemm, Operand operand,
 
 static Result<WeightBuffers> unpack(const GemmSpec &gemm, int64_t expert,
                                     std::span<const qgemm_buffer> sources) {
-  Result<Buffers> buffers = Buffers::gatherOnHost(gemm.getPacked(), sources);
+  Result<Buffers> buffers =
+      Buffers::gatherOnHost(getWeightOperands(gemm.getPacked()), sources);
   if (buffers.failed())
     return buffers.getFailure();
   for (const auto &[operand, part] : buffers->parts) {
@@ -228,6 +228,11 @@ static Status packStored(const GemmSpec &gemm, int64_t expert,
   return packInto(gemm, expert, weight, targets, stream);
 }
 
+static bool lacksCodes(std::span<const qgemm_buffer> buffers) {
+  return !buffers.empty() &&
+         std::ranges::count(buffers, QGEMM_B, &qgemm_buffer::operand) == 0;
+}
+
 static Status pack(const GemmSpec &gemm, int64_t expert,
                    std::span<const qgemm_buffer> sources,
                    std::span<const qgemm_buffer> targets, void *stream) {
@@ -239,7 +244,10 @@ static Status pack(const GemmSpec &gemm, int64_t expert,
       }))
     return packStored(gemm, expert, sources, targets, stream);
 
-  Result<Buffers> buffers = Buffers::gatherOnHost(gemm, sources);
+  std::vector<Operand> operands = getWeightOperands(gemm);
+  if (onlyMovesCodes(gemm) && lacksCodes(sources) && lacksCodes(targets))
+    std::erase(operands, Operand::B);
+  Result<Buffers> buffers = Buffers::gatherOnHost(operands, sources);
   if (buffers.failed())
     return buffers.getFailure();
   StoredWeight weight;
@@ -260,7 +268,8 @@ static Status unpackInto(const GemmSpec &gemm, int64_t expert,
                          std::span<const qgemm_buffer> targets) {
   if (Status status = checkExpert(gemm, expert); status.failed())
     return status;
-  Result<Buffers> buffers = Buffers::gatherOnHost(gemm, targets);
+  Result<Buffers> buffers =
+      Buffers::gatherOnHost(getWeightOperands(gemm), targets);
   if (buffers.failed())
     return buffers.getFailure();
   if (Status status = buffers->select(getOneExpert(gemm), 0); status.failed())
@@ -308,6 +317,49 @@ qgemm_status qgemm_weight_pack(const qgemm_problem *problem, int64_t expert,
                    [&](const GemmSpec &gemm, auto &from, auto &to) {
                      return pack(gemm, expert, from, to, stream);
                    });
+}
+
+static Result<BitLayout> findCodes(const GemmSpec &gemm,
+                                   std::string_view layout) {
+  if (layout == getPackedLayout(gemm))
+    return getPackedCodes(gemm);
+  Result<StoredMatrix> codes = viewNamed(gemm, Operand::B, layout, {});
+  if (codes.failed())
+    return codes.getFailure();
+  return codes->layout;
+}
+
+qgemm_status qgemm_weight_locate(const qgemm_problem *problem,
+                                 const char *layout, int64_t *row_bits,
+                                 int64_t *column_bits, int32_t *flip) {
+  return guard(
+      {{"problem", problem},
+       {"layout", layout},
+       {"row_bits", row_bits},
+       {"column_bits", column_bits},
+       {"flip", flip}},
+      [&]() -> Outcome {
+        const std::vector<GemmSpec> &gemms = problem->computation.gemms;
+        if (gemms.size() != 1)
+          return refuse("the problem must have one GEMM, but has " +
+                        to_string(gemms.size()));
+        const GemmSpec &gemm = gemms.front();
+        if (!onlyMovesCodes(gemm))
+          return Outcome::unsupported(
+              "packing this weight does more than move its codes");
+        Result<BitLayout> codes = findCodes(gemm, layout);
+        if (codes.failed())
+          return codes.getFailure();
+        std::vector<int64_t> columns =
+            codes->columns.tabulate(gemm.getWeightColumns());
+        int64_t least = std::ranges::min(columns);
+        std::ranges::transform(columns, column_bits,
+                               [=](int64_t bit) { return bit - least; });
+        for (int64_t row = 0; row < gemm.getWeightRows(); ++row)
+          row_bits[row] = codes->firstBit + least + codes->rows.locate(row);
+        *flip = codes->offsetBinary ? 1 << (codes->bits - 1) : 0;
+        return {};
+      });
 }
 
 qgemm_status qgemm_weight_unpack(const qgemm_problem *problem, int64_t expert,

@@ -53,6 +53,7 @@ static constexpr std::array schemes{
                   .scale = Scale{U8, perGroup(128)},
                   .outerScale = Scale{F16, perRow},
                   .offset = Scale{S8, perGroup(128)}}},
+    Scheme{"w4a8", scaled(S8, F32, perRow), scaled(S4, BF16, perGroup(128))},
     Scheme{"w4a8-fp8", scaled(E4M3, F32, perRow),
            scaled(S4, BF16, perGroup(128))},
     Scheme{"mxfp4-fp8", blockFp8, scaled(E2M1, E8M0, perGroup(32))},

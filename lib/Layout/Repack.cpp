@@ -113,10 +113,38 @@ static std::string getLayoutName(const GemmSpec &gemm) {
   return std::string(getPackedLayout(gemm));
 }
 
+bool qgemm::onlyMovesCodes(const GemmSpec &gemm) {
+  return !gemm.b.hasGroupIndex && !gemm.a.zero && !gemm.foldsScales() &&
+         !(gemm.b.scale && isInteger(gemm.b.scale->type));
+}
+
+BitLayout qgemm::getPackedCodes(const GemmSpec &gemm) {
+  assert(onlyMovesCodes(gemm));
+  if (!gemm.hasNarrowWeights())
+    return viewPlain(gemm, Operand::B, {}).layout;
+  FragmentOrder order = gemm.getOrder();
+  int half = FragmentOrder::quadrantSide;
+  int run = order.countQuadrantColumns();
+  BitLayout::Axis rows{{{order.getBitOffset(1, 0), half},
+                        {order.getBitOffset(half, 0), 2},
+                        {8 * getRowStride(gemm.getPacked(), Operand::B)}}};
+  BitLayout::Axis columns{{{order.getBitOffset(0, 1), run},
+                           {order.getBitOffset(0, run), 2},
+                           {int64_t{8} * order.getSquareBytes()}},
+                          gemm.getColumnPadding()};
+  return {order.bits, rows, columns};
+}
+
 Result<PackedWeight> qgemm::packWeight(const GemmSpec &gemm,
                                        const StoredWeight &weight) {
   assert(!gemm.packed);
-  for (Operand operand : getWeightOperands(gemm))
+  auto list = [&](const GemmSpec &form) {
+    std::vector<Operand> operands = getWeightOperands(form);
+    if (!weight.contains(Operand::B) && onlyMovesCodes(gemm))
+      std::erase(operands, Operand::B);
+    return operands;
+  };
+  for (Operand operand : list(gemm))
     if (Status status = checkStored(gemm, operand, weight); status.failed())
       return status.getFailure();
   Result<ColumnOrder> order =
@@ -129,7 +157,7 @@ Result<PackedWeight> qgemm::packWeight(const GemmSpec &gemm,
 
   GemmSpec target = gemm.getPacked();
   PackedWeight packed{getLayoutName(gemm), {}};
-  for (Operand operand : getWeightOperands(target)) {
+  for (Operand operand : list(target)) {
     std::vector<uint8_t> &buffer = packed.buffers[operand];
     buffer.resize(countBytes(target, operand));
     if (operand == Operand::B && gemm.hasNarrowWeights())

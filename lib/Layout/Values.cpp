@@ -51,7 +51,7 @@ Values::Values(const GemmSpec &gemm, const StoredWeight &weight,
                Operand operand, double neutral)
     : operand(operand), neutral(neutral) {
   const Scale *scale = gemm.getScale(operand);
-  if (!scale && operand != Operand::B)
+  if (!scale && (operand != Operand::B || !weight.contains(operand)))
     return;
   matrix = &weight.at(operand);
   if (scale)
@@ -132,7 +132,7 @@ static Status checkRange(const GemmSpec &gemm, const StoredWeight &weight,
     return std::max({std::abs(code - zero), std::abs(inner),
                      decodesOuter ? std::abs(inner * outer) : 0});
   };
-  Values codes(gemm, weight, Operand::B);
+  Values codes(gemm, weight, Operand::B, getLargest(b.codes));
   Values zeros(gemm, weight, Operand::BZero);
   Values scales(gemm, weight, Operand::BScale, 1);
   Values offsets(gemm, weight, Operand::BOffset);
@@ -153,6 +153,8 @@ static Status checkRange(const GemmSpec &gemm, const StoredWeight &weight,
   if (getLargestStep(code, -zero, scale, offset, outers.findLargest()) <=
       getLargest(half))
     return {};
+  if (!weight.contains(Operand::B))
+    return refuse("some codes would make the weight too large for " + remedy);
   for (int64_t row = 0; row < gemm.getWeightRows(); ++row)
     for (int64_t column = 0; column < gemm.getWeightColumns(); ++column)
       if (getLargestStep(codes.get(row, column), zeros.get(row, column),

@@ -1,6 +1,7 @@
 """Quantized matrix multiplication for PyTorch. docs/python.md is the manual."""
 
 from qgemm._checkpoint import Checkpoint
+from qgemm._format import WeightFormat, WeightView
 from qgemm._functions import matmul, matmul_quantize
 from qgemm._layer import Layer
 from qgemm._library import UnsupportedError, library
@@ -8,7 +9,7 @@ from qgemm._linear import QuantLinear
 from qgemm._models import load_checkpoint, swap_linear_layers
 from qgemm._moe import moe
 from qgemm._norm import rms_norm
-from qgemm._packing import pack_weight, quantize_weight
+from qgemm._packing import check_supported, pack_weight, quantize_weight
 from qgemm._quantizers import (
     Quantized,
     quantize_fp8,
@@ -29,6 +30,9 @@ __all__ = [
     "QuantLinear",
     "Quantized",
     "UnsupportedError",
+    "WeightFormat",
+    "WeightView",
+    "check_supported",
     "load_checkpoint",
     "matmul",
     "matmul_quantize",

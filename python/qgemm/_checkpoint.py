@@ -75,7 +75,7 @@ class Checkpoint:
             Problem(quantizer).text if quantizer else None,
             torch.tensor([scale.value], dtype=torch.float32, device="cpu") if scale else None,
         )
-        targets = to_buffers(problem.weight, layer.weight._get_named_tensors())
+        targets = to_buffers(problem.weight, layer.weight.get_tensors())
         library.qgemm_checkpoint_pack(*which, problem.handle, *targets, None)
         return layer
 

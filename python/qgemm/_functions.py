@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from qgemm._epilogue import Epilogue, Operands, append_epilogue
+from qgemm._kernel import Workspace
 from qgemm._ops import TO_FORWARD, TO_TRANSPOSED, get_autocast_dtype, launch
 from qgemm._options import Grouping, Words, spell
 from qgemm._quantizers import (
@@ -18,31 +19,29 @@ from qgemm._quantizers import (
     run_quantizer,
 )
 from qgemm._texts import apply_options, describe_result
-from qgemm._weight import PackedWeight
+from qgemm._weight import Weight
 
 _HALVES = (torch.bfloat16, torch.float16)
 _SCALE_TYPES = (torch.float32, *_HALVES)
 
 
-def _regroup(weight: PackedWeight, grouping: Grouping | None) -> Words:
+def _regroup(weight: Weight, grouping: Grouping | None) -> Words:
     """The option under which the same weight takes its rows so."""
-    if grouping is None or grouping == weight._grouping:
+    if grouping is None or grouping == weight._format._grouping:
         return ()
     if grouping not in ("masked", "contiguous", "ragged"):
         raise ValueError(f"grouping is {grouping!r}, but must be masked, contiguous or ragged")
-    if weight._grouping is None:
+    if weight._format._grouping is None:
         raise ValueError("there is a grouping, but the weight has no experts")
     return (grouping,)
 
 
-def _quantize(x: Tensor, weight: PackedWeight, groups: Tensor | None, masked: int) -> Quantized:
-    quantizer = derive_quantizer(weight._problem, x.dtype, masked)
+def _quantize(x: Tensor, weight: Weight, groups: Tensor | None, masked: int) -> Quantized:
+    quantizer = derive_quantizer(weight._format._problem, x.dtype, masked)
     return run_quantizer(quantizer, x, groups if masked else None)
 
 
-def _name_inputs(
-    a: Quantized, weight: PackedWeight, masked: int
-) -> tuple[dict[str, Tensor], Words]:
+def _name_inputs(a: Quantized, weight: Weight, masked: int) -> tuple[dict[str, Tensor], Words]:
     """Also returns the options under which the same weight takes such scales."""
     codes, scale, zero, sums = Quantized(*a)
     inputs = {"a": codes, "a_scale": scale}
@@ -51,33 +50,33 @@ def _name_inputs(
     if sums is not None:
         inputs["a_sums"] = sums
     options: Words = ()
-    if weight._act_scale_dtype not in (None, scale.dtype) and scale.dtype in _SCALE_TYPES:
+    if weight._format._act_scale_dtype not in (None, scale.dtype) and scale.dtype in _SCALE_TYPES:
         options = spell({"act_scale_dtype": scale.dtype})
-    if weight._has_one_scale and scale.numel() != max(masked, 1):
+    if weight._format._has_one_scale and scale.numel() != max(masked, 1):
         options = (*options, "act-granularity=token")
     return inputs, options
 
 
 def _bind(
     a: Tensor | Quantized,
-    weight: PackedWeight,
+    weight: Weight,
     options: Words,
     groups: Tensor | None,
     act_dtype: torch.dtype | None,
     masked: int,
 ) -> tuple[str, dict[str, Tensor], list[Tensor]]:
     """The GEMM that takes `a`, with its inputs and its weight. `masked` counts such experts."""
-    tensors = weight._get_tensors()
+    tensors, form = weight._list_tensors(), weight._format
     if isinstance(a, Tensor):
         if act_dtype:
             a = a.to(act_dtype)
-        if weight._act_scale_dtype is not None:
+        if form._act_scale_dtype is not None:
             if a.dtype in _HALVES and TO_TRANSPOSED not in options:
                 a = _quantize(a, weight, groups, masked)
-        elif act_dtype and act_dtype != weight._act_dtype:
+        elif act_dtype and act_dtype != form.act_dtype:
             options = (*spell({"act_dtype": act_dtype}), *options)
-            if "b_scale" not in weight._names:
-                tensors[0] = tensors[0].view(weight._act_dtype).to(act_dtype)
+            if "b_scale" not in form.sizes:
+                tensors[0] = tensors[0].view(form.act_dtype).to(act_dtype)
     if isinstance(a, Tensor):
         inputs = {"a": a}
     else:
@@ -85,12 +84,12 @@ def _bind(
         options += changes
     if groups is not None:
         inputs["groups"] = groups
-    return apply_options(weight._problem, options) if options else weight._problem, inputs, tensors
+    return apply_options(form._problem, options) if options else form._problem, inputs, tensors
 
 
 def multiply(
     a: Tensor | Quantized,
-    weight: PackedWeight,
+    weight: Weight,
     options: Words = (),
     groups: Tensor | None = None,
     expected_m: int = 0,
@@ -98,14 +97,15 @@ def multiply(
     out: Tensor | Quantized | None = None,
     epilogue: Epilogue | None = None,
     operands: Operands = (),
-    quantize_for: PackedWeight | None = None,
+    quantize_for: Weight | None = None,
     grouping: Grouping | None = None,
+    workspace: Workspace | None = None,
 ) -> Sequence[Tensor]:
     """Plain activations are taken as `act_dtype`, whichever type the weight was packed for."""
     options += _regroup(weight, grouping)
-    masked = weight.shape[0] if (grouping or weight._grouping) == "masked" else 0
+    masked = weight.shape[0] if (grouping or weight._format._grouping) == "masked" else 0
     gemm, inputs, tensors = _bind(a, weight, options, groups, act_dtype, masked)
-    is_linear = len(inputs) == 1 and not weight._is_gated
+    is_linear = len(inputs) == 1 and not weight._format._is_gated
     problem = gemm
     if epilogue is not None:
         axes = inputs["a"].shape[:-1]
@@ -120,13 +120,13 @@ def multiply(
     if is_linear and problem == gemm:
         reverse = TO_FORWARD if TO_TRANSPOSED in options else TO_TRANSPOSED
     targets = () if out is None else list_targets(problem, out)
-    return launch(problem, inputs, tensors, expected_m, reverse, targets)
+    return launch(problem, inputs, tensors, expected_m, reverse, targets, workspace)
 
 
 @overload
 def matmul(
     a: Tensor | Quantized,
-    weight: PackedWeight,
+    weight: Weight,
     *,
     epilogue: Epilogue | None = None,
     operands: Operands = (),
@@ -136,39 +136,42 @@ def matmul(
     grouping: Grouping | None = None,
     expected_m: int = 0,
     out_dtype: torch.dtype | None = None,
+    workspace: Workspace | None = None,
 ) -> Tensor: ...
 
 
 @overload
 def matmul(
     a: Tensor | Quantized,
-    weight: PackedWeight,
+    weight: Weight,
     *,
     epilogue: Epilogue | None = None,
     operands: Operands = (),
-    quantize_for: PackedWeight | None,
+    quantize_for: Weight | None,
     out: Tensor | Quantized | None = None,
     transposed: bool = False,
     groups: Tensor | None = None,
     grouping: Grouping | None = None,
     expected_m: int = 0,
     out_dtype: torch.dtype | None = None,
+    workspace: Workspace | None = None,
 ) -> Tensor | Quantized: ...
 
 
 def matmul(
     a: Tensor | Quantized,
-    weight: PackedWeight,
+    weight: Weight,
     *,
     epilogue: Epilogue | None = None,
     operands: Operands = (),
-    quantize_for: PackedWeight | None = None,
+    quantize_for: Weight | None = None,
     out: Tensor | Quantized | None = None,
     transposed: bool = False,
     groups: Tensor | None = None,
     grouping: Grouping | None = None,
     expected_m: int = 0,
     out_dtype: torch.dtype | None = None,
+    workspace: Workspace | None = None,
 ) -> Tensor | Quantized:
     """`a @ weight.T + bias`, and then the weight's gate if it has one; or `a @ weight`.
 
@@ -182,7 +185,7 @@ def matmul(
     Any stack takes any `grouping`; the default is masked, unless it was packed with another.
     `expected_m` is a typical count of live rows, and only chooses the kernel.
     """
-    if weight._quantizes:
+    if weight._format._quantizes:
         raise ValueError("this weight's GEMM ends in a quantiser; call matmul_quantize")
     if not isinstance(operands, (tuple, list)):
         raise TypeError(f"operands is a {type(operands).__name__}, but must be a tuple")
@@ -204,13 +207,14 @@ def matmul(
         operands,
         quantize_for,
         grouping,
+        workspace,
     )
     return collect(results)
 
 
 def matmul_quantize(
     a: Tensor | Quantized,
-    weight: PackedWeight,
+    weight: Weight,
     *,
     groups: Tensor | None = None,
     grouping: Grouping | None = None,
@@ -218,7 +222,7 @@ def matmul_quantize(
     out: Quantized | None = None,
 ) -> Quantized:
     """The GEMM, SwiGLU and quantiser of a weight with `ending="silu-mul-fp8"`, in one kernel."""
-    if not weight._quantizes:
+    if not weight._format._quantizes:
         raise ValueError("this weight's GEMM ends in no quantiser; call matmul")
     dtype = get_autocast_dtype(a) if isinstance(a, Tensor) else None
     codes, scale = multiply(a, weight, (), groups, expected_m, dtype, out, grouping=grouping)

@@ -6,7 +6,7 @@ import math
 import os
 import struct
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -19,9 +19,10 @@ from qgemm._problem import Problem
 Inputs = Mapping[str, Tensor]
 # Where the caller wants each result, if anywhere. Empty for none of them.
 Targets = Sequence[Tensor | None]
+# A caller's scratch bytes, or a function that gives at least so many.
+Workspace = Tensor | Callable[[int], Tensor]
 
 _pack_view = struct.Struct("iPqq").pack
-_preparing = threading.Lock()
 
 
 def _get_stream(index: int) -> int:
@@ -46,11 +47,16 @@ def _is_unchanged(tensor: Tensor) -> bool:
     return seen == version
 
 
-def _allocate_workspace(like: Tensor, size: int, zeroed: int) -> Tensor:
-    """One for each call is right on any stream and in any graph."""
-    workspace = like.new_empty(size, dtype=torch.uint8)
-    if zeroed:
-        workspace[:zeroed].zero_()
+def _take_workspace(given: Workspace, size: int, busy: list[Tensor]) -> Tensor:
+    workspace = given if isinstance(given, Tensor) else given(size)
+    if not isinstance(workspace, Tensor) or workspace.dtype != torch.uint8 or workspace.ndim != 1:
+        raise TypeError("the workspace must be a vector of torch.uint8")
+    if workspace.device != busy[0].device:
+        raise ValueError(f"a is on {busy[0].device}, but the workspace is on {workspace.device}")
+    if len(workspace) < size or not workspace.is_contiguous():
+        raise ValueError(f"the workspace has {len(workspace)} bytes, but needs {size} in a row")
+    if may_overlap(workspace[:size], busy):
+        raise ValueError("the workspace overlaps an operand")
     return workspace
 
 
@@ -85,11 +91,12 @@ class Kernel:
         self._weight = list(problem.weight.values())
         # Handles that are never destroyed, since a CUDA graph may hold their kernels.
         self._layers: dict[torch.device, int] = {}
+        self._preparing = threading.Lock()
 
     def prepare(self, device: torch.device) -> int:
         if device.type not in ("cuda", "cpu"):
             raise ValueError(f"qgemm runs on cuda and cpu, but the tensors are on {device}")
-        with _preparing:
+        with self._preparing:
             if device not in self._layers:
                 tuning = os.environ.get("QGEMM_TUNING_FILE")
                 handle = create(
@@ -149,7 +156,12 @@ class Kernel:
         return view
 
     def run(
-        self, inputs: Inputs, weight: Sequence[Tensor], expected_m: int, targets: Targets = ()
+        self,
+        inputs: Inputs,
+        weight: Sequence[Tensor],
+        expected_m: int,
+        targets: Targets = (),
+        workspace: Workspace | None = None,
     ) -> list[Tensor]:
         """Returns the results, of which only some may be their targets.
 
@@ -191,8 +203,14 @@ class Kernel:
             views.append(_pack_view(matrix.code, *found))
         size, zeroed = _count_workspace(layer, m)
         if size:
-            held.append(_allocate_workspace(a, size, zeroed))
-            views.append(_pack_view(WORKSPACE, held[-1].data_ptr(), 0, 0))
+            if workspace is None:
+                # One for each call is right on any stream and in any graph.
+                scratch = a.new_empty(size, dtype=torch.uint8)
+            else:
+                scratch = _take_workspace(workspace, size, [*held, *weight, *outputs])
+            if zeroed:
+                scratch[:zeroed].zero_()
+            views.append(_pack_view(WORKSPACE, scratch.data_ptr(), 0, 0))
 
         stream = None if device.index is None else _get_stream(device.index)
         library.qgemm_layer_launch(layer, m, expected_m, b"".join(views), len(views), flags, stream)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from qgemm._kernel import find_kernel
+from qgemm._format import WeightView, describe, find_difference
+from qgemm._kernel import Workspace, find_kernel
 from qgemm._ops import launch
 from qgemm._problem import Problem
-from qgemm._weight import PackedWeight, describe, find_difference
+from qgemm._weight import PackedWeight, Weight
 
 
 class Layer:
@@ -36,9 +37,10 @@ class Layer:
 
     def __call__(
         self,
-        *arguments: Tensor | PackedWeight,
+        *arguments: Tensor | Weight,
         out: Tensor | Sequence[Tensor | None] | None = None,
         expected_m: int = 0,
+        workspace: Workspace | None = None,
     ) -> Tensor | tuple[Tensor, ...]:
         if len(arguments) != len(self._slots):
             names = ", ".join(slot if isinstance(slot, str) else "a weight" for slot in self._slots)
@@ -49,11 +51,12 @@ class Layer:
         for index, (slot, given) in enumerate(zip(self._slots, arguments, strict=True)):
             if isinstance(slot, str) and isinstance(given, Tensor):
                 inputs[slot] = given
-            elif isinstance(slot, int) and isinstance(given, PackedWeight):
-                if given._description != self._formats[slot]:
-                    difference = find_difference(given._description, self._formats[slot])
+            elif isinstance(slot, int) and isinstance(given, (PackedWeight, WeightView)):
+                found = given._format._description
+                if found != self._formats[slot]:
+                    difference = find_difference(found, self._formats[slot])
                     raise ValueError(f"argument {index} does not fit its GEMM: {difference}")
-                weights[slot] = given._get_tensors()
+                weights[slot] = given._list_tensors()
             else:
                 wanted = "tensor" if isinstance(slot, str) else "PackedWeight"
                 raise TypeError(
@@ -63,5 +66,7 @@ class Layer:
         if out is not None and len(targets) != self._results:
             raise ValueError(f"out has {len(targets)} tensors, but the layer gives {self._results}")
         tensors = [tensor for gemm in self._formats for tensor in weights[gemm]]
-        results = launch(self.text, inputs, tensors, expected_m, targets=targets)
+        results = launch(
+            self.text, inputs, tensors, expected_m, targets=targets, workspace=workspace
+        )
         return results[0] if self._results == 1 else tuple(results)

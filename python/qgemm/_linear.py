@@ -22,10 +22,12 @@ from qgemm._weight import PackedWeight
 
 def _derive_quantizer(weight: PackedWeight) -> str | None:
     """It takes the type of the layer's output."""
-    if weight._act_scale_dtype is None:
+    if weight._format._act_scale_dtype is None:
         return None
-    out = Problem.parse(weight._problem).get_operands()["out"].dtype
-    return derive_quantizer(weight._problem, out if out.itemsize == 2 else torch.bfloat16, 0)
+    out = Problem.parse(weight._format._problem).get_operands()["out"].dtype
+    return derive_quantizer(
+        weight._format._problem, out if out.itemsize == 2 else torch.bfloat16, 0
+    )
 
 
 class QuantLinear(torch.nn.Module):
@@ -41,11 +43,13 @@ class QuantLinear(torch.nn.Module):
         layer = weight
         if isinstance(layer, PackedWeight):
             layer = StoredLayer(layer, _derive_quantizer(layer))
-        if len(layer.weight.shape) != 2 or layer.weight._quantizes:
+        if len(layer.weight.shape) != 2 or layer.weight._format._quantizes:
             raise ValueError("a QuantLinear has no experts and no quantised output; call matmul")
         self.weight = layer.weight
         self.in_features = layer.weight.shape[1]
-        self.out_features = Problem.parse(self.weight._problem).get_operands()["out"].columns
+        self.out_features = (
+            Problem.parse(self.weight._format._problem).get_operands()["out"].columns
+        )
         self._quantizer = layer.quantizer
         self._read_types()
         self._dtype = self._in_dtype
@@ -54,16 +58,16 @@ class QuantLinear(torch.nn.Module):
         self.register_buffer("input_scale", None if scale is None else scale.view(torch.uint8))
 
     def _read_types(self) -> None:
-        first = Problem.parse(self._quantizer or self.weight._problem).get_operands()
+        first = Problem.parse(self._quantizer or self.weight._format._problem).get_operands()
         self._in_dtype = first["a"].dtype
-        self._out_dtype = Problem.parse(self.weight._problem).get_operands()["out"].dtype
+        self._out_dtype = Problem.parse(self.weight._format._problem).get_operands()["out"].dtype
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
         if "_dtype" in state:
             return
         # The first release's, whose W4A8 layers quantised with F16 scales.
-        if self.weight._act_scale_dtype == torch.float16:
+        if self.weight._format._act_scale_dtype == torch.float16:
             self._quantizer = _derive_quantizer(self.weight)
         self._read_types()
         self._dtype = self._in_dtype
@@ -101,7 +105,9 @@ class QuantLinear(torch.nn.Module):
         if self._quantizer:
             find_kernel(apply_options(self._quantizer, options)).prepare(self.weight.device)
             options = ("act-scale-dtype=f32", *self._get_output_options(dtype))
-        find_kernel(apply_options(self.weight._problem, options)).prepare(self.weight.device)
+        find_kernel(apply_options(self.weight._format._problem, options)).prepare(
+            self.weight.device
+        )
 
     def _get_output_options(self, dtype: torch.dtype) -> Words:
         """An output that had the input's type follows it."""

@@ -5,12 +5,13 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from qgemm._kernel import Workspace
 from qgemm._ops import launch
 from qgemm._options import spell
 from qgemm._problem import Problem
 from qgemm._quantizers import narrow
 from qgemm._texts import constant, specialize
-from qgemm._weight import PackedWeight
+from qgemm._weight import Weight, check_weight
 
 Activation = Literal["swiglu", "swiglu-openai", "swiglu-step", "situ", "geglu", "relu2"]
 
@@ -84,8 +85,8 @@ def moe(
     x: Tensor,
     ids: Tensor,
     weights: Tensor | None,
-    gate_up: PackedWeight,
-    down: PackedWeight,
+    gate_up: Weight,
+    down: Weight,
     activation: Activation = "swiglu",
     expert_map: Tensor | None = None,
     out: Tensor | None = None,
@@ -101,6 +102,7 @@ def moe(
     static_scales: tuple[Tensor | None, Tensor | None] = (None, None),
     batch_invariant: bool = False,
     out_dtype: torch.dtype | None = None,
+    workspace: Workspace | None = None,
 ) -> Tensor:
     """`sum(weights[t, j] * down[e](activation(gate_up[e](x[t]))))` over j, where e is `ids[t, j]`.
 
@@ -111,9 +113,8 @@ def moe(
     range makes its token NaN. The result is `routed_scale * sum + shared`, rounded once; or if
     `unsummed`, the sum's terms as [..., k, H]. docs/moe.md has the activations.
     """
-    for name, weight in (("gate_up", gate_up), ("down", down)):
-        if not isinstance(weight, PackedWeight):
-            raise TypeError(f"{name} is a {type(weight).__name__}, but must be a PackedWeight")
+    check_weight("gate_up", gate_up)
+    check_weight("down", down)
     x = narrow(x) if isinstance(x, Tensor) else x
     _check("x", x, _HALVES)
     if x.ndim == 0 or x.shape[-1] != gate_up.shape[-1]:
@@ -162,8 +163,8 @@ def moe(
         ("unsummed", bool(unsummed)),
     )
     problem, names = _create(
-        gate_up._problem,
-        down._problem,
+        gate_up._format._problem,
+        down._format._problem,
         specialize(ids.shape[-1]),
         x.dtype,
         out_dtype or x.dtype,
@@ -172,13 +173,13 @@ def moe(
         options,
     )
     inputs = dict(zip(names, tensors, strict=True))
-    packed = gate_up._get_tensors() + down._get_tensors()
+    packed = gate_up._list_tensors() + down._list_tensors()
     # With one slot, the library's result has no axis for it.
     has_lone_slot = unsummed and ids.shape[-1] == 1
     if has_lone_slot and out is not None:
         _check("out", out, _FLOATS, torch.Size((*ids.shape, x.shape[-1])))
     targets = () if out is None else (out.squeeze(-2) if has_lone_slot else out,)
-    [result] = launch(problem, inputs, packed, targets=targets)
+    [result] = launch(problem, inputs, packed, targets=targets, workspace=workspace)
     if out is not None:
         return out
     return result.unsqueeze(-2) if has_lone_slot else result

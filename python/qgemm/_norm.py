@@ -10,7 +10,7 @@ from qgemm._dialect import FLOATS, write_number, write_type
 from qgemm._ops import launch
 from qgemm._quantizers import Quantized, append_quantizer, check_rows, collect, list_targets, narrow
 from qgemm._texts import constant, list_arguments, specialize
-from qgemm._weight import PackedWeight
+from qgemm._weight import Weight
 
 
 @constant
@@ -68,7 +68,7 @@ def rms_norm(
     eps: float,
     residual: None = None,
     *,
-    quantize_for: PackedWeight | None = None,
+    quantize_for: Weight | None = None,
     out: Tensor | Quantized | None = None,
 ) -> Tensor | Quantized: ...
 
@@ -80,7 +80,7 @@ def rms_norm(
     eps: float,
     residual: Tensor,
     *,
-    quantize_for: PackedWeight | None = None,
+    quantize_for: Weight | None = None,
     out: Tensor | Quantized | None = None,
     residual_out: Tensor | None = None,
 ) -> tuple[Tensor | Quantized, Tensor]: ...
@@ -92,7 +92,7 @@ def rms_norm(
     eps: float,
     residual: Tensor | None = None,
     *,
-    quantize_for: PackedWeight | None = None,
+    quantize_for: Weight | None = None,
     out: Tensor | Quantized | None = None,
     residual_out: Tensor | None = None,
 ) -> Tensor | Quantized | tuple[Tensor | Quantized, Tensor]:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
 from torch.autograd import forward_ad
 
-from qgemm._kernel import Inputs, Targets, check_target, find_kernel
+from qgemm._kernel import Inputs, Targets, Workspace, check_target, find_kernel
 from qgemm._options import spell
 from qgemm._texts import apply_options, constant
 
@@ -172,7 +172,7 @@ def _needs_dispatcher(inputs: Inputs, weight: Sequence[Tensor], targets: Targets
         or torch._C._is_tracing()
         or torch.autograd.profiler._is_profiler_enabled
         or not all(map(_is_plain, inputs.values()))
-        or (weight and type(weight[0]) is not Tensor)
+        or (weight and type(weight[0]) not in (Tensor, torch.nn.Parameter))
         or (targets and not all(each is None or _is_plain(each) for each in targets))
     )
 
@@ -191,6 +191,7 @@ def launch(
     expected_m: int = 0,
     reverse: str = "",
     targets: Targets = (),
+    workspace: Workspace | None = None,
 ) -> Sequence[Tensor]:
     """Returns the results of the function `problem`. Without `reverse` it has no derivative."""
     results: Sequence[Tensor]
@@ -202,7 +203,7 @@ def launch(
         results = _launch(key, list(inputs.values()), list(weight), expected_m)
     else:
         # The dispatcher would cost more than all the rest.
-        results = find_kernel(problem).run(inputs, weight, expected_m, targets)
+        results = find_kernel(problem).run(inputs, weight, expected_m, targets, workspace)
     if targets:
         return [_deliver(*pair) for pair in zip(results, targets, strict=True)]
     return results

@@ -1,17 +1,18 @@
 """Making a `PackedWeight` from floats, or from another library's tensors."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from qgemm._library import library
+from qgemm._format import WeightFormat
 from qgemm._matrix import drop_ones
 from qgemm._options import SchemeOptions, spell
-from qgemm._problem import Operand, Problem, to_buffers
+from qgemm._problem import Operand, Problem
+from qgemm._repack import Tensors, repack
 from qgemm._values import quantize
 from qgemm._weight import PackedWeight
 
@@ -76,25 +77,24 @@ def _create_problem(
     return Problem.create(scheme, shape[-2], shape[-1], spell({**options, **implied}))
 
 
-def _pack_expert(
-    weight: PackedWeight, expert: int, tensors: Mapping[str, Tensor], layout: str
+def check_supported(
+    scheme: str,
+    shape: Sequence[int],
+    device: torch.device | str,
+    **options: Unpack[SchemeOptions],
 ) -> None:
-    problem = Problem.parse(weight._problem)
-    sources = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    targets = {name: each for name, each in weight._get_named_tensors().items() if name != "bias"}
-    library.qgemm_weight_pack(
-        problem.handle,
-        expert,
-        *to_buffers(problem.plain_weight, sources, layout),
-        *to_buffers(problem.weight, targets),
-        None,
-    )
+    """Raises a `ValueError` that says why, unless such a weight runs there. It compiles nothing."""
+    WeightFormat(_create_problem(scheme, tuple(shape), None, options)).check_supported(device)
 
 
-def _finish(weight: PackedWeight, bias: Tensor | None, device: torch.device) -> PackedWeight:
+def _pack(
+    problem: Problem, stored: Tensors, layout: str, bias: Tensor | None, copy: bool
+) -> PackedWeight:
+    packed = repack(problem, stored, layout, copy)
     if bias is not None:
-        weight.get_buffer("bias").view(bias.dtype).copy_(bias.detach().flatten())
-    return weight.to(device)
+        packed["bias"] = packed["b"].new_zeros(problem.weight["bias"].bytes)
+        packed["bias"].view(bias.dtype).copy_(bias.detach().flatten())
+    return PackedWeight(problem, packed)
 
 
 def quantize_weight(
@@ -119,10 +119,10 @@ def quantize_weight(
     problem = _create_problem(scheme, values.shape, bias, options)
     if not values.isfinite().all():
         raise ValueError("the weight has a NaN or an infinity")
-    weight = PackedWeight(problem)
-    for expert, plane in enumerate(values.detach().reshape(-1, *values.shape[-2:])):
-        _pack_expert(weight, expert, quantize(problem.plain_weight, plane), "plain")
-    return _finish(weight, bias, values.device)
+    stack = values.detach().reshape(-1, *values.shape[-2:])
+    planes = [quantize(problem.plain_weight, plane) for plane in stack]
+    stored = {name: torch.stack([plane[name] for plane in planes]) for name in planes[0]}
+    return _pack(problem, stored, "plain", bias, copy=False)
 
 
 def _check_packed(operand: Operand, tensor: Tensor, layout: Layout) -> None:
@@ -148,8 +148,9 @@ def _check_shape(operand: Operand, tensor: Tensor, shape: list[int]) -> None:
         raise ValueError(f"{operand.name} has shape {list(tensor.shape)}, but must have {shape}")
 
 
-def _check_source(operand: Operand, tensor: Tensor, layout: Layout) -> None:
+def _check_source(operand: Operand, stack: Tensor, layout: Layout) -> None:
     """The library sees only bytes, and would take a tensor of another type, shape or range."""
+    tensor = stack[0]
     is_integer = not operand.dtype.is_floating_point
     if layout != "plain" and (operand.name == "b" or (operand.name == "b_zero" and is_integer)):
         _check_packed(operand, tensor, layout)
@@ -166,7 +167,7 @@ def _check_source(operand: Operand, tensor: Tensor, layout: Layout) -> None:
     _check_shape(operand, tensor, shape)
     if operand.bits == 4:
         lowest, highest = (-8, 7) if operand.type == "s4" else (0, 15)
-        if tensor.min() < lowest or tensor.max() > highest:
+        if stack.min() < lowest or stack.max() > highest:
             raise ValueError(f"{operand.name} must be from {lowest} to {highest}")
 
 
@@ -181,11 +182,13 @@ def pack_weight(
     group_index: Tensor | None = None,
     bias: Tensor | None = None,
     layout: Layout = "plain",
+    copy: bool = True,
     **options: Unpack[SchemeOptions],
 ) -> PackedWeight:
     """Packs a weight that is quantised already, on the device of its codes.
 
     The tensors lie as `layout` says. If `codes` has a first axis of experts, so have the others.
+    With `copy=False`, the weight shares `codes` if kernels read them as they lie, as with FP8.
     """
     if codes.ndim not in (2, 3):
         raise ValueError(f"the codes have shape {list(codes.shape)}, but must have 2 or 3 axes")
@@ -218,10 +221,9 @@ def pack_weight(
             raise ValueError(
                 f"{name} has shape {list(tensor.shape)}, but there are {experts} experts"
             )
-    weight = PackedWeight(problem)
-    for expert in range(experts):
-        plane = {name: each[expert] if codes.ndim == 3 else each for name, each in tensors.items()}
-        for name, tensor in plane.items():
-            _check_source(problem.plain_weight[name], tensor, layout)
-        _pack_expert(weight, expert, plane, layout)
-    return _finish(weight, bias, codes.device)
+    stored = {
+        name: each.detach()[() if codes.ndim == 3 else None] for name, each in tensors.items()
+    }
+    for name, stack in stored.items():
+        _check_source(problem.plain_weight[name], stack, layout)
+    return _pack(problem, stored, layout, bias, copy)

@@ -12,7 +12,7 @@ from qgemm._ops import get_autocast_dtype, launch
 from qgemm._options import QuantizerOptions, spell
 from qgemm._problem import Problem
 from qgemm._texts import append, constant, create_row_problem, list_result_roles, specialize
-from qgemm._weight import PackedWeight
+from qgemm._weight import Weight, check_weight
 
 
 class Quantized(NamedTuple):
@@ -52,20 +52,19 @@ def derive_quantizer(gemm: str, dtype: torch.dtype, experts: int) -> str:
 
 
 def append_quantizer(
-    problem: str, dtype: torch.dtype, width: int, experts: int, weight: PackedWeight
+    problem: str, dtype: torch.dtype, width: int, experts: int, weight: Weight
 ) -> str:
     """The problem, with any quantiser that turns the first result into that weight's input."""
-    if not isinstance(weight, PackedWeight):
-        raise TypeError(f"quantize_for is a {type(weight).__name__}, but must be a PackedWeight")
+    check_weight("quantize_for", weight)
     if width != weight.shape[-1]:
         raise ValueError(
             f"the result has {width} columns, but quantize_for takes {weight.shape[-1]}"
         )
-    if weight._act_scale_dtype is None:
+    if weight._format._act_scale_dtype is None:
         return problem
     if dtype == torch.float32:
         raise TypeError("a quantiser takes 16-bit values, but out_dtype is torch.float32")
-    return append(problem, derive_quantizer(weight._problem, dtype, experts))[0]
+    return append(problem, derive_quantizer(weight._format._problem, dtype, experts))[0]
 
 
 def list_targets(problem: str, out: Tensor | Quantized | None) -> Targets:

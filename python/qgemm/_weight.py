@@ -7,41 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from qgemm._format import WeightFormat, WeightView, describe, find_difference
 from qgemm._library import library
-from qgemm._problem import Operand, Problem, to_buffers
+from qgemm._problem import Problem, to_buffers
 from qgemm._values import dequantize
 
 _ALIGNMENT = 16
 _GAP = -1
 _SQUARE_COLUMNS = 16
-
-
-def _describe_operand(operand: Operand) -> str:
-    text = f"{operand.type} {operand.rows} x {operand.columns}"
-    if operand.block_rows or operand.block_columns:
-        text += f" per {operand.block_rows or 'all'} x {operand.block_columns or 'all'}"
-    if operand.row_origin or operand.column_origin:
-        text += f" from {operand.row_origin}, {operand.column_origin}"
-    return text
-
-
-def describe(problem: Problem, gemm: int = 0) -> dict[str, object]:
-    """All that decides what the packed bytes of that GEMM's weight mean."""
-    packed, operands = (
-        {each.role: each for each in group.values() if each.index == gemm}
-        for group in (problem.weight, problem.plain_weight)
-    )
-    if "bias" in packed:
-        operands["bias"] = packed["bias"]
-    described = {name: _describe_operand(operand) for name, operand in operands.items()}
-    return {"layout": packed["b"].layout, "experts": packed["b"].planes, **described}
-
-
-def find_difference(found: Mapping[str, object], wanted: Mapping[str, object]) -> str | None:
-    for key in {**wanted, **found}:
-        if found.get(key) != wanted.get(key):
-            return f"its {key} is {found.get(key)!r}, and not {wanted.get(key)!r}"
-    return None
 
 
 def _find_flaw_in_order(order: Tensor, columns: int) -> str | None:
@@ -55,7 +28,7 @@ def _find_flaw_in_order(order: Tensor, columns: int) -> str | None:
     return None
 
 
-def _find_byte_nan(problem: Problem, tensors: Mapping[str, Tensor]) -> str | None:
+def find_byte_nan(problem: Problem, tensors: Mapping[str, Tensor]) -> str | None:
     """Decoding would take one for a number. Packing refuses it, and leaves each in its byte."""
     if problem.weight["b"].layout == "plain":
         return None
@@ -75,42 +48,31 @@ class PackedWeight(torch.nn.Module):
 
     format: Tensor
 
-    def __init__(self, problem: Problem) -> None:
-        """The bytes are zero. Use `pack_weight`, `quantize_weight` or a `Checkpoint`."""
+    def __init__(self, problem: Problem, tensors: Mapping[str, Tensor] | None = None) -> None:
+        """Use `pack_weight`, `quantize_weight` or a `Checkpoint`."""
         super().__init__()
-        operands, codes = problem.get_operands(), problem.plain_weight["b"]
-        self._problem = problem.text
-        self._names = tuple(problem.weight)
-        self._quantizes = "out_scale" in operands
-        self._description = describe(problem)
-        self._read_types(problem)
-        stack = (problem.weight["b"].planes,) if "groups" in operands else ()
-        self.shape = torch.Size((*stack, codes.rows, codes.columns))
-        for name, operand in problem.weight.items():
-            self.register_buffer(name, torch.zeros(operand.bytes, dtype=torch.uint8, device="cpu"))
-        text = json.dumps(self._description).encode()
-        self.register_buffer("format", torch.tensor(list(text), dtype=torch.uint8, device="cpu"))
-
-    def _read_types(self, problem: Problem) -> None:
-        """What each call needs to know of the signature."""
-        operands = problem.get_operands(m=2)
-        scale = operands.get("a_scale")
-        self._act_dtype = operands["a"].dtype
-        self._act_scale_dtype = None if scale is None else scale.dtype
-        self._has_one_scale = scale is not None and scale.block_rows == scale.block_columns == 0
-        self._grouping = problem.grouping
-        self._is_gated = operands["out"].columns != problem.plain_weight["b"].rows
+        self._format = WeightFormat(problem)
+        self.shape = self._format.shape
+        for name, size in self._format.sizes.items():
+            data = tensors[name] if tensors else torch.zeros(size, dtype=torch.uint8, device="cpu")
+            self.register_buffer(name, data)
+        text = json.dumps(self._format._description).encode()
+        self.register_buffer("format", data.new_tensor(list(text)))
 
     @property
     def device(self) -> torch.device:
         return self.format.device
 
-    def _get_tensors(self) -> list[Tensor]:
-        buffers: dict[str, Any] = self._buffers
-        return [buffers[name] for name in self._names]
+    def get_format(self) -> WeightFormat:
+        return self._format
 
-    def _get_named_tensors(self) -> dict[str, Tensor]:
-        return dict(zip(self._names, self._get_tensors(), strict=True))
+    def get_tensors(self) -> dict[str, Tensor]:
+        """Its own bytes, which `get_format().view` takes back. Experts lie one after another."""
+        return dict(zip(self._format.sizes, self._list_tensors(), strict=True))
+
+    def _list_tensors(self) -> list[Tensor]:
+        buffers: dict[str, Any] = self._buffers
+        return [buffers[name] for name in self._format.sizes]
 
     def copy_(self, other: "PackedWeight") -> "PackedWeight":
         """Takes a weight of the same format in place, so that CUDA graphs see it."""
@@ -119,8 +81,8 @@ class PackedWeight(torch.nn.Module):
 
     def dequantize(self) -> Tensor:
         """The values in float32, without the bias."""
-        problem = Problem.parse(self._problem)
-        packed = {name: each.cpu() for name, each in self._get_named_tensors().items()}
+        problem = Problem.parse(self._format._problem)
+        packed = {name: each.cpu() for name, each in self.get_tensors().items()}
         packed.pop("bias", None)
         planes = []
         for expert in range(problem.weight["b"].planes):
@@ -138,18 +100,23 @@ class PackedWeight(torch.nn.Module):
             planes.append(dequantize(problem.plain_weight, moved))
         return torch.stack(planes).view(self.shape)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The IR stands for the format, so that a pickle names no other class."""
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
+        weight_format = state.pop("_format")
+        return state | {"_problem": str(weight_format), "_description": weight_format._description}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle may come from a version that packs in another order."""
-        problem = Problem.parse(state["_problem"])
-        if describe(problem) != state["_description"]:
-            raise ValueError(f"this version cannot read a weight of {state['_description']}")
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
-        self._read_types(problem)
-        if flaw := _find_byte_nan(problem, self._get_named_tensors()):
+        problem, description = Problem.parse(state.pop("_problem")), state.pop("_description")
+        if describe(problem) != description:
+            raise ValueError(f"this version cannot read a weight of {description}")
+        super().__setstate__(state | {"_format": WeightFormat(problem)})  # type: ignore[no-untyped-call]
+        if flaw := find_byte_nan(problem, self.get_tensors()):
             raise ValueError(f"the packed weight cannot be used: {flaw}")
 
     def extra_repr(self) -> str:
-        return ", ".join(f"{key}={value}" for key, value in self._description.items())
+        return ", ".join(f"{key}={value}" for key, value in self._format._description.items())
 
     def _find_mismatch(self, saved: Mapping[str, Tensor]) -> str | None:
         for name, ours in self._buffers.items():
@@ -161,16 +128,16 @@ class PackedWeight(torch.nn.Module):
             theirs = dict(json.loads(bytes(saved["format"].tolist())))
         except (TypeError, ValueError):
             return "its 'format' is damaged"
-        if difference := find_difference(theirs, self._description):
+        if difference := find_difference(theirs, self._format._description):
             return difference
-        for name, tensor in self._get_named_tensors().items():
+        for name, tensor in self.get_tensors().items():
             if saved[name].shape != tensor.shape:
                 return f"its '{name}' has {saved[name].numel()} bytes, and not {len(tensor)}"
-        if "b_group_index" in self._names:
+        if "b_group_index" in self._format.sizes:
             order = saved["b_group_index"].clone().view(torch.int32)
             if flaw := _find_flaw_in_order(order, self.shape[-1]):
                 return flaw
-        return _find_byte_nan(Problem.parse(self._problem), saved)
+        return find_byte_nan(Problem.parse(self._format._problem), saved)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:  # noqa: ANN401
         """Takes all of a saved weight or none of it."""
@@ -182,6 +149,14 @@ class PackedWeight(torch.nn.Module):
         else:
             super()._load_from_state_dict(state_dict, prefix, *others)
             # With `assign=True` they may lie anywhere in a mapped file.
-            for name, tensor in self._get_named_tensors().items():
+            for name, tensor in self.get_tensors().items():
                 if tensor.data_ptr() % _ALIGNMENT or not tensor.is_contiguous():
                     self._buffers[name] = tensor.clone(memory_format=torch.contiguous_format)
+
+
+Weight = PackedWeight | WeightView
+
+
+def check_weight(name: str, weight: Weight) -> None:
+    if not isinstance(weight, (PackedWeight, WeightView)):
+        raise TypeError(f"{name} is a {type(weight).__name__}, but must be a PackedWeight")

@@ -60,6 +60,7 @@ std::vector<Flavor> test::getFlavors() {
        {"w4a8_zeros",
         "w4a8-channel",
         {.blocking = perGroup(64), .zeroPoint = Integer}},
+       {"w4a8", "w4a8", {}},
        {"w4a8_fp8", "w4a8-fp8", {}},
        {"mxfp4_fp8", "mxfp4-fp8", {}},
        {"w4a8_fp8_zeros",

@@ -41,12 +41,19 @@ Status checkGroupIndex(const GemmSpec &gemm, const StoredMatrix &index);
 /// Refuses what the GEMM's kernels would misread: an 8-bit NaN that they
 /// decode, or weights beyond the range of the type that they are decoded to.
 /// With `bothWays`, so too for the other direction. `weight` has been packed.
+/// Without its codes, it is refused if any codes would be.
 Status checkValues(const GemmSpec &gemm, const StoredWeight &weight,
                    bool bothWays);
 
-/// Refuses an operand that is missing or too short, a
-/// group index that does not give each group its size, and a code that its
-/// integer scale and offset take out of the range of int8.
+/// Whether packing only moves the codes, to places that no value decides.
+bool onlyMovesCodes(const GemmSpec &gemm);
+
+/// Those places.
+BitLayout getPackedCodes(const GemmSpec &gemm);
+
+/// Refuses an operand that is missing or too short, a group index that does not
+/// give each group its size, and a code that its integer scale and offset take
+/// out of the range of int8. If `onlyMovesCodes`, they may be left out.
 Result<PackedWeight> packWeight(const GemmSpec &gemm,
                                 const StoredWeight &weight);
 

@@ -34,6 +34,7 @@ def weight():
         ("w8a8", {}, 0.01),
         ("w4a8-channel", {}, 0.15),
         ("w4a8-group", {}, 0.12),
+        ("w4a8", {}, 0.15),
         ("w4a8-fp8", {}, 0.15),
         ("mxfp4-fp8", {}, 0.15),
         ("mxfp4-fp8", {"act_granularity": "token"}, 0.15),

@@ -19,7 +19,7 @@ BOUNDS, QUANTIZED_BOUNDS = (2**-7, 2**-7), (2**-3, 2**-6)
 QUANTIZERS = {
     **dict.fromkeys(["fp8-block", "mxfp4-fp8"], (448, 128)),
     **dict.fromkeys(["fp8", "w4a8-fp8"], (448, None)),
-    **dict.fromkeys(["w8a8", "w4a8-channel", "w4a8-group"], (127, None)),
+    **dict.fromkeys(["w8a8", "w4a8", "w4a8-channel", "w4a8-group"], (127, None)),
 }
 WEIGHT_ONLY = ["w4a16", "w8a16", "w8a16-fp8", "nvfp4-a16", "mxfp4-a16", "bf16", "f16"]
 BACKEND = "inductor" if DEVICE == "cuda" else "aot_eager"
