@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Installs what is missing to build and test qgemm, and says what it installs.
 #
-#   scripts/setup.sh [--test | --lint]
+#   scripts/setup.sh [--test | --lint | --engines]
 #
 # --test adds PyTorch and Transformers, and --lint the linters as well.
+# --engines adds the serving engines that qgemm plugs into.
 #
 # LLVM comes from apt where apt has MLIR 22 and we may use it, and otherwise from
 # conda-forge. QGEMM_PACKAGES=apt or conda decides instead. Everything but apt's
@@ -21,6 +22,7 @@ apt_packages=(
 conda_packages=(
   cmake ninja ccache clangxx=22 lld=22 compiler-rt=22 llvmdev=22 llvm-tools=22
   mlir=22 lit gtest gmock zlib zstd libxml2-devel python)
+engines=false
 lint=false
 torch=false
 
@@ -133,6 +135,17 @@ provide_module() {
   quietly "$toolchain/python/bin/pip" install --no-compile "$2"
 }
 
+# provide_engine NAME ARGUMENTS_OF_UV... Each pins its own PyTorch, so it has its own environment.
+provide_engine() {
+  local environment=$toolchain/engines/$1
+  shift
+  grep -qsxF -- "$*" "$environment/qgemm-packages" && return
+  say "installing from PyPI into $environment: ${*: -1}"
+  quietly uv venv --clear --python "$python" "$environment"
+  quietly uv pip install --python "$environment" 'pytest==9.*' "$@"
+  echo "$*" >"$environment/qgemm-packages"
+}
+
 provide_ptxas() {
   local home
   has ptxas && return
@@ -154,7 +167,8 @@ case ${1:-} in
     apt_packages+=(clang-format-22 clang-tidy-22)
     conda_packages+=(clang-format=22 clang-tools=22)
     ;;
-  *) die "unknown option '$1'; there are --test and --lint" ;;
+  --engines) engines=true ;;
+  *) die "unknown option '$1'; there are --test, --lint and --engines" ;;
 esac
 [[ $(uname -s) == Linux ]] || die "qgemm builds only on Linux"
 mkdir -p "$toolchain/bin"
@@ -180,4 +194,8 @@ fi
 if $lint; then
   install_from_pypi ruff 'ruff==0.17.*'
   install_from_pypi mypy 'mypy==2.5.*'
+fi
+if $engines; then
+  install_from_pypi uv 'uv==0.*'
+  provide_engine vllm 'vllm==0.36.*'
 fi
