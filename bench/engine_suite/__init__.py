@@ -1,0 +1,1 @@
+"""Whole models in a serving engine. bench/serve.py drives it."""
