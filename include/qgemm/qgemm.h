@@ -317,7 +317,9 @@ qgemm_status qgemm_checkpoint_open(const char *folder,
 enum {
   QGEMM_ALL_LAYERS = 0,
   QGEMM_QUANTIZED_LAYERS = 1,
-  QGEMM_ALL_TENSORS = 2
+  QGEMM_ALL_TENSORS = 2,
+  /** Of experts, whether they are stored together or one by one. */
+  QGEMM_STACKS = 3
 };
 
 /** Their names, supported or not. They last as long as it does. */
@@ -326,7 +328,8 @@ qgemm_status qgemm_checkpoint_names(const qgemm_checkpoint *checkpoint,
                                     size_t *count);
 
 /** A layer's GEMM, with `options` such as "weight-only" and "shard=k:0/2".
-    With "arch=NAME", activations stay in 16 bits if that has no FP8.
+    With "arch=NAME", activations stay in 16 bits if that has no FP8. `name`
+    may be a stack's, or join layers, as in "mlp.gate_proj+up_proj".
 
     `quantizer` gets null, or the problem whose outputs are the GEMM's A and
     its scale. If that scale is static, `scale` gets it, and otherwise 0. It is
@@ -336,6 +339,22 @@ qgemm_status qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint,
                                       const char *const *options,
                                       qgemm_problem **product,
                                       qgemm_problem **quantizer, float *scale);
+
+/** What becomes of a layer's input. */
+typedef struct qgemm_activations {
+  /** The static scale, or 0. */
+  float scale;
+  /** The static zero point, or 0. */
+  int32_t zero;
+  /** Why they stay in 16 bits although the config quantises them, or "". It
+      lasts as long as the checkpoint. */
+  const char *note;
+} qgemm_activations;
+
+qgemm_status qgemm_checkpoint_activations(const qgemm_checkpoint *checkpoint,
+                                          const char *name,
+                                          const char *const *options,
+                                          qgemm_activations *activations);
 
 /** As `qgemm_weight_pack`, but for all experts, and `QGEMM_BIAS` too if there
     is one. `product` is the one that will be launched, such as a bundle's. It

@@ -11,6 +11,9 @@
 
 #include "llvm/ADT/ScopeExit.h"
 
+#include <mutex>
+#include <set>
+
 using namespace qgemm;
 using namespace qgemm::capi;
 using llvm::Error;
@@ -23,6 +26,8 @@ struct qgemm_checkpoint {
       if (checkpoint.isQuantized(name))
         quantizedNames.push_back(name.c_str());
     }
+    for (const std::string &name : checkpoint.getStackNames())
+      stackNames.push_back(name.c_str());
   }
 
   /// Refuses one that has no kernels. With `hasProblem`, the
@@ -34,7 +39,11 @@ struct qgemm_checkpoint {
   const Checkpoint checkpoint;
   std::vector<const char *> names;
   std::vector<const char *> quantizedNames;
+  std::vector<const char *> stackNames;
   const std::vector<const char *> tensorNames = checkpoint.getTensorNames();
+  /// Those that callers hold.
+  mutable std::set<std::string> notes;
+  mutable std::mutex notesMutex;
 };
 
 Outcome qgemm_checkpoint::getLayer(const char *name, const char *const *texts,
@@ -82,18 +91,18 @@ qgemm_status qgemm_checkpoint_open(const char *folder,
 qgemm_status qgemm_checkpoint_names(const qgemm_checkpoint *checkpoint,
                                     int32_t which, const char *const **names,
                                     size_t *count) {
-  return guard(
-      {{"checkpoint", checkpoint}, {"names", names}, {"count", count}},
-      [&]() -> Status {
-        if (which < QGEMM_ALL_LAYERS || which > QGEMM_ALL_TENSORS)
-          return refuse("there is no set of layers " + std::to_string(which));
-        const std::vector<const char *> &list =
-            *std::array{&checkpoint->names, &checkpoint->quantizedNames,
-                        &checkpoint->tensorNames}[which];
-        *names = list.data();
-        *count = list.size();
-        return {};
-      });
+  return guard({{"checkpoint", checkpoint}, {"names", names}, {"count", count}},
+               [&]() -> Status {
+                 if (which < QGEMM_ALL_LAYERS || which > QGEMM_STACKS)
+                   return refuse("there is no set of layers " +
+                                 std::to_string(which));
+                 const std::vector<const char *> &list = *std::array{
+                     &checkpoint->names, &checkpoint->quantizedNames,
+                     &checkpoint->tensorNames, &checkpoint->stackNames}[which];
+                 *names = list.data();
+                 *count = list.size();
+                 return {};
+               });
 }
 
 qgemm_status qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint,
@@ -121,6 +130,27 @@ qgemm_status qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint,
                 : nullptr;
         *product = made.release();
         *scale = layer.inputScale.value_or(0);
+        return {};
+      });
+}
+
+qgemm_status qgemm_checkpoint_activations(const qgemm_checkpoint *checkpoint,
+                                          const char *name,
+                                          const char *const *options,
+                                          qgemm_activations *activations) {
+  return guard(
+      {{"checkpoint", checkpoint},
+       {"name", name},
+       {"activations", activations}},
+      [&]() -> Outcome {
+        CheckpointLayer layer;
+        if (Outcome outcome = checkpoint->getLayer(name, options,
+                                                   /*hasProblem=*/false, layer);
+            outcome.failed())
+          return outcome;
+        std::scoped_lock lock(checkpoint->notesMutex);
+        *activations = {layer.inputScale.value_or(0), layer.inputZero,
+                        checkpoint->notes.insert(layer.note).first->c_str()};
         return {};
       });
 }
@@ -167,11 +197,11 @@ qgemm_status qgemm_checkpoint_pack(const qgemm_checkpoint *checkpoint,
                         ": it " + misfit);
         llvm::scope_exit release(
             [&] { checkpoint->checkpoint.releasePages(name); });
-        if (Error error = layer.checkFinite())
+        if (Error error = layer.checkValues())
           return toStatus(std::move(error));
         for (int64_t expert = 0; expert < layer.gemm.experts; ++expert)
           if (Status status = packInto(*product->computation.getGemm(), expert,
-                                       layer.weights[expert],
+                                       layer.loadWeight(expert).operands,
                                        {targets, target_count}, stream);
               status.failed())
             return status;

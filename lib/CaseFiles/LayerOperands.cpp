@@ -74,18 +74,19 @@ Expected<std::vector<Operands>>
 qgemm::makeLayerOperands(const CheckpointLayer &layer, int64_t m,
                          const std::optional<Matrix> &input, uint64_t seed,
                          ArrayRef<int64_t> counts) {
-  if (Error error = layer.checkFinite())
+  if (Error error = layer.checkValues())
     return error;
   std::vector<Operands> steps;
   if (layer.quantizer)
-    if (Error error = makeRandomOperands(*layer.quantizer, m, seed)
+    if (Error error = makeRandomOperands(*layer.quantizer, m, seed, counts)
                           .moveInto(steps.emplace_back()))
       return error;
   if (Error error =
           drawBatch(layer.gemm, m, seed, counts).moveInto(steps.emplace_back()))
     return error;
   for (int64_t expert = 0; expert < layer.gemm.experts; ++expert)
-    copyWeight(layer.weights[expert], steps.back().getExpert(expert, 0));
+    copyWeight(layer.loadWeight(expert).operands,
+               steps.back().getExpert(expert, 0));
   if (layer.inputScale) {
     steps.front()[Operand::GivenScale].fill(*layer.inputScale);
     steps.back()[Operand::AScale].fill(*layer.inputScale);

@@ -1,8 +1,6 @@
 //===- Awq.cpp - AutoAWQ's layers -----------------------------------------===//
 
-#include "LayerReader.h"
-
-#include "qgemm/Layout/Upstream.h"
+#include "Families.h"
 
 using namespace llvm;
 using namespace qgemm;
@@ -18,14 +16,22 @@ Error qgemm::readAwq(LayerReader &reader) {
   // Any other backend is only a choice of kernels.
   if (is_contained({"llm-awq", "llm_awq"}, settings.getWord("backend")))
     return settings.expect("backend", "autoawq");
-  // `w_bit` and `q_group_size` are the names in quant_config.json.
   for (auto [key, supported] : {std::pair{"version", "gemm"},
                                 {"format", "gemm"},
-                                {"checkpoint_format", "gemm"},
-                                {"zero_point", "true"},
-                                {"bits", "4"},
-                                {"w_bit", "4"}})
+                                {"checkpoint_format", "gemm"}})
     if (Error error = settings.expect(key, supported))
+      return error;
+  // Symmetric layers store their zeros all the same.
+  Expected<bool> hasZeros = settings.getFlag("zero_point", true);
+  if (!hasZeros)
+    return hasZeros.takeError();
+  return takeAwq(reader, settings, !*hasZeros);
+}
+
+Error qgemm::takeAwq(LayerReader &reader, Settings settings, bool isSymmetric) {
+  // `w_bit` and `q_group_size` are the names in quant_config.json.
+  for (StringRef key : {"bits", "w_bit"})
+    if (Error error = settings.expect(key, "4"))
       return error;
   Expected<Blocking> groups = settings.getGroups(
       settings.find("q_group_size") ? "q_group_size" : "group_size");
@@ -48,5 +54,7 @@ Error qgemm::readAwq(LayerReader &reader) {
                                 upstream::getAwqCodes(n))
                           .takeError())
       return error;
+  if (isSymmetric)
+    dropSymmetricZeros(reader);
   return reader.takeChannelsLastScales(".scales", *groups);
 }

@@ -2,7 +2,9 @@
 
 #include "qgemm/Checkpoint/Checkpoint.h"
 
-#include "LayerReader.h"
+#include "Combine.h"
+#include "Families.h"
+#include "LayerNames.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
@@ -12,55 +14,34 @@ using namespace qgemm;
 
 using Family = Error (*)(LayerReader &);
 
-static constexpr std::array<std::pair<StringRef, Family>, 7> families{
-    {{"awq", readAwq},
+static constexpr std::array<std::pair<StringRef, Family>, 11> families{
+    {{"auto-round", readAutoRound},
+     {"awq", readAwq},
      {"compressed-tensors", readCompressedTensors},
+     {"fbgemm_fp8", readFbgemm},
      {"fp8", readFp8},
      {"gptq", readGptq},
      {"hqq", readHqq},
      {"modelopt", readModelOpt},
-     {"mxfp4", readMxfp4}}};
-
-/// A tensor whose name ends in one of these belongs to a quantised layer. Some
-/// are scales, so that a layer is still found when its codes are missing, or
-/// are in a layout that must be refused.
-static constexpr std::array<StringRef, 13> quantizedSuffixes{
-    ".qweight",       ".qzeros",       ".B",
-    ".weight_packed", ".weight_scale", ".weight_scale_inv",
-    ".weight_shape",  ".W_q",          ".nbits",
-    "_proj_blocks",   "_proj_scales",  "_weight.blocks",
-    "_weight.scales"};
+     {"mxfp4", readMxfp4},
+     {"mxfp8", readMxfp8},
+     {"w4afp8", readW4aFp8}}};
 
 struct Checkpoint::State {
+  Expected<CheckpointLayer> readStored(StringRef name,
+                                       const LayerOptions &options) const;
+  /// The same, or a stack of experts that are stored one by one.
+  Expected<CheckpointLayer> readWhole(StringRef name,
+                                      const LayerOptions &options) const;
+
   Config config;
   TensorFiles files;
   Patterns patterns;
   std::string method;
   /// Null if the config names no method.
   Family family = nullptr;
-  std::vector<std::string> names;
-  /// By layer.
-  StringMap<bool> isQuantized;
+  LayerNames names;
 };
-
-static StringMap<bool> findLayers(const TensorFiles &files) {
-  StringMap<bool> isQuantized;
-  for (const auto &[key, tensor] : files.tensors) {
-    StringRef name = key;
-    if (name.consume_back(".weight")) {
-      if (tensor.shape.size() == 2)
-        isQuantized[name] |=
-            !is_contained({"F16", "BF16", "F32", "F64"}, tensor.dtype);
-      continue;
-    }
-    for (StringRef suffix : quantizedSuffixes)
-      if (name.ends_with(suffix)) {
-        suffix.consume_front("_proj");
-        isQuantized[name.drop_back(suffix.size())] = true;
-      }
-  }
-  return isQuantized;
-}
 
 Expected<Checkpoint> Checkpoint::open(StringRef folder) {
   if (!sys::fs::is_directory(folder))
@@ -83,28 +64,29 @@ Expected<Checkpoint> Checkpoint::open(StringRef folder) {
   if (Error error = TensorFiles::open(folder).moveInto(state->files))
     return error;
 
-  state->isQuantized = findLayers(state->files);
-  for (StringRef name : state->isQuantized.keys())
-    state->names.push_back(name.str());
-  if (state->names.empty())
+  state->names = LayerNames(state->files);
+  if (state->names.layers.empty())
     return makeInputError("'{0}' has no linear layer", folder);
-  sort(state->names, [](StringRef left, StringRef right) {
-    return left.compare_numeric(right) < 0;
-  });
   return Checkpoint(std::move(state));
 }
 
 StringRef Checkpoint::getMethod() const { return state->method; }
 
-ArrayRef<std::string> Checkpoint::getLayerNames() const { return state->names; }
-
-bool Checkpoint::isQuantized(StringRef layer) const {
-  return state->isQuantized.lookup(layer);
+ArrayRef<std::string> Checkpoint::getLayerNames() const {
+  return state->names.layers;
 }
 
-bool Checkpoint::isStack(StringRef layer) const {
-  return state->files.tensors.contains((layer + "_blocks").str()) ||
-         state->files.tensors.contains((layer + "_weight.blocks").str());
+ArrayRef<std::string> Checkpoint::getStackedNames() const {
+  return state->names.stacked;
+}
+
+ArrayRef<std::string> Checkpoint::getStackNames() const {
+  return state->names.stacks;
+}
+
+bool Checkpoint::isQuantized(StringRef layer) const {
+  return any_of(state->names.expand(layer),
+                [&](StringRef name) { return state->names.isQuantized(name); });
 }
 
 std::vector<const char *> Checkpoint::getTensorNames() const {
@@ -146,32 +128,83 @@ static Expected<CheckpointLayer> readLayer(LayerReader &reader, Family family) {
   return reader.finish();
 }
 
+static Expected<CheckpointLayer> nameLayer(StringRef name,
+                                           Expected<CheckpointLayer> layer) {
+  if (layer)
+    return layer;
+  return makeInputError("layer {0}: {1}", quote(name),
+                        toString(layer.takeError()));
+}
+
+Expected<CheckpointLayer>
+Checkpoint::State::readStored(StringRef name,
+                              const LayerOptions &options) const {
+  LayerReader reader(config, patterns, files, name, options);
+  // OpenAI's own files have no config of their quantisation.
+  Family own = !names.isQuantized(name)       ? readUnquantized
+               : reader.has("_weight.blocks") ? readMxfp4
+                                              : family;
+  return nameLayer(name, readLayer(reader, own));
+}
+
+Expected<CheckpointLayer>
+Checkpoint::State::readWhole(StringRef name,
+                             const LayerOptions &options) const {
+  const auto *members = names.findExperts(name);
+  if (!members)
+    return readStored(name, options);
+  auto count = static_cast<int64_t>(members->size());
+  for (int64_t expert = 0; expert < count; ++expert)
+    if (!members->contains(expert))
+      return nameLayer(name, makeInputError("expert {0} is missing", expert));
+  if (Error error = checkExperts(count, options))
+    return nameLayer(name, std::move(error));
+
+  std::vector<CheckpointLayer> experts;
+  for (const auto &[expert, member] : *members)
+    if (options.moeLayout != MoeLayout::None || expert == options.expert)
+      if (Error error =
+              readStored(member, options).moveInto(experts.emplace_back()))
+        return error;
+  Expected<CheckpointLayer> stack =
+      nameLayer(name, stackLayers(std::move(experts), options.moeLayout));
+  if (stack)
+    stack->storedExperts = count;
+  return stack;
+}
+
 Expected<CheckpointLayer>
 Checkpoint::getLayer(StringRef name, const LayerOptions &options) const {
-  auto found = state->isQuantized.find(name);
-  if (found == state->isQuantized.end())
-    return makeInputError(
-        "there is no layer {0}; the nearest name is {1}", quote(name),
-        quote(*std::ranges::min_element(state->names, {}, [&](StringRef other) {
-          return other.edit_distance(name.take_front(256));
-        })));
-
-  LayerReader reader(state->config, state->patterns, state->files, name,
-                     options);
-  // OpenAI's own files have no config of their quantisation.
-  Family family = !found->second                 ? readUnquantized
-                  : reader.has("_weight.blocks") ? readMxfp4
-                                                 : state->family;
-  Expected<CheckpointLayer> layer = readLayer(reader, family);
+  Expected<std::vector<std::string>> names = state->names.split(name);
+  if (!names)
+    return names.takeError();
+  std::vector<CheckpointLayer> parts;
+  for (const std::string &part : *names) {
+    if (Error error =
+            state->readWhole(part, options).moveInto(parts.emplace_back()))
+      return error;
+    if (Error error = takeShard(parts.back(), options.shard))
+      return nameLayer(part, std::move(error));
+  }
+  Expected<CheckpointLayer> layer =
+      nameLayer(name, joinLayers(std::move(parts)));
   if (!layer)
-    return makeInputError("layer {0}: {1}", quote(name),
-                          toString(layer.takeError()));
-  layer->owners.push_back(state);
+    return layer;
+  layer->files = state;
+  if (std::optional<Problem> &quantizer = layer->quantizer) {
+    quantizer->n = quantizer->k = layer->gemm.k;
+    if (hasCounts(layer->gemm.moeLayout)) {
+      quantizer->moeLayout = layer->gemm.moeLayout;
+      quantizer->experts = layer->gemm.experts;
+    }
+  }
   return layer;
 }
 
 void Checkpoint::releasePages(StringRef layer) const {
-  for (char separator : {'.', '_'})
-    for (const auto &[name, tensor] : state->files.findUnder(layer, separator))
-      state->files.release(tensor);
+  for (const std::string &stored : state->names.expand(layer))
+    for (char separator : {'.', '_'})
+      for (const auto &[name, tensor] :
+           state->files.findUnder(stored, separator))
+        state->files.release(tensor);
 }

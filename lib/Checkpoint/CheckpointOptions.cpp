@@ -59,7 +59,7 @@ Expected<LayerOptions> CheckpointOptions::resolve(LayerOptions defaults,
       return error;
   if (expert.isGiven() && moeLayout.isGiven())
     return makeInputError("give --expert or --all-experts, but not both");
-  if (expert.isGiven() || moeLayout.isGiven())
+  if (choosesExperts())
     options.moeLayout = moeLayout;
   options.expert = expert;
   return options;
@@ -78,9 +78,8 @@ CheckpointOptions::getLayer(const Checkpoint &checkpoint, StringRef name,
 
 Error CheckpointOptions::checkWithoutStack(StringRef subject) const {
   if (const Option *option = findGivenOption({&expert, &moeLayout}))
-    return makeInputError("{0} needs a stack of experts, and {1} has none; "
-                          "experts that are stored one by one are layers of "
-                          "their own",
+    return makeInputError("{0} needs a stack of experts, and {1} has none; the "
+                          "stack of 'experts.0.w1' is 'experts.w1'",
                           option->spell(), subject);
   return Error::success();
 }

@@ -1,8 +1,6 @@
 //===- CompressedTensors.cpp - llm-compressor's layers --------------------===//
 
-#include "LayerReader.h"
-
-#include "qgemm/Layout/Upstream.h"
+#include "Families.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -10,60 +8,6 @@ using namespace llvm;
 using namespace qgemm;
 using Shape = LayerReader::Shape;
 using enum ElementType;
-
-namespace {
-/// How a target names a layer, the strongest claim first.
-enum class Match : uint8_t { Name, Pattern, Class, None };
-} // namespace
-
-/// The strongest of the targets listed under `key`. As upstream, the pattern
-/// that sorts first wins among several.
-static Expected<std::pair<Match, StringRef>>
-matchTargets(const LayerReader &reader, Settings settings, StringRef key) {
-  Expected<const Targets &> targets = reader.patterns.getTargets(settings, key);
-  if (!targets)
-    return targets.takeError();
-  if (targets->names.contains(reader.name))
-    return std::pair{Match::Name, reader.name};
-  for (StringRef pattern : targets->patterns) {
-    Expected<bool> matches = reader.patterns.matches(pattern, reader.name);
-    if (!matches)
-      return matches.takeError();
-    if (*matches)
-      return std::pair{Match::Pattern, pattern};
-  }
-  return std::pair{targets->hasLinear ? Match::Class : Match::None,
-                   StringRef()};
-}
-
-static Expected<Settings> findGroup(const LayerReader &reader) {
-  Settings settings = reader.config.getQuantization();
-  auto ignored = matchTargets(reader, settings, "ignore");
-  if (!ignored)
-    return ignored.takeError();
-  if (ignored->first != Match::None)
-    return makeInputError("its tensors are quantised, but the config's "
-                          "'ignore' names it");
-  Expected<Settings> groups = settings.getSection("config_groups");
-  if (!groups)
-    return groups;
-  std::pair<Match, StringRef> best{Match::None, ""};
-  Settings found;
-  for (StringRef key : reader.config.getKeysInOrder(*groups)) {
-    Expected<Settings> group = groups->getSection(key);
-    if (!group)
-      return group;
-    auto match = matchTargets(reader, *group, "targets");
-    if (!match)
-      return match.takeError();
-    if (*match <= best)
-      std::tie(best, found) = std::pair{*match, *group};
-  }
-  if (best.first == Match::None)
-    return makeInputError("its tensors are quantised, but none of the config's "
-                          "'config_groups' targets it");
-  return found;
-}
 
 static Error checkDense(Settings settings) {
   Expected<Settings> sparsity = settings.getSection("sparsity_config");
@@ -132,8 +76,7 @@ static Error takeZeros(LayerReader &reader, Blocking blocking) {
   if (Error error =
           reader.takeFactor(Operand::BZero, suffix, S8, blocking).takeError())
     return error;
-  // The low half of a signed byte is the same value in four bits.
-  reader.getMatrix(Operand::BZero).layout.bits = bits;
+  reader.narrowBytes(Operand::BZero, bits);
   return Error::success();
 }
 
@@ -153,10 +96,8 @@ static Error takeFactors(LayerReader &reader, Settings weights) {
       getBlocking(weights, {"tensor", "channel", "group", "block"});
   if (!blocking)
     return blocking.takeError();
-  if (Error error = reader
-                        .takeFactor(Operand::BScale, ".weight_scale",
-                                    LayerReader::floatTypes, *blocking)
-                        .moveInto(reader.getFormat().scale))
+  if (Error error = reader.takeScales(".weight_scale", LayerReader::floatTypes,
+                                      *blocking))
     return error;
   Expected<bool> isSymmetric = weights.getFlag("symmetric", true);
   if (!isSymmetric)
@@ -167,18 +108,35 @@ static Error takeFactors(LayerReader &reader, Settings weights) {
   return takeGroupIndex(reader);
 }
 
-static Error takeNvfp4(LayerReader &reader, Settings weights) {
+/// The formats that fix the codes, the groups and the scales' type.
+static Error takeBlockFloats(LayerReader &reader, Settings weights,
+                             StringRef format) {
+  bool isMx = format.starts_with("mx");
   for (auto [key, supported] :
-       {std::pair{"group_size", "16"}, {"symmetric", "true"}})
+       {std::pair{"group_size", isMx ? "32" : "16"}, {"symmetric", "true"}})
     if (Error error = weights.expect(key, supported))
       return error;
-  if (Error error = takeNvfp4Blocks(reader, ".weight_packed"))
+  if (Error error = !isMx ? takePackedNvfp4(reader)
+                    : format == "mxfp8-quantized"
+                        ? takeMxfp8(reader)
+                        : takeMxfp4(reader, ".weight_packed", ".weight_scale"))
     return error;
-  Expected<float> divisor = reader.readScale(".weight_global_scale");
-  if (!divisor)
-    return divisor.takeError();
-  reader.setOuterScale(".weight_global_scale", 1 / *divisor);
   return takeGroupIndex(reader);
+}
+
+static Error takeBytes(LayerReader &reader, Settings weights) {
+  Expected<std::string> type = weights.choose("type", {"int", "float"}, "int");
+  if (!type)
+    return type.takeError();
+  if (Error error = reader.takePlainCodes(*type == "float" ? E4M3 : S8))
+    return error;
+  // Every kernel for bytes has a twin for 4 bits, which reads half as much.
+  if (*type == "int" &&
+      is_contained({"1", "2", "3", "4"}, weights.getWord("num_bits"))) {
+    reader.getFormat().codes = S4;
+    reader.narrowBytes(Operand::B, 4);
+  }
+  return Error::success();
 }
 
 static Error takeWeight(LayerReader &reader, Settings group) {
@@ -186,20 +144,18 @@ static Error takeWeight(LayerReader &reader, Settings group) {
       (group.find("format") ? group : reader.config.getQuantization())
           .choose("format",
                   {"pack-quantized", "int-quantized", "float-quantized",
-                   "naive-quantized", "nvfp4-pack-quantized"});
+                   "naive-quantized", "nvfp4-pack-quantized",
+                   "mxfp4-pack-quantized", "mxfp8-quantized"});
   if (!format)
     return format.takeError();
   Expected<Settings> weights = group.getSection("weights");
   if (!weights)
     return weights.takeError();
-  if (*format == "nvfp4-pack-quantized")
-    return takeNvfp4(reader, *weights);
-  Expected<std::string> type = weights->choose("type", {"int", "float"}, "int");
-  if (!type)
-    return type.takeError();
+  if (StringRef(*format).contains("fp"))
+    return takeBlockFloats(reader, *weights, *format);
   if (Error error = *format == "pack-quantized"
                         ? takePackedCodes(reader, *weights)
-                        : reader.takePlainCodes(*type == "float" ? E4M3 : S8))
+                        : takeBytes(reader, *weights))
     return error;
   return takeFactors(reader, *weights);
 }
@@ -227,7 +183,12 @@ static Error quantizeInput(LayerReader &reader, Settings input,
     return error;
   if (input.getWord("symmetric", "true") != "true")
     return makeInputError("asymmetric activations are not supported");
-  // Any other would round the scales, as to powers of two.
+  if (codes == E4M3 && input.getWord("scale_dtype") == "torch.uint8" &&
+      input.getWord("group_size") == "32") {
+    reader.setMxInput();
+    return input.expect("dynamic", "true");
+  }
+  // Any other would round the scales.
   if (Error error =
           input
               .choose("scale_dtype",
@@ -259,10 +220,12 @@ static Error readInput(LayerReader &reader, Settings group) {
   reader.ignoreZeros(".input_zero_point");
   if (input->empty())
     return Error::success();
-  ElementType codes = input->getWord("type") != "float"   ? S8
-                      : input->getWord("num_bits") == "4" ? E2M1
-                                                          : E4M3;
-  if (!reader.quantizesInput(codes)) {
+  ElementType codes = input->getWord("type") == "float" ? E4M3 : S8;
+  bool isFp4 = codes == E4M3 && input->getWord("num_bits") == "4";
+  if (isFp4)
+    reader.skipFp4Input(input->getWord("group_size") == "32" ? "MXFP4"
+                                                             : "NVFP4");
+  if (isFp4 || !reader.quantizesInput(codes)) {
     reader.ignore({".input_zero_point"});
     return Error::success();
   }
@@ -273,23 +236,50 @@ static Error readInput(LayerReader &reader, Settings group) {
   return Error::success();
 }
 
-Error qgemm::readCompressedTensors(LayerReader &reader) {
-  if (Error error = checkDense(reader.config.getQuantization()))
-    return error;
-  Expected<Settings> group = findGroup(reader);
-  if (!group)
-    return group.takeError();
-  if (Error error = takeWeight(reader, *group))
+static Error readAs(LayerReader &reader, Settings group) {
+  if (Error error = takeWeight(reader, group))
     return error;
   if (Error error = checkStoredShape(reader))
     return error;
   // Older versions store them for symmetric codes too.
   reader.ignoreZeros(".weight_zero_point");
-  if (group->isSet("output_activations")) {
+  if (group.isSet("output_activations")) {
     if (Error error = reader.needWeightOnly("output_activations"))
       return error;
     reader.ignore(
         {".output_scale", ".output_global_scale", ".output_zero_point"});
   }
-  return readInput(reader, *group);
+  return readInput(reader, group);
+}
+
+/// The only one of `groups` that the tensors fit, or else the likeliest.
+static Expected<Settings> findFittingGroup(const LayerReader &reader,
+                                           ArrayRef<Settings> groups) {
+  if (groups.size() == 1)
+    return groups.front();
+  SmallVector<Settings> fitting(make_filter_range(groups, [&](Settings group) {
+    LayerReader trial = reader;
+    return !errorToBool(takeWeight(trial, group));
+  }));
+  if (fitting.empty())
+    return groups.front();
+  for (Settings other : fitting)
+    for (StringRef key : {"input_activations", "output_activations"})
+      if (other.getWord(key) != fitting.front().getWord(key) &&
+          !StringRef(fitting.front().getWord("targets")).contains("\"linear\""))
+        return makeInputError("its tensors fit the groups that target {0} and "
+                              "{1}, and nothing says which class it has",
+                              quote(fitting.front().getWord("targets")),
+                              quote(other.getWord("targets")));
+  return fitting.front();
+}
+
+Error qgemm::readCompressedTensors(LayerReader &reader) {
+  if (Error error = checkDense(reader.config.getQuantization()))
+    return error;
+  Expected<SmallVector<Settings>> groups = findGroups(reader);
+  if (!groups)
+    return groups.takeError();
+  Expected<Settings> group = findFittingGroup(reader, *groups);
+  return group ? readAs(reader, *group) : group.takeError();
 }

@@ -63,6 +63,38 @@ Expected<json::Object> Config::readObject(StringRef path) {
   });
 }
 
+/// The method that `settings` name, under the one name that we use for it.
+static std::string getMethod(Settings settings, StringRef fallback) {
+  std::string method = settings.getWord(
+      "quant_method",
+      settings.getWord("method",
+                       settings.find("quant_algo") ? "modelopt" : fallback));
+  if (method.starts_with("modelopt_"))
+    return "modelopt";
+  if (is_contained({"auto_round", "intel/auto-round"}, method))
+    return "auto-round";
+  return method == "compressed_tensors" ? "compressed-tensors" : method;
+}
+
+/// Gives `settings` that method, however the key was spelled.
+static void setMethod(json::Object &settings, const std::string &method) {
+  for (auto &[key, value] : settings)
+    if (StringRef(key).equals_insensitive("quant_method"))
+      value = method;
+  settings["quant_method"] = method;
+}
+
+/// ModelOpt may keep its keys one level down.
+static void flatten(json::Object &settings) {
+  json::Object *nested = settings.getObject("quantization");
+  if (!nested)
+    return;
+  json::Object keys = std::move(*nested);
+  settings.erase("quantization");
+  for (auto &[key, value] : keys)
+    settings.try_emplace(key, std::move(value));
+}
+
 Error Config::addSideFile(StringRef path, StringRef method) {
   if (!sys::fs::exists(path))
     return Error::success();
@@ -71,8 +103,7 @@ Error Config::addSideFile(StringRef path, StringRef method) {
     return file.takeError();
   json::Object *nested = file->getObject("quantization");
   json::Object &side = nested ? *nested : *file;
-  std::string named = Settings(&side).getWord(
-      "quant_method", Settings(&side).getWord("method", method));
+  std::string named = getMethod(Settings(&side), method);
   // One of another method was left behind by an earlier conversion.
   if (named.empty() ||
       getQuantization().getWord("quant_method", named) != named)
@@ -88,8 +119,7 @@ Error Config::addSideFile(StringRef path, StringRef method) {
   for (auto &[key, value] : side)
     if (!getQuantization().find(key))
       quantization[key] = std::move(value);
-  if (!getQuantization().find("quant_method"))
-    quantization["quant_method"] = named;
+  setMethod(quantization, named);
   return Error::success();
 }
 
@@ -111,6 +141,10 @@ Expected<Config> Config::read(StringRef folder) {
     if (config.quantization.empty() && !section->empty())
       config.quantization = *parent.find(key)->getAsObject();
   }
+  flatten(config.quantization);
+  if (std::string method = getMethod(config.getQuantization(), "");
+      !method.empty())
+    setMethod(config.quantization, method);
   for (auto [name, method] : {std::pair{"quantize_config.json", "gptq"},
                               {"quant_config.json", "awq"},
                               {"hf_quant_config.json", "modelopt"},

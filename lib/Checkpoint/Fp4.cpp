@@ -1,8 +1,6 @@
-//===- Fp4.cpp - ModelOpt's NVFP4 and gpt-oss's MXFP4 layers --------------===//
+//===- Fp4.cpp - NVFP4 and MXFP4 weights, and gpt-oss's layers ------------===//
 
-#include "LayerReader.h"
-
-#include "qgemm/Layout/Upstream.h"
+#include "Families.h"
 
 using namespace llvm;
 using namespace qgemm;
@@ -10,39 +8,25 @@ using Shape = LayerReader::Shape;
 using enum ElementType;
 
 Error qgemm::takeNvfp4Blocks(LayerReader &reader, StringRef suffix) {
-  Expected<Shape> shape = reader.getShape(suffix);
-  if (!shape)
-    return shape.takeError();
-  int64_t k = 2 * shape->back();
-  if (Error error = reader.setSizes(shape->front(), k, E2M1))
+  if (Error error = reader.takePairs(suffix, E2M1))
     return error;
-  if (Error error =
-          reader.take(Operand::B, suffix, U8, *shape, upstream::getE2M1Pairs(k))
-              .takeError())
-    return error;
-  return reader.takeFactor(Operand::BScale, ".weight_scale", E4M3, perGroup(16))
-      .moveInto(reader.getFormat().scale);
+  return reader.takeScales(".weight_scale", E4M3, perGroup(16));
 }
 
-Error qgemm::readModelOpt(LayerReader &reader) {
-  Settings settings = reader.config.getQuantization();
-  if (Error error = settings.choose("quant_algo", {"nvfp4"}).takeError())
+Error qgemm::takePackedNvfp4(LayerReader &reader) {
+  if (Error error = takeNvfp4Blocks(reader, ".weight_packed"))
     return error;
-  if (Error error = settings.expect("group_size", "16"))
-    return error;
-  if (reader.has(".pre_quant_scale"))
-    return makeInputError("tensor {0} belongs to NVFP4's AWQ variant, which is "
-                          "not supported",
-                          reader.spell(".pre_quant_scale"));
-  if (Error error = takeNvfp4Blocks(reader, ".weight"))
-    return error;
-  Expected<float> scale = reader.readScale(".weight_scale_2");
-  if (!scale)
-    return scale.takeError();
-  reader.setOuterScale(".weight_scale_2", *scale);
-  reader.quantizesInput(E2M1);
-  reader.ignore({".input_scale"});
+  Expected<float> divisor = reader.readScale(".weight_global_scale");
+  if (!divisor)
+    return divisor.takeError();
+  reader.setOuterScale(".weight_global_scale", 1 / *divisor);
   return Error::success();
+}
+
+Error qgemm::takeMxfp4(LayerReader &reader, StringRef codes, StringRef scales) {
+  if (Error error = reader.takePairs(codes, E2M1))
+    return error;
+  return reader.takeScales(scales, LayerReader::exponentTypes, perGroup(32));
 }
 
 Error qgemm::readMxfp4(LayerReader &reader) {
@@ -64,6 +48,7 @@ Error qgemm::readMxfp4(LayerReader &reader) {
     return error;
   reader.getFormat().scale = Scale{E8M0, perGroup(block)};
   return reader
-      .take(Operand::BScale, stem + "scales", {U8, E8M0}, Shape{n, blocks})
+      .take(Operand::BScale, stem + "scales", LayerReader::exponentTypes,
+            Shape{n, blocks})
       .takeError();
 }

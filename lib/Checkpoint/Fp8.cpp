@@ -1,6 +1,6 @@
-//===- Fp8.cpp - DeepSeek's, Qwen's and GPTQModel's FP8 layers ------------===//
+//===- Fp8.cpp - FP8 layers, and the 4-bit experts beside them ------------===//
 
-#include "LayerReader.h"
+#include "Families.h"
 
 #include "qgemm/Support/Scalars.h"
 
@@ -9,6 +9,47 @@
 using namespace llvm;
 using namespace qgemm;
 using enum ElementType;
+
+/// All of these names multiply. A second such tensor is refused as unread.
+static StringRef findScales(const LayerReader &reader, Blocking blocks) {
+  for (StringRef suffix : {".weight_scale_inv", ".weight_scale", ".scale"})
+    if (reader.has(suffix))
+      return suffix;
+  return blocks.columns.isWhole() ? ".weight_scale" : ".weight_scale_inv";
+}
+
+Error qgemm::takeFp8(LayerReader &reader, Blocking blocks) {
+  if (Error error = reader.takePlainCodes(E4M3))
+    return error;
+  return reader.takeScales(findScales(reader, blocks),
+                           {F32, BF16, F16, E8M0, U8}, blocks);
+}
+
+Error qgemm::takeFp8Rows(LayerReader &reader) {
+  Expected<const Tensor *> scales = reader.get(findScales(reader, perRow));
+  if (!scales)
+    return scales.takeError();
+  return takeFp8(reader,
+                 product_of((*scales)->shape) == 1 ? perTensor : perRow);
+}
+
+Error qgemm::takeMxfp8(LayerReader &reader) {
+  constexpr Blocking blocks = perGroup(32);
+  if (Error error = reader.takePlainCodes(E4M3))
+    return error;
+  return reader.takeScales(findScales(reader, blocks),
+                           LayerReader::exponentTypes, blocks);
+}
+
+void qgemm::setBlockInput(LayerReader &reader, BlockAxis columns,
+                          bool powerOfTwo) {
+  reader.setDynamicInput(
+      {.codes = E4M3,
+       .recipe = powerOfTwo ? Recipe::InverseScale : Recipe::InverseAmax,
+       .powerOfTwo = powerOfTwo,
+       .floor = 1e-4F},
+      {.rows = {1}, .columns = columns});
+}
 
 static Error readInput(LayerReader &reader, Settings settings,
                        Blocking blocks) {
@@ -19,26 +60,23 @@ static Error readInput(LayerReader &reader, Settings settings,
   if (settings.isSet("act_bits"))
     if (Error error = settings.choose("act_bits", {"8", "16"}).takeError())
       return error;
+  // The second is Transformers' name.
+  StringRef given =
+      reader.has(".activation_scale") && !reader.has(".input_scale")
+          ? ".activation_scale"
+          : ".input_scale";
   Expected<std::string> scheme =
       settings.choose("activation_scheme", {"dynamic", "static"},
-                      reader.has(".input_scale") ? "static" : "dynamic");
+                      reader.has(given) ? "static" : "dynamic");
   if (!scheme)
     return scheme.takeError();
   if (*scheme == "static")
-    return reader.setStaticInput(E4M3, ".input_scale");
+    return reader.setStaticInput(E4M3, given);
   Expected<std::string> scales =
       settings.choose("scale_fmt", {"float", "ue8m0"}, "float");
   if (!scales)
     return scales.takeError();
-  Blocking rows{.rows = {1}, .columns = blocks.columns};
-  bool powerOfTwo = *scales == "ue8m0";
-  // DeepGEMM's cast.
-  reader.setDynamicInput(
-      {.codes = E4M3,
-       .recipe = powerOfTwo ? Recipe::InverseScale : Recipe::InverseAmax,
-       .powerOfTwo = powerOfTwo,
-       .floor = 1e-4F},
-      rows);
+  setBlockInput(reader, blocks.columns, *scales == "ue8m0");
   return Error::success();
 }
 
@@ -47,6 +85,8 @@ static Error readInput(LayerReader &reader, Settings settings,
 static Error takeDivisors(LayerReader &reader, Settings settings,
                           Blocking blocks) {
   constexpr StringRef suffix = ".weight_scale_inv";
+  if (Error error = reader.takePlainCodes(E4M3))
+    return error;
   if (Error error = settings.expect("weight_scale_semantics", "inverse"))
     return error;
   Expected<std::string> method =
@@ -80,6 +120,28 @@ static Error takeDivisors(LayerReader &reader, Settings settings,
              : Error::success();
 }
 
+/// Whether its codes are integers, which hold two narrower codes each.
+static bool hasPairs(const LayerReader &reader) {
+  return reader.has(".weight") &&
+         is_contained({"I8", "U8"}, cantFail(reader.get(".weight"))->dtype);
+}
+
+/// DeepSeek-V4 keeps MXFP4 experts among FP8 layers.
+static Error takeExpert(LayerReader &reader, Settings settings) {
+  for (Settings each : {reader.config.getModel(), settings})
+    for (StringRef key : {"expert_dtype", "store_dtype"})
+      if (Error error = each.choose(key, {"fp4", "mxfp4"}, "fp4").takeError())
+        return makeInputError("its codes are pairs in bytes, but {0}",
+                              toString(std::move(error)));
+  return takeMxfp4(reader, ".weight", findScales(reader, perGroup(32)));
+}
+
+static Expected<Blocking> getBlocks(Settings settings, Blocking fallback) {
+  return settings.find("weight_block_size")
+             ? settings.getBlocks("weight_block_size")
+             : fallback;
+}
+
 Error qgemm::readFp8(LayerReader &reader) {
   Settings settings;
   if (Error error = getLayerSettings(reader).moveInto(settings))
@@ -90,28 +152,62 @@ Error qgemm::readFp8(LayerReader &reader) {
                 .choose(key, {"e4m3", "e4m3fn", "float8_e4m3fn", "fp8"}, "e4m3")
                 .takeError())
       return error;
-  Blocking blocks = perTensor;
-  if (settings.find("weight_block_size"))
-    if (Error error = settings.getBlocks("weight_block_size").moveInto(blocks))
-      return error;
-  if (Error error = reader.takePlainCodes(E4M3))
-    return error;
+  Expected<Blocking> blocks = getBlocks(settings, perTensor);
+  if (!blocks)
+    return blocks.takeError();
   if (settings.find("weight_scale_semantics") ||
       settings.find("weight_scale_method"))
-    return takeDivisors(reader, settings, blocks);
-
-  // Both names multiply.
-  bool isPlain = reader.has(".weight_scale") || blocks == perTensor;
-  StringRef suffix = isPlain && !reader.has(".weight_scale_inv")
-                         ? ".weight_scale"
-                         : ".weight_scale_inv";
-  std::optional<Scale> &scale = reader.getFormat().scale;
-  if (Error error = reader
-                        .takeFactor(Operand::BScale, suffix,
-                                    {F32, BF16, F16, E8M0, U8}, blocks)
-                        .moveInto(scale))
+    return takeDivisors(reader, settings, *blocks);
+  if (Error error = hasPairs(reader)       ? takeExpert(reader, settings)
+                    : *blocks == perTensor ? takeFp8Rows(reader)
+                                           : takeFp8(reader, *blocks))
     return error;
-  if (scale->type == U8)
-    scale->type = E8M0;
-  return readInput(reader, settings, blocks);
+  return readInput(reader, settings, *blocks);
+}
+
+Error qgemm::readMxfp8(LayerReader &reader) {
+  Settings settings = reader.config.getQuantization();
+  Expected<Blocking> blocks = getBlocks(settings, perGroup(32));
+  if (!blocks)
+    return blocks.takeError();
+  if (*blocks != perGroup(32))
+    return makeInputError("the config's 'weight_block_size' must be [1, 32]");
+  if (Error error = takeMxfp8(reader))
+    return error;
+  if (!reader.quantizesInput(E4M3))
+    return Error::success();
+  reader.setMxInput();
+  return settings.expect("activation_scheme", "dynamic");
+}
+
+Error qgemm::readFbgemm(LayerReader &reader) {
+  if (Error error = takeFp8(reader, perRow))
+    return error;
+  // The config repeats it.
+  reader.ignore({".input_scale_ub"});
+  return reader.needWeightOnly("activation_scale_ub");
+}
+
+Error qgemm::readW4aFp8(LayerReader &reader) {
+  Settings settings = reader.config.getQuantization();
+  bool isExpert = hasPairs(reader);
+  Expected<Blocking> blocks = !isExpert ? getBlocks(settings, perBlock)
+                              : settings.find("group_size")
+                                  ? settings.getGroups("group_size")
+                                  : perGroup(128);
+  if (!blocks)
+    return blocks.takeError();
+  if (!isExpert) {
+    if (Error error = takeFp8(reader, *blocks))
+      return error;
+    return readInput(reader, settings, *blocks);
+  }
+  if (Error error = reader.takePairs(".weight", S4))
+    return error;
+  // A scale for each token saturates nothing, as the experts' static ones may.
+  reader.ignore({".input_scale"});
+  if (reader.quantizesInput(E4M3))
+    reader.setDynamicInput({.codes = E4M3, .recipe = Recipe::Divide}, perRow);
+  return reader.takeScales(findScales(reader, *blocks), LayerReader::floatTypes,
+                           *blocks);
 }

@@ -1,8 +1,6 @@
 //===- Gptq.cpp - AutoGPTQ's and GPTQModel's layers -----------------------===//
 
-#include "LayerReader.h"
-
-#include "qgemm/Layout/Upstream.h"
+#include "Families.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -39,24 +37,18 @@ static std::optional<uint32_t> findCommonZero(const StoredMatrix &zeros) {
   return zeros.read(0);
 }
 
-/// Codes whose zero is always the middle of their range are signed codes, which
-/// are quicker to decode.
-static Error dropSymmetricZeros(LayerReader &reader) {
+// Signed codes are quicker to decode.
+std::optional<uint32_t> qgemm::dropSymmetricZeros(LayerReader &reader) {
   const StoredMatrix &zeros = reader.getMatrix(Operand::BZero);
-  int64_t middle = 1 << (zeros.layout.bits - 1);
   std::optional<uint32_t> zero = findCommonZero(zeros);
-  if (zero && std::abs(*zero - middle) == 1)
-    return makeInputError("the config says 'sym', but every zero point in {0} "
-                          "is {1}: 'checkpoint_format' names the wrong version",
-                          reader.spell(".qzeros"), *zero);
-  if (zero != middle)
-    return Error::success();
+  if (zero != 1U << (zeros.layout.bits - 1))
+    return zero;
   Format &format = reader.getFormat();
   format.codes = format.codes == U4 ? S4 : S8;
   format.zero.reset();
   reader.drop(Operand::BZero);
   reader.getMatrix(Operand::B).layout.offsetBinary = true;
-  return Error::success();
+  return zero;
 }
 
 static Error takeTensors(LayerReader &reader, int bits, Blocking groups,
@@ -102,16 +94,28 @@ Error qgemm::readGptq(LayerReader &reader) {
           settings->choose("pack_dtype", {"int32", "torch.int32"}, "int32")
               .takeError())
     return error;
-  Expected<int> bits = settings->getBits("bits");
+  return takeGptq(reader, *settings, *version);
+}
+
+Error qgemm::takeGptq(LayerReader &reader, Settings settings,
+                      GptqVersion version) {
+  Expected<int> bits = settings.getBits("bits");
   if (!bits)
     return bits.takeError();
-  Expected<Blocking> groups = settings->getGroups("group_size");
+  Expected<Blocking> groups = settings.getGroups("group_size");
   if (!groups)
     return groups.takeError();
-  Expected<bool> isSymmetric = settings->getFlag("sym", false);
+  Expected<bool> isSymmetric = settings.getFlag("sym", false);
   if (!isSymmetric)
     return isSymmetric.takeError();
-  if (Error error = takeTensors(reader, *bits, *groups, *version))
+  if (Error error = takeTensors(reader, *bits, *groups, version))
     return error;
-  return *isSymmetric ? dropSymmetricZeros(reader) : Error::success();
+  if (!*isSymmetric)
+    return Error::success();
+  std::optional<uint32_t> zero = dropSymmetricZeros(reader);
+  if (zero && std::abs(*zero - (int64_t{1} << (*bits - 1))) == 1)
+    return makeInputError("the config says 'sym', but every zero point in {0} "
+                          "is {1}: its format names the wrong version",
+                          reader.spell(".qzeros"), *zero);
+  return Error::success();
 }

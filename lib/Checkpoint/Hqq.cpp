@@ -4,9 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "LayerReader.h"
-
-#include "qgemm/Layout/Upstream.h"
+#include "Families.h"
 
 using namespace llvm;
 using namespace qgemm;

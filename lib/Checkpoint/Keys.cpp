@@ -31,7 +31,7 @@ static constexpr Keys selection =
     "lm_head modules_to_convert modules_to_not_convert block_name_to_quantize "
     "modules_in_block_to_quantize inside_layer_modules quant_block_list "
     "to_quant_block_names module_name_preceding_first_block "
-    "packed_modules_mapping supported_types";
+    "packed_modules_mapping supported_types in_blocks";
 
 /// How the codes were chosen.
 static constexpr Keys calibration =
@@ -74,6 +74,15 @@ static SmallVector<Keys, 2> getKeysOf(StringRef method) {
     return {exported, "fmt activation_scheme scale_fmt weight_block_size "
                       "weight_scale_method weight_scale_semantics "
                       "expert_dtype store_dtype"};
+  if (method == "auto-round")
+    return {exported, "fmt activation_scheme weight_block_size"};
+  if (method == "mxfp8")
+    return {"activation_scheme weight_block_size"};
+  if (method == "w4afp8")
+    return {"activation_scheme group_size weight_block_size "
+            "moe_activation_scheme"};
+  if (method == "fbgemm_fp8")
+    return {"activation_scale_ub"};
   if (method == "compressed-tensors")
     return {"config_groups format version quantization_status sparsity_config "
             "moe_sparsity_config global_compression_ratio"};

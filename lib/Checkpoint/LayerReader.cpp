@@ -2,6 +2,8 @@
 
 #include "LayerReader.h"
 
+#include "Combine.h"
+
 #include "qgemm/Layout/Upstream.h"
 #include "qgemm/Support/Scalars.h"
 
@@ -103,16 +105,15 @@ Error LayerReader::setSizes(int64_t n, int64_t k, ElementType codes) {
   layer.gemm.n = n;
   layer.gemm.k = k;
   layer.gemm.b.codes = codes;
-  layer.weights.resize(1);
+  layer.parts = {{WeightPart()}};
   return toError(checkSizes(0, n, k));
 }
 
 Error LayerReader::setExperts(int64_t count) {
   layer.storedExperts = count;
-  if (count > maxExperts)
-    return makeInputError("there are {0} experts, but the limit is {1}", count,
-                          maxExperts);
-  layer.weights.resize(count);
+  if (Error error = checkExperts(count, options))
+    return error;
+  layer.parts.assign(count, {WeightPart()});
   return Error::success();
 }
 
@@ -131,10 +132,11 @@ Expected<ElementType> LayerReader::take(Operand operand, StringRef suffix,
     layout = BitLayout::getRowMajor(bits, bits * shapes.front().back());
 
   ArrayRef<uint8_t> bytes = arrayRefFromStringRef(cantFail(get(suffix))->bytes);
-  size_t plane = bytes.size() / layer.weights.size();
-  for (auto [expert, weight] : enumerate(layer.weights))
-    weight[operand] = {bytes.slice(expert * plane, plane), *layout};
-  layer.tensorNames[operand] = (name + suffix).str();
+  size_t plane = bytes.size() / layer.parts.size();
+  for (auto [expert, parts] : enumerate(layer.parts)) {
+    parts[0].operands[operand] = {bytes.slice(expert * plane, plane), *layout};
+    parts[0].sources[operand].tensor = (name + suffix).str();
+  }
   return type;
 }
 
@@ -147,6 +149,23 @@ Error LayerReader::takePlainCodes(ArrayRef<ElementType> types) {
   return take(Operand::B, ".weight", types, *shape).moveInto(getFormat().codes);
 }
 
+void LayerReader::narrowBytes(Operand operand, int bits) {
+  // The low bits of a signed byte are the same value, if it fits them.
+  getMatrix(operand).layout.bits = bits;
+  getPart().sources[operand].isInBytes = true;
+}
+
+Error LayerReader::takePairs(StringRef suffix, ElementType codes) {
+  Expected<Shape> shape = getShape(suffix);
+  if (!shape)
+    return shape.takeError();
+  int64_t k = 2 * shape->back();
+  if (Error error = setSizes(shape->front(), k, codes))
+    return error;
+  return take(Operand::B, suffix, {U8, S8}, *shape, upstream::getE2M1Pairs(k))
+      .takeError();
+}
+
 Expected<Scale> LayerReader::takeFactor(Operand operand, StringRef suffix,
                                         ArrayRef<ElementType> types,
                                         Blocking blocking) {
@@ -157,10 +176,22 @@ Expected<Scale> LayerReader::takeFactor(Operand operand, StringRef suffix,
     shapes.push_back({rows});
   if (columns == 1 && rows == 1)
     shapes.emplace_back();
+  // ModelOpt keeps the axes that it reduced.
+  if (blocking.rows.size > 1)
+    shapes.push_back({rows, 1, columns, 1});
   Scale factor{.blocking = blocking};
   if (Error error = take(operand, suffix, types, shapes).moveInto(factor.type))
     return error;
   return factor;
+}
+
+Error LayerReader::takeScales(StringRef suffix, ArrayRef<ElementType> types,
+                              Blocking blocking) {
+  Expected<Scale> scale = takeFactor(Operand::BScale, suffix, types, blocking);
+  if (!scale)
+    return scale.takeError();
+  getFormat().scale = {scale->type == U8 ? E8M0 : scale->type, blocking};
+  return Error::success();
 }
 
 Error LayerReader::takeChannelsLastScales(StringRef suffix, Blocking groups) {
@@ -208,19 +239,22 @@ void LayerReader::setOuterScale(StringRef suffix, float value) {
   getFormat().outerScale = Scale{F32, perTensor};
   replace(Operand::BOuterScale, std::vector{value},
           BitLayout::getRowMajor(32, 32));
-  layer.tensorNames[Operand::BOuterScale] = (name + suffix).str();
+  getPart().sources[Operand::BOuterScale].tensor = (name + suffix).str();
 }
 
 bool LayerReader::quantizesInput(ElementType codes) {
-  if (codes == E2M1)
-    layer.note = "the config's NVFP4 activations stay in 16 bits, since this "
-                 "GPU has no FP4 arithmetic";
-  else if (isFp8(codes) && !options.hasFp8)
+  if (isFp8(codes) && !options.hasFp8)
     layer.note = "the config's FP8 activations stay in 16 bits, since this GPU "
                  "has no FP8 arithmetic";
   else if (options.weightOnly)
     layer.note = "weight-only was asked for, so activations stay in 16 bits";
   return layer.note.empty();
+}
+
+void LayerReader::skipFp4Input(StringRef format) {
+  layer.note = formatv("the config's {0} activations stay in 16 bits, since "
+                       "this GPU has no FP4 arithmetic",
+                       format);
 }
 
 Error LayerReader::needWeightOnly(StringRef key) {
@@ -236,6 +270,11 @@ void LayerReader::setDynamicInput(Quantization how, Blocking blocking) {
   blocking.columnMajor = !blocking.columns.isWhole();
   how.scale = Scale{F32, blocking};
   inputQuantization = how;
+}
+
+void LayerReader::setMxInput() {
+  setDynamicInput({.codes = E4M3, .powerOfTwo = true, .floor = 1e-30F},
+                  perGroup(32));
 }
 
 Error LayerReader::setStaticInput(ElementType codes, StringRef suffix) {
@@ -290,13 +329,8 @@ Expected<CheckpointLayer> LayerReader::finish() {
     gemm.moeLayout = options.moeLayout;
     gemm.experts = layer.storedExperts;
   } else if (isStack()) {
-    if (options.expert < 0 || options.expert >= layer.storedExperts)
-      return makeInputError("expert {0} was asked for, but the layer has {1}",
-                            options.expert, layer.storedExperts);
-    layer.weights = {layer.weights[options.expert]};
+    layer.parts = {layer.parts[options.expert]};
   }
-  if (Error error = takeShard(layer, options.shard))
-    return error;
 
   gemm.a.codes = gemm.output = getInputType();
   gemm.constantWeights = true;

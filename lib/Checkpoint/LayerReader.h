@@ -27,6 +27,7 @@ public:
   using Shape = llvm::SmallVector<int64_t, 4>;
   static constexpr std::array floatTypes{ElementType::F16, ElementType::BF16,
                                          ElementType::F32};
+  static constexpr std::array exponentTypes{ElementType::U8, ElementType::E8M0};
 
   LayerReader(const Config &config, const Patterns &patterns,
               const TensorFiles &files, llvm::StringRef name,
@@ -64,25 +65,32 @@ public:
        std::optional<BitLayout> layout = std::nullopt);
   /// Takes ".weight", with an element of one of `types` for each code.
   llvm::Error takePlainCodes(llvm::ArrayRef<ElementType> types);
+  /// Says that `operand`, which was taken as signed bytes, has fewer bits.
+  void narrowBytes(Operand operand, int bits);
+  /// Takes 4-bit codes that lie two to a byte, the even column lowest.
+  llvm::Error takePairs(llvm::StringRef suffix, ElementType codes);
   /// Takes a factor of B that is stored as [row blocks, column blocks].
   llvm::Expected<Scale> takeFactor(Operand operand, llvm::StringRef suffix,
                                    llvm::ArrayRef<ElementType> types,
                                    Blocking blocking);
+  /// The same for B's scale. Unsigned bytes are exponents.
+  llvm::Error takeScales(llvm::StringRef suffix,
+                         llvm::ArrayRef<ElementType> types, Blocking blocking);
   /// The same for [groups, N].
   llvm::Error takeChannelsLastScales(llvm::StringRef suffix, Blocking groups);
   /// Takes the group of each column, unless they are in order anyway.
   llvm::Error takeGroupIndex(llvm::StringRef suffix);
   llvm::Error takeBias(llvm::StringRef suffix);
-  void drop(Operand operand) { layer.weights.front().erase(operand); }
+  void drop(Operand operand) { getPart().operands.erase(operand); }
   /// Puts values that were worked out from a tensor in its place.
   template <typename T>
   void replace(Operand operand, std::vector<T> values, BitLayout layout) {
     auto owner = std::make_shared<const std::vector<T>>(std::move(values));
-    layer.weights.front()[operand] = {
+    getPart().operands[operand] = {
         {reinterpret_cast<const uint8_t *>(owner->data()),
          owner->size() * sizeof(T)},
         std::move(layout)};
-    layer.owners.push_back(owner);
+    getPart().owners.push_back(owner);
   }
   /// Gives the whole of B an outer scale that comes from that tensor.
   void setOuterScale(llvm::StringRef suffix, float value);
@@ -90,23 +98,27 @@ public:
   /// False, with a note, if activations stay in 16 bits although the config
   /// would give them `codes`.
   bool quantizesInput(ElementType codes);
+  /// Notes that activations of that FP4 format stay in 16 bits.
+  void skipFp4Input(llvm::StringRef format);
   /// The config's `key` quantises activations in a way that we cannot.
   llvm::Error needWeightOnly(llvm::StringRef key);
   /// Quantises activations by their own extremes, or by a stored scale.
   void setDynamicInput(Quantization how, Blocking blocking);
+  /// To e4m3, under a power of two for each 32 columns.
+  void setMxInput();
   llvm::Error setStaticInput(ElementType codes, llvm::StringRef suffix);
 
   Problem &getProduct() { return layer.gemm; }
   Format &getFormat() { return layer.gemm.b; }
   /// The first expert's, if there are several.
   StoredMatrix &getMatrix(Operand operand) {
-    return layer.weights.front().at(operand);
+    return getPart().operands.at(operand);
   }
   /// Says that the layer is a stack. Comes before any operand is taken.
   llvm::Error setExperts(int64_t count);
   bool isStack() const { return layer.storedExperts != 0; }
 
-  /// Applies the options to what was taken.
+  /// Chooses among a stack's experts, and adds the activations.
   llvm::Expected<CheckpointLayer> finish();
 
   const Config &config;
@@ -114,6 +126,7 @@ public:
   const llvm::StringRef name;
 
 private:
+  WeightPart &getPart() { return layer.parts.front().front(); }
   ElementType getInputType() const;
   llvm::Error checkAllUsed();
 
@@ -124,27 +137,6 @@ private:
   /// The suffixes that were read or ignored.
   mutable llvm::StringSet<> used;
 };
-
-// Each family's function sets the sizes, and takes B and its factors.
-llvm::Error readAwq(LayerReader &reader);
-llvm::Error readCompressedTensors(LayerReader &reader);
-llvm::Error readFp8(LayerReader &reader);
-llvm::Error readGptq(LayerReader &reader);
-llvm::Error readHqq(LayerReader &reader);
-llvm::Error readModelOpt(LayerReader &reader);
-llvm::Error readMxfp4(LayerReader &reader);
-llvm::Error readUnquantized(LayerReader &reader);
-
-/// The config's settings, under those that it has for this layer alone.
-llvm::Expected<Settings> getLayerSettings(const LayerReader &reader);
-/// Refuses a GPTQ or AWQ layer whose writer says that it is not a plain one.
-llvm::Error checkIntegerExport(LayerReader &reader, Settings settings);
-
-/// Takes NVFP4's codes from `suffix`, and their block scales.
-llvm::Error takeNvfp4Blocks(LayerReader &reader, llvm::StringRef suffix);
-
-/// Narrows the GEMM and the weights of `layer` to one part.
-llvm::Error takeShard(CheckpointLayer &layer, const Shard &shard);
 
 } // namespace qgemm
 

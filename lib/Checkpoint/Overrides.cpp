@@ -1,9 +1,30 @@
 //===- Overrides.cpp - What GPTQModel and AutoRound add to a method -------===//
 
-#include "LayerReader.h"
+#include "Families.h"
 
 using namespace llvm;
 using namespace qgemm;
+
+/// AutoRound's entry for the layer's name, or for the last pattern that
+/// matches.
+static Expected<Settings> findExtraConfig(const LayerReader &reader) {
+  Expected<Settings> extra =
+      reader.config.getQuantization().getSection("extra_config");
+  if (!extra)
+    return extra;
+  if (std::optional<Settings> own = extra->findNamed(reader.name))
+    return *own;
+  for (StringRef pattern :
+       reverse(reader.patterns.getPatternKeys(reader.config, *extra))) {
+    Expected<bool> matches =
+        reader.patterns.matches((".*(" + pattern + ")").str(), reader.name);
+    if (!matches)
+      return matches.takeError();
+    if (*matches)
+      return extra->getSection(pattern);
+  }
+  return Settings();
+}
 
 /// Those of the first pattern in `dynamic` that matches the layer, or else its
 /// entry in `extra_config`. A pattern that excludes layers does not matter:
@@ -24,9 +45,7 @@ static Expected<Settings> findOverrides(const LayerReader &reader) {
     if (*matches)
       return dynamic->getSection(key);
   }
-  const json::Value *extra = common.find("extra_config");
-  const json::Object *byName = extra ? extra->getAsObject() : nullptr;
-  return Settings(byName ? byName->getObject(reader.name) : nullptr);
+  return findExtraConfig(reader);
 }
 
 Expected<Settings> qgemm::getLayerSettings(const LayerReader &reader) {
@@ -43,6 +62,10 @@ Error qgemm::checkIntegerExport(LayerReader &reader, Settings settings) {
   std::string method = settings.getWord("quant_method");
   if (!StringRef(settings.getWord("packing_format", method)).contains(method))
     return settings.expect("packing_format", method);
+  return checkExportedInput(reader, settings);
+}
+
+Error qgemm::checkExportedInput(LayerReader &reader, Settings settings) {
   if (settings.isSet("activation"))
     return reader.needWeightOnly("activation");
   if (!is_contained({"16", "32"}, settings.getWord("act_bits", "16")))

@@ -24,6 +24,7 @@ struct Patterns::Cache {
   std::mutex mutex;
   StringMap<std::regex> compiled;
   std::map<const json::Value *, Targets> lists;
+  std::map<const void *, std::vector<StringRef>> keys;
 };
 
 Patterns::Patterns() : cache(std::make_unique<Cache>()) {}
@@ -85,12 +86,27 @@ Expected<const Targets &> Patterns::getTargets(Settings settings,
     return texts.takeError();
   Targets &targets = cache->lists[list];
   for (StringRef text : *texts) {
-    targets.hasLinear |= text.equals_insensitive("Linear");
-    if (text.consume_front("re:"))
+    if (text.consume_front("re:")) {
       targets.patterns.push_back(text);
-    else
-      targets.names.insert(text);
+      continue;
+    }
+    targets.names.insert(text);
+    if (text.equals_insensitive("Linear") ||
+        (!text.contains('.') && any_of(text, isUpper)))
+      targets.classes.push_back(text.lower());
   }
   sort(targets.patterns);
   return targets;
+}
+
+ArrayRef<StringRef> Patterns::getPatternKeys(const Config &config,
+                                             Settings settings) const {
+  std::scoped_lock lock(cache->mutex);
+  auto [known, isNew] = cache->keys.try_emplace(settings.getIdentity());
+  if (isNew)
+    copy_if(config.getKeysInOrder(settings), std::back_inserter(known->second),
+            [](StringRef key) {
+              return key.find_first_of("\\^$|([*+?") != StringRef::npos;
+            });
+  return known->second;
 }

@@ -3,7 +3,7 @@
 #ifndef QGEMM_LIB_CHECKPOINT_PATTERNS_H
 #define QGEMM_LIB_CHECKPOINT_PATTERNS_H
 
-#include "Settings.h"
+#include "Config.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -16,7 +16,8 @@ struct Targets {
   llvm::StringSet<> names;
   /// Sorted, and without their "re:".
   std::vector<llvm::StringRef> patterns;
-  bool hasLinear = false;
+  /// Those of the names that may be a class's, in lower case.
+  std::vector<std::string> classes;
 };
 
 /// Compiles each pattern and each list once. Several threads may use it at
@@ -31,6 +32,9 @@ public:
                                llvm::StringRef name) const;
   llvm::Expected<const Targets &> getTargets(Settings settings,
                                              llvm::StringRef key) const;
+  /// Those keys of `settings` that are no plain names, as they were ordered.
+  llvm::ArrayRef<llvm::StringRef> getPatternKeys(const Config &config,
+                                                 Settings settings) const;
 
 private:
   struct Cache;

@@ -134,3 +134,8 @@ Expected<std::vector<StringRef>> Settings::getTexts(StringRef key) const {
   }
   return texts;
 }
+
+std::optional<Settings> Settings::findNamed(StringRef name) const {
+  const json::Object *own = object ? object->getObject(name) : nullptr;
+  return own ? std::optional(Settings(own)) : std::nullopt;
+}

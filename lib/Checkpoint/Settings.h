@@ -53,6 +53,11 @@ public:
   llvm::Expected<Settings> getSection(llvm::StringRef key) const;
   llvm::Expected<std::vector<llvm::StringRef>>
   getTexts(llvm::StringRef key) const;
+  /// The object under a layer's name, in which letter case does matter.
+  std::optional<Settings> findNamed(llvm::StringRef name) const;
+
+  /// What tells it from any other object of the config.
+  const void *getIdentity() const { return object; }
 
 private:
   llvm::Error refuseValue(llvm::StringRef key, const llvm::Twine &need) const;

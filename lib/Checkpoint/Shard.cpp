@@ -1,16 +1,11 @@
 //===- Shard.cpp - One part of a layer, as it is stored -------------------===//
 
-#include "LayerReader.h"
+#include "Combine.h"
+
+#include "qgemm/Support/Error.h"
 
 using namespace llvm;
 using namespace qgemm;
-
-static std::array<std::pair<Operand, std::optional<Scale> *>, 3>
-getFactors(Format &format) {
-  return {{{Operand::BScale, &format.scale},
-           {Operand::BOuterScale, &format.outerScale},
-           {Operand::BZero, &format.zero}}};
-}
 
 /// Makes `axis` that of `extent` elements from `first` on, and returns the
 /// first block that they touch.
@@ -43,18 +38,19 @@ Error qgemm::takeShard(CheckpointLayer &layer, const Shard &shard) {
   int64_t first = shard.index * extent;
 
   auto skip = [&](Operand operand, bool rows, int64_t count) {
-    for (StoredWeight &weight : layer.weights) {
-      BitLayout &layout = weight.at(operand).layout;
+    for (std::vector<WeightPart> &parts : layer.parts) {
+      BitLayout &layout = parts.front().operands.at(operand).layout;
       (rows ? layout.rows : layout.columns).first = count;
     }
   };
   skip(Operand::B, cutsN, first);
   if (keepsGroups)
     skip(Operand::BGroupIndex, /*rows=*/false, first);
-  for (auto [operand, factor] : getFactors(gemm.b)) {
-    if (!*factor || keepsGroups)
+  for (auto [operand, factor] : storedFactors) {
+    std::optional<Scale> &scale = gemm.b.*factor;
+    if (!scale || keepsGroups)
       continue;
-    Blocking &blocking = (*factor)->blocking;
+    Blocking &blocking = scale->blocking;
     skip(operand, cutsN,
          narrow(cutsN ? blocking.rows : blocking.columns, first, extent));
     // So that a group as long as a row is the same problem as a channel.
@@ -66,8 +62,8 @@ Error qgemm::takeShard(CheckpointLayer &layer, const Shard &shard) {
     skip(Operand::Bias, /*rows=*/false, first);
   } else if (shard.index != 0) {
     gemm.bias.reset();
-    for (StoredWeight &weight : layer.weights)
-      weight.erase(Operand::Bias);
+    for (std::vector<WeightPart> &parts : layer.parts)
+      parts.front().operands.erase(Operand::Bias);
   }
   return Error::success();
 }

@@ -1,6 +1,6 @@
 //===- Unquantized.cpp - Layers that were left in floats ------------------===//
 
-#include "LayerReader.h"
+#include "Families.h"
 
 using namespace llvm;
 using namespace qgemm;

@@ -24,8 +24,10 @@ void forEachBand(int64_t rows, int64_t columns, Visit visit) {
   };
 
   constexpr size_t leastCodesPerThread = size_t{1} << 21;
-  size_t threads = std::min<size_t>(std::thread::hardware_concurrency(),
-                                    rows * columns / leastCodesPerThread);
+  size_t threads = rows * columns / leastCodesPerThread;
+  // Counting the cores is a system call.
+  if (threads > 1)
+    threads = std::min<size_t>(threads, std::thread::hardware_concurrency());
   std::vector<std::jthread> others;
   while (others.size() + 1 < threads)
     others.emplace_back(work);

@@ -2,6 +2,8 @@
 
 #include "qgemm/Layout/BitLayout.h"
 
+#include "Bands.h"
+
 #include <algorithm>
 #include <bit>
 #include <cassert>
@@ -68,18 +70,20 @@ void StoredMatrix::copyTo(std::span<uint8_t> target, int64_t rowStride,
                       layout.columns.digits[0].stride == layout.bits &&
                       layout.bits >= 8 && !layout.offsetBinary &&
                       layout.wordBias == 0;
-  for (int64_t row = 0; row < rows; ++row) {
-    int64_t rowBit = layout.rows.locate(row);
-    uint8_t *next = &target[row * rowStride];
+  auto copyRow = [&](int64_t rowBit, uint8_t *next) {
     if (hasPlainRows) {
       std::memcpy(next, &bytes[(layout.firstBit + rowBit + columnBits[0]) / 8],
                   columns * width);
-      continue;
+      return;
     }
     for (int64_t columnBit : columnBits) {
       uint32_t element = read(rowBit + columnBit);
       for (int64_t byte = 0; byte < width; ++byte, element >>= 8)
         *next++ = static_cast<uint8_t>(element);
     }
-  }
+  };
+  forEachBand(rows, columns, [&](int64_t top, int64_t bottom) {
+    for (int64_t row = top; row < bottom; ++row)
+      copyRow(layout.rows.locate(row), &target[row * rowStride]);
+  });
 }

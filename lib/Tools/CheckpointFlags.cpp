@@ -106,13 +106,14 @@ Expected<std::vector<ListedLayer>> CheckpointFlags::list(StringRef arch) const {
   if (!opened)
     return opened.takeError();
   const auto &[checkpoint, chosen] = *opened;
-  if (none_of(checkpoint.getLayerNames(),
-              [&](StringRef name) { return checkpoint.isStack(name); }))
+  if (checkpoint.getStackNames().empty())
     if (Error error = options.checkWithoutStack("the checkpoint"))
       return error;
   KernelCheck check(arch);
   std::vector<ListedLayer> layers;
-  for (const std::string &name : checkpoint.getLayerNames()) {
+  for (const std::string &name : options.choosesExperts()
+                                     ? checkpoint.getStackedNames()
+                                     : checkpoint.getLayerNames()) {
     ListedLayer &listed = layers.emplace_back();
     listed.name = name;
     Expected<CheckpointLayer> found =

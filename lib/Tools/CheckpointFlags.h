@@ -35,7 +35,8 @@ public:
   /// `inputs` is the file of activations, if there is one.
   llvm::Expected<StoredLayer>
   resolve(llvm::StringRef arch, std::optional<llvm::StringRef> inputs) const;
-  /// Stacks of experts come whole, unless the flags name one.
+  /// Stacks of experts come whole, unless the flags name one. Experts that are
+  /// stored one by one form stacks only if the flags choose among experts.
   llvm::Expected<std::vector<ListedLayer>> list(llvm::StringRef arch) const;
 
 private:

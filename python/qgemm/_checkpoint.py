@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import warnings
 import weakref
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from qgemm._library import (
     ALL_LAYERS,
     ALL_TENSORS,
     QUANTIZED_LAYERS,
+    STACKS,
+    Activations,
     StoredTensor,
     create,
     encode,
@@ -48,10 +51,15 @@ class Checkpoint:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self._handle = create(library.qgemm_checkpoint_open, encode(folder))
         weakref.finalize(self, library.qgemm_checkpoint_close, self._handle)
+        self._notes: set[bytes] = set()
 
     def list_layers(self, *, quantized_only: bool = False) -> list[str]:
         """Their names, whether or not they are supported."""
         return self._list(QUANTIZED_LAYERS if quantized_only else ALL_LAYERS)
+
+    def list_stacks(self) -> list[str]:
+        """The stacks of experts. "experts.w1" is that of "experts.0.w1" and the others."""
+        return self._list(STACKS)
 
     def _list_tensors(self) -> list[str]:
         return self._list(ALL_TENSORS)
@@ -62,10 +70,29 @@ class Checkpoint:
         return [os.fsdecode(name) for name in names[: count.value]]
 
     def load_weight(self, name: str, **options: Unpack[CheckpointOptions]) -> PackedWeight:
-        """A layer's weight and bias, packed on the CPU."""
+        """A layer's weight and bias, packed on the CPU.
+
+        `name` may be a stack's, or join layers along N, as in "mlp.gate_proj+up_proj".
+        """
         return self._load_layer(name, options).weight
 
+    def load_static_scale(self, name: str, **options: Unpack[CheckpointOptions]) -> Tensor | None:
+        """That of the layer's activations, as `moe` and the quantisers take it."""
+        scale = self._describe_input(name, options).scale
+        return torch.tensor([scale], dtype=torch.float32, device="cpu") if scale else None
+
+    def _describe_input(self, name: str, options: CheckpointOptions) -> Activations:
+        activations = Activations()
+        library.qgemm_checkpoint_activations(
+            self._handle, encode(name), to_list(spell(options)), ctypes.byref(activations)
+        )
+        return activations
+
     def _load_layer(self, name: str, options: CheckpointOptions) -> StoredLayer:
+        note = self._describe_input(name, options).note
+        if note and note not in self._notes and not options.get("weight_only"):
+            self._notes.add(note)
+            warnings.warn(note.decode(), stacklevel=3)
         which = self._handle, encode(name), to_list(spell(options))
         gemm, quantizer, scale = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_float()
         library.qgemm_checkpoint_problem(*which, *map(ctypes.byref, (gemm, quantizer, scale)))

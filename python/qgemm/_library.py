@@ -12,7 +12,7 @@ LAUNCH_DEPENDENT = 1
 WORKSPACE = 15
 # An operand's number is its role, plus this many times its index.
 ROLES = 32
-ALL_LAYERS, QUANTIZED_LAYERS, ALL_TENSORS = 0, 1, 2
+ALL_LAYERS, QUANTIZED_LAYERS, ALL_TENSORS, STACKS = range(4)
 
 
 class UnsupportedError(ValueError):
@@ -33,6 +33,10 @@ class OperandInfo(ctypes.Structure):
 
 class Buffer(ctypes.Structure):
     _fields_ = (("operand", c_int32), ("layout", c_char_p), ("data", c_void_p), ("bytes", c_size_t))
+
+
+class Activations(ctypes.Structure):
+    _fields_ = (("scale", ctypes.c_float), ("zero", c_int32), ("note", c_char_p))
 
 
 class StoredTensor(ctypes.Structure):
@@ -68,6 +72,7 @@ _SIGNATURES = {
     "checkpoint_open": (c_char_p, _POINTER),
     "checkpoint_names": (_POINTER, c_int32, _POINTER, _POINTER),
     "checkpoint_problem": (_POINTER, c_char_p, _POINTER, _POINTER, _POINTER, _POINTER),
+    "checkpoint_activations": (_POINTER, c_char_p, _POINTER, _POINTER),
     "checkpoint_pack": (_POINTER, c_char_p, _POINTER, _POINTER, *_LIST, _POINTER),
     "checkpoint_tensor": (_POINTER, c_char_p, _POINTER),
 }

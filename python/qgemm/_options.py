@@ -68,7 +68,7 @@ class CheckpointOptions(GemmOptions, total=False):
     arch: str
     shard: str
     expert: int
-    all_experts: Literal["masked", "contiguous"]
+    all_experts: Grouping
 
 
 def spell(options: Mapping[str, object]) -> Words:

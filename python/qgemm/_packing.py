@@ -202,6 +202,9 @@ def pack_weight(
     }
     tensors = {name: tensor for name, tensor in given.items() if tensor is not None}
     default = _get_default(scheme).plain_weight
+    has_exponents = scale is not None and scale.dtype == torch.float8_e8m0fnu
+    if scale is not None and has_exponents:
+        tensors["b_scale"] = scale.view(torch.uint8)
     # An integer scale leaves the choice of a type to the outer one.
     floats = outer_scale if "b_scale" in default and default["b_scale"].type == "u8" else scale
     if floats is not None and floats.itemsize > 1:
@@ -214,6 +217,8 @@ def pack_weight(
     for name in tensors.keys() ^ problem.plain_weight.keys():
         need = "takes no" if name in tensors else "needs"
         raise ValueError(f"scheme '{scheme}' with these options {need} {name.removeprefix('b_')}")
+    if has_exponents and (wanted := problem.plain_weight["b_scale"]).type != "e8m0":
+        raise TypeError(f"b_scale is torch.float8_e8m0fnu, but must be {wanted.dtype}")
 
     experts = problem.weight["b"].planes
     for name, tensor in tensors.items():

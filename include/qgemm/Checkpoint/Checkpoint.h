@@ -15,6 +15,7 @@
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 
+#include <functional>
 #include <memory>
 
 namespace qgemm {
@@ -46,10 +47,37 @@ struct LayerOptions {
   int64_t expert = 0;
 };
 
+/// B, its factors and the bias.
+struct LoadedWeight {
+  StoredWeight operands;
+  /// Keep alive what was worked out, and so lies in no file.
+  std::vector<std::shared_ptr<const void>> owners;
+};
+
+/// What one stored layer gives to one expert's weight.
+struct WeightPart : LoadedWeight {
+  /// Where an operand comes from.
+  struct Source {
+    std::string tensor;
+    /// Each element has a signed byte, whose value may be too large for it.
+    bool isInBytes = false;
+    /// Makes its bytes, if those would cost too much to have for a listing.
+    std::function<std::vector<uint8_t>()> convert = nullptr;
+  };
+
+  std::map<Operand, Source> sources;
+  /// Its own rows and blocks, if it is joined to others.
+  int64_t rows = 0;
+  Format format;
+};
+
 struct CheckpointLayer {
-  /// Refuses a NaN or an infinity in any of its tensors. It reads them whole,
-  /// so that all shards of a layer agree.
-  llvm::Error checkFinite() const;
+  /// Refuses a NaN, an infinity or a code that is out of range in any of its
+  /// tensors. It reads them whole, so that all shards of a layer agree.
+  llvm::Error checkValues() const;
+  /// One of the GEMM's experts, or with 0 its only weight. It lasts no longer
+  /// than the layer.
+  LoadedWeight loadWeight(int64_t expert) const;
 
   /// Not packed. Its weights are constant.
   Problem gemm;
@@ -57,18 +85,18 @@ struct CheckpointLayer {
   std::optional<Problem> quantizer;
   /// The quantiser's given scale if it has one, which is then A's scale too.
   std::optional<float> inputScale;
-  /// B, its factors and the bias, for each of the GEMM's experts.
-  std::vector<StoredWeight> weights;
-  /// The tensor that each of those comes from.
-  std::map<Operand, std::string> tensorNames;
+  /// The zero point that goes with it.
+  int32_t inputZero = 0;
+  /// For each of the GEMM's experts, the parts that lie one below another.
+  std::vector<std::vector<WeightPart>> parts;
   /// In the stack that the layer comes from, or zero if there is none.
   int64_t storedExperts = 0;
   /// The part of the stored layer that this is.
   Shard shard;
   /// Why activations stay in 16 bits, if the config would quantise them.
   std::string note;
-  /// Keeps alive what `weights` point to.
-  std::vector<std::shared_ptr<const void>> owners;
+  /// Keeps the files mapped.
+  std::shared_ptr<const void> files;
 };
 
 /// Several threads may use one at once.
@@ -82,15 +110,20 @@ public:
   llvm::StringRef getMethod() const;
   /// Supported or not, sorted with numbers in order.
   llvm::ArrayRef<std::string> getLayerNames() const;
+  /// The same, with the experts that are stored one by one as their stacks.
+  llvm::ArrayRef<std::string> getStackedNames() const;
+  /// Those of them that are stacks, however they are stored.
+  llvm::ArrayRef<std::string> getStackNames() const;
   bool isQuantized(llvm::StringRef layer) const;
-  /// Whether its tensors have a first axis of experts.
-  bool isStack(llvm::StringRef layer) const;
   std::vector<const char *> getTensorNames() const;
   /// Any tensor of the model, such as a norm's weight.
   llvm::Expected<const Tensor *> getTensor(llvm::StringRef name) const;
   /// The files that were read.
   std::vector<std::string> getPaths() const;
 
+  /// `name` is a layer's or a stack's, or joins several along N, as in
+  /// "attn.q_proj+k_proj+v_proj".
+  ///
   /// Fails if the tensors do not fit the config, or if one would be ignored and
   /// is not known to be harmless. Whether a kernel exists for it is for the
   /// compiler to say.

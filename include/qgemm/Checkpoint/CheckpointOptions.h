@@ -15,6 +15,9 @@ public:
   CheckpointOptions(OptionList &list, const ProblemOptions &changes);
 
   const Option *findGiven() const { return findGivenOption(getOptions()); }
+  bool choosesExperts() const {
+    return expert.isGiven() || moeLayout.isGiven();
+  }
 
   /// `defaults`, changed by the options that were given. `guest` is one
   /// that the caller added to the list, and has applied itself.

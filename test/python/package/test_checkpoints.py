@@ -2,29 +2,43 @@
 
 import json
 import os
-import struct
+import warnings
 
 import pytest
 import torch
 import writers as w
-from safetensors.torch import load_file
 from support import BOUND, error_of
+from writers import NAME
 
 import qgemm
 
-NAME = "model.layers.0.mlp.down_proj"
 AWQ = {"quant_method": "awq", "group_size": 64}
 FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
 BLOCKS = {"n": 192, "k": 320, "block": (128, 128), "name": ".weight_scale_inv"}
 DIVIDED = {"quant_method": "fp8", "format": "float8_e4m3fn", "weight_scale_semantics": "inverse"}
 HQQ = {"quant_method": "hqq"}
 MODELOPT = {"quant_method": "modelopt", "quant_algo": "NVFP4"}
+AUTOROUND = {"quant_method": "auto-round", "bits": 4, "group_size": 128, "data_type": "int"}
+MX = {"type": "float", "group_size": 32, "scale_dtype": "torch.uint8"}
+FBGEMM = {"quant_method": "fbgemm_fp8", "activation_scale_ub": 1.5}
 FP8_CHANNEL = {"type": "float", "num_bits": 8, "strategy": "channel"}
 INT8_CHANNEL = {"num_bits": 8, "strategy": "channel"}
 
 
 def compressed(*arguments, **keys):
     return w.compressed_config(w.group(*arguments, **keys))
+
+
+def modelopt(algorithm, **keys):
+    return MODELOPT | {"quant_algo": algorithm} | keys
+
+
+def mxfp8(name=".weight_scale"):
+    return w.plain(block=(1, 32), name=name, scale=torch.uint8)
+
+
+def as_exponents(scales):
+    return scales.view(torch.float8_e8m0fnu)
 
 
 def changed(write, suffix, change):
@@ -38,43 +52,6 @@ def changed(write, suffix, change):
 
 def added(write, suffix, tensor):
     return changed(write, suffix, lambda _: tensor)
-
-
-@pytest.fixture
-def run(tool, tmp_path):
-    """The output and the report of a layer, with `a` as its input."""
-
-    def run(folder, a, *flags, name=NAME):
-        inputs, output = tmp_path / "a.safetensors", tmp_path / "out.safetensors"
-        w.save_tensors(inputs, {"a": a})
-        ended = tool(
-            *("qgemm-run", "--checkpoint", folder, "--layer", name, "--inputs", inputs),
-            *("--output", output, "--out-dtype=f32", "--json", *flags),
-        )
-        assert ended.returncode == 0, ended.stderr
-        return load_file(output)["out"].clone(), json.loads(ended.stdout)
-
-    return run
-
-
-@pytest.fixture
-def expect(run):
-    def expect(folder, weight, *flags, name=NAME, bias=0):
-        a = torch.randn(3, weight.shape[1]).bfloat16()
-        out, _ = run(folder, a, "--weight-only", *flags, name=name)
-        assert error_of(out, a.double() @ weight.T + bias) < BOUND
-
-    return expect
-
-
-@pytest.fixture
-def refusal(tool):
-    def refusal(folder, *flags, name=NAME):
-        ended = tool("qgemm-run", "--checkpoint", folder, "--layer", name, "-m", 1, *flags)
-        assert ended.returncode == 2, ended.stderr
-        return ended.stderr
-
-    return refusal
 
 
 VARIANTS = {
@@ -159,6 +136,81 @@ VARIANTS = {
         added(w.packed, ".output_scale", torch.tensor(0.5)),
     ),
     "modelopt": (MODELOPT, w.nvfp4),
+    "modelopt weight-only": (modelopt("W4A16_NVFP4", quant_method="modelopt_fp4"), w.nvfp4),
+    "modelopt nested": ({"quantization": {"quant_algo": "FP8"}}, lambda: w.plain(block=(48, 192))),
+    "modelopt rows": (
+        modelopt("FP8_PER_CHANNEL_PER_TOKEN"),
+        changed(w.plain, ".weight_scale", torch.flatten),
+    ),
+    "modelopt blocks": (
+        modelopt("FP8_PB_WO", group_size=64),
+        changed(
+            lambda: w.plain(n=128, block=(64, 64)), ".weight_scale", lambda s: s[:, None, :, None]
+        ),
+    ),
+    "modelopt int8": (modelopt("W8A16"), lambda: w.plain(torch.int8)),
+    "modelopt mxfp4": (modelopt("W4A16_MXFP4"), lambda: w.mx_pairs(".weight")),
+    "modelopt by its module": (
+        modelopt(
+            "MIXED_PRECISION",
+            quantized_layers={
+                "model.layers.0": {"quant_algo": "FP8"},
+                "model.layers.0.mlp": {"quant_algo": "MXFP8", "group_size": 32},
+            },
+        ),
+        mxfp8,
+    ),
+    "compressed mxfp4": (compressed("mxfp4-pack-quantized", **MX), w.mx_pairs),
+    "compressed mxfp8": (compressed("mxfp8-quantized", num_bits=8, **MX), mxfp8),
+    "int4 in bytes": (compressed("int-quantized"), w.int4_bytes),
+    "any class": (compressed(targets=["FalconLinear"]), w.packed),
+    "the class that fits": (
+        w.compressed_config(
+            w.group(targets=["Embedding"]), w.group(num_bits=8), w.group(targets=["MoELinear"])
+        ),
+        w.packed,
+    ),
+    "awq without zero_point": (AWQ | {"zero_point": False}, lambda: w.awq(zero=8)),
+    "awq that has zeros after all": (AWQ | {"zero_point": False}, w.awq),
+    "auto-round": (AUTOROUND | {"packing_format": "auto_round:auto_gptq"}, w.gptq),
+    "auto-round's own zeros": (
+        AUTOROUND | {"packing_format": "auto_round", "bits": 8},
+        lambda: w.gptq(bits=8, version=2),
+    ),
+    "auto-round of old": (
+        AUTOROUND | {"quant_method": "intel/auto-round", "backend": "auto_round:exllamav2"},
+        lambda: w.gptq(version=2),
+    ),
+    "auto-round by pattern": (
+        AUTOROUND
+        | {
+            "packing_format": "auto_round:auto_awq",
+            "extra_config": {".*mlp.*": {"group_size": 32}, r"mlp\.down": {"group_size": 64}},
+        },
+        w.awq,
+    ),
+    "auto-round mxfp4": (AUTOROUND | {"data_type": "mx_fp", "group_size": 32}, w.mx_pairs),
+    "auto-round nvfp4": (AUTOROUND | {"data_type": "nv_fp"}, lambda: w.nvfp4(inverted=True)),
+    "auto-round fp8": (
+        AUTOROUND | {"data_type": "fp", "bits": 8, "group_size": [128, 128]},
+        lambda: w.plain(**BLOCKS),
+    ),
+    "fbgemm": (FBGEMM, added(w.plain, ".input_scale_ub", torch.tensor([1.5]))),
+    "mxfp8": ({"quant_method": "mxfp8"}, lambda: mxfp8(".weight_scale_inv")),
+    "w4afp8 expert": ({"quant_method": "w4afp8"}, w.int4_pairs),
+    "w4afp8 dense": ({"quant_method": "w4afp8"}, lambda: w.plain(**BLOCKS)),
+    "deepseek 32 x 32": (
+        FP8 | {"weight_block_size": [32, 32]},
+        changed(
+            lambda: w.plain(block=(32, 32), name=".scale", scale=torch.uint8),
+            ".scale",
+            as_exponents,
+        ),
+    ),
+    "deepseek expert": (
+        FP8,
+        changed(lambda: w.mx_pairs(".weight", ".scale", torch.int8), ".scale", as_exponents),
+    ),
     "hqq": (HQQ, w.hqq),
     "hqq 8-bit": (HQQ, lambda: w.hqq(bits=8)),
     "hqq odd N": (HQQ, lambda: w.hqq(n=23, k=256)),
@@ -214,6 +266,10 @@ def amax(a, width):
     return a.float().abs().unflatten(1, (-1, width)).amax(2).repeat_interleave(width, 1)
 
 
+def find_powers(a, width):
+    return 2 ** (amax(a, width) / 448).log2().ceil()
+
+
 STATIC = {"strategy": "tensor", "dynamic": False}
 INPUTS = {
     "int8 tokens": (
@@ -239,7 +295,38 @@ INPUTS = {
     "fp8 powers of two": (
         FP8 | {"scale_fmt": "ue8m0"},
         lambda: w.plain(**BLOCKS | {"k": 256}),
-        lambda a: cast(a, w.E4M3, 2 ** (amax(a, 128) / 448).log2().ceil()),
+        lambda a: cast(a, w.E4M3, find_powers(a, 128)),
+    ),
+    "int8 tokens on int4 in bytes": (
+        compressed("int-quantized", {"strategy": "token"}),
+        w.int4_bytes,
+        lambda a: cast(a, torch.int8, amax(a, 192) / 127),
+    ),
+    "modelopt static": (modelopt("FP8"), w.plain, lambda a: cast(a, w.E4M3, 2**-8)),
+    "modelopt static on mxfp4": (
+        modelopt("W4A8_MXFP4_FP8"),
+        lambda: w.mx_pairs(".weight"),
+        lambda a: cast(a, w.E4M3, 2**-8),
+    ),
+    "compressed mxfp8": (
+        compressed("mxfp8-quantized", MX | {"strategy": "group"}, num_bits=8, **MX),
+        mxfp8,
+        lambda a: cast(a, w.E4M3, find_powers(a, 32)),
+    ),
+    "auto-round fp8 tokens": (
+        AUTOROUND | {"data_type": "fp", "bits": 8, "act_bits": 8, "act_group_size": -1},
+        w.plain,
+        lambda a: cast(a, w.E4M3, amax(a, 192) / 448),
+    ),
+    "w4afp8": (
+        {"quant_method": "w4afp8"},
+        w.int4_pairs,
+        lambda a: cast(a, w.E4M3, amax(a, 256) / 448),
+    ),
+    "deepseek expert among 32 x 32": (
+        FP8 | {"scale_fmt": "ue8m0", "weight_block_size": [32, 32]},
+        lambda: w.mx_pairs(".weight", ".scale"),
+        lambda a: cast(a, w.E4M3, find_powers(a, 32)),
     ),
 }
 
@@ -253,6 +340,31 @@ def test_activations_are_quantised_as_the_config_says(variant, run, tmp_path):
     out, report = run(w.save(tmp_path, config, {NAME: tensors}), a)
     assert [kernel["ops"] for kernel in report["kernels"]] == [["quantize"], ["matmul"]]
     assert error_of(out, quantize(a) @ weight.T) < 2e-3
+
+
+def test_transformers_name_for_a_static_scale(tmp_path):
+    tensors = w.plain(block=(48, 192))[0] | {".activation_scale": torch.tensor(0.25)}
+    config = {"quant_method": "fp8", "activation_scheme": "static"}
+    assert (
+        qgemm.Checkpoint(w.save(tmp_path, config, {NAME: tensors})).load_static_scale(NAME) == 0.25
+    )
+
+
+def test_codes_in_bytes_are_held_as_4_bits(tmp_path):
+    folder = w.save(tmp_path, compressed("int-quantized"), {NAME: w.int4_bytes()[0]})
+    assert qgemm.Checkpoint(folder).load_weight(NAME).b.numel() == 48 * 192 // 2
+
+
+def test_python_says_once_that_activations_stay_in_16_bits(tmp_path):
+    checkpoint = qgemm.Checkpoint(w.save(tmp_path, MODELOPT, {name: w.nvfp4()[0] for name in "ab"}))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        checkpoint.load_weight("a", weight_only=True)
+        assert not caught
+        qgemm.QuantLinear.from_checkpoint(checkpoint, "a")
+        checkpoint.load_weight("b")
+    [warning] = caught
+    assert "NVFP4 activations stay in 16 bits" in str(warning.message)
+    assert warning.filename == __file__
 
 
 def test_report_says_that_nvfp4_activations_are_not_quantised(run, tmp_path):
@@ -330,12 +442,8 @@ def split(folder, tensors):
     for name, file in places.items():
         w.save_tensors(folder.parent / file, {name: tensors[name]})
         (folder / file).symlink_to(f"../{file}")
-    write_index(folder, places)
+    w.write_index(folder, places)
     return places
-
-
-def write_index(folder, places):
-    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
 
 
 def test_layer_across_linked_files(expect, tmp_path):
@@ -358,7 +466,7 @@ def test_bad_index(place, cause, refusal, tmp_path):
     folder = tmp_path / "snapshot"
     places = split(folder, w.flatten({NAME: w.gptq()[0]}))
     os.mkfifo(folder / "pipe")
-    write_index(folder, places | {NAME + ".qweight": place.format(parent=tmp_path)})
+    w.write_index(folder, places | {NAME + ".qweight": place.format(parent=tmp_path)})
     assert cause in refusal(folder)
 
 
@@ -391,6 +499,23 @@ REFUSALS = {
     "pattern '(?<=a)b'": (w.gptq_config(dynamic={"(?<=a)b": {}}), w.gptq),
     "pattern 'proj": (w.gptq_config(dynamic={r"proj\Z": {}}), w.gptq),
     "'gemv'": (AWQ | {"version": "GEMV"}, w.awq),
+    "'quant_algo' = 'w4a8_awq'": (modelopt("W4A8_AWQ"), w.nvfp4),
+    "'quantized_layers' does not": (modelopt("MIXED_PRECISION"), w.nvfp4),
+    "'mxfp6-pack-quantized'": (compressed("mxfp6-pack-quantized"), w.mx_pairs),
+    "does not fit the config's 4 bits": (
+        compressed("int-quantized"),
+        changed(w.int4_bytes, ".weight", lambda codes: codes + 1),
+    ),
+    "which class it has": (
+        w.compressed_config(
+            w.group(targets=["Up"]), w.group(targets=["Down"], inputs={"strategy": "token"})
+        ),
+        w.packed,
+    ),
+    "'expert_dtype' = 'int4'": (FP8 | {"expert_dtype": "int4"}, lambda: w.mx_pairs(".weight")),
+    "must be [1, 32]": ({"quant_method": "mxfp8", "weight_block_size": [1, 64]}, mxfp8),
+    "'auto_round:mlx'": (AUTOROUND | {"packing_format": "auto_round:mlx"}, w.gptq),
+    "'mx_int'": (AUTOROUND | {"data_type": "mx_int"}, w.mx_pairs),
     "'bitsandbytes'": ({"quant_method": "bitsandbytes"}, w.floats),
     "no 'quantization_config'": (None, w.gptq),
     "axis 0": (HQQ, lambda: w.hqq(axis=0)),
@@ -508,104 +633,10 @@ def test_flag_that_does_not_fit(flags, cause, refusal, tmp_path):
     assert cause in refusal(folder, *(flag.format(folder=folder) for flag in flags))
 
 
-@pytest.mark.parametrize(
-    "flags",
-    [
-        ["--all-experts=masked"],
-        ["--expert=1", "--emit=bundle"],
-        ["--schedule=stages = 2", "--emit=bundle"],
-        ["--live-rows=1"],
-        ["--emit=mlir"],
-    ],
-)
-def test_flag_that_a_whole_checkpoint_would_ignore(flags, tool, tmp_path):
-    layers = {f"experts.{index}.down_proj": w.gptq()[0] for index in range(2)}
-    ended = tool("qgemm-compile", "--checkpoint", w.save(tmp_path, w.gptq_config(), layers), *flags)
-    assert ended.returncode == 2 and flags[0].partition("=")[0] in ended.stderr
-
-
 def test_all_experts_of_a_layer_that_is_no_stack(tmp_path):
     checkpoint = qgemm.Checkpoint(w.save(tmp_path, w.gptq_config(), {NAME: w.gptq()[0]}))
     with pytest.raises(ValueError, match="needs a stack of experts"):
         checkpoint.load_weight(NAME, all_experts="contiguous")
-
-
-def test_names_reach_no_terminal_raw(tool, refusal, tmp_path):
-    name, escaped = "é\n\x1b[2J\x9b\u202e", r"é\u000a\u001b[2J\u009b\u202e"
-    folder = w.save(tmp_path, w.gptq_config(), {name: w.gptq()[0], name + "2": w.gptq(bits=8)[0]})
-    listing = tool("qgemm-run", "--checkpoint", folder).stdout.splitlines()
-    assert [line.split()[0] for line in listing] == [escaped, escaped + "2"]
-    entries = tool("qgemm-run", "--checkpoint", folder, "--json").stdout
-    assert json.loads(entries)["layers"][0]["name"] == name
-    report = tool("qgemm-run", "--checkpoint", folder, "--layer", name, "-m", 1).stdout
-    assert escaped in report
-    errors = [refusal(folder, name=name + "2"), refusal(folder, name="other")]
-    (folder / "model.safetensors").unlink()
-    write_index(folder, {"a": name})
-    errors.append(refusal(folder))
-    assert all(error.removesuffix("\n").isprintable() for error in errors)
-    assert entries.replace("\n", "").isprintable()
-
-
-def save_hollow(folder, layers, shards, padding=0):
-    """Experts whose tensors are holes, each named as a target of the config."""
-    names = [f"model.experts.{index}.down_proj" for index in range(layers)]
-    group = w.group("float-quantized", targets=names, **FP8_CHANNEL)
-    w.save(folder, w.compressed_config(group), {})
-    (folder / "model.safetensors").unlink()
-    parts = {".weight": ("F8_E4M3", [128, 128], 2**14), ".weight_scale": ("F32", [128, 1], 512)}
-    places = {}
-    for shard in range(shards):
-        header, end, path = {}, 0, folder / f"model-{shard}.safetensors"
-        for name in names[shard::shards]:
-            for suffix, (dtype, shape, size) in parts.items():
-                offsets = [end, end := end + size]
-                header[name + suffix] = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
-        text = json.dumps(header).encode().ljust(padding)
-        path.write_bytes(struct.pack("<Q", len(text)) + text)
-        os.truncate(path, 8 + len(text) + end)
-        places |= dict.fromkeys(header, path.name)
-    write_index(folder, places)
-    return folder
-
-
-def test_header_may_be_as_long_as_upstream_allows(tool, tmp_path):
-    folder = save_hollow(tmp_path, 2, 1, padding=100_000_000)
-    assert tool("qgemm-run", "--checkpoint", folder).stdout.count("N = 128") == 2
-
-
-def test_listing_is_linear_in_tensors_and_shards(tool, tmp_path):
-    def measure(layers, shards):
-        """The processor's time, which other work on the machine does not add to."""
-        folder = save_hollow(tmp_path / str(layers), layers, shards)
-        before = sum(os.times()[2:4])
-        assert tool("qgemm-run", "--checkpoint", folder).stdout.count("N = 128") == layers
-        return sum(os.times()[2:4]) - before
-
-    assert measure(40_000, 400) < 2 * 10 * measure(4_000, 40)
-
-
-def test_listing_shows_every_layer(tool, refusal, tmp_path):
-    layers = {
-        "layers.10": w.hqq(bits=8)[0],
-        "layers.2": w.hqq(axis=0)[0],
-        "layers.3": w.hqq(group=24)[0],
-        "lm_head": w.floats()[0],
-        "norm": {".weight": torch.ones(4)},
-    }
-    ended = tool("qgemm-run", "--checkpoint", w.save(tmp_path, HQQ, layers), "--json")
-    assert ended.returncode == 0
-    assert [
-        (layer["name"], layer.get("scheme")) for layer in json.loads(ended.stdout)["layers"]
-    ] == [
-        ("layers.2", None),
-        ("layers.3", None),
-        ("layers.10", "w8a16"),
-        ("lm_head", "bf16"),
-    ]
-    text = tool("qgemm-compile", "--checkpoint", tmp_path).stdout
-    assert "layers.2   unsupported: HQQ's axis 0" in text
-    assert "the nearest name is 'lm_head'" in refusal(tmp_path, name="lmhead")
 
 
 def test_compiled_layer_has_its_quantiser_and_its_product(tool, tmp_path):

@@ -18,6 +18,18 @@ def weight():
     return qgemm.quantize_weight(draw(N, K), "w4a16", bias=torch.ones(N, device=DEVICE))
 
 
+def test_exponents_may_have_their_own_type():
+    codes, exponents = torch.randint(16, (16, 64), dtype=torch.uint8), torch.full((16, 2), 4.0)
+    exponents = exponents.to(torch.float8_e8m0fnu)
+    ours, plain = (
+        qgemm.pack_weight("mxfp4-a16", codes, each)
+        for each in (exponents, exponents.view(torch.uint8))
+    )
+    assert ours.dequantize().equal(plain.dequantize()) and ours.dequantize().max() == 24
+    with pytest.raises(TypeError, match="e8m0fnu"):
+        qgemm.pack_weight("w4a16", codes, exponents, group_size=32)
+
+
 @pytest.mark.parametrize(
     ("scheme", "options", "rounding"),
     [

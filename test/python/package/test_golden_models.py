@@ -25,22 +25,11 @@ pytestmark = [
 
 # Why its layer is refused. Any other must be right.
 LAYER_CAUSES = {
-    "deepseekv4-fp8-mxfp4": "weight_scale_inv' is missing",
-    "llama-autoround": "'auto-round'",
-    "llama-autoround-awq": "'zero_point'",
     "llama-bnb-nf4": "'bitsandbytes'",
     "llama-bnb-nf4-nested": "'bitsandbytes'",
-    "llama-ct-mxfp4-fp8": "'mxfp4-pack-quantized'",
-    "llama-ct-mxfp4a16": "'mxfp4-pack-quantized'",
-    "llama-ct-mxfp8": "'mxfp8-quantized'",
     **{f"llama-ct-w{bits}a16": f"{bits}-bit codes" for bits in (2, 3, 5, 6)},
-    "llama-fp8-32x32": "weight_scale_inv' is missing",
     **{f"llama-gptqmodel-{bits}bit": f"{bits}-bit codes" for bits in (2, 3)},
-    "llama-gptqmodel-awq": "'zero_point'",
     "llama-gptqmodel-hadamard": "'rotation'",
-    **{f"llama-modelopt-{kind}": "'quant_algo'" for kind in ("fp8", "mixed", "nvfp4a16")},
-    "llama-mxfp8": "'mxfp8'",
-    "qwen3moe-w4afp8": "'w4afp8'",
 }
 EXPERTS = "experts.*which is no linear layer"
 MODEL_CAUSES = LAYER_CAUSES | {
@@ -52,6 +41,7 @@ MODEL_CAUSES = LAYER_CAUSES | {
     "mixtral-ct-w4a16": EXPERTS,
     "qwen3moe-ct-w4a16": EXPERTS,
     "qwen3moe-fp8-block": EXPERTS,
+    "qwen3moe-w4afp8": EXPERTS,
     "starcoder2-awq-act-scales": "no place for .*act.scales",
 }
 
@@ -70,6 +60,17 @@ def test_layer_from_python(folder):
     else:
         layer = qgemm.QuantLinear.from_checkpoint(folder, facts["layer"], **options).to(DEVICE)
         assert error_of(layer(io["a"].to(DEVICE)), io["expected"]) < BOUND
+
+
+def test_every_layer_can_run_as_configured(folder, tool):
+    ended = tool("qgemm-run", "--checkpoint", folder, "--all-experts=ragged")
+    if "needs a stack" in ended.stderr:
+        ended = tool("qgemm-run", "--checkpoint", folder)
+    if cause := LAYER_CAUSES.get(folder.name):
+        assert cause in ended.stdout + ended.stderr
+    else:
+        refused = [line for line in ended.stdout.splitlines() if "unsupported" in line]
+        assert ended.returncode == 0 and all("weight' is 'F32'" in line for line in refused)
 
 
 def test_layer_from_the_tool(folder, tool, tmp_path):

@@ -8,6 +8,7 @@ import struct
 
 import torch
 
+NAME = "model.layers.0.mlp.down_proj"
 E4M3 = torch.float8_e4m3fn
 E2M1_VALUES = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 DTYPES = {
@@ -15,6 +16,7 @@ DTYPES = {
     torch.float16: "F16",
     torch.bfloat16: "BF16",
     E4M3: "F8_E4M3",
+    torch.float8_e8m0fnu: "F8_E8M0",
     torch.int64: "I64",
     torch.int32: "I32",
     torch.int8: "I8",
@@ -46,6 +48,10 @@ def save(folder, quantization, layers, **config):
     (folder / "config.json").write_text(json.dumps(config, indent=2))
     save_tensors(folder / "model.safetensors", flatten(layers))
     return folder
+
+
+def write_index(folder, places):
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
 
 
 def flatten(layers):
@@ -88,8 +94,9 @@ def gptq(n=32, k=192, bits=4, group=128, version=1, act_order=False, zero=None):
     return tensors, (codes - zeros[index].T) * scales[index].T.double()
 
 
-def awq(n=32, k=192, group=64):
+def awq(n=32, k=192, group=64, zero=None):
     codes, zeros = torch.randint(16, (k, n)), torch.randint(16, (k // group, n))
+    zeros = zeros if zero is None else zeros.fill_(zero)
     scales = draw_scales(k // group, n)
     order = [0, 2, 4, 6, 1, 3, 5, 7]
     tensors = {
@@ -163,6 +170,25 @@ def mxfp4(experts=3, n=24, k=96, stem="_"):
         "_bias": torch.randn(experts, n).bfloat16(),
     }
     return tensors, E2M1_VALUES[codes] * 2 ** (exponents.double() - 127).repeat_interleave(32, -1)
+
+
+def mx_pairs(codes=".weight_packed", scales=".weight_scale", dtype=torch.uint8, n=24):
+    """One MXFP4 matrix, under those names."""
+    tensors, weights = mxfp4(1, n)
+    pairs = tensors["_blocks"][0].flatten(1).view(dtype)
+    return {codes: pairs, scales: tensors["_scales"][0]}, weights[0]
+
+
+def int4_bytes(n=48, k=192, group=64):
+    codes, scales = torch.randint(-8, 8, (n, k), dtype=torch.int8), draw_scales(n, k // group)
+    return {".weight": codes, ".weight_scale": scales}, codes * spread(scales, n, k, 1, group)
+
+
+def int4_pairs():
+    """An expert of `w4afp8`."""
+    tensors, weight = int4_bytes(k=256, group=128)
+    pairs = pack_pairs(tensors[".weight"].long() & 15).view(torch.int8)
+    return {".weight": pairs, ".weight_scale_inv": tensors[".weight_scale"].float()}, weight
 
 
 def hqq(n=24, k=192, bits=4, group=64, axis=1, as_float=False):
