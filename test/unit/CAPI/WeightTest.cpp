@@ -212,6 +212,55 @@ TEST(ApiWeight, ReadsOtherLibrariesLayouts) {
   }
 }
 
+namespace {
+struct Places {
+  std::array<int64_t, n> rows{};
+  std::array<int64_t, k> columns{};
+  int32_t flip = 0;
+
+  qgemm_status locate(const Owned<qgemm_problem> &problem, const char *layout) {
+    return qgemm_weight_locate(problem.get(), layout, rows.data(),
+                               columns.data(), &flip);
+  }
+  Bytes read(const Bytes &codes, int bits) const {
+    Bytes plain;
+    for (int64_t row : rows)
+      for (int64_t column : columns)
+        plain.push_back(
+            (codes.at((row + column) / 8) >> (row + column) % 8 ^ flip) %
+            (1 << bits));
+    return plain;
+  }
+};
+} // namespace
+
+TEST(ApiWeight, LocatesEachCodeInEveryLayout) {
+  for (const Library &library : listLibraries()) {
+    SCOPED_TRACE(library.layout);
+    auto problem = create(library.scheme, n, k, library.options);
+    qgemm_operand_info info = listPlainWeight(problem).front();
+    int bits =
+        testing::Value(info.type, testing::ContainsRegex("4$|m1$")) ? 4 : 8;
+    Weight plain = draw(problem);
+    const Bytes &codes = plain.bytes[QGEMM_B];
+    Places places;
+    ASSERT_API(places.locate(problem, library.layout));
+    EXPECT_EQ(places.read(store(info, codes, library), bits), codes);
+
+    Weight packed(listPackedWeight(problem));
+    ASSERT_API(pack(problem, 0, plain.buffers, packed.buffers));
+    ASSERT_API(places.locate(problem, packed.buffers.front().layout));
+    EXPECT_EQ(places.read(packed.bytes[QGEMM_B], bits), codes);
+  }
+}
+
+TEST(ApiWeight, LocatesNothingThatDependsOnValues) {
+  Places places;
+  EXPECT_API(places.locate(create("w4a16", n, k, {"act-order"}), "gptq"),
+             "unsupported: .* more than move its codes");
+  EXPECT_API(places.locate(create("w4a16", n, k), "gtpq"), "bad input: .*gtpq");
+}
+
 TEST(ApiWeight, GptqsFirstVersionStoresZerosLessOne) {
   auto problem = create("w4a16", n, k, {"zero-point=int"});
   Weight zeros(listPlainWeight(problem));
