@@ -47,8 +47,8 @@ def QTile_ClipOp : QTile_Op<"clip", [Pure, AllTypesMatch<["matrix", "result"]>]>
 def QTile_CountTilesOp : QTile_Op<"count_tiles", [MemoryEffects<[MemRead]>]> {
   let summary = "How many tiles of `height` rows cover all experts' live rows";
   let description = [{
-    Each count is clamped to between 0 and M. For `find_tile`, each lane takes a share of
-    the experts, and is told the tiles and the rows that come before those.
+    Each count is clamped to between 0 and M. For `find_tile`, lane i is told the tiles and the
+    rows that come before expert 32 i.
   }];
   let arguments = (ins QTile_Matrix:$counts, QTile_Size:$height);
   let results = (outs I32:$total, I32:$tilesBefore, I32:$rowsBefore);

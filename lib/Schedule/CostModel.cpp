@@ -22,7 +22,8 @@ static int countPromotions(const GemmSpec &gemm, const Schedule &schedule) {
 
 /// The spare registers below which ptxas has been seen to spill.
 static int countMargin(const GemmSpec &gemm, const Schedule &schedule) {
-  int margin = 24;
+  // A tile's expert and its rows take a few more.
+  int margin = gemm.moeLayout == MoeLayout::None ? 24 : 26;
   if (schedule.getArchitecture().hasTma)
     return margin;
   // It keeps an address or a predicate for each of a thread's copies.

@@ -1,8 +1,9 @@
 //===- Experts.cpp - Finding a tile's expert ------------------------------===//
 //
 // Each warp reads the counts for itself, which takes no shared memory and no
-// barrier. Its lanes share the experts, and each remembers the tiles before its
-// share. So a search takes two steps: to a lane, and then through its share.
+// barrier. It reads them 32 at a time, a line of the cache, and each lane
+// remembers the tiles before one line. So a search takes two steps: to a lane,
+// and then through its line.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,10 +23,6 @@ static void lowerClip(Emitter & /*emit*/, ClipOp /*op*/,
 
 static int64_t getExperts(TypedValue<GlobalType> counts) {
   return counts.getType().getShape()[1];
-}
-
-static int64_t getShare(TypedValue<GlobalType> counts) {
-  return llvm::divideCeilSigned(getExperts(counts), warpThreads);
 }
 
 static Integer reduce(Emitter &emit, Reduction kind, Value value) {
@@ -59,21 +56,26 @@ static Integer loadCount(Emitter &emit, TypedValue<GlobalType> counts,
 
 static SmallVector<Value> lowerCountTiles(Emitter &emit, CountTilesOp op,
                                           CountTilesOp::Adaptor /*in*/) {
-  int64_t share = getShare(op.getCounts());
-  Integer first = emit.getLane() * share;
-  Integer tiles = emit(0);
-  Integer rows = tiles;
-  for (int64_t index = 0; index < share; ++index) {
-    Integer count = loadCount(emit, op.getCounts(), first + index);
-    tiles = tiles + count.divideCeil(op.getHeight());
-    rows = rows + count;
-  }
-  // Counts that are far too large must not overflow the warp's sums.
-  tiles = tiles.min(maxExtent);
-  rows = rows.min(maxExtent);
-  return {reduce(emit, Reduction::Add, tiles),
-          op.getTilesBefore().use_empty() ? tiles : sumBefore(emit, tiles),
-          op.getRowsBefore().use_empty() ? rows : sumBefore(emit, rows)};
+  Integer lane = emit.getLane();
+  SmallVector<Integer> counts;
+  for (int64_t first = 0; first < getExperts(op.getCounts());
+       first += warpThreads)
+    counts.push_back(loadCount(emit, op.getCounts(), lane + first));
+  // The total of the tiles, and those before the lane's line.
+  auto addUp = [&](int64_t height) {
+    Integer total = emit(0);
+    Integer before = total;
+    for (auto [line, count] : llvm::enumerate(counts)) {
+      // Counts that are far too large must not overflow.
+      total = (total + reduce(emit, Reduction::Add, count.divideCeil(height)))
+                  .min(maxExtent);
+      before = (lane >= line + 1).select(total, before);
+    }
+    return std::pair(total, before);
+  };
+  auto [total, tilesBefore] = addUp(op.getHeight());
+  return {total, tilesBefore,
+          op.getRowsBefore().use_empty() ? total : addUp(1).second};
 }
 
 static SmallVector<Value> lowerFindTile(Emitter &emit, FindTileOp op,
@@ -88,10 +90,15 @@ static SmallVector<Value> lowerFindTile(Emitter &emit, FindTileOp op,
   auto take = [&](Value sum) {
     return reduce(emit, Reduction::Max, hasBegun.select(emit(sum), 0));
   };
-  int64_t share = getShare(op.getCounts());
-  Integer expert = findLane() * share;
-  Integer first = take(in.getTilesBefore());
-  Integer start = in.getRowsBefore() ? take(in.getRowsBefore()) : emit(0);
+  int64_t share = std::min<int64_t>(getExperts(op.getCounts()), warpThreads);
+  Integer expert = emit(0);
+  Integer first = expert;
+  Integer start = expert;
+  if (share < getExperts(op.getCounts())) {
+    expert = findLane() * warpThreads;
+    first = take(in.getTilesBefore());
+    start = in.getRowsBefore() ? take(in.getRowsBefore()) : start;
+  }
 
   Integer count = loadCount(emit, op.getCounts(), expert + lane);
   first = first + sumBefore(emit, count.divideCeil(op.getHeight()), share);
