@@ -65,7 +65,7 @@ qgemm::findRowsApart(const Source &source, const CompileOptions &options) {
     return std::map<int64_t, bool>{{maxExtent, true}};
 
   // Past this, tiles are many, and only the bytes differ.
-  constexpr int64_t mostRows = 8192;
+  int64_t mostRows = std::max<int64_t>(8192, 512 * gemm.experts);
   for (int64_t m = 8; m <= mostRows;
        m += std::max<int64_t>(8, llvm::bit_floor<uint64_t>(m) / 8))
     choices[m] =
