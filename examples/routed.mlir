@@ -6,7 +6,6 @@
 !ids = tensor<?x2xi32>
 !weights = tensor<?x2xf32>
 !counts = tensor<8xi32>
-!slots = tensor<?xi32>
 
 !x = tensor<?x512xbf16>
 !x_codes = tensor<?x512xf8E4M3FN>
@@ -33,11 +32,10 @@ func.func @moe(%x: !x, %ids: !ids, %weights: !weights,
                %up_scale: !up_scale {qgemm.constant},
                %down_codes: !down_codes {qgemm.constant},
                %down_scale: !down_scale {qgemm.constant}) -> !x {
-  %counts, %slots, %places = qgemm.route %ids : !ids -> !counts, !slots, !ids
+  %counts, %places = qgemm.route %ids : !ids -> !counts, !ids
 
   // From here to the combine, there is a row for each slot.
-  %rows = qgemm.dispatch %x by %slots top_k 2 live_rows %counts : !counts
-         : !x, !slots -> !x
+  %rows = qgemm.dispatch %x by %places live_rows %counts : !counts : !x, !ids -> !x
   %x_codes, %x_scale = qgemm.quantize %rows
          : !x -> !x_codes scale !x_scale per <1 x 128, column_major>
 

@@ -34,25 +34,23 @@ LogicalResult RouteOp::verify() {
       ids < 1 || ids > maxExtent)
     return emitOpError() << "needs an expert_map of a fixed length from 1 to "
                          << maxExtent;
-  int64_t tokens = getRows(getIds());
-  return failure(
-      failed(verifyShape(*this, "slots", getSlots(),
-                         countSlots(tokens, getTopK()))) ||
-      failed(verifyShape(*this, "places", getPlaces(), {tokens, getTopK()})));
+  return verifyShape(*this, "places", getPlaces(),
+                     getIds().getType().getShape());
 }
 
 LogicalResult DispatchOp::verify() {
-  if (failed(verifyTopK(*this, getTopK())) ||
+  if (failed(verifyTopK(*this, getColumns(getPlaces()))) ||
       failed(verifyExtents(*this, getInput())) ||
       failed(verifyLiveRows(*this, getResult(), getLiveRows())))
     return failure();
   int64_t tokens = getRows(getInput());
   int64_t slots = countSlots(tokens, getTopK());
-  return failure(failed(verifyShape(*this, "slots", getSlots(), slots)) ||
-                 failed(verifyShape(*this, "weights", getWeights(),
-                                    {tokens, getTopK()})) ||
-                 failed(verifyShape(*this, "its result", getResult(),
-                                    {slots, getColumns(getInput())})));
+  return failure(
+      failed(verifyShape(*this, "places", getPlaces(), {tokens, getTopK()})) ||
+      failed(
+          verifyShape(*this, "weights", getWeights(), {tokens, getTopK()})) ||
+      failed(verifyShape(*this, "its result", getResult(),
+                         {slots, getColumns(getInput())})));
 }
 
 LogicalResult CombineOp::verify() {

@@ -9,30 +9,27 @@ def QGemm_RouterWeights : Arg<Optional<2DTensorOf<QGemm_Floats>>, "[T, k]">;
 def QGemm_RouteOp : QGemm_Op<"route"> {
   let summary = "Sorts the slots of T tokens by their experts";
   let description = [{
-    Slot `t * k + j` is token `t`'s choice `j`, and k is at most 64. It gets one of T x k rows. Each
+    Slot `t * k + j` is token `t`'s choice `j`, and k is at most 64. If it has an expert, it gets one of T x k rows. Each
     expert's rows follow the last one's, in an order that depends only on the operands.
 
     | Result | |
     | --- | --- |
     | `counts` [E] | Each expert's rows: the `live_rows` of the ops that follow |
-    | `slots` [T x k] | Each row's slot |
     | `places` [T, k] | Each slot's row |
 
     An `expert_map` gives each id's expert. A slot whose id or expert is -1 is skipped, and has the place
-    -1. One whose id or expert is otherwise out of range has -2. The rows of both come after all that are live.
+    -1. One whose id or expert is otherwise out of range has -2.
 
     ```mlir
-    %counts, %slots, %places = qgemm.route %ids
-        : tensor<?x8xi32> -> tensor<128xi32>, tensor<?xi32>, tensor<?x8xi32>
+    %counts, %places = qgemm.route %ids : tensor<?x8xi32> -> tensor<128xi32>, tensor<?x8xi32>
     ```
   }];
   let arguments = (ins Arg<2DTensorOf<[I32, I64]>, "[T, k]">:$ids,
                        Optional<1DTensorOf<[I32]>>:$expertMap);
-  let results = (outs 1DTensorOf<[I32]>:$counts, 1DTensorOf<[I32]>:$slots,
-                      2DTensorOf<[I32]>:$places);
+  let results = (outs 1DTensorOf<[I32]>:$counts, 2DTensorOf<[I32]>:$places);
   let assemblyFormat = [{
     $ids (`expert_map` $expertMap^ `:` type($expertMap))? attr-dict
-    `:` type($ids) `->` type($counts) `,` type($slots) `,` type($places)
+    `:` type($ids) `->` type($counts) `,` type($places)
   }];
   let extraClassDeclaration = [{
     static constexpr int skipped = -1;
@@ -44,24 +41,29 @@ def QGemm_RouteOp : QGemm_Op<"route"> {
 }
 
 def QGemm_DispatchOp : QGemm_Op<"dispatch", [AttrSizedOperandSegments]> {
-  let summary = "Gathers the token of each sorted row";
+  let summary = "Copies each token to the rows of its slots";
   let description = [{
-    `result[r] = input[slots[r] / top_k]`, times the slot's weight if there are `weights`, rounded
-    once. A slot that is out of range gives NaN.
+    `result[places[t, j]] = weights[t, j] * input[t]`, rounded once.
+
+    A place that is out of range names no row. The others must name each live row once, as those of a
+    `route` do.
 
     ```mlir
-    %rows = qgemm.dispatch %x by %slots top_k 8 live_rows %counts : tensor<128xi32>
-              : tensor<?x2048xbf16>, tensor<?xi32> -> tensor<?x2048xbf16>
+    %rows = qgemm.dispatch %x by %places live_rows %counts : tensor<128xi32>
+              : tensor<?x2048xbf16>, tensor<?x8xi32> -> tensor<?x2048xbf16>
     ```
   }];
   let arguments = (ins Arg<2DTensorOf<QGemm_Floats>, "[T, H]">:$input,
-                       Arg<1DTensorOf<[I32]>, "[T x k]">:$slots,
-                       QGemm_RouterWeights:$weights, QGemm_LiveRows:$liveRows, I32Attr:$topK);
+                       Arg<2DTensorOf<[I32]>, "[T, k]">:$places,
+                       QGemm_RouterWeights:$weights, QGemm_LiveRows:$liveRows);
   let results = (outs Res<2DTensorOf<QGemm_Floats>, "[T x k, H]">:$result);
   let assemblyFormat = [{
-    $input `by` $slots `top_k` $topK (`weights` $weights^ `:` type($weights))?
+    $input `by` $places (`weights` $weights^ `:` type($weights))?
     (`live_rows` $liveRows^ `:` type($liveRows))? attr-dict
-    `:` type($input) `,` type($slots) `->` type($result)
+    `:` type($input) `,` type($places) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    int getTopK() { return static_cast<int>(getColumns(getPlaces())); }
   }];
   let hasVerifier = 1;
 }

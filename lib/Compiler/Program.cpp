@@ -116,7 +116,7 @@ LogicalResult Splitter::checkUse(const Use &use) {
 int Splitter::countRowsPerToken(FusionGroup &group, func::CallOp call) {
   int factor = 1;
   if (group.dispatch)
-    factor = static_cast<int>(group.dispatch.getTopK());
+    factor = group.dispatch.getTopK();
   else if (group.combine)
     factor = group.combine.getUnsummed() ? group.combine.getTopK() : 1;
   else if (call && !group.route)

@@ -241,18 +241,18 @@ void MoeWriter::mentionWeights(Weighting here) {
 
 Value MoeWriter::dispatch() {
   string counts = spellIndices(moe.down.experts);
-  text << "%counts, %slots, %places = qgemm.route %ids";
+  string places = spell(makeMatrix("", ElementType::I32, moe.topK).shape);
+  text << "%counts, %places = qgemm.route %ids";
   if (moe.mappedExperts != 0)
     text << " expert_map %map : " << spellIndices(moe.mappedExperts);
   text << " : " << spell(makeMatrix("", moe.idType, moe.topK).shape) << " -> "
-       << counts << ", tensor<?xi32>, "
-       << spell(makeMatrix("", ElementType::I32, moe.topK).shape) << '\n';
+       << counts << ", " << places << '\n';
 
   Value rows = makeMatrix("%rows", moe.getValueType(), moe.down.n);
-  text << "%rows = qgemm.dispatch %x by %slots top_k " << moe.topK;
+  text << "%rows = qgemm.dispatch %x by %places";
   mentionWeights(Weighting::Input);
   text << " live_rows %counts : " << counts << " : " << spell(rows.shape)
-       << ", tensor<?xi32> -> " << spell(rows.shape) << '\n';
+       << ", " << places << " -> " << spell(rows.shape) << '\n';
   return rows;
 }
 

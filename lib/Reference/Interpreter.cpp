@@ -213,12 +213,16 @@ float RowWalker::getWeight(int64_t slot, int topK) const {
 }
 
 Intervals RowWalker::applyDispatch(DispatchOp dispatch) const {
-  auto topK = static_cast<int>(dispatch.getTopK());
-  auto slot = static_cast<int64_t>(
-      reference.operands[Operand::Ids].get(0, reference.rows[index]));
+  int topK = dispatch.getTopK();
+  const Matrix &places = reference.operands[Operand::Ids];
+  auto slots = llvm::seq(reference.operands.m);
+  auto slot = llvm::find_if(slots, [&](int64_t each) {
+    return places.get(each / topK, each % topK) ==
+           static_cast<double>(reference.rows[index]);
+  });
   Intervals row;
-  if (slot >= 0 && slot < reference.operands.m)
-    addTerm(row, slot / topK, getWeight(slot, topK));
+  if (slot != slots.end())
+    addTerm(row, *slot / topK, getWeight(*slot, topK));
   else
     addTerm(row, std::nullopt, NAN);
   return row;

@@ -124,7 +124,11 @@ static void drawRows(const Operands &operands, const LiveRows &live,
   if (signature.moeLayout != MoeLayout::Masked) {
     drawActivations(operands.getExpert(0, operands.m), seed);
     if (signature.find(Operand::Ids))
-      return drawIndices(operands, seed);
+      return drawPlaces(operands,
+                        signature.moeLayout == MoeLayout::Ragged
+                            ? live.count()
+                            : maxExtent * maxTopK,
+                        seed);
     for (int64_t row : seq(operands.m))
       if (!live.find(row))
         poisonRow(operands, row);

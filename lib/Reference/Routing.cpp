@@ -62,12 +62,12 @@ void qgemm::drawIds(const Operands &operands, ArrayRef<int64_t> counts,
   fillInOrder(operands[Operand::Ids], ids);
 }
 
-void qgemm::drawIndices(const Operands &operands, uint64_t seed) {
+void qgemm::drawPlaces(const Operands &operands, int64_t rows, uint64_t seed) {
   const DenseStrides &layout = operands[Operand::Ids].getLayout();
-  std::vector<int64_t> indices(layout.rows * layout.columns);
-  std::iota(indices.begin(), indices.end(), 0);
-  shuffle(indices, scramble(seed));
-  fillInOrder(operands[Operand::Ids], indices);
+  auto places = to_vector(seq(std::min(rows, layout.rows * layout.columns)));
+  places.resize(layout.rows * layout.columns, skipped);
+  shuffle(places, scramble(seed));
+  fillInOrder(operands[Operand::Ids], places);
   if (operands.signature.find(Operand::RouterWeights))
     drawInput(operands, Operand::RouterWeights, Operand::RouterWeights, seed);
 }
@@ -85,7 +85,7 @@ static int64_t findExpert(const Operands &operands, int64_t slot) {
 
 void qgemm::compareRouting(const Operands &operands, const Outputs &outputs,
                            Check &check) {
-  auto [countsOperand, slotsOperand, placesOperand] = operands.epilogue->routed;
+  auto [countsOperand, placesOperand] = operands.epilogue->routed;
   auto judge = [&](Operand operand, int64_t index, bool isRight,
                    const Twine &reason) {
     ++check.judgedCount;
@@ -112,19 +112,17 @@ void qgemm::compareRouting(const Operands &operands, const Outputs &outputs,
           "not " + Twine(counts[expert]));
 
   std::vector<bool> isTaken(slots);
-  for (int64_t row : seq(slots)) {
-    int64_t slot = getInOrder(outputs.at(slotsOperand), row);
-    bool isNew = slot >= 0 && slot < slots && !isTaken[slot];
-    int64_t expert = isNew ? findExpert(operands, slot) : skipped;
-    judge(slotsOperand, row,
-          isNew && sorted[row] == (expert < 0 ? experts : expert),
-          "which is no further slot of that row's expert");
-    if (!isNew)
+  for (int64_t slot : seq(slots)) {
+    int64_t expert = findExpert(operands, slot);
+    int64_t row = getInOrder(outputs.at(placesOperand), slot);
+    if (expert < 0) {
+      judge(placesOperand, slot, row == expert, "not " + Twine(expert));
       continue;
-    isTaken[slot] = true;
-    int64_t place = expert < 0 ? expert : row;
-    judge(placesOperand, slot,
-          getInOrder(outputs.at(placesOperand), slot) == place,
-          "not " + Twine(place));
+    }
+    bool isNew = row >= 0 && row < slots && !isTaken[row];
+    judge(placesOperand, slot, isNew && sorted[row] == expert,
+          "which is no further row of that slot's expert");
+    if (isNew)
+      isTaken[row] = true;
   }
 }

@@ -12,8 +12,9 @@ namespace qgemm {
 void drawIds(const Operands &operands, llvm::ArrayRef<int64_t> counts,
              uint64_t seed);
 
-/// The slots of a `dispatch` or the places of a `combine`, and their weights.
-void drawIndices(const Operands &operands, uint64_t seed);
+/// The places of a `dispatch` or a `combine`, which name the first `rows` rows,
+/// and their weights. The other slots are skipped.
+void drawPlaces(const Operands &operands, int64_t rows, uint64_t seed);
 
 /// Any order of an expert's rows is right.
 void compareRouting(const Operands &operands, const Outputs &outputs,

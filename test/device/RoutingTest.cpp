@@ -13,8 +13,7 @@ using namespace qgemm::test;
 using testing::ElementsAre;
 
 static constexpr Operand counts = Operand::Out;
-static constexpr Operand slots = withIndex(Operand::Out, 1);
-static constexpr Operand places = withIndex(Operand::Out, 2);
+static constexpr Operand places = withIndex(Operand::Out, 1);
 
 static KernelSummary getRoute(int topK, int experts, int mapped = 0,
                               StringRef type = "i32") {
@@ -24,9 +23,9 @@ static KernelSummary getRoute(int topK, int experts, int mapped = 0,
     !ids = tensor<?x{0}x{2}>
     !counts = tensor<{1}xi32>
     !places = tensor<?x{0}xi32>
-    func.func @f(%ids: !ids {3}) -> (!counts, tensor<?xi32>, !places) {{
-      %c, %s, %p = qgemm.route %ids {4} : !ids -> !counts, tensor<?xi32>, !places
-      return %c, %s, %p : !counts, tensor<?xi32>, !places
+    func.func @f(%ids: !ids {3}) -> (!counts, !places) {{
+      %c, %p = qgemm.route %ids {4} : !ids -> !counts, !places
+      return %c, %p : !counts, !places
     })",
                              topK, experts, type, mapped ? ", " + map : "",
                              mapped ? "expert_map " + map : "")}));
@@ -36,9 +35,9 @@ static KernelSummary getDispatch(int topK, int columns) {
   return take(summarize({"", formatv(R"(
     !x = tensor<?x{1}xbf16>
     !w = tensor<?x{0}xbf16>
-    func.func @f(%x: !x, %s: tensor<?xi32>, %w: !w, %c: tensor<3xi32>) -> !x {{
-      %y = qgemm.dispatch %x by %s top_k {0} weights %w : !w live_rows %c : tensor<3xi32>
-             : !x, tensor<?xi32> -> !x
+    !p = tensor<?x{0}xi32>
+    func.func @f(%x: !x, %p: !p, %w: !w, %c: tensor<3xi32>) -> !x {{
+      %y = qgemm.dispatch %x by %p weights %w : !w live_rows %c : tensor<3xi32> : !x, !p -> !x
       return %y : !x
     })",
                                      topK, columns)}));
@@ -104,7 +103,7 @@ TEST(Routing, TellsSkippedIdsFromThoseOutOfRange) {
 
 TEST(Routing, TheCheckFindsEachWrongResult) {
   Operands operands = take(makeRandomOperands(getRoute(2, 3), 6));
-  for (Operand wrong : {counts, slots, places}) {
+  for (Operand wrong : {counts, places}) {
     Outputs outputs = take(runAll(operands));
     const Matrix &matrix = outputs.at(wrong);
     matrix.set(0, 0, static_cast<float>(matrix.get(0, 0) + 1));
@@ -120,14 +119,17 @@ TEST(Routing, MovesRowsOfAnyWidth) {
   }
 }
 
-TEST(Routing, ASlotOutOfRangeGivesNaN) {
+TEST(Routing, APlaceOutOfRangeNamesNoRow) {
   Operands operands =
-      take(makeRandomOperands(getDispatch(2, 1), 4, 0, {4, 0, 0}));
-  fillInOrder(operands[Operand::A], {3, 5});
-  fillInOrder(operands[Operand::RouterWeights], {1, 2, 4, 8});
-  fillInOrder(operands[Operand::Ids], {3, 4, -1, 1});
-  EXPECT_THAT(readInOrder(take(run(operands))),
-              ElementsAre(40, testing::IsNan(), testing::IsNan(), 6));
+      take(makeRandomOperands(getDispatch(2, 1), 6, 0, {2, 0, 1}));
+  fillInOrder(operands[Operand::A], {3, 5, 7});
+  fillInOrder(operands[Operand::RouterWeights], {1, 2, 4, 8, 16, 32});
+  fillInOrder(operands[Operand::Ids], {2, 6, -1, 0, 1, -2});
+  Outputs outputs = take(runAll(operands));
+  EXPECT_THAT(
+      ArrayRef<double>(readInOrder(outputs.at(Operand::Out))).take_front(3),
+      ElementsAre(40, 112, 3));
+  EXPECT_TRUE(isCorrect(operands, outputs));
 }
 
 TEST(Routing, ASumSkipsOnlyMinusOne) {

@@ -55,7 +55,7 @@ public:
   /// That of the quantiser's input.
   ElementType quantizedType = ElementType::BF16;
   /// The results of a `route`, in its order.
-  std::array<Operand, 3> routed{};
+  std::array<Operand, 2> routed{};
 
 private:
   Interpreter();

@@ -66,14 +66,13 @@ static LogicalResult checkFunction(func::FuncOp function) {
   return success();
 }
 
-/// Whether `counts` are a `route`'s, and some kernel runs between that and the
+/// Whether `input` is a `route`'s, and some kernel runs between that and the
 /// builder. Each kernel waits for the last before it lets the next one start,
-/// so they are then complete, and a GEMM can load its weights early.
-static bool isSettled(Value counts, OpBuilder &caller,
+/// so it is then complete, and what it points to can be asked for early.
+static bool isSettled(Value input, OpBuilder &caller,
                       const IRMapping &available) {
-  auto route = counts.getDefiningOp<RouteOp>();
-  return route && counts == route.getCounts() &&
-         available.lookup(counts).getDefiningOp() != &caller.getBlock()->back();
+  return input.getDefiningOp<RouteOp>() &&
+         available.lookup(input).getDefiningOp() != &caller.getBlock()->back();
 }
 
 /// Makes a function of `group`, and calls it at the builder with what

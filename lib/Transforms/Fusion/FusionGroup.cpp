@@ -220,7 +220,7 @@ LogicalResult Reader::add(Buffer buffer, Value tensor) {
   if (getShape(tensor).size() == 3 ||
       (buffer.operand == Operand::OutSums && getShape(tensor).size() == 2))
     buffer.planes = getShape(tensor).front();
-  if (buffer.operand == Operand::Groups)
+  if (buffer.operand == Operand::Groups || buffer.operand == Operand::Ids)
     buffer.isConstant =
         bool(getArgumentAttribute(tensor, QGemmDialect::constantName));
   signature.add(buffer);

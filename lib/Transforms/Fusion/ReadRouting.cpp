@@ -33,8 +33,7 @@ SmallVector<std::pair<Buffer, Value>> qgemm::readRouting(Operation *op) {
         Extent tokens{1, {dispatch.getTopK()}};
         add(A, dispatch.getInput(), tokens);
         add(RouterWeights, dispatch.getWeights(), tokens);
-        Value slots = dispatch.getSlots();
-        inputs.emplace_back(describe(Ids, slots, {}, Extent::perRow()), slots);
+        add(Ids, dispatch.getPlaces(), tokens);
       })
       .Case([&](CombineOp combine) {
         int topK = combine.getTopK();
@@ -49,7 +48,5 @@ SmallVector<std::pair<Buffer, Value>> qgemm::readRouting(Operation *op) {
 
 Buffer qgemm::describeRouted(RouteOp route, Value result) {
   Extent rows = result == route.getPlaces() ? Extent::perRow() : Extent();
-  return describe(Operand::Out, result, rows,
-                  result == route.getSlots() ? Extent{route.getTopK(), {1}}
-                                             : Extent{getColumns(result)});
+  return describe(Operand::Out, result, rows, {getColumns(result)});
 }

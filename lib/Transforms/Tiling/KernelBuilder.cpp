@@ -110,8 +110,8 @@ Integer KernelBuilder::enterExpert(CountTilesOp tiles, Integer item,
 void KernelBuilder::emitItems(int height, int64_t across, int band,
                               function_ref<void(Integer, Integer)> emitItem) {
   bool isRagged = signature.moeLayout == MoeLayout::Ragged;
-  // Without a GEMM, ragged rows are all alike.
-  if (isRagged && !group.gemm)
+  // Without a GEMM, ragged rows are all alike. A dispatch goes by its slots.
+  if (isRagged && !group.gemm && !group.dispatch)
     liveRows = getM().min(countTiles(1).getTotal());
   Integer down = getLiveRows().divideCeil(height);
   CountTilesOp tiles;

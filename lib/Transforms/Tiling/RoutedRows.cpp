@@ -20,17 +20,21 @@ static Value getWeight(KernelBuilder &builder, Integer token, Integer choice) {
              : builder.getReal(1);
 }
 
-Value qgemm::emitDispatch(KernelBuilder &builder, Integer row, Integer column) {
-  uint32_t topK = builder.group.dispatch.getTopK();
-  Integer slot(builder, builder.fetch(Operand::Ids, 0, row));
-  Integer exists = slot < builder.getM();
-  slot = exists.select(slot, 0);
+Integer qgemm::findPlace(KernelBuilder &builder, Integer slot) {
+  int topK = builder.group.dispatch.getTopK();
   Integer token = slot / topK;
-  Value weight = getWeight(builder, token, slot % topK);
-  weight =
-      arith::SelectOp::create(builder, exists, weight, builder.getReal(NAN));
-  return qtile::MultiplyOp::create(builder, loadRun(builder, token, column),
-                                   weight);
+  return {builder, builder.fetch(Operand::Ids, token, slot % topK)};
+}
+
+Value qgemm::emitDispatch(KernelBuilder &builder, Integer slot,
+                          Integer column) {
+  int topK = builder.group.dispatch.getTopK();
+  Integer token = slot / topK;
+  Value run = loadRun(builder, token, column);
+  if (!builder.group.dispatch.getWeights())
+    return run;
+  return qtile::MultiplyOp::create(builder, run,
+                                   getWeight(builder, token, slot % topK));
 }
 
 /// `terms` are runs, each followed by its weight.
@@ -58,15 +62,15 @@ Value qgemm::emitCombine(KernelBuilder &builder, Integer row, Integer column,
   Integer first = row % (topK / count);
   Integer inputRows = builder.getM() * count;
   // Every index is on its way before the first row is asked for.
-  SmallVector<std::pair<Integer, Value>> slots;
-  for (int index = 0; index < count; ++index) {
-    Integer place(builder, builder.fetch(Operand::Ids, token, first + index));
-    slots.emplace_back(place, getWeight(builder, token, first + index));
-  }
+  SmallVector<Integer> places;
+  for (int index = 0; index < count; ++index)
+    places.emplace_back(builder,
+                        builder.fetch(Operand::Ids, token, first + index));
   Value zero = builder.getReal(0);
   Value notANumber = builder.getReal(NAN);
   SmallVector<Value> terms;
-  for (auto [place, weight] : slots) {
+  for (auto [index, place] : llvm::enumerate(places)) {
+    Value weight = getWeight(builder, token, first + index);
     Integer exists = place < inputRows;
     terms.push_back(loadRun(builder, place, column, stream, exists));
     Value otherwise = arith::SelectOp::create(

@@ -7,9 +7,12 @@
 
 namespace qgemm {
 
-/// A run of the result of the group's `dispatch`, or of its `combine`, before
-/// it is rounded. `stream` is as for `qtile.run.load`.
-mlir::Value emitDispatch(KernelBuilder &builder, Integer row, Integer column);
+/// The row that the group's `dispatch` gives the slot, if it is below M.
+Integer findPlace(KernelBuilder &builder, Integer slot);
+
+/// A run of the result of that, or of the group's `combine`, before it is
+/// rounded. `stream` is as for `qtile.run.load`.
+mlir::Value emitDispatch(KernelBuilder &builder, Integer slot, Integer column);
 mlir::Value emitCombine(KernelBuilder &builder, Integer row, Integer column,
                         mlir::Value stream);
 

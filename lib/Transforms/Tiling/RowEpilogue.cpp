@@ -28,13 +28,20 @@ Value RowEpilogue::load(Operand operand, int part, Integer row,
                            /*exists=*/nullptr);
 }
 
-int RowEpilogue::addRun(const RowVector &run, Integer source) {
+int RowEpilogue::addRun(RowVector run, Integer source) {
   auto place = static_cast<int>(runs.size());
-  runs.push_back(run);
-  if (DispatchOp op = group.dispatch)
+  // Threads go by slots, so that a token's copies are made while L2 has it, and
+  // only the store waits for the index.
+  if (DispatchOp op = group.dispatch) {
+    run.row = findPlace(builder, source);
+    Integer exists = run.row < builder.getM();
+    run.isLive = run.isLive & exists;
     define(op, {place}, emitDispatch(builder, source, run.column),
            /*isRounded=*/!op.getWeights() &&
                op.getType() == op.getInput().getType());
+    source = exists.select(run.row, 0);
+  }
+  runs.push_back(run);
   if (group.combine)
     define(group.combine, {place},
            emitCombine(builder, source, run.column, stream),

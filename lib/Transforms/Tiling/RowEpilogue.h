@@ -20,7 +20,7 @@ public:
 
   /// Gives the thread a run, and returns its place. Its inputs are loaded at
   /// once, from the row `source`, so that all loads overlap.
-  int addRun(const RowVector &run, Integer source);
+  int addRun(RowVector run, Integer source);
   /// Computes and stores the outputs of all runs.
   void finish();
 

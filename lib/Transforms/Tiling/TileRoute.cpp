@@ -17,9 +17,16 @@ using namespace mlir;
 using namespace qgemm;
 using namespace qgemm::qtile;
 
-static constexpr int threads = 512;
 /// The ids that a thread has on their way at once.
 static constexpr int batch = 8;
+
+/// So many that all experts' blocks fit a large card at once.
+static int countThreads(int64_t experts) {
+  constexpr int64_t mostThreads = 512;
+  constexpr int64_t perCard = int64_t{1024} * 128;
+  return static_cast<int>(
+      std::min<int64_t>(mostThreads, perCard / llvm::PowerOf2Ceil(experts)));
+}
 
 namespace {
 
@@ -72,7 +79,7 @@ RoutedSlot Router::load(Integer token) {
 ValueRange Router::fold(
     ValueRange state,
     function_ref<void(const RoutedSlot &, MutableArrayRef<Value>)> step) {
-  int height = threads / topK;
+  int height = countThreads(experts) / topK;
   Integer first = thread / topK;
   first = (first < height).select(first, builder.getM());
   auto loop = scf::ForOp::create(builder, first, builder.getM(),
@@ -116,7 +123,6 @@ void Router::emitExpert(Integer expert, Value scratch) {
     Integer row(builder, next[0]);
     Integer isOwn = slot.key.equals(expert);
     emitIf(builder, isOwn, [&] {
-      put(slot.token * topK + choice, route.getSlots(), 0, row);
       Integer otherwise = slot.isSkipped.select(
           Integer(builder, RouteOp::skipped), RouteOp::outOfRange);
       put(isLive.select(row, otherwise), route.getPlaces(), slot.token, choice);
@@ -128,6 +134,7 @@ void Router::emitExpert(Integer expert, Value scratch) {
 void qgemm::tileRoute(func::FuncOp function, FusionGroup &group) {
   const Architecture &architecture = getArchitecture(function);
   KernelBuilder builder(function, group);
+  int threads = countThreads(builder.signature.experts);
   Value scratch =
       AllocOp::create(builder,
                       builder.getType<SharedType>(
@@ -141,7 +148,7 @@ void qgemm::tileRoute(func::FuncOp function, FusionGroup &group) {
                       router.emitExpert(expert, scratch);
                     });
   LaunchShape{.threads = threads,
-              .occupancy = 2,
+              .occupancy = 1024 / threads,
               .workRows = maxExtent,
               .overlaps = architecture.hasDependentLaunch}
       .attachTo(function);

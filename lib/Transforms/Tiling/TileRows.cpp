@@ -52,6 +52,18 @@ static void addRuns(KernelBuilder &builder, RowEpilogue &epilogue,
   }
 }
 
+/// Lets an item fetch its constant indices while the last kernel still runs.
+static void sinkGridWait(Block &entry, Block &item) {
+  auto first = llvm::find_if_not(item, [](Operation &op) {
+    auto fetch = dyn_cast<FetchOp>(op);
+    return fetch ? fetch.getSource().getType().getConstant()
+                 : isMemoryEffectFree(&op);
+  });
+  for (Operation &op : llvm::make_early_inc_range(entry))
+    if (isa<qthread::GridWaitOp, qthread::GridLaunchNextOp>(op))
+      op.moveBefore(&item, first);
+}
+
 void qgemm::tileRows(func::FuncOp function, FusionGroup &group) {
   const Architecture &architecture = getArchitecture(function);
   RowTiling tiling = RowTiling::choose(group.rows, architecture);
@@ -75,6 +87,8 @@ void qgemm::tileRows(func::FuncOp function, FusionGroup &group) {
         addRuns(builder, epilogue, tiling, row, indexN * width + threadColumn);
         epilogue.finish();
       });
+  if (group.combine && builder.signature[Operand::Ids].isConstant)
+    sinkGridWait(function.front(), *builder.getBlock());
   LaunchShape{.threads = tiling.threads,
               .occupancy = tiling.occupancy,
               .workRows = height,

@@ -3,7 +3,7 @@
 !ids = tensor<?x65xi32>
 func.func @too_many_slots(%ids: !ids) {
   // expected-error @below {{needs a fixed top-k from 1 to 64}}
-  %0:3 = qgemm.route %ids : !ids -> tensor<8xi32>, tensor<?xi32>, !ids
+  %0:2 = qgemm.route %ids : !ids -> tensor<8xi32>, !ids
   return
 }
 
@@ -12,24 +12,24 @@ func.func @too_many_slots(%ids: !ids) {
 !ids = tensor<?x2xi32>
 func.func @too_many_experts(%ids: !ids) {
   // expected-error @below {{has 1025 experts, but needs a fixed number from 1 to 1024}}
-  %0:3 = qgemm.route %ids : !ids -> tensor<1025xi32>, tensor<?xi32>, !ids
+  %0:2 = qgemm.route %ids : !ids -> tensor<1025xi32>, !ids
   return
 }
 
 // -----
 
 !ids = tensor<3x2xi32>
-func.func @a_slot_short(%ids: !ids) {
-  // expected-error @below {{for slots, but needs 'tensor<6xi32>'}}
-  %0:3 = qgemm.route %ids : !ids -> tensor<8xi32>, tensor<5xi32>, !ids
+func.func @a_token_short(%ids: !ids) {
+  // expected-error @below {{for places, but needs 'tensor<3x2xi32>'}}
+  %0:2 = qgemm.route %ids : !ids -> tensor<8xi32>, tensor<2x2xi32>
   return
 }
 
 // -----
 
-func.func @dispatch_changes_the_width(%x: tensor<?x64xbf16>, %slots: tensor<?xi32>, %counts: tensor<8xi32>) {
+func.func @dispatch_changes_the_width(%x: tensor<?x64xbf16>, %places: tensor<?x2xi32>, %counts: tensor<8xi32>) {
   // expected-error @below {{for its result, but needs 'tensor<?x64xbf16>'}}
-  %0 = qgemm.dispatch %x by %slots top_k 2 live_rows %counts : tensor<8xi32> : tensor<?x64xbf16>, tensor<?xi32> -> tensor<?x32xbf16>
+  %0 = qgemm.dispatch %x by %places live_rows %counts : tensor<8xi32> : tensor<?x64xbf16>, tensor<?x2xi32> -> tensor<?x32xbf16>
   return
 }
 

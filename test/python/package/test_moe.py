@@ -387,15 +387,16 @@ def test_a_layer_takes_the_example():
 def test_a_layer_takes_a_lone_route():
     layer = qgemm.Layer("""
         !ids = tensor<?x2xi32>
-        func.func @route(%ids: !ids) -> (tensor<3xi32>, tensor<?xi32>, !ids) {
-          %counts, %slots, %places = qgemm.route %ids : !ids -> tensor<3xi32>, tensor<?xi32>, !ids
-          return %counts, %slots, %places : tensor<3xi32>, tensor<?xi32>, !ids
+        func.func @route(%ids: !ids) -> (tensor<3xi32>, !ids) {
+          %counts, %places = qgemm.route %ids : !ids -> tensor<3xi32>, !ids
+          return %counts, %places : tensor<3xi32>, !ids
         }""")
     ids = as_ids([[2, 0], [0, 2], [2, 2]])
-    counts, slots, places = layer(ids)
+    counts, places = layer(ids)
     assert counts.flatten().tolist() == [2, 0, 4]
-    assert ids.flatten()[slots.flatten()].tolist() == [0, 0, 2, 2, 2, 2]
-    assert slots.flatten()[places.flatten()].tolist() == list(range(6))
+    rows, slots = places.flatten().sort()
+    assert rows.tolist() == list(range(6))
+    assert ids.flatten()[slots].tolist() == [0, 0, 2, 2, 2, 2]
 
 
 def pack(scheme, *shape, **options):
