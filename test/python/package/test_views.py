@@ -1,4 +1,4 @@
-"""What an engine needs: weights in its own tensors, its own workspace, and packing on its device."""
+"""What an engine needs: its own tensors and workspace, and packing on its device."""
 
 import pytest
 import torch
