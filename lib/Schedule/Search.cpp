@@ -271,7 +271,9 @@ void Search::chooseStagesAndOrder() {
   // better while L2 holds them.
   int bandRows = gemm.k * getByteWidth(gemm.a.codes) <= 4096 ? 4096 : 2048;
   candidate.band = given.getBand().value_or(
-      isReadOnce ? 1 : std::min(maxBand, bandRows / candidate.getWorkRows()));
+      needsBand(gemm, m, candidate)
+          ? std::min(maxBand, bandRows / candidate.getWorkRows())
+          : 1);
 
   candidate.deferNext = getFlag(given.getDeferNext())
                             .value_or(shouldDeferNext(gemm, m, candidate));

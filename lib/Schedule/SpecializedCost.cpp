@@ -94,6 +94,7 @@ private:
   double missingRows;
   bool isDoubledUp;
   bool isReadOnce;
+  bool lacksBand;
   /// Whether a warpgroup stores its whole tile at once.
   bool isWhole = storesByWarpgroup(schedule, schedule.getWidth(),
                                    schedule.countFragments());
@@ -104,6 +105,7 @@ private:
 Estimator::Estimator(const GemmSpec &gemm, int64_t m, const Schedule &schedule)
     : Work(gemm, m, schedule) {
   isReadOnce = readsWeightsOnce(gemm, m, schedule);
+  lacksBand = schedule.band == 1 && needsBand(gemm, m, schedule);
   missingRows = static_cast<double>(std::min<int64_t>(
       llvm::alignTo(m, schedule.getWorkRows()) - m, schedule.tileM));
   bool isRagged = gemm.moeLayout == MoeLayout::Ragged;
@@ -299,7 +301,7 @@ double Estimator::estimateLaunch() const {
   // A low band and streaming suit one tile of M. With more, weights leave L2
   // before all have read them.
   constexpr double misfit = 1.04;
-  if (!isReadOnce && (schedule.band == 1 || (schedule.stream && waves > 1)))
+  if (lacksBand || (!isReadOnce && schedule.stream && waves > 1))
     body *= misfit;
   constexpr double mistimed = 1.15;
   if (schedule.deferNext != shouldDeferNext())

@@ -49,6 +49,15 @@ double qgemm::countRowBytes(const GemmSpec &gemm, int64_t m) {
          static_cast<double>(gemm.k * getByteWidth(gemm.a.codes) + bytes);
 }
 
+bool qgemm::needsBand(const GemmSpec &gemm, int64_t m,
+                      const Schedule &schedule) {
+  // Two ragged experts are at work at once.
+  bool staysInCache =
+      gemm.moeLayout == MoeLayout::Ragged &&
+      2 * gemm.n * gemm.k * getBitWidth(gemm.b.codes) / 8 <= keptCacheBytes;
+  return !staysInCache && !readsWeightsOnce(gemm, m, schedule);
+}
+
 Work::Work(const GemmSpec &gemm, int64_t m, const Schedule &schedule)
     : gemm(gemm), schedule(schedule), rowBytes(countRowBytes(gemm, m)) {
   weightBytes =

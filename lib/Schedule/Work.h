@@ -15,6 +15,9 @@ namespace qgemm {
 /// Those of all rows' inputs and outputs.
 double countRowBytes(const GemmSpec &gemm, int64_t m);
 
+/// Whether tiles that sweep N one row at a time would lose the weight from L2.
+bool needsBand(const GemmSpec &gemm, int64_t m, const Schedule &schedule);
+
 class Work {
 public:
   Work(const GemmSpec &gemm, int64_t m, const Schedule &schedule);
