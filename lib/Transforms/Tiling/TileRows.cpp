@@ -67,6 +67,12 @@ static void sinkGridWait(Block &entry, Block &item) {
 void qgemm::tileRows(func::FuncOp function, FusionGroup &group) {
   const Architecture &architecture = getArchitecture(function);
   RowTiling tiling = RowTiling::choose(group.rows, architecture);
+  // A plain copy has so few registers that more blocks fit. The SMs that are
+  // free first would take those of the others, and then hold up the kernel.
+  if (constexpr int mostThreads = 2048; group.dispatch &&
+                                        group.ops.size() == 1 &&
+                                        architecture.hasDependentLaunch)
+    tiling.occupancy = mostThreads / tiling.threads;
   int height = tiling.getHeight() * tiling.down;
   int width = tiling.getWidth() * tiling.across;
   KernelBuilder builder(function, group);
