@@ -73,13 +73,15 @@ def serve(name, folder, switch):
 
 
 @pytest.fixture(scope="module")
-def results(tmp_path_factory):
+def results(request, tmp_path_factory):
+    items = (item for item in request.session.items if item.module is request.module)
+    chosen = [item.callspec.params["name"] for item in items]
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["vllm.entrypoints.llm"])
     with ProcessPoolExecutor(mp_context=context, max_tasks_per_child=1) as pool:
         yield {
             name: [pool.submit(serve, name, tmp_path_factory.mktemp(name), on) for on in "01"]
-            for name in NAMES
+            for name in chosen
         }
 
 
