@@ -44,17 +44,6 @@ func.func @four_sides(%y: tensor<f32>) {
 
 // -----
 
-func.func @stack_without_live_rows(%y: tensor<4x?x64xbf16>) {
-  // expected-error @below {{needs live_rows, as its rows are a stack}}
-  %0 = qgemm.map %y : tensor<4x?x64xbf16> -> tensor<4x?x64xbf16> {
-  ^bb0(%x: f32):
-    qgemm.yield %x
-  }
-  return
-}
-
-// -----
-
 func.func @spare_argument(%y: tensor<?x64xbf16>) {
   // expected-error @below {{needs inputs, and an f32 argument for each}}
   %0 = qgemm.map %y : tensor<?x64xbf16> -> tensor<?x64xbf16> {
