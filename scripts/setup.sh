@@ -190,6 +190,7 @@ provide_module matplotlib 'matplotlib==3.*'
 if $torch; then
   provide_module torch 'torch==2.11.*'
   provide_module transformers 'transformers==5.17.*'
+  provide_module peft 'peft==0.22.*'
 fi
 if $lint; then
   install_from_pypi ruff 'ruff==0.17.*'

@@ -10,6 +10,7 @@ from qgemm._models import load_checkpoint, swap_linear_layers
 from qgemm._moe import moe
 from qgemm._norm import rms_norm
 from qgemm._packing import check_supported, pack_weight, quantize_weight
+from qgemm._pretrained import from_pretrained
 from qgemm._quantizers import (
     Quantized,
     quantize_fp8,
@@ -33,6 +34,7 @@ __all__ = [
     "WeightFormat",
     "WeightView",
     "check_supported",
+    "from_pretrained",
     "load_checkpoint",
     "matmul",
     "matmul_quantize",

@@ -88,7 +88,10 @@ class Checkpoint:
         )
         return activations
 
-    def _load_layer(self, name: str, options: CheckpointOptions) -> StoredLayer:
+    def _load_layer(
+        self, name: str, options: CheckpointOptions, is_empty: bool = False
+    ) -> StoredLayer:
+        """If `is_empty`, its weight is on the meta device."""
         note = self._describe_input(name, options).note
         if note and note not in self._notes and not options.get("weight_only"):
             self._notes.add(note)
@@ -98,12 +101,13 @@ class Checkpoint:
         library.qgemm_checkpoint_problem(*which, *map(ctypes.byref, (gemm, quantizer, scale)))
         problem = Problem(gemm)
         layer = StoredLayer(
-            PackedWeight(problem),
+            PackedWeight(problem, device="meta" if is_empty else "cpu"),
             Problem(quantizer).text if quantizer else None,
             torch.tensor([scale.value], dtype=torch.float32, device="cpu") if scale else None,
         )
-        targets = to_buffers(problem.weight, layer.weight.get_tensors())
-        library.qgemm_checkpoint_pack(*which, problem.handle, *targets, None)
+        if not is_empty:
+            targets = to_buffers(problem.weight, layer.weight.get_tensors())
+            library.qgemm_checkpoint_pack(*which, problem.handle, *targets, None)
         return layer
 
     def _read_tensor(self, name: str, device: str = "cpu") -> Tensor:

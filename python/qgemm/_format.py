@@ -71,6 +71,7 @@ class WeightFormat:
         self.act_dtype = operands["a"].dtype
         self._act_scale_dtype = None if scale is None else scale.dtype
         self._has_one_scale = scale is not None and scale.block_rows == scale.block_columns == 0
+        self._bias_dtype = operands["bias"].dtype if "bias" in operands else None
         self._grouping = problem.grouping
         self._is_gated = operands["out"].columns != codes.rows
         self._quantizes = "out_scale" in operands

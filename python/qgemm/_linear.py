@@ -30,19 +30,24 @@ def _derive_quantizer(weight: PackedWeight) -> str | None:
     )
 
 
-class QuantLinear(torch.nn.Module):
-    """Like `torch.nn.Linear`, with a frozen weight and bias.
+def wrap_weight(weight: PackedWeight) -> StoredLayer:
+    return StoredLayer(weight, _derive_quantizer(weight) if len(weight.shape) == 2 else None)
+
+
+class QuantLinear(torch.nn.Linear):
+    """A `torch.nn.Linear` with a frozen weight and bias. As one, PEFT can wrap it.
 
     8-bit activations are quantised on the way in. With 16-bit ones, gradients reach the input.
     """
 
+    weight: PackedWeight  # type: ignore[assignment]
     input_scale: Tensor | None
+    # Otherwise Transformers would initialise it as a new layer.
+    _is_hf_initialized = True
 
     def __init__(self, weight: PackedWeight | StoredLayer) -> None:
-        super().__init__()
-        layer = weight
-        if isinstance(layer, PackedWeight):
-            layer = StoredLayer(layer, _derive_quantizer(layer))
+        torch.nn.Module.__init__(self)
+        layer = wrap_weight(weight) if isinstance(weight, PackedWeight) else weight
         if len(layer.weight.shape) != 2 or layer.weight._format._quantizes:
             raise ValueError("a QuantLinear has no experts and no quantised output; call matmul")
         self.weight = layer.weight
@@ -52,7 +57,7 @@ class QuantLinear(torch.nn.Module):
         )
         self._quantizer = layer.quantizer
         self._read_types()
-        self._dtype = self._in_dtype
+        self.weight.dtype = self._dtype = self._in_dtype
         # As bytes, so that a change of the model's type does not round it.
         scale = layer.input_scale
         self.register_buffer("input_scale", None if scale is None else scale.view(torch.uint8))
@@ -64,17 +69,26 @@ class QuantLinear(torch.nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
-        if "_dtype" in state:
-            return
-        # The first release's, whose W4A8 layers quantised with F16 scales.
-        if self.weight._format._act_scale_dtype == torch.float16:
-            self._quantizer = _derive_quantizer(self.weight)
-        self._read_types()
-        self._dtype = self._in_dtype
+        # The first release's has none, and its W4A8 layers quantised with F16 scales.
+        if "_dtype" not in state:
+            if self.weight._format._act_scale_dtype == torch.float16:
+                self._quantizer = _derive_quantizer(self.weight)
+            self._read_types()
+            self._dtype = self._in_dtype
+        self.weight.dtype = self._dtype
+
+    @property
+    def bias(self) -> Tensor | None:  # type: ignore[override]
+        """A view of the one that is packed with the weight."""
+        return self.weight._get_bias()
+
+    def reset_parameters(self) -> None:
+        """It has none."""
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "QuantLinear":
         """The buffers are bytes, so this notes the type that a weight would now have."""
         self._dtype = fn(torch.empty(0, dtype=self._dtype, device=self.weight.device)).dtype
+        self.weight.dtype = self._dtype
         super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         return self
 
@@ -116,11 +130,12 @@ class QuantLinear(torch.nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         dtype = get_autocast_dtype(x) or x.dtype
-        if dtype == torch.float32 == self._dtype:
-            return self._multiply(x, torch.bfloat16).float()
+        if dtype == torch.float32:
+            half = torch.float16 if self._dtype == torch.float16 else torch.bfloat16
+            return self.weight._hold(lambda: self._multiply(x, half)).float()
         if dtype not in (torch.bfloat16, torch.float16):
             raise TypeError(f"the input is {dtype}, but the layer is {self._dtype}")
-        return self._multiply(x, dtype)
+        return self.weight._hold(lambda: self._multiply(x, dtype))
 
     def _multiply(self, x: Tensor, dtype: torch.dtype) -> Tensor:
         if self._quantizer is None:
@@ -140,3 +155,25 @@ class QuantLinear(torch.nn.Module):
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}"
+
+
+class GroupedLinear(torch.nn.ModuleList):
+    """From [..., groups, K] to [..., groups, N], with a layer for each group."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.stack(
+            [layer(part) for layer, part in zip(self, x.unbind(-2), strict=True)], -2
+        )
+
+
+class ScaledActivation(torch.nn.Module):
+    """AWQ's, where no layer before it could take the scales."""
+
+    def __init__(self, activation: torch.nn.Module, scales: Tensor) -> None:
+        super().__init__()
+        self.act = activation
+        self.scales = torch.nn.Parameter(scales, requires_grad=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self.act(x)
+        return y / self.scales.to(y.dtype)

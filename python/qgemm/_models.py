@@ -1,152 +1,186 @@
-"""Swapping the linear layers of a whole model."""
+"""Swapping the linear layers and experts of a whole model."""
 
 import os
+import sys
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from itertools import accumulate
 
 import torch
-from torch.nn import Module
+from torch import Tensor
+from torch.nn import Module, Parameter
 from typing_extensions import Unpack
 
-from qgemm._checkpoint import Checkpoint
-from qgemm._linear import QuantLinear
+from qgemm._checkpoint import Checkpoint, StoredLayer
+from qgemm._linear import ScaledActivation, wrap_weight
 from qgemm._options import CheckpointOptions, SchemeOptions
 from qgemm._packing import quantize_weight
 from qgemm._sites import Site, find_sites, find_stacks
 from qgemm._state import find_harmless, plan_copies
+from qgemm._stored import Rename, find_owners, find_scaled, match_layers
+
+DEFAULT_SKIP = ("*lm_head",)
 
 
-def _warn_of_floats(reasons: Mapping[str, str]) -> None:
+def warn_of_floats(reasons: Mapping[str, str]) -> None:
     if reasons:
         lines = "".join(f"\n  {name!r}: {reason}" for name, reason in reasons.items())
-        warnings.warn(f"these weights stay in 16 bits:{lines}", stacklevel=3)
+        warnings.warn(f"these weights are not quantised:{lines}", stacklevel=3)
 
 
-def swap_linear_layers(
-    model: Module,
-    scheme: str,
-    *,
-    skip: Iterable[str] = ("*lm_head",),
-    **options: Unpack[SchemeOptions],
-) -> list[str]:
-    """Replaces each linear layer whose name matches no glob in `skip` by a `QuantLinear`.
+def _is_router(model: Module, site: Site) -> bool:
+    """Those are small, and a rounding there changes a token's experts."""
+    parent = model.get_submodule(site.names[0].rpartition(".")[0])
+    return parent._modules.get("experts", site.module) is not site.module
 
-    Returns their names, and warns of weights that it must leave. If one cannot be quantised, or
-    has a hook, the model is left as it was.
-    """
+
+def choose_sites(model: Module, skip: Iterable[str]) -> tuple[list[Site], dict[str, str]]:
+    """Those to quantise, and why each other weight that is not skipped must stay."""
     globs = [skip] if isinstance(skip, str) else list(skip)
 
     def is_wanted(*names: str) -> bool:
         return not any(fnmatchcase(name, glob) for name in names for glob in globs)
 
     left = {
-        name: "a stack of experts needs a grouped product"
+        name: "a stack of experts needs Transformers' interface for them, or qgemm.moe"
         for name in find_stacks(model)
         if is_wanted(name, name.rpartition(".")[0])
     }
-    swaps = []
+    chosen = []
     for site in find_sites(model):
+        name = site.names[0]
         if not is_wanted(*site.names):
             continue
-        name = site.names[0]
         if not name:
             left[name] = "the model itself cannot be replaced; use QuantLinear.from_float"
-        elif site.reader:
-            left[name] = f"{site.reader} reads it directly"
-        elif not site.is_plain:
-            left[name] = f"a {type(site.module).__name__} may compute more than a product"
+        elif reason := site.obstacle or site.find_difference():
+            left[name] = reason
+        elif _is_router(model, site):
+            left[name] = "it is beside experts, and so may be a router"
         else:
-            site.check()
-            try:
-                weight = quantize_weight(site.weight, scheme, bias=site.bias, **options)
-                swaps.append((site, QuantLinear(weight)))
-            except ValueError as error:
-                raise type(error)(f"layer {name!r}: {error}") from None
-    _warn_of_floats(left)
-    return [name for site, layer in swaps for name in site.replace(model, layer)]
+            chosen.append(site)
+    return chosen, left
 
 
-def _load_layer(checkpoint: Checkpoint, name: str, site: Site, weight_only: bool) -> QuantLinear:
-    site.check()
-    values = site.weight
-    options: CheckpointOptions = {"weight_only": weight_only, "act_dtype": values.dtype}
-    if values.is_cuda and torch.cuda.get_device_capability(values.device) < (8, 9):
+def quantize_site(
+    site: Site, scheme: str, options: SchemeOptions, tensors: Mapping[str, Tensor] | None = None
+) -> list[StoredLayer]:
+    """From `tensors`, or else its own."""
+    try:
+        weights = [quantize_weight(w, scheme, bias=b, **options) for w, b in site.split(tensors)]
+    except ValueError as error:
+        raise type(error)(f"layer {site.names[0]!r}: {error}") from None
+    return [wrap_weight(weight) for weight in weights]
+
+
+def choose_options(
+    dtype: torch.dtype, device: torch.device, weight_only: bool
+) -> CheckpointOptions:
+    half = torch.float16 if dtype == torch.float16 else torch.bfloat16
+    options: CheckpointOptions = {"weight_only": weight_only, "act_dtype": half}
+    if device.type == "cuda" and torch.cuda.get_device_capability(device) < (8, 9):
         # It has no FP8 arithmetic.
         options["arch"] = "sm_80"
-    layer = QuantLinear.from_checkpoint(checkpoint, name, **options)
-    if layer.weight.shape != values.shape:
-        raise ValueError(
-            f"layer {name!r} is {list(layer.weight.shape)} in the checkpoint, "
-            f"but {list(values.shape)} in the model"
-        )
-    if not hasattr(layer.weight, "bias"):
-        if site.bias is not None:
-            raise ValueError(f"layer {name!r} has a bias in the model, but none in the checkpoint")
-    # GPTQ's writers store zeros for a layer that has none.
-    elif site.bias is None and checkpoint._read_tensor(f"{name}.bias").any():
-        raise ValueError(f"layer {name!r} has a bias in the checkpoint, but none in the model")
-    return layer.to(values.device)
+    return options
 
 
-def _load_layers(
-    model: Module, checkpoint: Checkpoint, weight_only: bool
-) -> dict[str, tuple[Site, QuantLinear]]:
-    """By the stored name. A layer that has several may be stored under any of them."""
-    sites = {name: site for site in find_sites(model) for name in site.names}
-    stored = checkpoint.list_layers(quantized_only=True)
-    harmless = find_harmless(model, [f"{name}.weight" for name in stored])
-    loaded: dict[str, tuple[Site, QuantLinear]] = {}
-    for name in stored:
-        if (site := sites.get(name)) is None:
-            if f"{name}.weight" in harmless:
-                continue
-            raise ValueError(f"the checkpoint quantises {name!r}, which is no linear layer here")
-        layer = _load_layer(checkpoint, name, site, weight_only)
-        for twin in loaded.keys() & site.names:
-            ours, theirs = layer.state_dict(), loaded[twin][1].state_dict()
-            if ours.keys() != theirs.keys() or not all(ours[k].equal(theirs[k]) for k in ours):
-                raise ValueError(f"layers {twin!r} and {name!r} differ, but are one in the model")
-        loaded[name] = site, layer
-    return loaded
+def _check(site: Site) -> Tensor:
+    """Refuses a module that a swap would rob of something. Returns a weight of its."""
+    name = site.names[0]
+    if addition := site.find_difference() or site.find_addition():
+        raise ValueError(f"layer {name!r} cannot be swapped: {addition}")
+    weight = site.split()[0][0]
+    if weight.dtype not in (torch.bfloat16, torch.float16):
+        raise TypeError(f"layer {name!r} is {weight.dtype}; convert the model to 16 bits first")
+    return weight
+
+
+def swap_linear_layers(
+    model: Module,
+    scheme: str,
+    *,
+    skip: Iterable[str] = DEFAULT_SKIP,
+    **options: Unpack[SchemeOptions],
+) -> list[str]:
+    """Quantises each linear layer and stack of experts whose name matches no glob in `skip`.
+
+    Returns their names, and warns of weights that it must leave. If one cannot be quantised, or
+    has a hook, the model is left as it was.
+    """
+    sites, left = choose_sites(model, skip)
+    for site in sites:
+        _check(site)
+    swaps = [(site, site.build(quantize_site(site, scheme, options))) for site in sites]
+    warn_of_floats(left)
+    return [name for site, ours in swaps for name in site.replace(model, ours)]
+
+
+def _get_rename(model: Module) -> Rename:
+    transformers = sys.modules.get("transformers")
+    if transformers and isinstance(model, transformers.PreTrainedModel):
+        from qgemm._transformers.names import Names
+
+        return Names(model).rename
+    return lambda key: (key, 0)
+
+
+def _are_equal(first: Sequence[StoredLayer], second: Sequence[StoredLayer]) -> bool:
+    ours, theirs = (
+        [t for x in each for t in (*x.weight.buffers(), x.input_scale) if t is not None]
+        for each in (first, second)
+    )
+    return len(ours) == len(theirs) and all(map(torch.equal, ours, theirs))
 
 
 def load_checkpoint(
     model: Module, folder: str | os.PathLike[str], *, weight_only: bool = False
 ) -> list[str]:
-    """Fills a model from a quantised checkpoint, with a `QuantLinear` for each quantised layer.
+    """Fills a model from a quantised checkpoint, with a module of ours for each quantised one.
 
-    Returns those layers' names. If anything does not fit, or the model has no place for a stored
-    tensor, the model is left as it was.
+    Returns their names. If anything does not fit, or the model has no place for a stored tensor,
+    the model is left as it was.
     """
     if any(tensor.is_meta for tensor in (*model.parameters(), *model.buffers())):
-        raise ValueError("the model is on the meta device; build it on the CPU or a GPU")
-    checkpoint = Checkpoint(folder)
-    loaded = _load_layers(model, checkpoint, weight_only)
-    # The reader has answered for every tensor under those layers' names.
-    others = {
-        name
-        for name in checkpoint._list_tensors()
-        if loaded.keys().isdisjoint(accumulate(name.split("."), "{}.{}".format))
+        raise ValueError("the model is on the meta device; use qgemm.from_pretrained")
+    checkpoint, rename = Checkpoint(folder), _get_rename(model)
+    matched, unplaced = match_layers(find_sites(model), checkpoint, rename)
+    for name in unplaced:
+        if not find_harmless(model, [f"{name}.weight"]):
+            raise ValueError(f"the checkpoint quantises {name!r}, which is no linear layer here")
+    loaded: dict[Site, tuple[str, list[StoredLayer], torch.device]] = {}
+    for stored in matched:
+        weight = _check(stored.site)
+        layers = stored.load(choose_options(weight.dtype, weight.device, weight_only))
+        twin, first, _ = loaded.setdefault(stored.site, (stored.layers[0], layers, weight.device))
+        if first is not layers and not _are_equal(first, layers):
+            raise ValueError(
+                f"layers {twin!r} and {stored.layers[0]!r} differ, but are one in the model"
+            )
+
+    tensors = checkpoint._list_tensors()
+    others: dict[str, str] = {}
+    for name in sorted(set(tensors).difference(find_owners(matched, tensors))):
+        key, place = rename(name)
+        others[key if place == 0 and key not in others else name] = name
+    scales = {
+        name: checkpoint._read_tensor(others.pop(f"{name}.scales"))
+        for name in find_scaled(model, others)
     }
-    filled = {name for site, _ in loaded.values() for name in site.names}
-    copies = plan_copies(model, checkpoint, others, filled)
-    _warn_of_floats(
-        {
-            name: f"{site.reader} reads it directly"
-            for name, (site, _) in loaded.items()
-            if site.reader
-        }
-    )
+    copies = plan_copies(model, checkpoint, others, {n for site in loaded for n in site.names})
+    built = {
+        site: site.build(x).to(device)
+        for site, (_, x, device) in loaded.items()
+        if not site.obstacle
+    }
+    warn_of_floats({site.names[0]: site.obstacle for site in loaded if site.obstacle})
 
     for copy in copies:
         copy.apply(model, checkpoint)
-    swapped = []
-    for name, (site, layer) in loaded.items():
-        if site.reader:
-            bias = None if site.bias is None else checkpoint._read_tensor(f"{name}.bias")
-            site.fill(layer.weight.dequantize(), bias)
-        else:
-            swapped += site.replace(model, layer)
-    return list(dict.fromkeys(swapped))
+    for site, (_, layers, device) in loaded.items():
+        # They are new, since its own may be tied to another's.
+        for key, values in site.dequantize(layers).items() if site.obstacle else ():
+            setattr(site.module, key, Parameter(values.to(device), requires_grad=False))
+    for name, values in scales.items():
+        beside = next(model.get_submodule(name.rpartition(".")[0]).parameters())
+        model.set_submodule(name, ScaledActivation(model.get_submodule(name), values.to(beside)))
+    return [name for site, ours in built.items() for name in site.replace(model, ours)]

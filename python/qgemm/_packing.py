@@ -117,6 +117,8 @@ def quantize_weight(
         else:
             options.setdefault("out_dtype", values.dtype)
     problem = _create_problem(scheme, values.shape, bias, options)
+    if values.is_meta:
+        return PackedWeight(problem, device="meta")
     if not values.isfinite().all():
         raise ValueError("the weight has a NaN or an infinity")
     stack = values.detach().reshape(-1, *values.shape[-2:])

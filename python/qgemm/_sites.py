@@ -1,16 +1,21 @@
-"""A model's linear layers, and whether a `QuantLinear` can stand in for each."""
+"""The modules of a model that a quantised one can stand in for."""
 
-import dis
-import functools
-import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from types import CodeType
+from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
 
-from qgemm._linear import QuantLinear
+from qgemm._checkpoint import StoredLayer
+from qgemm._experts import Form, QuantExperts, find_form
+from qgemm._linear import GroupedLinear, QuantLinear
+from qgemm._reads import reads_tensors
+
+# A weight as [N, K] or [E, N, K], and its bias.
+Matrix = tuple[Tensor, Tensor | None]
 
 # The dictionaries in which a module keeps each kind of hook.
 _HOOKS = [name for name in vars(Module()) if name.endswith("_hooks")]
@@ -21,138 +26,180 @@ def _is_from_transformers(module: Module, name: str) -> bool:
     return kind.__name__ == name and kind.__module__.startswith("transformers.")
 
 
-def _find_paths(code: CodeType) -> set[str]:
-    """Each run of attributes that the code reads, such as ".proj.weight."."""
-    paths, path = set(), "."
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            path += f"{instruction.argval}."
-        elif instruction.opname != "EXTENDED_ARG":
-            paths.add(path)
-            path = "."
-    return paths.union(*(_find_paths(each) for each in code.co_consts if inspect.iscode(each)))
-
-
-@functools.lru_cache(maxsize=256)
-def _find_reads(kind: type) -> list[str]:
-    """The paths to a weight or a bias in `forward`, and in the methods that it calls."""
-    paths, seen, methods = set[str](), set[str](), {"forward"}
-    while methods:
-        seen.add(name := methods.pop())
-        for base in kind.__mro__[: kind.__mro__.index(Module)]:
-            method = vars(base).get(name)
-            if inspect.isfunction(method := inspect.unwrap(getattr(method, "fget", method))):  # type: ignore[arg-type]
-                paths |= _find_paths(method.__code__)
-        methods |= {path.split(".")[1] for path in paths} - seen
-    # A packed weight has these two.
-    paths = {path for path in paths if not path.endswith((".weight.shape.", ".weight.device."))}
-    return [path for path in paths if ".weight." in path or ".bias." in path]
-
-
-def _reads_tensors(parent: Module, child: str) -> bool:
-    """Whether the parent's code names the child's weight or bias."""
-    # Bloom's does so only in an optional mode, and T5's only if the weight is a tensor.
-    if type(parent).__module__.startswith("transformers.") and (
-        child == "wo" or not getattr(parent, "slow_but_exact", True)
-    ):
-        return False
-    starts = f".{child}.weight.", f".{child}.bias."
-    kind: type = type(parent)
-    return any(path.startswith(starts) for path in _find_reads(kind))
-
-
-@dataclass
-class Site:
-    """A linear layer, under each of its names."""
+@dataclass(eq=False)
+class Site(ABC):
+    """A module, under each of its names."""
 
     module: Module
     names: list[str] = field(default_factory=list)
-    # The class of a module that uses its tensors without calling it.
-    reader: str | None = None
+    # Why its tensors must stay as they are, although it is of a kind that we know.
+    obstacle: str | None = None
+
+    # The parts along N that each weight is cut into.
+    shards = 1
 
     @property
-    def weight(self) -> Tensor:
-        """As [N, K]."""
-        weight: Tensor = self.module.weight  # type: ignore[assignment]
-        return weight.T if _is_from_transformers(self.module, "Conv1D") else weight
+    @abstractmethod
+    def keys(self) -> Mapping[str, str]:
+        """The name of each weight in the module, with that of its bias."""
 
     @property
-    def bias(self) -> Tensor | None:
-        return getattr(self.module, "bias", None)
+    @abstractmethod
+    def is_transposed(self) -> bool: ...
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether its class is known to compute the product and no more."""
-        return type(self.module) is torch.nn.Linear or any(
-            _is_from_transformers(self.module, name) for name in ("Conv1D", "FalconLinear")
-        )
+    @abstractmethod
+    def find_difference(self) -> str | None:
+        """Why ours might compute something else."""
 
-    def _find_addition(self) -> str | None:
-        """What was attached to the layer. It may use the weight, so it cannot move to another."""
+    @abstractmethod
+    def build(self, layers: Sequence[StoredLayer]) -> Module:
+        """Ours, from a layer for each of `split`'s matrices."""
+
+    def split(self, tensors: Mapping[str, Tensor] | None = None) -> list[Matrix]:
+        """The matrices in such tensors, which are by default the module's."""
+        tensors = tensors or dict(self.module.named_parameters())
+        matrices: list[Matrix] = []
+        for weight_key, bias_key in self.keys.items():
+            weight, bias = tensors[weight_key], tensors.get(bias_key)
+            weights = (weight.mT if self.is_transposed else weight).chunk(self.shards, -2)
+            biases = [None] * self.shards if bias is None else bias.chunk(self.shards, -1)
+            matrices += zip(weights, biases, strict=True)
+        return matrices
+
+    def dequantize(self, layers: Sequence[StoredLayer]) -> dict[str, Tensor]:
+        """The inverse of `split`, in the module's own types."""
+        tensors = {}
+        for index, (weight_key, bias_key) in enumerate(self.keys.items()):
+            parts = [layer.weight for layer in layers[index * self.shards :][: self.shards]]
+            weight = torch.cat([part.dequantize() for part in parts], -2)
+            tensors[weight_key] = weight.mT if self.is_transposed else weight
+            biases = [bias for part in parts if (bias := part._get_bias()) is not None]
+            if getattr(self.module, bias_key, None) is not None:
+                tensors[bias_key] = torch.cat(biases, -1)
+        return {
+            key: each.to(getattr(self.module, key).dtype).contiguous()
+            for key, each in tensors.items()
+        }
+
+    def find_addition(self) -> str | None:
+        """What was attached to it. That may use the weight, so it cannot move to another."""
         module = self.module
-        if not self.is_plain:
-            return f"is a {type(module).__name__}, which may compute more than a product"
         for name in _HOOKS:
             if getattr(module, name):
-                return f"has {name.strip('_').replace('_', ' ')}"
+                return f"it has {name.strip('_').replace('_', ' ')}"
         if "forward" in vars(module):
-            return "has a forward of its own, as accelerate's hooks give it"
-        for name in (*module._parameters, *module._buffers, *module._modules):
-            if name not in ("weight", "bias"):
-                return f"also holds {name!r}"
-        if type(module.weight) not in (Parameter, Tensor):
-            return f"has a {type(module.weight).__name__} for a weight"
+            return "it has a forward of its own, as accelerate's hooks give it"
+        tensors = (*module.named_parameters(), *module.named_buffers())
+        for name, tensor in tensors:
+            if name not in (*self.keys, *self.keys.values()):
+                return f"it also holds {name!r}"
+            if type(tensor) not in (Parameter, Tensor):
+                return f"it has a {type(tensor).__name__} for a {name}"
         return None
 
-    def check(self) -> None:
-        """Refuses a layer that a swap would rob of something."""
-        name = self.names[0]
-        if addition := self._find_addition():
-            raise ValueError(f"layer {name!r} cannot be swapped: it {addition}")
-        if (dtype := self.weight.dtype) not in (torch.bfloat16, torch.float16):
-            raise TypeError(f"layer {name!r} is {dtype}; convert the model to 16 bits first")
-
-    def replace(self, model: Module, layer: QuantLinear) -> list[str]:
+    def replace(self, model: Module, ours: Module) -> list[str]:
         """Returns its names."""
         for key, value in vars(self.module).items():
-            if not hasattr(layer, key):
-                setattr(layer, key, value)
+            if not hasattr(ours, key):
+                setattr(ours, key, value)
         for name in self.names:
-            model.set_submodule(name, layer.train(self.module.training))
+            model.set_submodule(name, ours.train(self.module.training))
         return self.names
 
-    def fill(self, weight: Tensor, bias: Tensor | None) -> None:
-        """Gives the layer new parameters, since its own may be tied to another's."""
-        is_transposed = _is_from_transformers(self.module, "Conv1D")
-        for key, values in ("weight", weight.T if is_transposed else weight), ("bias", bias):
-            if values is not None:
-                values = values.to(getattr(self.module, key)).contiguous()
-                setattr(self.module, key, Parameter(values, requires_grad=False))
+
+class LinearSite(Site):
+    @property
+    def keys(self) -> Mapping[str, str]:
+        return {"weight": "bias"}
+
+    @property
+    def is_transposed(self) -> bool:
+        return _is_from_transformers(self.module, "Conv1D")
+
+    def find_difference(self) -> str | None:
+        kind = type(self.module)
+        is_plain = kind.forward is torch.nn.Linear.forward and not self.module._modules
+        if is_plain or self.is_transposed or _is_from_transformers(self.module, "FalconLinear"):
+            return None
+        return f"a {kind.__name__} may compute more than a product"
+
+    def build(self, layers: Sequence[StoredLayer]) -> Module:
+        return QuantLinear(*layers).to(self.module.weight.dtype)  # type: ignore[arg-type]
+
+
+class GroupedSite(LinearSite):
+    """DeepSeek-V4's output projection, where each group of rows has an input of its own."""
+
+    @property
+    def shards(self) -> int:  # type: ignore[override]
+        return int(self.module.n_groups)  # type: ignore[arg-type]
+
+    def find_difference(self) -> str | None:
+        return None if self.module.bias is None else "it has a bias that it does not use"
+
+    def build(self, layers: Sequence[StoredLayer]) -> Module:
+        return GroupedLinear(LinearSite.build(self, [layer]) for layer in layers)
+
+
+class ExpertsSite(Site):
+    """A module with Transformers' interface for experts."""
+
+    @property
+    def keys(self) -> Mapping[str, str]:
+        first = "gate_up_proj" if self.module.has_gate else "up_proj"
+        return {key: f"{key}_bias" for key in (first, "down_proj")}
+
+    @property
+    def is_transposed(self) -> bool:
+        return bool(self.module.is_transposed)
+
+    @cached_property
+    def _form(self) -> Form | None:
+        module = self.module
+        if any(child.state_dict() for child in module.children()):
+            return None
+        activation = module._apply_gate if module.has_gate else module.act_fn
+        return find_form(activation, vars(module).values())  # type: ignore[arg-type]
+
+    def find_difference(self) -> str | None:
+        return None if self._form else "qgemm.moe lacks its activation"
+
+    def build(self, layers: Sequence[StoredLayer]) -> Module:
+        assert self._form
+        return QuantExperts(layers[0], layers[1], self._form)
+
+
+def _find_kind(module: Module) -> type[Site] | None:
+    if _is_from_transformers(module, "DeepseekV4GroupedLinear"):
+        return GroupedSite
+    if isinstance(module, torch.nn.Linear) or _is_from_transformers(module, "Conv1D"):
+        return None if isinstance(module, QuantLinear) else LinearSite
+    has_interface = {"has_gate", "is_transposed"} <= vars(module).keys()
+    return ExpertsSite if has_interface and "down_proj" in module._parameters else None
 
 
 def find_sites(model: Module) -> list[Site]:
-    """Subclasses of `Linear` included."""
     modules = dict(model.named_modules(remove_duplicate=False))
     sites: dict[int, Site] = {}
     for name, module in modules.items():
-        if isinstance(module, torch.nn.Linear) or _is_from_transformers(module, "Conv1D"):
-            site = sites.setdefault(id(module), Site(module))
+        if kind := _find_kind(module):
+            site = sites.setdefault(id(module), kind(module))
             site.names.append(name)
             parts = name.split(".")
             for depth in range(len(parts)):
                 parent = modules[".".join(parts[:depth])]
-                if _reads_tensors(parent, ".".join(parts[depth:])):
-                    site.reader = type(parent).__name__
+                if reads_tensors(parent, ".".join(parts[depth:])):
+                    site.obstacle = f"{type(parent).__name__} reads it directly"
     return list(sites.values())
 
 
 def find_stacks(model: Module) -> list[str]:
-    """The names of parameters that look like experts' weights."""
+    """The names of parameters that look like experts' weights, but are of no site."""
     convolutions = torch.nn.Conv1d, torch.nn.ConvTranspose1d
     return [
-        name
-        for name, tensor in model.named_parameters()
-        if tensor.ndim == 3
-        and min(tensor.shape) > 1
-        and not isinstance(model.get_submodule(name.rpartition(".")[0]), convolutions)
+        f"{prefix}.{key}".removeprefix(".")
+        for prefix, module in model.named_modules()
+        if not isinstance(module, convolutions) and not _find_kind(module)
+        for key, tensor in module.named_parameters(recurse=False)
+        if tensor.ndim == 3 and min(tensor.shape) > 1
     ]

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -35,6 +35,7 @@ class Copy:
     """A stored tensor, and where the model has it."""
 
     source: str
+    name: str
     target: Tensor
     # It gets a tensor of its own, and no longer shares the target.
     unties: bool = False
@@ -45,9 +46,9 @@ class Copy:
             target = torch.empty_like(target)
             if isinstance(self.target, Parameter):
                 target = Parameter(target, self.target.requires_grad)
-            setattr(*_locate(model, self.source), target)
+            setattr(*_locate(model, self.name), target)
             # Transformers would tie them again, and save only one.
-            if getattr(model, "all_tied_weights_keys", {}).pop(self.source, None):
+            if getattr(model, "all_tied_weights_keys", {}).pop(self.name, None):
                 model.config.tie_word_embeddings = False  # type: ignore[union-attr]
         target.detach().copy_(checkpoint._read_tensor(self.source))
 
@@ -70,27 +71,28 @@ def _check_fit(checkpoint: Checkpoint, name: str, tensor: Tensor) -> None:
 
 
 def _plan_tensor(
-    model: Module, checkpoint: Checkpoint, tensor: Tensor, names: list[str]
+    model: Module, checkpoint: Checkpoint, tensor: Tensor, sources: Mapping[str, str]
 ) -> list[Copy]:
-    """`names` are all stored. As in Transformers, those whose values differ are untied."""
-    for name in names:
-        _check_fit(checkpoint, name, tensor)
-    copies, places = [Copy(names[0], tensor)], {_locate(model, names[0]): names[0]}
-    for name in names[1:]:
+    """By each of its names that is stored. As in Transformers, those that differ are untied."""
+    for source in sources.values():
+        _check_fit(checkpoint, source, tensor)
+    main, *others = sources
+    copies, places = [Copy(sources[main], main, tensor)], {_locate(model, main): main}
+    for name in others:
         first = places.setdefault(_locate(model, name), name)
-        other = names[0] if first == name else first
-        if torch.equal(checkpoint._read_tensor(name), checkpoint._read_tensor(other)):
+        pair = sources[name], sources[main if first == name else first]
+        if torch.equal(*map(checkpoint._read_tensor, pair)):
             continue
         if first != name:
             raise ValueError(f"tensors {first!r} and {name!r} differ, but are one in the model")
-        copies.append(Copy(name, tensor, unties=True))
+        copies.append(Copy(sources[name], name, tensor, unties=True))
     return copies
 
 
 def plan_copies(
-    model: Module, checkpoint: Checkpoint, stored: set[str], filled: Collection[str]
+    model: Module, checkpoint: Checkpoint, stored: Mapping[str, str], filled: Collection[str]
 ) -> list[Copy]:
-    """Gives each tensor outside the modules `filled` its source, among the names `stored`.
+    """Gives each tensor outside the modules `filled` its source, which `stored` has by its name.
 
     Refuses a tensor that either side lacks. Tied ones need to be stored only once.
     """
@@ -102,10 +104,10 @@ def plan_copies(
                 aliases[tensor].append(f"{prefix}.{key}".removeprefix("."))
     copies = []
     for tensor, names in aliases.items():
-        if not (found := [name for name in names if name in stored]):
+        if not (found := {name: stored[name] for name in names if name in stored}):
             raise ValueError(f"tensor {names[0]!r} is missing from the checkpoint")
         copies += _plan_tensor(model, checkpoint, tensor, found)
-    left = stored.difference(*aliases.values())
+    left = {stored[name] for name in set(stored).difference(*aliases.values())}
     for name in sorted(left - find_harmless(model, left)):
         # GPTQ's writers add a bias of zeros.
         if not name.endswith(".bias") or checkpoint._read_tensor(name).any():

@@ -1,7 +1,7 @@
 """A weight in the order that kernels read."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -47,14 +47,20 @@ class PackedWeight(torch.nn.Module):
     """
 
     format: Tensor
+    # That of the layer which holds it, as model code asks a linear layer's weight.
+    dtype = torch.bfloat16
+    # Transformers leaves such a weight, and such a bias, as it is.
+    _is_hf_initialized = True
 
-    def __init__(self, problem: Problem, tensors: Mapping[str, Tensor] | None = None) -> None:
+    def __init__(
+        self, problem: Problem, tensors: Mapping[str, Tensor] | None = None, device: str = "cpu"
+    ) -> None:
         """Use `pack_weight`, `quantize_weight` or a `Checkpoint`."""
         super().__init__()
         self._format = WeightFormat(problem)
         self.shape = self._format.shape
         for name, size in self._format.sizes.items():
-            data = tensors[name] if tensors else torch.zeros(size, dtype=torch.uint8, device="cpu")
+            data = tensors[name] if tensors else torch.zeros(size, dtype=torch.uint8, device=device)
             self.register_buffer(name, data)
         text = json.dumps(self._format._description).encode()
         self.register_buffer("format", data.new_tensor(list(text)))
@@ -73,6 +79,20 @@ class PackedWeight(torch.nn.Module):
     def _list_tensors(self) -> list[Tensor]:
         buffers: dict[str, Any] = self._buffers
         return [buffers[name] for name in self._format.sizes]
+
+    def _get_bias(self) -> Tensor | None:
+        if "bias" not in self._buffers:
+            return None
+        bias = self.get_buffer("bias").view(self._format._bias_dtype).view(self.shape[:-1])  # type: ignore[arg-type]
+        bias._is_hf_initialized = True  # type: ignore[attr-defined]
+        return bias
+
+    def forward(self, use: Callable[[], Tensor]) -> Tensor:
+        return use()
+
+    def _hold(self, use: Callable[[], Tensor]) -> Tensor:
+        """An offloaded weight's bytes are present only inside the forward that accelerate hooks."""
+        return self.forward(use) if "_hf_hook" in self.__dict__ else use()
 
     def copy_(self, other: "PackedWeight") -> "PackedWeight":
         """Takes a weight of the same format in place, so that CUDA graphs see it."""

@@ -4,6 +4,7 @@ They are in the folder models/ of QGEMM_GOLDEN_DIR.
 """
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -30,19 +31,6 @@ LAYER_CAUSES = {
     **{f"llama-ct-w{bits}a16": f"{bits}-bit codes" for bits in (2, 3, 5, 6)},
     **{f"llama-gptqmodel-{bits}bit": f"{bits}-bit codes" for bits in (2, 3)},
     "llama-gptqmodel-hadamard": "'rotation'",
-}
-EXPERTS = "experts.*which is no linear layer"
-MODEL_CAUSES = LAYER_CAUSES | {
-    "deepseekv3-ct-w4a16": EXPERTS,
-    "deepseekv4-fp8-mxfp4": "wkv', which is no linear layer",
-    "gemma3-ct-w4a16": "'language_model.*which is no linear layer",
-    "gptneox-ct-w4a16": "'lm_head.weight' is missing",
-    "gptoss-mxfp4": EXPERTS,
-    "mixtral-ct-w4a16": EXPERTS,
-    "qwen3moe-ct-w4a16": EXPERTS,
-    "qwen3moe-fp8-block": EXPERTS,
-    "qwen3moe-w4afp8": EXPERTS,
-    "starcoder2-awq-act-scales": "no place for .*act.scales",
 }
 
 
@@ -89,16 +77,37 @@ def test_layer_from_the_tool(folder, tool, tmp_path):
 
 
 @torch.no_grad()
-def test_model(folder):
+def test_model(folder, tmp_path):
     io, facts = read_answers(folder)
-    config = transformers.AutoConfig.from_pretrained(folder)
-    model = getattr(transformers, facts["auto_class"]).from_config(config, dtype=torch.bfloat16)
-    if cause := MODEL_CAUSES.get(folder.name):
-        before = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    kind, tokens = getattr(transformers, facts["auto_class"]), io["input_ids"].to(DEVICE)
+    options = {"dtype": torch.bfloat16, "device_map": DEVICE}
+    if cause := LAYER_CAUSES.get(folder.name):
         with pytest.raises(ValueError, match=cause):
-            qgemm.load_checkpoint(model, folder, weight_only=True)
-        torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0, equal_nan=True)
-    else:
-        assert qgemm.load_checkpoint(model, folder, weight_only=True)
-        logits = model.to(DEVICE).eval()(input_ids=io["input_ids"].to(DEVICE)).logits
-        assert error_of(logits, io["logits"]) <= float(facts["bound"])
+            qgemm.from_pretrained(folder, kind, weight_only=True, **options)
+        return
+    model = qgemm.from_pretrained(folder, kind, weight_only=True, **options)
+    floats = [each for each in (*model.parameters(), *model.buffers()) if each.is_floating_point()]
+    assert sum(each.numel() for each in floats) <= int(facts["float_budget"])
+    logits = model(input_ids=tokens).logits
+    assert error_of(logits, io["logits"]) <= float(facts["bound"])
+
+    model.save_pretrained(tmp_path)
+    assert torch.equal(
+        qgemm.from_pretrained(tmp_path, kind, **options)(input_ids=tokens).logits, logits
+    )
+    built = kind.from_config(transformers.AutoConfig.from_pretrained(folder), dtype=torch.bfloat16)
+    assert qgemm.load_checkpoint(built, folder, weight_only=True)
+    assert error_of(built.to(DEVICE).eval()(input_ids=tokens).logits, io["logits"]) <= float(
+        facts["bound"]
+    )
+
+    if not re.search("fp8|a8|mixed", folder.name):
+        return
+    model = qgemm.from_pretrained(folder, kind, **options)
+    logits = model(input_ids=tokens).logits
+    # e4m3 rounds by up to 1 / 16, and the stored logits have no such rounding.
+    assert error_of(logits, io["logits"]) < 1 / 16
+    model.save_pretrained(tmp_path)
+    assert torch.equal(
+        qgemm.from_pretrained(tmp_path, kind, device_map=DEVICE)(input_ids=tokens).logits, logits
+    )

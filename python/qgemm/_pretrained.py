@@ -1,0 +1,99 @@
+"""A Transformers model on our kernels, in one call."""
+
+import copy
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from qgemm._models import DEFAULT_SKIP
+from qgemm._options import SchemeOptions
+
+_HUB_OPTIONS = (
+    "cache_dir",
+    "force_download",
+    "local_files_only",
+    "proxies",
+    "revision",
+    "subfolder",
+    "token",
+)
+# Where some tools keep what config.json lacks.
+_SIDE_FILES = (
+    "quantize_config.json",
+    "quant_config.json",
+    "hf_quant_config.json",
+    "quantization_config.json",
+)
+
+
+def _take_method(config: Any) -> str | None:  # noqa: ANN401
+    """Removes any other tool's quantization_config, since the library's reader has the file."""
+    method = None
+    for each in (config, config.get_text_config(decoder=True)):
+        if stored := getattr(each, "quantization_config", None):
+            stored = stored if isinstance(stored, dict) else stored.to_dict()
+            method = str(stored.get("quant_method"))
+            if method != "qgemm":
+                del each.quantization_config
+    return method
+
+
+def from_pretrained(
+    folder_or_hub_id: str | os.PathLike[str],
+    auto_class: Any = None,  # noqa: ANN401
+    scheme: str | None = None,
+    weight_only: bool = False,
+    *,
+    skip: Iterable[str] = DEFAULT_SKIP,
+    options: SchemeOptions | None = None,
+    **transformers_kwargs: Any,  # noqa: ANN401
+) -> Any:  # noqa: ANN401
+    """Loads a quantised checkpoint as it is stored; or with `scheme`, quantises a float one.
+
+    `auto_class` is `AutoModelForCausalLM` by default. `skip` and `options` go with `scheme`, as in
+    `swap_linear_layers`. With `weight_only`, a checkpoint's activations stay in 16 bits.
+    """
+    import transformers
+
+    from qgemm._transformers.quantizer import METHOD, QgemmConfig, Request
+
+    kwargs, source = transformers_kwargs, os.fspath(folder_or_hub_id)
+    for key in ("quantization_config", "gguf_file", "tp_plan", "distributed_config", "state_dict"):
+        if kwargs.get(key) is not None:
+            raise ValueError(f"qgemm.from_pretrained does not take {key}")
+    hub = {key: kwargs[key] for key in _HUB_OPTIONS if key in kwargs}
+    config = copy.deepcopy(kwargs.pop("config", None))
+    if not isinstance(config, transformers.PreTrainedConfig):
+        own: dict[str, Any] = {
+            key: kwargs.pop(key) for key in ("dtype", "torch_dtype") if key in kwargs
+        }
+        own |= {key: kwargs[key] for key in ("trust_remote_code",) if key in kwargs}
+        config, kwargs = transformers.AutoConfig.from_pretrained(
+            config or source, return_unused_kwargs=True, **kwargs
+        )
+        kwargs = kwargs | hub | own
+    method = _take_method(config)
+    found = [
+        transformers.utils.cached_file(
+            source,
+            name,
+            _raise_exceptions_for_missing_entries=False,
+            _raise_exceptions_for_connection_errors=False,
+            **hub,
+        )
+        for name in _SIDE_FILES
+    ]
+    is_quantized = method is not None or any(found)
+    if is_quantized and (scheme or options):
+        raise ValueError(f"{source} is quantised already, so it takes no scheme and no options")
+    if not is_quantized and not scheme:
+        raise ValueError(f"{source} has no quantization_config; give a scheme, such as 'w4a16'")
+    if weight_only and (scheme or method == METHOD):
+        raise ValueError("weight_only is for another tool's checkpoint; a scheme says for itself")
+    if method != METHOD:
+        request = Request(scheme, skip, options or {}, weight_only, kwargs.get("key_mapping"))
+        kwargs["quantization_config"] = QgemmConfig(request=request)
+    # Packed weights are buffers, which would otherwise all stay on the GPU.
+    kwargs.setdefault("offload_buffers", True)
+    loader = auto_class or transformers.AutoModelForCausalLM
+    return loader.from_pretrained(source, config=config, **kwargs)

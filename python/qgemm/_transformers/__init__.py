@@ -1,0 +1,1 @@
+"""What needs Transformers, which the package does not depend on."""
