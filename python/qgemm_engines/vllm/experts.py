@@ -137,7 +137,8 @@ def take_experts(method: Method, layer: Layer, config: VllmConfig) -> QgemmExper
     options = _describe_activation(layer.moe_config)
     options["weight_on"] = "input" if layer.apply_router_weight_on_input else "output"
     stacks = _pack(type(method), method, layer)
-    method.__class__ = _mix(type(method))
+    kind: type = type(method)
+    method.__class__ = _mix(kind)
     assert isinstance(method, QgemmExperts)
     method._options = options
     method._residents = [settle(layer, *each) for each in zip(_PREFIXES, stacks, strict=True)]

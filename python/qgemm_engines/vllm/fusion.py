@@ -92,11 +92,13 @@ def _fuse_gate(down: fx.Node) -> None:
         return
     if up[1] != (..., slice(width, None)) or len(up[0].users) != 2:
         return
-    y, more_views = up[0], []
+    y: Any = up[0]
+    more_views = []
     if viewed := _match(y, "view", users=2):
         y, more_views = viewed[0], [y]
     taken = _match(y, operator.getitem, users=1 if more_views else 2)
-    if not taken or _find_result(taken[0]) is not y or _get_value(y).shape[-1] != 2 * width:
+    is_result = taken and _find_result(taken[0]) is y
+    if not taken or not is_result or _get_value(y).shape[-1] != 2 * width:
         return
     (x, *first), (_, *second) = taken[0].args, down.args
     arguments = (x, f"{first[0]}_{second[0]}", first[1] + second[1], first[2] + second[2])

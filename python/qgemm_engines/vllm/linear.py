@@ -37,7 +37,7 @@ class QgemmLinearMethod(linear.LinearMethodBase):  # type: ignore[misc]
         self._resident = settle(layer, "", self._pack(layer))
         self.key = projection.register(self._resident)
         # Otherwise the layer before it would quantise for the engine's kernel.
-        vars(layer).pop("_input_quant_key", None)
+        layer.__dict__.pop("_input_quant_key", None)
 
     def _pack(self, layer: Layer) -> Packed:
         parts = layer.output_partition_sizes if hasattr(layer, "output_partition_sizes") else None
