@@ -48,6 +48,9 @@ class Source:
         tensor: Tensor = getattr(self.layer, self.prefix + name).data
         return tensor
 
+    def find_scaling(self) -> Scaling:
+        return "static" if self.has("input_scale") else "dynamic"
+
     def pack(
         self,
         scheme: str,
@@ -59,6 +62,8 @@ class Source:
     ) -> Packed:
         """`codes` and `scale` name parameters. `scales` replace the values of the second."""
         device = self.get(codes).device
+        if device.type not in ("cuda", "cpu") or torch.version.hip:
+            raise DeclinedError("qgemm runs only on NVIDIA's GPUs")
         if device.type == "cuda":
             _check_card(torch.cuda.get_device_capability(device), scaling)
         options["act_dtype" if scaling is None else "out_dtype"] = self.dtype
@@ -110,7 +115,7 @@ def pack_integers(
     if scheme not in ("w4a16", "w8a16", "w4a8", "w4a8-fp8"):
         raise DeclinedError(f"qgemm does not read {scheme} in words")
     codes, scale, zero = "qweight", "scales", "qzeros"
-    if layout == "compressed-tensors":
+    if source.has("weight_packed"):
         codes, scale, zero = "weight_packed", "weight_scale", "weight_zero_point"
     return source.pack(
         scheme,
@@ -122,6 +127,13 @@ def pack_integers(
         layout=layout,
         group_size=group_size,
     )
+
+
+def pack_gptq(source: Source, config: Any) -> Packed:  # noqa: ANN401
+    """`config` is either engine's."""
+    if config.desc_act or not config.is_sym:
+        raise DeclinedError("it has act-order or GPTQ's zero points")
+    return pack_integers(source, "gptq", config.weight_bits, config.group_size, False)
 
 
 def pack_fp8(source: Source, block: Sequence[int] | None, scaling: Scaling) -> Packed:
@@ -149,11 +161,11 @@ def pack_fp8(source: Source, block: Sequence[int] | None, scaling: Scaling) -> P
     )
 
 
-def pack_int8(source: Source, scaling: Scaling) -> Packed:
-    if source.has("input_zero_point"):
+def pack_int8(source: Source, is_symmetric: bool) -> Packed:
+    if not is_symmetric or source.has("input_zero_point"):
         raise DeclinedError("its activations have a zero point")
     scales = _spread(source, "weight", "weight_scale")
-    return source.pack("w8a8", scaling, "weight", "weight_scale", scales)
+    return source.pack("w8a8", source.find_scaling(), "weight", "weight_scale", scales)
 
 
 def _name_pairs(source: Source) -> str:

@@ -113,6 +113,11 @@ torch.library.register_fake("qgemm_engines::project", _trace, lib=_library)
 project = torch.ops.qgemm_engines.project.default
 
 
+def run_layer(x: Tensor, key: str, tensors: Sequence[Tensor], bias: Tensor | None) -> Tensor:
+    y: Tensor = project(x, key, tensors, [bias])[0]
+    return y if x.ndim == 2 else y.view(*x.shape[:-1], y.shape[-1])
+
+
 def warm_up(
     keys: str,
     has_biases: Sequence[bool],

@@ -62,6 +62,6 @@ def settle(layer: torch.nn.Module, prefix: str, packed: Packed) -> Resident:
     return Resident(weight_format, tuple(names))
 
 
-def check_reload(old: Resident, packed: Packed) -> None:
-    if packed.weight.get_format() != old.format:
+def check_reload(old: Sequence[Resident], new: Sequence[Packed]) -> None:
+    if [each.weight.get_format() for each in new] != [each.format for each in old]:
         raise ValueError("the reloaded weight has another format than the one that qgemm took")

@@ -1,8 +1,10 @@
 """What a plug-in does once a model is loaded."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import torch
 
@@ -20,6 +22,19 @@ def compile_together(calls: Iterable[Callable[[], object]], device: torch.device
         with ThreadPoolExecutor() as pool:
             list(pool.map(run, calls))
         torch.cuda.synchronize(device)
+
+
+def warm_up_layers(layers: Iterable[Any], device: torch.device) -> None:
+    """Compiles the kernels of layers that we took, once for those that are alike."""
+    distinct = {layer.quant_method.identify_kernels(layer): layer for layer in layers}.values()
+    calls = [functools.partial(layer.quant_method.warm_up, layer) for layer in distinct]
+    compile_together(calls, torch.empty(0, device=device).device)
+
+
+def explain_unknown(method: object) -> str:
+    """Why a layer stays with a method or scheme that has no reader."""
+    name = type(method).__name__
+    return "not quantised" if name.startswith("Unquantized") else f"qgemm does not read {name}"
 
 
 def summarize(reasons: Iterable[str | None]) -> str:

@@ -19,7 +19,7 @@ from vllm.model_executor.utils import is_weights_pre_processed
 import qgemm
 from qgemm_engines import get_logger
 from qgemm_engines.formats import DeclinedError
-from qgemm_engines.startup import compile_together, summarize
+from qgemm_engines.startup import explain_unknown, summarize, warm_up_layers
 from qgemm_engines.vllm import fusion
 from qgemm_engines.vllm.experts import QgemmExperts, take_experts
 from qgemm_engines.vllm.linear import Layer, QgemmLinearMethod
@@ -73,9 +73,7 @@ def _intercept(kind: Any) -> Callable[[Method, Layer], None]:  # noqa: ANN401
 def _find_reason(layer: Layer) -> str | None:
     if isinstance(layer.quant_method, QgemmLinearMethod | QgemmExperts):
         return None
-    name = type(layer.quant_method).__name__
-    unknown = "not quantised" if name.startswith("Unquantized") else f"qgemm does not read {name}"
-    return getattr(layer, "qgemm_reason", unknown)
+    return getattr(layer, "qgemm_reason", explain_unknown(layer.quant_method))
 
 
 def _process_model(
@@ -92,9 +90,7 @@ def _process_model(
     process(model, config, device)
     reasons = [_find_reason(layer) for layer in layers]
     taken = [layer for layer, reason in zip(layers, reasons, strict=True) if reason is None]
-    distinct = {layer.quant_method.identify_kernels(layer): layer for layer in taken}.values()
-    calls = [functools.partial(layer.quant_method.warm_up, layer) for layer in distinct]
-    compile_together(calls, torch.empty(0, device=device).device)
+    warm_up_layers(taken, device)
     get_logger("vllm").info("%s (%.1f s)", summarize(reasons), time.perf_counter() - start)
 
 

@@ -10,14 +10,12 @@ from vllm import envs
 from vllm.config import VllmConfig
 from vllm.model_executor.layers.fused_moe import FusedMoEMethodBase
 
-import qgemm
+from qgemm_engines.experts import PREFIXES, make_token, run_experts
 from qgemm_engines.formats import DeclinedError, Packed, Source
 from qgemm_engines.resident import Resident, check_reload, settle
 from qgemm_engines.vllm.readers import READERS, Method
 
 Layer = Any
-
-_PREFIXES = ("w13_", "w2_")
 
 
 def _check_deployment(moe: Any) -> None:  # noqa: ANN401
@@ -59,7 +57,7 @@ def _describe_activation(moe: Any) -> dict[str, Any]:  # noqa: ANN401
 def _pack(kind: type, method: Method, layer: Layer) -> list[Packed]:
     moe, packed = layer.moe_config, []
     rows = ([layer.intermediate_size_per_partition] * moe.w13_num_shards, [layer.hidden_size])
-    for prefix, parts in zip(_PREFIXES, rows, strict=True):
+    for prefix, parts in zip(PREFIXES, rows, strict=True):
         # GPTQ's experts have biases of zero, whatever the model.
         bias = getattr(layer, prefix + "bias", None)
         has_bias = bias is not None and (moe.has_bias or bool(bias.any()))
@@ -88,9 +86,8 @@ class QgemmExperts(FusedMoEMethodBase):  # type: ignore[misc]
 
     def process_weights_after_loading(self, layer: Layer) -> None:
         stacks = _pack(self._kind, self, layer)
-        for resident, packed in zip(self._residents, stacks, strict=True):
-            check_reload(resident, packed)
-        for prefix, packed in zip(_PREFIXES, stacks, strict=True):
+        check_reload(self._residents, stacks)
+        for prefix, packed in zip(PREFIXES, stacks, strict=True):
             settle(layer, prefix, packed)
 
     def apply(
@@ -102,27 +99,14 @@ class QgemmExperts(FusedMoEMethodBase):  # type: ignore[misc]
         shared_experts: object = None,
         shared_experts_input: Tensor | None = None,
     ) -> Tensor:
-        (gate_up, first), (down, second) = (
-            each.bind(each.list_tensors(layer)) for each in self._residents
-        )
-        return qgemm.moe(
-            x,
-            topk_ids,
-            topk_weights,
-            gate_up,
-            down,
-            expert_map=layer.expert_map,
-            static_scales=(first, second),
-            **self._options,
-        )
+        options = {"expert_map": layer.expert_map, **self._options}
+        return run_experts(layer, self._residents, x, topk_ids, topk_weights, options)
 
     def identify_kernels(self, layer: Layer) -> Hashable:
         return self.key, layer.top_k, *self._options.items()
 
     def warm_up(self, layer: Layer) -> None:
-        like = self._residents[0].list_tensors(layer)[0].data
-        x = like.new_zeros(1, layer.hidden_size, dtype=layer.moe_config.in_dtype)
-        ids = like.new_zeros(1, layer.top_k, dtype=torch.int32)
+        x, ids = make_token(layer, self._residents, layer.top_k, layer.moe_config.in_dtype)
         self.apply(layer, x, ids.float(), ids)
 
 
@@ -141,6 +125,6 @@ def take_experts(method: Method, layer: Layer, config: VllmConfig) -> QgemmExper
     method.__class__ = _mix(kind)
     assert isinstance(method, QgemmExperts)
     method._options = options
-    method._residents = [settle(layer, *each) for each in zip(_PREFIXES, stacks, strict=True)]
+    method._residents = [settle(layer, *each) for each in zip(PREFIXES, stacks, strict=True)]
     method.key = "_".join(each.get_digest() for each in method._residents)
     return method

@@ -51,12 +51,11 @@ class QgemmLinearMethod(linear.LinearMethodBase):  # type: ignore[misc]
 
     def process_weights_after_loading(self, layer: Layer) -> None:
         packed = self._pack(layer)
-        check_reload(self._resident, packed)
+        check_reload([self._resident], [packed])
         settle(layer, "", packed)
 
     def apply(self, layer: Layer, x: Tensor, bias: Tensor | None = None) -> Tensor:
-        y: Tensor = projection.project(x, self.key, self._resident.list_tensors(layer), [bias])[0]
-        return y if x.ndim == 2 else y.view(*x.shape[:-1], y.shape[-1])
+        return projection.run_layer(x, self.key, self._resident.list_tensors(layer), bias)
 
     def identify_kernels(self, layer: Layer) -> Hashable:
         return self.key, layer.bias is None

@@ -24,22 +24,15 @@ from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tenso
 from vllm.model_executor.layers.quantization.utils import quant_utils as keys
 
 from qgemm_engines import formats
-from qgemm_engines.formats import DeclinedError, Packed, Scaling, Source
+from qgemm_engines.formats import DeclinedError, Packed, Source
 
 # vLLM's method or scheme, which is untyped here.
 Method = Any
 Reader = Callable[[Method, Source], Packed]
 
 
-def _find_scaling(source: Source) -> Scaling:
-    return "static" if source.has("input_scale") else "dynamic"
-
-
 def _read_gptq(method: Method, source: Source) -> Packed:
-    config = method.quant_config
-    if config.desc_act or not config.is_sym:
-        raise DeclinedError("it has act-order or GPTQ's zero points")
-    return formats.pack_integers(source, "gptq", config.weight_bits, config.group_size, False)
+    return formats.pack_gptq(source, method.quant_config)
 
 
 def _read_awq(method: Method, source: Source) -> Packed:
@@ -79,7 +72,7 @@ def _read_w4a8_fp8(method: Method, source: Source) -> Packed:
 def _read_fp8(method: Method, source: Source) -> Packed:
     # Experts whose shards cut a block have finer ones than the config says.
     block = getattr(method, "scale_block_size", getattr(source.layer, "weight_block_size", None))
-    return formats.pack_fp8(source, block, _find_scaling(source))
+    return formats.pack_fp8(source, block, source.find_scaling())
 
 
 def _read_w8a16_fp8(method: Method, source: Source) -> Packed:
@@ -87,9 +80,7 @@ def _read_w8a16_fp8(method: Method, source: Source) -> Packed:
 
 
 def _read_int8(method: Method, source: Source) -> Packed:
-    if not getattr(method, "input_symmetric", True):
-        raise DeclinedError("its activations have a zero point")
-    return formats.pack_int8(source, _find_scaling(source))
+    return formats.pack_int8(source, getattr(method, "input_symmetric", True))
 
 
 def _read_nvfp4(method: Method, source: Source) -> Packed:
@@ -108,7 +99,7 @@ def _read_modelopt(method: Method, source: Source) -> Packed:
     if weight == keys.kNvfp4Static:
         return formats.pack_nvfp4(source)
     if weight in (keys.kFp8StaticTensorSym, keys.kFp8StaticChannelSym):
-        return formats.pack_fp8(source, None, None if activation is None else _find_scaling(source))
+        return formats.pack_fp8(source, None, None if activation is None else source.find_scaling())
     raise DeclinedError(f"qgemm does not read ModelOpt's {weight}")
 
 
