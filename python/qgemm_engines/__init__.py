@@ -9,7 +9,7 @@ import os
 from importlib import metadata
 
 # The plug-ins read their engines' private state, so each takes only releases that it is tested on.
-RELEASES = {"vllm": ("0.36",)}
+RELEASES = {"vllm": ("0.36",), "sglang": ("1.0",)}
 
 
 def is_enabled() -> bool:
@@ -39,3 +39,7 @@ def _load(engine: str) -> None:
 
 def load_vllm() -> None:
     _load("vllm")
+
+
+def load_sglang() -> None:
+    _load("sglang")

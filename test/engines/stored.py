@@ -85,6 +85,18 @@ def draw_mxfp4(n, k):
     return tensors, values * widen(2.0**exponents, n, k)
 
 
+def draw_signed_pairs(n, k):
+    codes, scale = torch.randint(-7, 8, (n, k)), draw_scales(n, k // 128, k, 5)
+    pairs = (codes[:, ::2] & 15 | codes[:, 1::2] << 4).to(torch.int8)
+    tensors = {"weight": pairs, "weight_scale_inv": scale, "input_scale": torch.tensor([1 / 16])}
+    return tensors, codes * widen(scale, n, k)
+
+
+def draw_floats(n, k):
+    weight = (torch.randn(n, k) / k**0.5).bfloat16()
+    return {"weight": weight}, weight.float()
+
+
 @dataclass(frozen=True)
 class Format:
     config: dict
@@ -92,6 +104,8 @@ class Format:
     draw: object
     # Of a layer's relative error. Quantised activations take most of it.
     bound: float = 0.008
+    # For the other layers, if only experts have this format.
+    draw_dense: object = None
 
 
 FLOAT_LAYERS = ["lm_head", "model.layers.0.mlp.gate"]
@@ -214,6 +228,18 @@ FORMATS = {
     "modelopt-nvfp4": Format(
         modelopt("NVFP4", group_size=16), partial(draw_nvfp4, writer="modelopt")
     ),
+    "w4afp8-experts": Format(
+        {"quant_method": "w4afp8"},
+        draw_signed_pairs,
+        FP8_BOUND,
+        partial(draw_fp8, unit="block", name="weight_scale_inv"),
+    ),
+    "ct-w4afp8-experts": Format(
+        compressed("pack-quantized", INT4, FP8_TOKENS) | {"ignore": [*FLOAT_LAYERS, "re:.*attn.*"]},
+        draw_words,
+        FP8_BOUND,
+        draw_floats,
+    ),
 }
 
 HIDDEN, INNER, HEAD, EXPERTS, TOP_K, VOCABULARY = 256, 256, 128, 4, 2, 64
@@ -239,6 +265,7 @@ def write_model(folder, family, name, seed=0, **changes):
         "num_hidden_layers": 1,
         "vocab_size": VOCABULARY,
         "max_position_embeddings": 64,
+        "rope_parameters": {"rope_type": "default", "rope_theta": 10000.0},
         "tie_word_embeddings": False,
         "quantization_config": FORMATS[name].config,
     }
@@ -266,7 +293,8 @@ def write_model(folder, family, name, seed=0, **changes):
     tensors = {key: each.bfloat16() for key, each in floats.items()}
     values = {key: each.float() for key, each in tensors.items()}
     for key, shape in shapes.items():
-        parts, values[f"{layer}{key}.weight"] = FORMATS[name].draw(*shape)
+        draw = (".experts." not in key and FORMATS[name].draw_dense) or FORMATS[name].draw
+        parts, values[f"{layer}{key}.weight"] = draw(*shape)
         tensors |= {f"{layer}{key}.{part}": each.contiguous() for part, each in parts.items()}
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config | changes))
@@ -278,7 +306,7 @@ def measure_error(result, expected):
     return float((result.float() - expected).norm() / expected.norm())
 
 
-def run_experts(values, x, ids, weights):
+def run_experts(values, x, ids, weights, activation=lambda g, u: torch.nn.functional.silu(g) * u):
     """The layer's routed experts in float32."""
     out = torch.zeros(x.shape)
     for expert in range(EXPERTS):
@@ -286,7 +314,7 @@ def run_experts(values, x, ids, weights):
             values[f"model.layers.0.mlp.experts.{expert}.{each}_proj.weight"]
             for each in ("gate", "up", "down")
         )
-        y = (torch.nn.functional.silu(x.float() @ gate.T) * (x.float() @ up.T)) @ down.T
+        y = activation(x.float() @ gate.T, x.float() @ up.T) @ down.T
         out += (weights * (ids == expert)).sum(-1, keepdim=True) * y
     return out
 

@@ -10,7 +10,6 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-sys.path.append(str(Path(__file__).parent.parent))
 os.environ |= {
     "QGEMM": "1",
     "VLLM_TARGET_DEVICE": "cpu",
@@ -25,6 +24,7 @@ os.environ |= {
 }
 
 import torch
+from harness import attend
 from vllm import EngineArgs, _custom_ops
 from vllm.config import set_current_vllm_config
 from vllm.distributed import (
@@ -45,17 +45,6 @@ import qgemm_engines
 def choose_kernel(*arguments, **options):
     """A layer that stays with the engine loads, but cannot run."""
     return mock.MagicMock(__name__="StandIn")
-
-
-def attend(self, query, key, value, *arguments, **options):
-    q, k, v = (
-        each.reshape(each.shape[0], -1, self.head_size).transpose(0, 1)
-        for each in (query, key, value)
-    )
-    out = torch.nn.functional.scaled_dot_product_attention(
-        q, k, v, is_causal=True, scale=self.impl.scale, enable_gqa=True
-    )
-    return out.transpose(0, 1).flatten(1)
 
 
 def route(weights, ids, _, logits, renormalize=False, **options):
@@ -79,7 +68,9 @@ def install():
                     setattr(module, key, lambda *_, **__: (mock.MagicMock(), mock.MagicMock()))
                 elif key.startswith(("check_moe_marlin", "verify_marlin")):
                     setattr(module, key, lambda *_, **__: True)
-    Attention.forward = attend
+    Attention.forward = lambda self, q, k, v, *_, **__: attend(
+        q, k, v, self.head_size, self.impl.scale
+    )
     Attention.process_weights_after_loading = lambda *_: None
     _custom_ops.topk_softmax = route
 

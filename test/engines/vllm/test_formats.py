@@ -9,7 +9,7 @@ from stored import EXPERTS, FORMATS, HIDDEN, TOP_K, measure_error, run_experts, 
 DENSE_ONLY = ("w8a16-channel", "w4a8", "w8a8-static", "ct-fp8-a16")
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", [name for name, each in FORMATS.items() if not each.draw_dense])
 def test_layers(name, tmp_path):
     has_experts = name not in DENSE_ONLY
     values = write_model(tmp_path, "qwen3_moe" if has_experts else "qwen3", name)

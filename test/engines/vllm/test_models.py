@@ -1,10 +1,8 @@
 """Whole models, against float32 twins in Transformers."""
 
-import os
-from pathlib import Path
-
 import pytest
 import torch
+from harness import link_golden, needs_golden
 from host import Model
 from safetensors.torch import load_file
 from stored import FORMATS, compute_logits, measure_error, write_model
@@ -13,7 +11,6 @@ from qgemm_engines.projection import project
 from qgemm_engines.vllm.fusion import fuse
 
 IDS = torch.tensor([3, 17, 60, 5, 9, 41])
-GOLDEN = Path(os.environ.get("QGEMM_GOLDEN_DIR", "")) / "models"
 
 
 def compile_fused(model):
@@ -70,7 +67,7 @@ def test_values_with_other_uses_are_kept(tmp_path):
     assert calls == [(1, False, False), (1, False, False), (1, True, True), (1, False, False)]
 
 
-@pytest.mark.skipif(not GOLDEN.is_dir(), reason="QGEMM_GOLDEN_DIR has no models")
+@needs_golden
 @pytest.mark.parametrize(
     "name",
     [
@@ -85,10 +82,7 @@ def test_values_with_other_uses_are_kept(tmp_path):
     ],
 )
 def test_golden(name, tmp_path):
-    for file in (GOLDEN / name).iterdir():
-        if file.name != "io.safetensors":
-            (tmp_path / file.name).symlink_to(file)
-    io, model = load_file(GOLDEN / name / "io.safetensors"), Model(tmp_path)
+    io, model = load_file(link_golden(name, tmp_path)), Model(tmp_path)
     # The stored logits are of activations that are not quantised.
     bound = 0.1 if "fp8" in name else 0.03
     assert measure_error(model.compute_logits(io["input_ids"][0]), io["logits"][0]) < bound

@@ -2,12 +2,11 @@
 
 import sys
 from importlib import metadata
-from pathlib import Path
 from unittest import mock
 
 import pytest
-import tomllib
 import torch
+from harness import IDS, read_entry_points, record_log
 from host import Model
 from safetensors.torch import load_file
 from stored import FORMATS, HIDDEN, compute_logits, measure_error, write_model
@@ -19,22 +18,16 @@ from vllm.model_executor.model_loader.reload import direct
 
 import qgemm_engines
 
-IDS = torch.tensor([3, 17, 60, 5])
-
 
 @pytest.fixture
 def log():
-    """The plug-in's lines."""
-    lines = []
-    logger = qgemm_engines.get_logger("vllm")
-    with mock.patch.object(logger, "handle", lambda record: lines.append(record.getMessage())):
+    with record_log("vllm") as lines:
         yield lines
 
 
 def test_the_entry_point_is_declared():
-    project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())["project"]
-    [value] = project["entry-points"]["vllm.general_plugins"].values()
-    assert metadata.EntryPoint("", value, "").load() is qgemm_engines.load_vllm
+    [point] = read_entry_points("vllm.general_plugins")
+    assert point.load() is qgemm_engines.load_vllm
 
 
 @pytest.mark.parametrize(
