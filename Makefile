@@ -9,6 +9,8 @@ ARGS ?= --scheme $(if $(filter 8.0 8.6 8.7,$(CAPABILITY)),w4a16,fp8-block) \
   $(if $(CAPABILITY),-m 4096 -n 4096 -k 7168,-m 128 -n 256 -k 1024)
 # What `make test` gives to ctest, such as `-R Fault`.
 CTEST_ARGS ?=
+# What `make test-engines` gives to pytest, such as `-k reload`.
+PYTEST_ARGS ?=
 FUZZ_SECONDS ?= 60
 # What `make bench` gives to qgemm-suite, and the Python whose packages are its peers.
 SUITE ?= peers
@@ -28,7 +30,7 @@ PYTHON_SOURCES = $(shell find . -name '*.py' -not -path './.*' -not -path './bui
   -not -path './dist/*' -not -path './test/*')
 NINJA = cmake --build $(BUILD) --target
 
-.PHONY: all run bench test dist docs fuzz lint format clean configure linters
+.PHONY: all run bench test test-engines dist docs fuzz lint format clean configure linters
 .NOTPARALLEL:
 
 all: configure
@@ -45,6 +47,11 @@ bench: configure
 test: all
 	@scripts/setup.sh --test
 	@scripts/run-tests.sh $(BUILD) $(CTEST_ARGS)
+
+test-engines: configure
+	@$(NINJA) qgemm
+	@scripts/setup.sh --engines
+	@scripts/test-engines.sh $(BUILD) $(PYTEST_ARGS)
 
 dist: all
 	@$(NINJA) dist

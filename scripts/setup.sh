@@ -11,7 +11,8 @@
 # packages goes into .toolchain/, with links in .toolchain/bin for the Makefile.
 set -euo pipefail
 
-toolchain=$(cd "$(dirname "$0")/.." && pwd)/.toolchain
+root=$(cd "$(dirname "$0")/.." && pwd)
+toolchain=$root/.toolchain
 conda_prefix=$toolchain/conda
 micromamba_release=https://github.com/mamba-org/micromamba-releases/releases/latest/download
 
@@ -199,4 +200,5 @@ fi
 if $engines; then
   install_from_pypi uv 'uv==0.*'
   provide_engine vllm 'vllm==0.36.*'
+  provide_engine sglang --excludes "$root/scripts/sglang-excludes.txt" 'sglang==1.0.*'
 fi
