@@ -139,6 +139,9 @@ LogicalResult DequantizeOp::verify() {
                          << ", not integers";
 
   if (Value index = getGroupIndex()) {
+    if (failed(verifyStack(*this, "group_index", index, 1,
+                           countExperts(getCodes()))))
+      return failure();
     if (getLength(index) != getExtent(getCodes(), 1))
       return emitOpError() << "has a group_index of "
                            << formatExtent(getLength(index))
@@ -256,7 +259,11 @@ Quantization QuantizeOp::getQuantization() {
       .layout = getSwizzled() ? ScaleLayout::Swizzled : ScaleLayout::Plain,
       .powerOfTwo = getPowerOfTwo(),
       .tiesAway = getTiesAway(),
-      .sumsCodes = getSumCodes()};
+      .sumsCodes = getSumCodes(),
+      .hasZero = bool(getZero()),
+      .takesLargest = getLargest()};
+  if (FloatAttr ceiling = getCeilingAttr())
+    result.ceiling = ceiling.getValue().convertToFloat();
   if (FloatAttr floor = getFloorAttr())
     result.floor = floor.getValue().convertToFloat();
   if (getRowSums())
@@ -283,7 +290,20 @@ static StringRef checkQuantization(const Quantization &how, bool hasFloor) {
     return "has f8E4M3FN scales, which must be under a given_scale";
   bool hasRowScales =
       how.scale == Scale{ElementType::F32, {.rows = {1}, .columns = {}}};
-  if (how.isStatic() && how.scale && (!hasRowScales || isFp8(how.codes)))
+  if (how.takesLargest && (!how.isStatic() || !hasRowScales || how.hasZero))
+    return "has largest, which needs a given_scale, an f32 scale for each row "
+           "and no zero";
+  if (how.hasZero && (how.codes != ElementType::S8 || !hasRowScales ||
+                      how.sums || how.powerOfTwo || how.hasCeiling()))
+    return "has a zero, which needs si8 codes and an f32 scale for each row, "
+           "and no row_sums, power_of_two or ceiling";
+  if (how.hasZero && needsAmax)
+    return "has a zero, which needs the recipe inverse_scale or divide";
+  if (bool isAbove = how.ceiling >= how.floor;
+      how.hasCeiling() && (!isDynamic || !isAbove))
+    return "has a ceiling, which needs no given_scale, and no higher floor";
+  if (how.isStatic() && how.scale && !how.takesLargest &&
+      (!hasRowScales || isFp8(how.codes)))
     return "has a given_scale, so its scales must be f8E4M3FN, or an f32 for "
            "each row of codes that have no NaN";
   if (how.sumsCodes && (!how.sums || !hasRowScales || !isInteger(how.codes)))
@@ -318,6 +338,8 @@ LogicalResult QuantizeOp::verify() {
   if (StringRef reason = checkQuantization(how, bool(getFloorAttr()));
       !reason.empty())
     return emitOpError(reason);
+  if (how.takesLargest && getLiveRows())
+    return emitOpError("cannot have both largest and live_rows");
 
   int64_t columns = getColumns(getInput());
   if (how.codes == ElementType::E2M1 && columns % 2 != 0)
@@ -327,7 +349,8 @@ LogicalResult QuantizeOp::verify() {
   for (auto [operand, value] :
        {Entry{Operand::GivenScale, getGivenScale()},
         Entry{Operand::Out, getCodes()}, Entry{Operand::OutScale, getScale()},
-        Entry{Operand::OutSums, getRowSums()}}) {
+        Entry{Operand::OutSums, getRowSums()},
+        Entry{Operand::OutZero, getZero()}}) {
     Buffer buffer = how.describe(operand, columns);
     buffer.planes = countExperts(getInput()).value_or(0);
     TensorShape shape(buffer, getRows(getInput()));

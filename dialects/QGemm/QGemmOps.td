@@ -54,7 +54,7 @@ def QGemm_DequantizeOp : QGemm_Op<"dequantize", [
         "added after the first scale">:$offset,
     Arg<Optional<QGemm_MatrixOf<QGemm_Floats>>,
         "second-level scales, each over whole blocks of the first">:$outerScale,
-    Arg<Optional<1DTensorOf<[I32]>>, "[K]">:$groupIndex,
+    Arg<Optional<QGemm_VectorOf<[I32]>>, "[K]">:$groupIndex,
     OptionalAttr<QGemm_BlockAttr>:$zeroBlock,
     QGemm_BlockAttr:$scaleBlock,
     OptionalAttr<QGemm_BlockAttr>:$offsetBlock,
@@ -185,6 +185,14 @@ def QGemm_QuantizeOp : QGemm_Op<"quantize", [AttrSizedOperandSegments,
     `g`, as in NVFP4: there is no floor, `scale = round(g * (m * (1 / top)))`, and `x` is
     multiplied by `1 / (scale * (1 / g))`, or by 0 if the scale is 0.
 
+    A `ceiling` bounds `m` from above, so that an outlier saturates. With `largest`, the
+    `given_scale` has a value for each row, and the largest of them serves every row. Another
+    kernel's `reduce` then gives a whole tensor one scale.
+
+    With a `zero` result, a row that reaches `below` under 0 and `above` over it has
+    `scale = max(below + above, floor) / 255` and `zero = round(below / scale) - 128`, which is added
+    before rounding. A `given_scale` is then [1, 2]: the scale, and the zero.
+
     A `scale` is NaN wherever its block is not finite. Without one, only FP8 codes can hold a NaN.
 
     A block is a whole row, 128 x 128, or 1 x a power of two from 16 to 512.
@@ -214,19 +222,24 @@ def QGemm_QuantizeOp : QGemm_Op<"quantize", [AttrSizedOperandSegments,
     UnitAttr:$power_of_two,
     UnitAttr:$ties_away,
     UnitAttr:$swizzled,
-    UnitAttr:$sum_codes);
+    UnitAttr:$sum_codes,
+    OptionalAttr<F32Attr>:$ceiling,
+    UnitAttr:$largest);
   let results = (outs
     QGemm_MatrixOf<[F8E4M3FN, F8E5M2, F4E2M1FN, SI8]>:$codes,
     Optional<QGemm_MatrixOf<!listconcat(QGemm_Floats, [F8E4M3FN, I32])>>:$scale,
-    Optional<QGemm_VectorOf<QGemm_Floats>>:$rowSums);
+    Optional<QGemm_VectorOf<QGemm_Floats>>:$rowSums,
+    Optional<QGemm_MatrixOf<[I32]>>:$zero);
   let assemblyFormat = [{
     $input
     oilist(`recipe` $recipe | `floor` $floor | `power_of_two` $power_of_two |
-           `ties_away` $ties_away | `swizzled` $swizzled | `sum_codes` $sum_codes)
+           `ties_away` $ties_away | `swizzled` $swizzled | `sum_codes` $sum_codes |
+           `ceiling` $ceiling | `largest` $largest)
     (`given_scale` $givenScale^ `:` type($givenScale))?
     (`live_rows` $liveRows^ `:` type($liveRows))?
     attr-dict `:` type($input) `->` type($codes)
     (`scale` type($scale)^ `per` $block)? (`row_sums` type($rowSums)^)?
+    (`zero` type($zero)^)?
   }];
   let extraClassDeclaration = [{
     ::qgemm::Quantization getQuantization();

@@ -111,11 +111,15 @@ LogicalResult PoisonOp::verify() {
 // Shared memory
 //===----------------------------------------------------------------------===//
 
+static GlobalType getPlane(GlobalType type) {
+  return type.isStack() ? type.getMatrix() : type;
+}
+
 static LogicalResult verifyOrder(Operation *op, TypedValue<GlobalType> order,
                                  GlobalType matrix) {
   if (!order)
     return success();
-  ArrayRef<int64_t> shape = order.getType().getShape();
+  ArrayRef<int64_t> shape = getPlane(order.getType()).getShape();
   if (!order.getType().getElementType().isSignlessInteger(32) ||
       shape[0] != 1 || shape[1] < std::max<int64_t>(matrix.getShape()[1], 1))
     return op->emitOpError(
@@ -460,8 +464,13 @@ static bool hasAlignedPieces(GlobalType matrix) {
 }
 
 LogicalResult ReorderOp::verify() {
-  GlobalType source = getSource().getType();
-  GlobalType destination = getDestination().getType();
+  bool isMasked = getSource().getType().isStack();
+  if (getOrder().getType().isStack() != bool(getGroups()) ||
+      getDestination().getType().isStack() != isMasked ||
+      (isMasked && !getGroups()))
+    return emitOpError("needs groups if, and only if, it has stacks");
+  GlobalType source = getPlane(getSource().getType());
+  GlobalType destination = getPlane(getDestination().getType());
   if (source.getElementType() != destination.getElementType() ||
       source.getShape()[0] != destination.getShape()[0] ||
       source.getShape()[1] < 1 || !hasAlignedPieces(destination))

@@ -8,12 +8,15 @@ def QTile_ReorderOp : QTile_Op<"reorder"> {
   let description = [{
     `destination[r, c] = source[r, order[c]]`, or zero if there is no such column.
     The destination's rows are whole, aligned pieces of 16 bytes.
+
+    With `groups`, the order is a stack, and each live row takes its expert's. They are
+    each row's expert if there are M of them, and otherwise counts of rows.
   }];
-  let arguments = (ins QTile_Matrix:$source, QTile_Matrix:$order,
-                       QTile_Matrix:$destination);
+  let arguments = (ins QTile_GlobalType:$source, QTile_GlobalType:$order,
+                       QTile_GlobalType:$destination, Optional<QTile_Matrix>:$groups);
   let assemblyFormat = [{
-    $source `by` $order `to` $destination attr-dict
-    `:` type($source) `,` type($order) `,` type($destination)
+    $source `by` $order `to` $destination (`groups` `(` $groups^ `:` type($groups) `)`)?
+    attr-dict `:` type($source) `,` type($order) `,` type($destination)
   }];
   let hasVerifier = 1;
 }

@@ -115,7 +115,7 @@ enum {
   QGEMM_BIAS = 12,
   /** Each expert's count of live rows, or each row's expert. */
   QGEMM_GROUPS = 13,
-  /** A quantiser's static or global scale. */
+  /** A quantiser's static or global scale; if asymmetric, then its zero. */
   QGEMM_GIVEN_SCALE = 14,
   /** See `qgemm_layer_workspace_size`. No problem lists it. */
   QGEMM_WORKSPACE = 15,
@@ -128,6 +128,8 @@ enum {
   QGEMM_IDS = 20,
   QGEMM_ROUTER_WEIGHTS = 21,
   QGEMM_EXPERT_MAP = 22,
+  /** An asymmetric quantiser's zero points. */
+  QGEMM_OUT_ZERO = 23,
   /** Added for each further operand of a kind: `QGEMM_IN + QGEMM_NEXT` is
       "in.1". The weight of a function's second GEMM is "b.1", and so on. */
   QGEMM_NEXT = 32
@@ -332,8 +334,9 @@ qgemm_status qgemm_checkpoint_names(const qgemm_checkpoint *checkpoint,
     may be a stack's, or join layers, as in "mlp.gate_proj+up_proj".
 
     `quantizer` gets null, or the problem whose outputs are the GEMM's A and
-    its scale. If that scale is static, `scale` gets it, and otherwise 0. It is
-    the quantiser's `QGEMM_GIVEN_SCALE`, and for FP8 `QGEMM_A_SCALE` too. */
+    its scale, and any zero. If that scale is static, `scale` gets it, and
+   otherwise 0. It is the quantiser's `QGEMM_GIVEN_SCALE`, and for FP8
+   `QGEMM_A_SCALE` too. */
 qgemm_status qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint,
                                       const char *name,
                                       const char *const *options,
@@ -344,7 +347,8 @@ qgemm_status qgemm_checkpoint_problem(const qgemm_checkpoint *checkpoint,
 typedef struct qgemm_activations {
   /** The static scale, or 0. */
   float scale;
-  /** The static zero point, or 0. */
+  /** 1 if they have a zero point, and then the static one, or 0. */
+  int32_t asymmetric;
   int32_t zero;
   /** Why they stay in 16 bits although the config quantises them, or "". It
       lasts as long as the checkpoint. */

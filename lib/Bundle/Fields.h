@@ -126,8 +126,10 @@ void describe(auto &field, Like<Format> auto &format) {
 }
 
 void describe(auto &field, Like<Quantization> auto &quantization) {
+  // Only version 1 holds quantisers, and it had none of the last three.
   auto &[codes, scale, hasGivenScale, sums, recipe, layout, powerOfTwo,
-         tiesAway, floor, sumsCodes] = quantization;
+         tiesAway, floor, sumsCodes, ceiling, hasZero, takesLargest] =
+      quantization;
   field("codes", codes);
   field("scale", scale);
   field("has_given_scale", hasGivenScale);

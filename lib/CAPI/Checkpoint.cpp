@@ -149,7 +149,8 @@ qgemm_status qgemm_checkpoint_activations(const qgemm_checkpoint *checkpoint,
             outcome.failed())
           return outcome;
         std::scoped_lock lock(checkpoint->notesMutex);
-        *activations = {layer.inputScale.value_or(0), layer.inputZero,
+        *activations = {layer.inputScale.value_or(0), layer.gemm.a.zero ? 1 : 0,
+                        layer.inputZero,
                         checkpoint->notes.insert(layer.note).first->c_str()};
         return {};
       });

@@ -4,6 +4,7 @@
 
 #include "CaseReader.h"
 
+#include "qgemm/Compiler/Edit.h"
 #include "qgemm/Reference/RandomOperands.h"
 #include "qgemm/Runtime/Launch.h"
 #include "qgemm/Support/Error.h"
@@ -70,15 +71,34 @@ static Error copyInput(const Matrix &input, const Shard &shard,
   return Error::success();
 }
 
+Expected<Source> qgemm::writeLayer(const CheckpointLayer &layer) {
+  if (!layer.quantizer)
+    return reprint(layer.gemm);
+  return append(*layer.quantizer, layer.gemm,
+                layer.quantizer->getSignature().getOutputs().size());
+}
+
+static void copyStaticRange(const CheckpointLayer &layer, float scale,
+                            const Operands &quantizer) {
+  const Matrix &given = quantizer[Operand::GivenScale];
+  given.fill(scale);
+  if (layer.gemm.a.zero)
+    for (int64_t row = 0; row < given.getLayout().countAllRows(); ++row)
+      given.set(row, 1, static_cast<float>(layer.inputZero));
+}
+
 Expected<std::vector<Operands>>
-qgemm::makeLayerOperands(const CheckpointLayer &layer, int64_t m,
-                         const std::optional<Matrix> &input, uint64_t seed,
-                         ArrayRef<int64_t> counts) {
+qgemm::makeLayerOperands(const CheckpointLayer &layer, const Program &program,
+                         int64_t m, const std::optional<Matrix> &input,
+                         uint64_t seed, ArrayRef<int64_t> counts) {
   if (Error error = layer.checkValues())
     return error;
   std::vector<Operands> steps;
-  if (layer.quantizer)
-    if (Error error = makeRandomOperands(*layer.quantizer, m, seed, counts)
+  for (const Program::Step &step : drop_end(program.steps))
+    if (Error error = makeRandomOperands(step, m, seed,
+                                         hasCounts(step.signature.moeLayout)
+                                             ? counts
+                                             : ArrayRef<int64_t>())
                           .moveInto(steps.emplace_back()))
       return error;
   if (Error error =
@@ -88,7 +108,7 @@ qgemm::makeLayerOperands(const CheckpointLayer &layer, int64_t m,
     copyWeight(layer.loadWeight(expert).operands,
                steps.back().getExpert(expert, 0));
   if (layer.inputScale) {
-    steps.front()[Operand::GivenScale].fill(*layer.inputScale);
+    copyStaticRange(layer, *layer.inputScale, steps.front());
     steps.back()[Operand::AScale].fill(*layer.inputScale);
   }
   if (input)

@@ -77,7 +77,9 @@ static Error readFloatInput(LayerReader &reader, Settings settings) {
   }
   if (settings.getWord("act_dynamic") == "false")
     return reader.setStaticInput(E4M3, ".input_scale");
-  Expected<Blocking> groups = settings.getGroups("act_group_size");
+  Expected<Blocking> groups = settings.getWord("act_group_size") == "0"
+                                  ? perTensor
+                                  : settings.getGroups("act_group_size");
   if (groups)
     reader.setDynamicInput({.codes = E4M3, .recipe = Recipe::Divide}, *groups);
   return groups.takeError();

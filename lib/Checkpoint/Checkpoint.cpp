@@ -193,6 +193,13 @@ Checkpoint::getLayer(StringRef name, const LayerOptions &options) const {
   layer->files = state;
   if (std::optional<Problem> &quantizer = layer->quantizer) {
     quantizer->n = quantizer->k = layer->gemm.k;
+    if (quantizer->quantization->takesLargest &&
+        layer->gemm.moeLayout != MoeLayout::None)
+      return nameLayer(
+          name,
+          makeInputError(
+              "a stack's activations cannot have one dynamic scale; it can run "
+              "weight-only"));
     if (hasCounts(layer->gemm.moeLayout)) {
       quantizer->moeLayout = layer->gemm.moeLayout;
       quantizer->experts = layer->gemm.experts;

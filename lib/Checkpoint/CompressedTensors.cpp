@@ -181,8 +181,11 @@ static Error quantizeInput(LayerReader &reader, Settings input,
     return error;
   if (Error error = input.choose("type", {"int", "float"}, "int").takeError())
     return error;
-  if (input.getWord("symmetric", "true") != "true")
-    return makeInputError("asymmetric activations are not supported");
+  Expected<bool> isSymmetric = input.getFlag("symmetric", true);
+  if (!isSymmetric)
+    return isSymmetric.takeError();
+  if (!*isSymmetric && codes != S8)
+    return makeInputError("asymmetric float activations are not supported");
   if (codes == E4M3 && input.getWord("scale_dtype") == "torch.uint8" &&
       input.getWord("group_size") == "32") {
     reader.setMxInput();
@@ -202,12 +205,21 @@ static Error quantizeInput(LayerReader &reader, Settings input,
   if (!*isDynamic) {
     if (Error error = input.expect("strategy", "tensor"))
       return error;
-    return reader.setStaticInput(codes, ".input_scale");
+    if (Error error = reader.setStaticInput(codes, ".input_scale"))
+      return error;
+    return *isSymmetric ? Error::success()
+                        : reader.setStaticZero(".input_zero_point");
   }
-  Expected<Blocking> blocking = getBlocking(input, {"token", "group"});
+  Expected<Blocking> blocking =
+      getBlocking(input, {"token", "group", "tensor"});
   if (!blocking)
     return blocking.takeError();
-  reader.setDynamicInput({.codes = codes, .recipe = Recipe::Divide}, *blocking);
+  if (!*isSymmetric && *blocking != perRow)
+    return makeInputError("dynamic asymmetric activations need the strategy "
+                          "'token'");
+  reader.setDynamicInput(
+      {.codes = codes, .recipe = Recipe::Divide, .hasZero = !*isSymmetric},
+      *blocking);
   return Error::success();
 }
 

@@ -4,6 +4,8 @@
 
 #include "qgemm/Support/Scalars.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 #include <cmath>
 
 using namespace llvm;
@@ -183,9 +185,20 @@ Error qgemm::readMxfp8(LayerReader &reader) {
 Error qgemm::readFbgemm(LayerReader &reader) {
   if (Error error = takeFp8(reader, perRow))
     return error;
-  // The config repeats it.
-  reader.ignore({".input_scale_ub"});
-  return reader.needWeightOnly("activation_scale_ub");
+  // The config repeats the first, and dynamic scales need no second.
+  reader.ignore({".input_scale_ub", ".input_scale"});
+  if (!reader.quantizesInput(E4M3))
+    return Error::success();
+  Quantization how{.codes = E4M3, .recipe = Recipe::Divide};
+  // Transformers' default.
+  std::string bound =
+      reader.config.getQuantization().getWord("activation_scale_ub", "1200");
+  if (!to_float(bound, how.ceiling) || !(how.ceiling >= how.floor))
+    return makeInputError("the config's 'activation_scale_ub' is {0}, but must "
+                          "be a number above 0",
+                          quote(bound));
+  reader.setDynamicInput(how, perRow);
+  return Error::success();
 }
 
 Error qgemm::readW4aFp8(LayerReader &reader) {

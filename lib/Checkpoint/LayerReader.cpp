@@ -269,6 +269,8 @@ void LayerReader::setDynamicInput(Quantization how, Blocking blocking) {
   // As TMA loads them.
   blocking.columnMajor = !blocking.columns.isWhole();
   how.scale = Scale{F32, blocking};
+  if (blocking == perTensor)
+    how.makePerTensor();
   inputQuantization = how;
 }
 
@@ -281,6 +283,20 @@ Error LayerReader::setStaticInput(ElementType codes, StringRef suffix) {
   inputQuantization = Quantization{.codes = codes, .recipe = Recipe::Divide};
   inputQuantization->makeStatic();
   return readScale(suffix).moveInto(layer.inputScale);
+}
+
+Error LayerReader::setStaticZero(StringRef suffix) {
+  Expected<ElementType> type = check(suffix, {S8, I32}, {{}, {1}, {1, 1}});
+  if (!type)
+    return type.takeError();
+  double zero = 0;
+  decode(*type, cantFail(get(suffix))->bytes.bytes_begin(), zero);
+  if (zero < INT8_MIN || zero > INT8_MAX)
+    return makeInputError("tensor {0} is {1:F0}, but must be a code",
+                          spell(suffix), zero);
+  layer.inputZero = static_cast<int32_t>(zero);
+  inputQuantization->hasZero = true;
+  return Error::success();
 }
 
 ElementType LayerReader::getInputType() const {
@@ -342,6 +358,8 @@ Expected<CheckpointLayer> LayerReader::finish() {
     quantizer.quantization = inputQuantization;
     gemm.a.codes = inputQuantization->codes;
     gemm.a.scale = inputQuantization->scale.value_or(Scale{F32, perTensor});
+    if (inputQuantization->hasZero)
+      gemm.a.zero = Scale{I32, perRow};
   }
   return std::move(layer);
 }

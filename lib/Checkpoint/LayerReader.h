@@ -107,6 +107,8 @@ public:
   /// To e4m3, under a power of two for each 32 columns.
   void setMxInput();
   llvm::Error setStaticInput(ElementType codes, llvm::StringRef suffix);
+  /// Gives a static input the zero point in that tensor.
+  llvm::Error setStaticZero(llvm::StringRef suffix);
 
   Problem &getProduct() { return layer.gemm; }
   Format &getFormat() { return layer.gemm.b; }

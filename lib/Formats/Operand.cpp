@@ -33,7 +33,8 @@ static constexpr std::array<std::string_view, operandRoles> roleNames{
     "in",
     "ids",
     "router_weights",
-    "expert_map"};
+    "expert_map",
+    "out_zero"};
 
 std::string_view qgemm::getName(Operand operand) {
   std::string_view role = roleNames[static_cast<size_t>(getRole(operand))];

@@ -7,7 +7,14 @@ using namespace qgemm;
 Buffer Quantization::describe(Operand role, int64_t columns) const {
   constexpr Extent rows = Extent::perRow();
   if (role == Operand::GivenScale)
-    return {role, ElementType::F32, {1}, {1}, 0, sizeof(float)};
+    return {role,
+            ElementType::F32,
+            takesLargest ? rows : Extent{1},
+            {hasZero ? 2 : 1},
+            0,
+            sizeof(float)};
+  if (role == Operand::OutZero)
+    return {role, ElementType::I32, rows, {1}, 0, sizeof(int32_t)};
   if (role == Operand::OutSums) {
     ElementType type = sums.value_or(ElementType::F32);
     return {role, type, rows, {1}, 0, getByteWidth(type)};

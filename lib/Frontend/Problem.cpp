@@ -31,9 +31,11 @@ Signature Problem::getSignature() const {
     add(operand, hasGemm || !isWeight(operand));
   add(Operand::Out);
   if (quantization) {
-    add(Operand::GivenScale, quantization->hasGivenScale);
+    add(Operand::GivenScale,
+        quantization->hasGivenScale && !quantization->takesLargest);
     add(Operand::OutScale, quantization->scale.has_value());
     add(Operand::OutSums, quantization->sums.has_value());
+    add(Operand::OutZero, quantization->hasZero);
   }
   return signature;
 }

@@ -101,6 +101,10 @@ static Quantization vary(Quantization how, const QuantizerVariant &variant) {
     how.layout = ScaleLayout::Plain;
     how.floor = Quantization().floor;
   }
+  if (variant.isPerTensor)
+    how.makePerTensor();
+  how.hasZero = variant.hasZero;
+  how.ceiling = variant.ceiling.value_or(how.ceiling);
   how.floor = variant.floor.value_or(how.floor);
   how.layout = variant.layout.value_or(how.layout);
   bool packs = how.layout == ScaleLayout::Packed;
@@ -108,7 +112,8 @@ static Quantization vary(Quantization how, const QuantizerVariant &variant) {
   if (!how.isStatic())
     how.scale = {packs ? E8M0 : variant.scaleType.value_or(how.scale->type),
                  variant.blocking.value_or(how.scale->blocking)};
-  if ((variant.isStatic || how.powerOfTwo) && how.recipe != Recipe::Divide)
+  if ((how.isStatic() || how.powerOfTwo || how.hasZero) &&
+      how.recipe != Recipe::Divide)
     how.recipe = Recipe::InverseScale;
   how.recipe = variant.recipe.value_or(how.recipe);
   return how;

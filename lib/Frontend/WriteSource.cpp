@@ -120,20 +120,53 @@ Writer::Value Writer::gate(const Value &input) {
   return result;
 }
 
+static string spellBits(float value) {
+  std::ostringstream text;
+  text.imbue(std::locale::classic());
+  text << "0x" << std::hex << std::bit_cast<uint32_t>(value);
+  return text.str();
+}
+
+Writer::Value Writer::findRowScales(const Value &input,
+                                    const Quantization &how) {
+  TensorShape each = input.shape;
+  each.type = ElementType::F32;
+  Value rows{"%row_scales", each};
+  rows.shape.sides.back() = 1;
+  // Dividing keeps the order of the magnitudes.
+  text << "%scales = qgemm.map " << input.name << " : " << spell(input.shape)
+       << " -> " << spell(each) << " {\n^bb0(%value: f32):\n"
+       << "%floor = arith.constant " << spellBits(how.floor) << " : f32\n"
+       << "%top = arith.constant " << spellBits(how.countSteps()) << " : f32\n"
+       << "%size = math.absf %value : f32\n"
+       << "%counted = arith.maximumf %size, %floor : f32\n"
+       << "%step = arith.divf %counted, %top : f32\nqgemm.yield %step\n}\n"
+       << rows.name << " = qgemm.reduce max %scales : " << spell(each) << " -> "
+       << spell(rows.shape) << '\n';
+  return rows;
+}
+
 void Writer::quantize(const Value &input, const Quantization &how) {
+  std::optional<Value> rows;
+  if (how.takesLargest)
+    rows = findRowScales(input, how);
   constexpr std::array recipes{"", " recipe inverse_amax", " recipe ratio",
                                " recipe divide"};
   for (Operand operand : signature.getOutputs())
     text << (operand == Operand::Out ? "" : ", ") << get(operand).name;
   text << " = qgemm.quantize " << input.name
        << recipes[static_cast<size_t>(how.recipe)];
-  if (how.floor != Quantization().floor)
-    text << " floor 0x" << std::hex << std::bit_cast<uint32_t>(how.floor)
-         << std::dec;
+  if (how.floor != Quantization().floor && !rows)
+    text << " floor " << spellBits(how.floor);
+  if (how.hasCeiling())
+    text << " ceiling " << spellBits(how.ceiling);
   mentionIf(how.powerOfTwo, "power_of_two");
   mentionIf(how.tiesAway, "ties_away");
   mentionIf(how.layout == ScaleLayout::Swizzled, "swizzled");
   mentionIf(how.sumsCodes, "sum_codes");
+  if (rows)
+    text << " largest given_scale " << rows->name << " : "
+         << spell(rows->shape);
   mention("given_scale", Operand::GivenScale);
   mentionGroups();
   TensorShape codes = input.shape;
@@ -144,6 +177,8 @@ void Writer::quantize(const Value &input, const Quantization &how) {
          << spellBlocks(how.scale->blocking);
   if (how.sums)
     text << " row_sums " << spell(get(Operand::OutSums).shape);
+  if (how.hasZero)
+    text << " zero " << spell(get(Operand::OutZero).shape);
   text << '\n';
 }
 

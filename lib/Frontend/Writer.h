@@ -48,6 +48,8 @@ private:
 
   Value dequantize(Operand codes, const Format &format);
   Value gate(const Value &input);
+  /// The scale that each row would have by itself.
+  Value findRowScales(const Value &input, const Quantization &how);
 
   Problem problem;
   Signature signature;

@@ -34,6 +34,8 @@ static Entry describe(const Interpreter *epilogue, Operand operand,
     return asMatrix("out", layout.columns);
   if (operand == epilogue->codes)
     return asMatrix("q", layout.columns);
+  if (operand == Operand::OutZero)
+    return asMatrix("zero", 1);
   if (operand == Operand::OutSums)
     return {"row_sums", {layout.rows}, 1};
   const Quantization &how = *epilogue->quantization;

@@ -124,8 +124,9 @@ Error ProblemOptions::addExperts(const Scheme &scheme, Variant &changes) const {
   if (experts < 1 || experts > maxExperts)
     return makeInputError("--experts is {0}, but must be from 1 to {1}",
                           experts.getValue(), maxExperts);
-  if (changes.actOrder)
-    return makeInputError("give --experts or --act-order, but not both");
+  if (changes.quantizer.isPerTensor)
+    return makeInputError(
+        "give --experts or --quant-granularity tensor, but not both");
   changes.experts = experts;
   return checkRules(scheme.name, {{contiguous, {scheme.hasGemm(), "a GEMM"}}});
 }

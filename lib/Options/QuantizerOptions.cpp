@@ -21,7 +21,9 @@ QuantizerOptions::QuantizerOptions(OptionList &list)
           {{Granularity::Group, "group", "each 128 values of a row"},
            {Granularity::Token, "token", "each row"},
            {Granularity::Block, "block", "each 128 x 128 block"},
-           {Granularity::Static, "static", "everything; it is an input"}}),
+           {Granularity::Static, "static", "everything; it is an input"},
+           {Granularity::Tensor, "tensor",
+            "everything; a first kernel finds it"}}),
       layout(list, "scale-layout", "With a quantiser: how its scales lie",
              {{Layout::RowMajor, "row-major", "as the values do"},
               {Layout::ColumnMajor, "column-major",
@@ -42,11 +44,16 @@ QuantizerOptions::QuantizerOptions(OptionList &list)
                "values"),
       floor(list, "floor", "F",
             "With a quantiser: the least that a block's largest magnitude "
-            "counts as") {}
+            "counts as"),
+      ceiling(list, "ceiling", "C",
+              "With a quantiser: the most that it counts as"),
+      asymmetric(list, "asymmetric",
+                 "With an int8 quantiser: also write a zero point for each "
+                 "row") {}
 
 const Option *QuantizerOptions::findGiven() const {
   return findGivenOption({&ending, &granularity, &layout, &powerOfTwo, &recipe,
-                          &rowSums, &sumCodes, &floor});
+                          &rowSums, &sumCodes, &floor, &ceiling, &asymmetric});
 }
 
 Error QuantizerOptions::checkFit(const Scheme &scheme,
@@ -66,7 +73,9 @@ Error QuantizerOptions::checkFit(const Scheme &scheme,
        {recipe, oneLevel},
        {rowSums, quantizer},
        {sumCodes, quantizer},
-       {floor, oneLevel}});
+       {floor, oneLevel},
+       {ceiling, oneLevel},
+       {asymmetric, {how && isInteger(how->codes), "an int8 quantiser"}}});
 }
 
 Error QuantizerOptions::checkConflicts(const QuantizerVariant &changes) const {
@@ -77,13 +86,21 @@ Error QuantizerOptions::checkConflicts(const QuantizerVariant &changes) const {
   bool needsAmax = recipe.isGiven() &&
                    (recipe == Recipe::InverseAmax || recipe == Recipe::Ratio);
   if (granularity == Granularity::Static) {
-    const Option *option = findGivenOption(
-        {&layout, &powerOfTwo, &floor, needsAmax ? &recipe : nullptr});
+    const Option *option =
+        findGivenOption({&layout, &powerOfTwo, &floor, &ceiling,
+                         needsAmax ? &recipe : nullptr});
     if (option || changes.scaleType)
       return makeInputError("{0} is for scales that are worked out, but "
                             "--quant-granularity is static",
                             option ? option->spell() : "--scale-dtype");
   }
+  if (granularity == Granularity::Tensor)
+    if (const Option *option =
+            findGivenOption({&layout, &powerOfTwo, &ceiling, &asymmetric,
+                             needsAmax ? &recipe : nullptr});
+        option || changes.scaleType)
+      return makeInputError("{0} does not go with --quant-granularity tensor",
+                            option ? option->spell() : "--scale-dtype");
   if (layout == Layout::Packed && changes.scaleType)
     return makeInputError(
         "--scale-layout packed leaves no choice of --scale-dtype");
@@ -109,12 +126,17 @@ Error QuantizerOptions::apply(const Scheme &scheme, Variant &variant) const {
   changes.powerOfTwo = powerOfTwo;
   changes.recipe = recipe.getIfGiven();
   changes.sumsCodes = sumCodes;
-  if (floor.isGiven() && !to_float(floor.getValue(), changes.floor.emplace()))
-    return makeInputError("--floor is {0}, but must be a number",
-                          quote(floor.getValue()));
+  changes.isPerTensor = granularity == Granularity::Tensor;
+  changes.hasZero = asymmetric;
+  for (auto [option, number] :
+       {std::pair{&floor, &changes.floor}, {&ceiling, &changes.ceiling}})
+    if (option->isGiven() && !to_float(option->getValue(), number->emplace()))
+      return makeInputError("{0} is {1}, but must be a number", option->spell(),
+                            quote(option->getValue()));
   if (rowSums)
     changes.sums = changes.scaleType.value_or(ElementType::F32);
-  if (granularity.isGiven() && !changes.isStatic && !changes.blocking)
+  if (granularity.isGiven() && !changes.isStatic && !changes.isPerTensor &&
+      !changes.blocking)
     changes.blocking =
         std::array{perGroup(128), perRow,
                    perBlock}[static_cast<size_t>(granularity.getValue())];

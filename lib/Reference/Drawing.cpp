@@ -318,6 +318,13 @@ static void drawGivenScale(const Operands &operands, const Quantization &how,
   auto largestScale = static_cast<float>(getLimits(ElementType::E4M3).largest);
   operands[Operand::GivenScale].fill(how.hasGlobalScale() ? largestScale / scale
                                                           : scale);
+  const Matrix &given = operands[Operand::GivenScale];
+  if (how.hasZero)
+    given.set(0, 1, -37);
+  if (how.takesLargest)
+    for (int64_t row = 0; row < operands.m; ++row)
+      given.set(row, 0,
+                scale * Draws(seed, Operand::GivenScale).getGain(row, 0));
 }
 
 void qgemm::drawInput(const Operands &operands, Operand input, Operand name,

@@ -76,6 +76,8 @@ private:
   /// Finds the block's scale right or wrong, and scales its `codes` by all that
   /// agrees with it.
   void judgeScale(const Quantization &how, size_t first, size_t end);
+  /// The same for one row's scale and its zero point.
+  void judgeScaleAndZero(const Quantization &how);
   void judgeSum(ElementType type, int64_t row, const Intervals &line,
                 double unit);
   void judgeRow(Operand operand, int64_t row, const Intervals &line,
@@ -91,6 +93,8 @@ private:
   std::vector<Intervals> codes;
   /// For each column, the value of code 1.
   std::vector<double> units;
+  /// The code of the value 0.
+  float zero = 0;
 };
 } // namespace
 
@@ -117,11 +121,59 @@ void BandJudge::judge(Operand operand, int64_t row, int64_t column,
     text << " to " << print(high);
 }
 
+/// The given scale for that row, or with `column` 1 the given zero.
+static float readGiven(const Operands &operands, const Quantization &how,
+                       int64_t row, int64_t column = 0) {
+  if (!how.hasGivenScale)
+    return 1;
+  const Matrix &given = operands[Operand::GivenScale];
+  if (!how.takesLargest)
+    return static_cast<float>(given.get(row / operands.m, column));
+  double largest = 0;
+  for (int64_t each : seq(operands.m))
+    if (double size = std::abs(given.get(each, 0));
+        std::isnan(size) || size > largest)
+      largest = size;
+  return std::isinf(largest) ? NAN : static_cast<float>(largest);
+}
+
+void BandJudge::judgeScaleAndZero(const Quantization &how) {
+  const Intervals &line = values.front();
+  // The least and the most that the row may reach on each side.
+  std::array below{-*min_element(line.high), -*min_element(line.low)};
+  std::array above{*max_element(line.low), *max_element(line.high)};
+  float given = readGiven(reference.operands, how, firstRow);
+  auto getScale = [&](int end) {
+    return BlockScale(how,
+                      std::max(below[end], 0.0F) + std::max(above[end], 0.0F),
+                      given)
+        .scale;
+  };
+  auto scale =
+      static_cast<float>(outputs.at(Operand::OutScale).get(firstRow, 0));
+  judge(Operand::OutScale, firstRow, 0, scale, getScale(0), getScale(1));
+  auto getZero = [&](int end) {
+    return std::rint(how.hasGivenScale
+                         ? readGiven(reference.operands, how, firstRow, 1)
+                         : std::max(below[end], 0.0F) / scale) -
+           (how.hasGivenScale ? 0.0F : 128.0F);
+  };
+  zero = static_cast<float>(outputs.at(Operand::OutZero).get(firstRow, 0));
+  judge(Operand::OutZero, firstRow, 0, zero, getZero(0), getZero(1));
+
+  Quantization fixed = how;
+  fixed.makeStatic();
+  BlockScale block(fixed, 0, scale);
+  units.assign(line.size(), scale);
+  for (auto *ends : {&codes.front().low, &codes.front().high})
+    for (float &value : *ends)
+      value = block.apply(value) + zero;
+}
+
 void BandJudge::judgeScale(const Quantization &how, size_t first, size_t end) {
-  float given = 1;
-  if (how.hasGivenScale)
-    given = static_cast<float>(reference.operands[Operand::GivenScale].get(
-        firstRow / reference.operands.m, 0));
+  if (how.hasZero)
+    return judgeScaleAndZero(how);
+  float given = readGiven(reference.operands, how, firstRow);
   float leastAmax = 0;
   float greatestAmax = 0;
   for (const Intervals &line : values) {
@@ -206,7 +258,9 @@ void BandJudge::judgeRow(Operand operand, int64_t row, const Intervals &line,
     judge(operand, row, column, stored[column], rounded.low[index],
           rounded.high[index]);
     double middle = (double{line.low[index]} + line.high[index]) / 2;
-    double distance = stored[column] * (isCodes ? units[index] : 1) - middle;
+    double distance =
+        (isCodes ? (stored[column] - zero) * units[index] : stored[column]) -
+        middle;
     if (std::isfinite(distance)) {
       tally.difference += distance * distance;
       tally.reference += middle * middle;

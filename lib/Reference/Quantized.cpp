@@ -20,9 +20,9 @@ BlockScale::BlockScale(const Quantization &how, float amax, float given)
     return;
   }
 
-  amax = std::max(amax, how.floor);
+  amax = std::min(std::max(amax, how.floor), how.ceiling);
   if (!how.isStatic())
-    scale = amax / top;
+    scale = amax / how.countSteps();
   if (how.powerOfTwo) {
     uint8_t exponent = getExponentAbove(scale);
     double power = 0;

@@ -150,14 +150,17 @@ static void drawExperts(const Operands &operands, const LiveRows &live,
     return;
   for (int64_t expert : seq(signature.experts)) {
     Operands view = operands.getExpert(expert, 0);
-    if (signature.moeLayout == MoeLayout::None || drawsIdle ||
-        live.usesExpert(expert)) {
+    bool isUsed = signature.moeLayout == MoeLayout::None || drawsIdle ||
+                  live.usesExpert(expert);
+    // Only a valid group index packs.
+    if (isUsed || operands.gemm.b.hasGroupIndex)
       drawWeights(view, getExpertSeed(seed, expert));
+    if (isUsed)
       continue;
-    }
     // Integers have no NaN, and packing refuses some of them.
     for (Operand operand : view.signature.getInputs())
-      if (const Matrix &matrix = view[operand]; isWeight(operand))
+      if (const Matrix &matrix = view[operand];
+          isWeight(operand) && operand != Operand::BGroupIndex)
         llvm::fill(matrix.getBytes(),
                    isInteger(matrix.getLayout().type) ? 0 : poisonByte);
   }

@@ -89,7 +89,7 @@ public:
     for (const auto &[known, refusal] : answers)
       if (known == problem)
         return refusal;
-    Error error = summarize(problem).takeError();
+    Error error = splitProgram(problem).takeError();
     if (!error && problem.hasGemm)
       error = rankSchedules(problem, options).takeError();
     return answers.emplace_back(problem, toString(std::move(error))).second;

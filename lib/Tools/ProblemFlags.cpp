@@ -3,6 +3,7 @@
 #include "ProblemFlags.h"
 
 #include "FlagRules.h"
+#include "qgemm/CaseFiles/LayerOperands.h"
 #include "qgemm/Compiler/Edit.h"
 
 #include "qgemm/Harness/GpuDevice.h"
@@ -230,12 +231,7 @@ Error ProblemFlags::resolveLayer(Request &request) const {
   if (Error error = checkpoint.resolve(getTarget().arch, activations)
                         .moveInto(request.stored))
     return error;
-  const CheckpointLayer &layer = request.stored->layer;
-  if (!layer.quantizer)
-    return reprint(layer.gemm).moveInto(request.source);
-  return append(*layer.quantizer, layer.gemm,
-                layer.quantizer->getSignature().getOutputs().size())
-      .moveInto(request.source);
+  return writeLayer(request.stored->layer).moveInto(request.source);
 }
 
 Expected<std::vector<ListedLayer>> ProblemFlags::listLayers() const {

@@ -25,7 +25,11 @@ static std::string describe(const Scale &scale) {
 
 static std::string describe(const Quantization &how) {
   std::string text(getName(how.codes));
-  if (how.isStatic())
+  if (how.hasZero)
+    text = "(" + text + " - i32 per row)";
+  if (how.takesLargest)
+    text += " * the largest given scale";
+  else if (how.isStatic())
     text += " * a given scale";
   else
     text += " * " + describe(*how.scale);

@@ -113,9 +113,10 @@ static Expected<std::vector<Operands>> makeOperands(const Request &request,
   if (request.operands)
     return std::vector<Operands>{*request.operands};
   if (request.stored)
-    return makeLayerOperands(
-        request.stored->layer, request.program.steps.back().m.value_or(0),
-        request.stored->input, seed, request.counts.back());
+    return makeLayerOperands(request.stored->layer, request.program,
+                             request.program.steps.back().m.value_or(0),
+                             request.stored->input, seed,
+                             request.counts.back());
   std::vector<Operands> operands;
   for (auto [index, step] : enumerate(request.program.steps)) {
     // By the weight, so that it is the same however the ops before are fused.

@@ -45,6 +45,11 @@ class StoredLayer:
     input_scale: Tensor | None = None
 
 
+def _to_tensor(activations: Activations) -> Tensor | None:
+    values = [activations.scale, activations.zero][: 1 + activations.asymmetric]
+    return torch.tensor(values, dtype=torch.float32, device="cpu") if activations.scale else None
+
+
 class Checkpoint:
     """A folder with config.json and safetensors files. docs/checkpoints.md has the formats."""
 
@@ -78,8 +83,7 @@ class Checkpoint:
 
     def load_static_scale(self, name: str, **options: Unpack[CheckpointOptions]) -> Tensor | None:
         """That of the layer's activations, as `moe` and the quantisers take it."""
-        scale = self._describe_input(name, options).scale
-        return torch.tensor([scale], dtype=torch.float32, device="cpu") if scale else None
+        return _to_tensor(self._describe_input(name, options))
 
     def _describe_input(self, name: str, options: CheckpointOptions) -> Activations:
         activations = Activations()
@@ -92,7 +96,8 @@ class Checkpoint:
         self, name: str, options: CheckpointOptions, is_empty: bool = False
     ) -> StoredLayer:
         """If `is_empty`, its weight is on the meta device."""
-        note = self._describe_input(name, options).note
+        activations = self._describe_input(name, options)
+        note = activations.note
         if note and note not in self._notes and not options.get("weight_only"):
             self._notes.add(note)
             warnings.warn(note.decode(), stacklevel=3)
@@ -103,7 +108,7 @@ class Checkpoint:
         layer = StoredLayer(
             PackedWeight(problem, device="meta" if is_empty else "cpu"),
             Problem(quantizer).text if quantizer else None,
-            torch.tensor([scale.value], dtype=torch.float32, device="cpu") if scale else None,
+            _to_tensor(activations),
         )
         if not is_empty:
             targets = to_buffers(problem.weight, layer.weight.get_tensors())

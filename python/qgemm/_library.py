@@ -36,7 +36,12 @@ class Buffer(ctypes.Structure):
 
 
 class Activations(ctypes.Structure):
-    _fields_ = (("scale", ctypes.c_float), ("zero", c_int32), ("note", c_char_p))
+    _fields_ = (
+        ("scale", ctypes.c_float),
+        ("asymmetric", c_int32),
+        ("zero", c_int32),
+        ("note", c_char_p),
+    )
 
 
 class StoredTensor(ctypes.Structure):

@@ -30,7 +30,7 @@ _TYPE_NAMES = {dtype: name for name, dtype in reversed(DTYPES.items())}
 
 
 class QuantizerOptions(TypedDict, total=False):
-    quant_granularity: Literal["group", "token", "block"]
+    quant_granularity: Literal["group", "token", "block", "tensor"]
     group_size: int
     scale_dtype: torch.dtype
     scale_layout: Literal["row-major", "column-major", "packed", "swizzled"]
@@ -39,6 +39,8 @@ class QuantizerOptions(TypedDict, total=False):
     row_sums: bool
     sum_codes: bool
     floor: float
+    ceiling: float
+    asymmetric: bool
 
 
 class GemmOptions(TypedDict, total=False):

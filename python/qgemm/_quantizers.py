@@ -14,6 +14,8 @@ from qgemm._problem import Problem
 from qgemm._texts import append, constant, create_row_problem, list_result_roles, specialize
 from qgemm._weight import Weight, check_weight
 
+_FACTOR_ROLES = ("out_scale", "out_sums", "out_zero")
+
 
 class Quantized(NamedTuple):
     """Activations whose values are `(codes - zero) * scale`. `sums` are each row's."""
@@ -29,9 +31,9 @@ def derive_quantizer(gemm: str, dtype: torch.dtype, experts: int) -> str:
     """The quantiser that makes that GEMM's 8-bit activations from `dtype`."""
     operands = Problem.parse(gemm).get_operands(m=2)
     a, scale = operands["a"], operands["a_scale"]
-    if "a_zero" in operands or scale.block_rows != 1 or a.type == "e5m2":
+    if scale.block_rows != 1 or a.type == "e5m2":
         raise ValueError(
-            "no quantiser makes this weight's activations: they must be symmetric e4m3 or int8, "
+            "no quantiser makes this weight's activations: they must be e4m3 or int8, "
             "with a scale for each token or group. Call matmul with your own"
         )
     options = {
@@ -41,6 +43,7 @@ def derive_quantizer(gemm: str, dtype: torch.dtype, experts: int) -> str:
         "scale_dtype": torch.float32,
         "row_sums": "a_sums" in operands,
         "sum_codes": "a_sums" in operands,
+        "asymmetric": "a_zero" in operands,
         "floor": 1e-20,
         "group_size": scale.block_columns or -1,
         "scale_layout": "column-major" if scale.block_columns else None,
@@ -70,21 +73,24 @@ def append_quantizer(
 def list_targets(problem: str, out: Tensor | Quantized | None) -> Targets:
     """For the problem's first result, with its scales and sums if it is quantised."""
     roles = list_result_roles(problem)
-    if "out_scale" not in roles and "out_sums" not in roles and not isinstance(out, Quantized):
+    others = [role.removeprefix("out_") for role in _FACTOR_ROLES if role in roles]
+    if not others and not isinstance(out, Quantized):
         return [out]
     if out is None:
-        return [None] * (1 + ("out_scale" in roles) + ("out_sums" in roles))
+        return [None] * (1 + len(others))
     if not isinstance(out, Quantized):
         raise TypeError(f"out is a {type(out).__name__}, but must be a Quantized")
-    scale = [out.scale] if "out_scale" in roles else []
-    return [out.codes, *scale, *([out.sums] if "out_sums" in roles else [])]
+    return [out.codes, *(getattr(out, name) for name in others)]
 
 
 def collect(results: Sequence[Tensor]) -> Tensor | Quantized:
-    """Values alone, or codes with their scales and any sums."""
+    """Values alone, or codes with their scales and any sums or zeros."""
     if len(results) == 1:
         return results[0]
-    return Quantized(results[0], results[1], None, results[2] if len(results) > 2 else None)
+    last = results[2] if len(results) > 2 else None
+    if last is not None and last.dtype == torch.int32:
+        return Quantized(results[0], results[1], last)
+    return Quantized(results[0], results[1], None, last)
 
 
 def narrow(x: Tensor) -> Tensor:
@@ -123,7 +129,8 @@ def run_quantizer(
     roles = list_result_roles(problem)
     # FP8 codes under a static scale need no other.
     scale = results[1] if "out_scale" in roles else inputs["given_scale"]
-    return Quantized(results[0], scale, None, results[-1] if "out_sums" in roles else None)
+    zero, sums = (results[-1] if role in roles else None for role in ("out_zero", "out_sums"))
+    return Quantized(results[0], scale, zero, sums)
 
 
 def _run_scheme(
@@ -177,7 +184,10 @@ def quantize_int8(
     out: Quantized | None = None,
     **options: Unpack[QuantizerOptions],
 ) -> Quantized:
-    """To int8, with a scale for each row. A static `scale` is repeated, and NaN marks a bad row."""
+    """To int8, with a scale for each row. A static `scale` is repeated, and NaN marks a bad row.
+
+    With `asymmetric`, each row has a zero point too, and a static `scale` is [scale, zero].
+    """
     return _quantize_to_bytes("quant-int8", x, scale, groups, out, options)
 
 

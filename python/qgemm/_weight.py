@@ -154,9 +154,10 @@ class PackedWeight(torch.nn.Module):
             if saved[name].shape != tensor.shape:
                 return f"its '{name}' has {saved[name].numel()} bytes, and not {len(tensor)}"
         if "b_group_index" in self._format.sizes:
-            order = saved["b_group_index"].clone().view(torch.int32)
-            if flaw := _find_flaw_in_order(order, self.shape[-1]):
-                return flaw
+            orders = saved["b_group_index"].clone().view(torch.int32)
+            for order in orders.view(self.shape[:-2].numel(), -1):
+                if flaw := _find_flaw_in_order(order, self.shape[-1]):
+                    return flaw
         return find_byte_nan(Problem.parse(self._format._problem), saved)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:  # noqa: ANN401

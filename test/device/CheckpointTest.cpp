@@ -3,7 +3,6 @@
 #include "Harness.h"
 
 #include "qgemm/CaseFiles/LayerOperands.h"
-#include "qgemm/Compiler/Edit.h"
 #include "qgemm/Compiler/Program.h"
 #include "qgemm/Harness/ProgramRun.h"
 #include "qgemm/Support/Files.h"
@@ -67,15 +66,11 @@ Values CheckpointGolden::getExpected(StringRef name) const {
 Values CheckpointGolden::multiply(const LayerOptions &options) const {
   CheckpointLayer layer = getLayer(options);
   int64_t m = input.getLayout().rows;
-  Program program = take(splitProgram(
-      take(layer.quantizer
-               ? append(*layer.quantizer, layer.gemm,
-                        layer.quantizer->getSignature().getOutputs().size())
-               : reprint(layer.gemm))));
+  Program program = take(splitProgram(take(writeLayer(layer))));
   std::vector<std::unique_ptr<DeviceKernel>> kernels;
   ProgramRun run(getDevice());
-  for (auto [step, operands] :
-       zip_equal(program.steps, take(makeLayerOperands(layer, m, input)))) {
+  for (auto [step, operands] : zip_equal(
+           program.steps, take(makeLayerOperands(layer, program, m, input)))) {
     EXPECT_EQ(step.signature, operands.signature);
     kernels.push_back(take(loadKernel(step, m)));
     Check check = take(run.runStep(*kernels.back(), operands, step.bindings));
@@ -112,7 +107,8 @@ TEST_P(CheckpointGolden, HasTheVeryWeight) {
     CheckpointLayer layer = getLayer({.weightOnly = true, .expert = expert});
     for (const auto &element :
          Reference::compute(
-             take(makeLayerOperands(layer, input.getLayout().rows, input))[0])
+             take(makeLayerOperands(layer, take(splitProgram(layer.gemm)),
+                                    input.getLayout().rows, input))[0])
              .elements)
       products.push_back(element.value);
   }

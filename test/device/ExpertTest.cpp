@@ -14,7 +14,6 @@ using namespace qgemm::test;
 using enum MoeLayout;
 
 static void expectEachLayout(Problem problem) {
-  problem = dropActOrder(problem);
   EXPECT_TRUE(isCorrect(withExperts(problem, Masked, 4), 70, {3, 0, 70, 1}));
   problem.bias = problem.output;
   EXPECT_TRUE(
@@ -29,7 +28,7 @@ TEST_P(RaggedFlavor, TakesExpertsInEachLayout) {
 TEST_P(EachFlavor, ExpertsTakeOddSizesAndManyTiles) {
   SKIP_WITHOUT_GPU("it takes 1e10 multiply-adds");
   expectEachLayout(getProblem(71, 204));
-  Problem problem = dropActOrder(getProblem(1096, 1040));
+  Problem problem = getProblem(1096, 1040);
   EXPECT_TRUE(isCorrect(withExperts(problem, Masked, 7), 900));
   EXPECT_TRUE(isCorrect(withExperts(problem, Contiguous, 7), 4000));
   EXPECT_TRUE(isCorrect(withExperts(problem, Ragged, 7), 2100,

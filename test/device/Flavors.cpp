@@ -99,6 +99,9 @@ std::vector<Flavor> test::getForms() {
       {.blocking = perGroup(64), .sums = F32});
   add("int8_code_sums", "quant-int8", {.sums = F32, .sumsCodes = true});
   add("int8_static_sums", "quant-int8", {.isStatic = true, .sums = F32});
+  add("int8_zero", "quant-int8", {.recipe = Divide, .hasZero = true});
+  add("int8_static_zero", "quant-int8", {.isStatic = true, .hasZero = true});
+  add("fp8_ceiling", "quant-fp8", {.recipe = Divide, .ceiling = 2});
   add("nvfp4", "quant-nvfp4");
   add("nvfp4_plain", "quant-nvfp4", {.layout = Plain});
   add("silu", "silu-mul");

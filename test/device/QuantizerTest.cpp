@@ -74,6 +74,13 @@ TEST(Quantizers, TakeLongRows) {
     EXPECT_TRUE(isCorrect(getLone("quant-int8", columns, {.sums = F32}), 3));
 }
 
+TEST(Quantizers, FindAZeroPointBehindAGate) {
+  EXPECT_TRUE(
+      isCorrect(getLone("silu-mul-fp8", 4112,
+                        {.codes = S8, .blocking = perRow, .hasZero = true}),
+                5));
+}
+
 /// Rows that hold `values`, and then zeros. With a `leader`, each 16 begin with
 /// it.
 static Operands layOut(const Problem &problem, ArrayRef<float> values,

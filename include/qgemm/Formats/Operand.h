@@ -45,9 +45,10 @@ enum class Operand : uint16_t {
   Ids,
   RouterWeights,
   ExpertMap,
+  OutZero,
 };
 inline constexpr size_t operandRoles =
-    static_cast<size_t>(Operand::ExpertMap) + 1;
+    static_cast<size_t>(Operand::OutZero) + 1;
 inline constexpr int operandStep = 32;
 inline constexpr int maxOperandIndex = UINT16_MAX / operandStep;
 
@@ -70,8 +71,9 @@ constexpr bool isWeight(Operand operand) {
   return getRole(operand) >= Operand::B && getRole(operand) <= Operand::Bias;
 }
 constexpr bool isOutput(Operand operand) {
-  return getRole(operand) >= Operand::Out &&
-         getRole(operand) <= Operand::OutSums;
+  Operand role = getRole(operand);
+  return (role >= Operand::Out && role <= Operand::OutSums) ||
+         role == Operand::OutZero;
 }
 
 /// "a", "a_scale", "out" and so on, and "out.1" for the next of that role. The

@@ -2,7 +2,7 @@
 //
 // With `top` the largest code, and each step one FP32 operation:
 //
-//   m = max(a block's largest magnitude, floor);  scale = m / top
+//   m = min(max(a block's largest magnitude, floor), ceiling);  scale = m / top
 //
 // and a code is the value times what the recipe says, rounded and saturated.
 // With a global scale g, as in NVFP4, there is no floor, and instead:
@@ -11,6 +11,12 @@
 //
 // or 0 if that scale is 0. A block that is not finite gets NaN as its scale.
 //
+// With a zero point, a row reaches `below` under zero and `above` over it:
+//
+//   scale = max(below + above, floor) / 255;  zero = round(below / scale) - 128
+//
+// and the zero is added to each scaled value before that is rounded.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef QGEMM_FORMATS_QUANTIZATION_H
@@ -18,6 +24,7 @@
 
 #include "qgemm/Formats/Signature.h"
 
+#include <limits>
 #include <optional>
 
 namespace qgemm {
@@ -55,6 +62,13 @@ struct Quantization {
   float floor = 1e-10F;
   /// `sums` are of the codes times their scale, and not of the values.
   bool sumsCodes = false;
+  float ceiling = std::numeric_limits<float>::infinity();
+  /// Also writes an `I32` zero point for each row. A given scale is followed by
+  /// a given zero.
+  bool hasZero = false;
+  /// A scale is given for each row, and the largest serves them all. `scale`
+  /// repeats it. A `Problem` works out the rows' scales itself.
+  bool takesLargest = false;
 
   bool hasGlobalScale() const {
     return hasGivenScale && scale && scale->type == ElementType::E4M3;
@@ -67,6 +81,14 @@ struct Quantization {
     if (isInteger(codes))
       scale = Scale{ElementType::F32, {.rows = {1}, .columns = {}}};
   }
+  /// One scale for the whole matrix, from its own largest magnitude.
+  void makePerTensor() {
+    hasGivenScale = takesLargest = true;
+    scale = Scale{ElementType::F32, {.rows = {1}, .columns = {}}};
+  }
+  bool hasCeiling() const { return ceiling != Quantization().ceiling; }
+  /// The steps that a block's largest magnitude, or its range, is cut into.
+  float countSteps() const { return hasZero ? 255 : getLargestCode(); }
   float getLargestCode() const {
     switch (codes) {
     case ElementType::E4M3:

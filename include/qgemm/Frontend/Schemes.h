@@ -47,6 +47,10 @@ struct QuantizerVariant {
   std::optional<bool> tiesAway = std::nullopt;
   std::optional<float> floor = std::nullopt;
   bool sumsCodes = false;
+  std::optional<float> ceiling = std::nullopt;
+  bool hasZero = false;
+  /// One scale is worked out for all rows.
+  bool isPerTensor = false;
 };
 
 /// Changes to a scheme. What is not set stays as it is.

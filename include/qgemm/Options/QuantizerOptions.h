@@ -19,7 +19,7 @@ public:
   llvm::Error apply(const Scheme &scheme, Variant &variant) const;
 
 private:
-  enum class Granularity : uint8_t { Group, Token, Block, Static };
+  enum class Granularity : uint8_t { Group, Token, Block, Static, Tensor };
   enum class Layout : uint8_t { RowMajor, ColumnMajor, Packed, Swizzled };
 
   llvm::Error checkFit(const Scheme &scheme,
@@ -34,6 +34,8 @@ private:
   Switch rowSums;
   Switch sumCodes;
   TextOption floor;
+  TextOption ceiling;
+  Switch asymmetric;
 };
 
 } // namespace qgemm

@@ -9,8 +9,8 @@ namespace qgemm {
 
 /// How one block is quantised, by the formulas of Quantization.h.
 struct BlockScale {
-  /// `amax` is the block's largest magnitude. `given` is the given scale, if
-  /// there is one.
+  /// `amax` is the block's largest magnitude, or with a zero point its range.
+  /// `given` is the given scale, if there is one.
   BlockScale(const Quantization &how, float amax, float given);
 
   /// The value that is rounded to a code.

@@ -120,6 +120,8 @@ std::pair<Integer, Integer> Emitter::findColumn(Value matrix, Value order,
   Integer isInside = column < getExtent(order, 1);
   Integer entry = isInside.select(column, 0).widen() * sizeof(int32_t) +
                   frame.getAddress(order);
+  if (Value plane = getPlane(order))
+    entry = entry + Integer(*this, plane).widen() * frame.getPlaneStride(order);
   Integer found(*this, qthread::LoadOp::create(*this, getI32Type(), entry));
   return {found, isInside & (found < columns)};
 }

@@ -353,6 +353,7 @@ LogicalResult Reader::readOutput(Value result) {
   if (op == group.quantize) {
     Operand role = result == group.quantize.getCodes()   ? Operand::Out
                    : result == group.quantize.getScale() ? Operand::OutScale
+                   : result == group.quantize.getZero()  ? Operand::OutZero
                                                          : Operand::OutSums;
     Buffer buffer = group.quantize.getQuantization().describe(role, columns);
     buffer.operand = signature.findUnused(role);

@@ -133,8 +133,6 @@ static std::string checkIntegerSums(const GemmSpec &gemm) {
 }
 
 std::string qgemm::checkFormats(const GemmSpec &gemm) {
-  if (gemm.b.hasGroupIndex && gemm.moeLayout != MoeLayout::None)
-    return "cannot have both experts and a group_index";
   if (gemm.b.groupCount > maxGroupCount)
     return formatv("has {0} uneven groups, but the limit is {1}",
                    gemm.b.groupCount, maxGroupCount);

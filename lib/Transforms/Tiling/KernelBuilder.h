@@ -51,6 +51,8 @@ public:
   FusionGroup &group;
   /// With the weight packed.
   const Signature signature;
+  /// What all items share, if the quantiser `takesLargest`.
+  mlir::Value largestScale;
 
 private:
   /// Makes a loop, moves into it, and returns its index.

@@ -149,7 +149,10 @@ void Tiler::emitKernel() {
   if (gemm.reordersA())
     ReorderOp::create(builder, builder.getMatrix(Operand::A),
                       builder.getMatrix(Operand::BGroupIndex),
-                      builder.getMatrix(Operand::Workspace));
+                      builder.getMatrix(Operand::Workspace),
+                      gemm.moeLayout == MoeLayout::None
+                          ? Value()
+                          : builder.getMatrix(Operand::Groups));
   int64_t across = llvm::divideCeilSigned(
       gemm.getPartColumns() + getNShift(gemm), schedule.getWorkColumns());
   builder.emitItems(

@@ -5,6 +5,8 @@
 #include "qgemm/Transforms/Integer.h"
 #include "qgemm/Transforms/Kernel.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
 namespace qgemm {
 #define GEN_PASS_DEF_OUTLINEREORDERPASS
 #include "qgemm/Transforms/Passes.h.inc"
@@ -33,7 +35,7 @@ static Sharing shareRow(GlobalType destination) {
   constexpr int64_t mostPieces = 4;
   constexpr int64_t mostThreads = 512;
   int pieceColumns = 16 / destination.getElementBytes();
-  int64_t all = destination.getShape()[1] / pieceColumns;
+  int64_t all = destination.getShape().back() / pieceColumns;
   int64_t blocks = divideCeilSigned(all, mostPieces * mostThreads);
   int64_t pieces = divideCeilSigned(all, blocks * mostThreads);
   int64_t warps =
@@ -47,7 +49,7 @@ static SharedType getBufferType(GlobalType source, const Sharing &sharing) {
   int64_t step = int64_t{sharing.threads} * sharing.pieceColumns;
   return SharedType::get(
       source.getContext(),
-      {1, divideCeilSigned(source.getShape()[1], step) * step},
+      {1, divideCeilSigned(source.getShape().back(), step) * step},
       source.getElementType(), /*swizzle=*/0);
 }
 
@@ -76,13 +78,49 @@ static Value stageRow(ImplicitLocOpBuilder &builder, SharedType type,
   return buffer;
 }
 
+/// The expert of the work item `row`, which becomes its row in that expert's
+/// matrix. What is built next runs only if the row is live.
+static Value enterExpert(ImplicitLocOpBuilder &builder, ReorderOp reorder,
+                         Value groups, Integer m, Integer &row) {
+  auto enterIf = [&](Value isLive) {
+    builder.setInsertionPointToStart(
+        scf::IfOp::create(builder, isLive).thenBlock());
+  };
+  if (reorder.getSource().getType().isStack()) {
+    Integer expert = row / m;
+    row = row % m;
+    Integer zero(builder, 0);
+    Integer count(builder, FetchOp::create(builder, builder.getI32Type(),
+                                           groups, zero, expert));
+    enterIf(row < count.max(0));
+    return expert;
+  }
+  if (ShapedType::isDynamic(reorder.getGroups().getType().getShape()[1])) {
+    auto found = FindExpertOp::create(
+        builder, groups, row, 1, reorder.getOrder().getType().getShape()[0]);
+    enterIf(found.getLive());
+    return found.getExpert();
+  }
+  auto rows = CountTilesOp::create(builder, groups, 1);
+  enterIf(row < rows.getTotal());
+  return FindTileOp::create(builder, groups, row, rows.getTilesBefore(),
+                            /*rowsBefore=*/nullptr, 1)
+      .getExpert();
+}
+
 /// Fills `prologue`, which has the arguments of the kernel around `reorder`.
 static void emitPrologue(func::FuncOp prologue, ReorderOp reorder) {
   Sharing sharing = shareRow(reorder.getDestination().getType());
   auto builder = ImplicitLocOpBuilder::atBlockEnd(reorder.getLoc(),
                                                   prologue.addEntryBlock());
+  builder.setInsertionPoint(func::ReturnOp::create(builder));
+  Value expert;
   auto getOwn = [&](Value argument) -> Value {
-    return prologue.getArgument(cast<BlockArgument>(argument).getArgNumber());
+    Value own =
+        prologue.getArgument(cast<BlockArgument>(argument).getArgNumber());
+    return cast<GlobalType>(own.getType()).isStack()
+               ? SelectOp::create(builder, own, expert)
+               : own;
   };
   auto read = [&](qthread::Register source) {
     return Integer(builder, qthread::ReadOp::create(builder, source));
@@ -99,6 +137,9 @@ static void emitPrologue(func::FuncOp prologue, ReorderOp reorder) {
     qthread::GridLaunchNextOp::create(builder);
     wait = qthread::GridWaitOp::create(builder);
   }
+  if (Value groups = reorder.getGroups())
+    expert = enterExpert(builder, reorder, getOwn(groups),
+                         {builder, prologue.getArgument(0)}, row);
   SmallVector<ReadOrderOp> orders;
   orders.reserve(sharing.pieces);
   for (int piece = 0; piece < sharing.pieces; ++piece)
@@ -106,7 +147,7 @@ static void emitPrologue(func::FuncOp prologue, ReorderOp reorder) {
         builder, VectorType::get(sharing.pieceColumns, builder.getI32Type()),
         getOwn(reorder.getOrder()),
         (first + piece * sharing.threads) * sharing.pieceColumns));
-  if (wait && reorder.getOrder().getType().getConstant())
+  if (wait && !expert && reorder.getOrder().getType().getConstant())
     wait->moveAfter(orders.back());
 
   Value source = getOwn(reorder.getSource());
@@ -116,7 +157,6 @@ static void emitPrologue(func::FuncOp prologue, ReorderOp reorder) {
   for (ReadOrderOp order : orders)
     PickOp::create(builder, source, order, getOwn(reorder.getDestination()),
                    row, order.getColumn());
-  func::ReturnOp::create(builder);
 
   // A work item is one whole row.
   LaunchShape{.threads = sharing.threads,

@@ -2,6 +2,13 @@
 
 #include "Quantize.h"
 
+#include "qgemm/Schedule/Hardware.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+#include <bit>
+#include <cmath>
+
 using namespace mlir;
 using namespace qgemm;
 using namespace qgemm::qtile;
@@ -12,28 +19,40 @@ class RunQuantizer {
 public:
   RunQuantizer(KernelBuilder &builder, const Quantization &how)
       : builder(builder), how(how) {
-    if (how.hasGivenScale)
+    if (how.takesLargest)
+      given = builder.largestScale;
+    else if (how.hasGivenScale)
       given = builder.fetch(Operand::GivenScale, 0, 0);
   }
 
   /// Scales `runs`, which have one scale among `sharers`, and writes and
   /// returns that.
   Value scaleBlock(MutableArrayRef<RowVector> runs, Sharers sharers);
+  /// The same for a row with a zero point, which it writes and adds.
+  void scaleAndShift(MutableArrayRef<RowVector> runs, Sharers sharers);
   /// With a `scale`, the runs have been divided by it.
   void putSums(ArrayRef<RowVector> runs, Sharers sharers,
                Value scale = nullptr);
 
 private:
   Value reduce(ArrayRef<RowVector> runs, Sharers sharers, bool sum);
+  /// How far the runs reach past zero on the side of `sign`.
+  Value findReach(ArrayRef<RowVector> runs, Sharers sharers, float sign);
   Value roundUpToPowerOfTwo(Value scale);
   /// The scale of a block, and what to multiply by; null to divide by the
   /// scale.
   std::pair<Value, Value> findScale(Value amax);
   std::pair<Value, Value> findScaleUnderGlobal(Value amax);
   void putScale(Value scale, const RowVector &run, const Blocking &block);
+  /// Writes the value of a whole row, given its first run.
+  void putForRow(Operand operand, Value value, const RowVector &first);
+  void divide(RowVector &run, Value scale, Value factor);
 
   Value times(Value left, Value right) {
     return arith::MulFOp::create(builder, left, right);
+  }
+  Value plus(Value left, Value right) {
+    return arith::AddFOp::create(builder, left, right);
   }
   Value over(Value left, Value right) {
     return arith::DivFOp::create(builder, left, right);
@@ -84,7 +103,10 @@ std::pair<Value, Value> RunQuantizer::findScale(Value amax) {
   Value scale = given;
   if (!given) {
     amax = arith::MaximumFOp::create(builder, amax, builder.getReal(how.floor));
-    scale = over(amax, builder.getReal(how.getLargestCode()));
+    if (how.hasCeiling())
+      amax = arith::MinimumFOp::create(builder, amax,
+                                       builder.getReal(how.ceiling));
+    scale = over(amax, builder.getReal(how.countSteps()));
   }
   if (how.powerOfTwo)
     scale = roundUpToPowerOfTwo(scale);
@@ -143,12 +165,71 @@ Value RunQuantizer::scaleBlock(MutableArrayRef<RowVector> runs,
     if (how.scale &&
         (&run == runs.begin() || how.scale->blocking.rows.size > 1))
       putScale(stored, run, how.scale->blocking);
-    run.values =
-        factor ? MultiplyOp::create(builder, run.values, factor).getResult()
-               : Value(RunDivideOp::create(builder, run.values, scale,
-                                           /*finite=*/!how.hasGivenScale));
+    divide(run, scale, factor);
   }
   return stored;
+}
+
+void RunQuantizer::divide(RowVector &run, Value scale, Value factor) {
+  bool isFinite = !how.hasGivenScale && !how.hasCeiling();
+  run.values =
+      factor ? MultiplyOp::create(builder, run.values, factor).getResult()
+             : Value(RunDivideOp::create(builder, run.values, scale, isFinite));
+}
+
+void RunQuantizer::putForRow(Operand operand, Value value,
+                             const RowVector &first) {
+  emitIf(builder, first.isLive & first.column.equals(0), [&] {
+    PutOp::create(builder, value, builder.getMatrix(operand), first.row,
+                  first.column);
+  });
+}
+
+Value RunQuantizer::findReach(ArrayRef<RowVector> runs, Sharers sharers,
+                              float sign) {
+  auto values = llvm::map_to_vector(runs, [&](const RowVector &run) -> Value {
+    return MultiplyOp::create(builder, run.values, builder.getReal(sign));
+  });
+  Value most =
+      RunReduceOp::create(builder, values, sharers.threads,
+                          /*sum=*/false, /*max=*/true, sharers.scratch);
+  return arith::MaximumFOp::create(builder, most, builder.getReal(0));
+}
+
+void RunQuantizer::scaleAndShift(MutableArrayRef<RowVector> runs,
+                                 Sharers sharers) {
+  Value below = given ? nullptr : findReach(runs, sharers, -1);
+  Value range = given ? reduce(runs, sharers, /*sum=*/false)
+                      : plus(below, findReach(runs, sharers, 1));
+  auto [scale, factor] = findScale(range);
+  putForRow(Operand::OutScale, plus(scale, times(range, builder.getReal(0))),
+            runs.front());
+
+  // Floats count in ones from here, so adding it rounds, and leaves an integer
+  // in the low bits.
+  constexpr float counter = 0x1.8p23;
+  Value counted =
+      given ? plus(builder.fetch(Operand::GivenScale, 0, 1),
+                   builder.getReal(counter))
+            : plus(over(below, scale), builder.getReal(counter + INT8_MIN));
+  Integer bits(builder, arith::BitcastOp::create(builder, builder.getI32Type(),
+                                                 counted));
+  putForRow(Operand::OutZero, bits - std::bit_cast<int32_t>(counter),
+            runs.front());
+
+  Value zero = plus(counted, builder.getReal(-counter));
+  for (RowVector &run : runs) {
+    divide(run, scale, factor);
+    auto map = qtile::MapOp::create(builder, run.values.getType(),
+                                    ValueRange{run.values, zero});
+    run.values = map;
+    OpBuilder::InsertionGuard guard(builder);
+    Block *body = builder.createBlock(&map.getRegion(), {},
+                                      {zero.getType(), zero.getType()},
+                                      {map.getLoc(), map.getLoc()});
+    qgemm::YieldOp::create(builder,
+                           plus(body->getArgument(0), body->getArgument(1)));
+  }
 }
 
 void RunQuantizer::putSums(ArrayRef<RowVector> runs, Sharers sharers,
@@ -162,16 +243,14 @@ void RunQuantizer::putSums(ArrayRef<RowVector> runs, Sharers sharers,
   Value sum = reduce(terms, sharers, /*sum=*/true);
   if (scale)
     sum = times(sum, scale);
-  const RowVector &first = runs.front();
-  emitIf(builder, first.isLive & first.column.equals(0), [&] {
-    PutOp::create(builder, sum, builder.getMatrix(Operand::OutSums), first.row,
-                  first.column);
-  });
+  putForRow(Operand::OutSums, sum, runs.front());
 }
 
 void qgemm::quantize(KernelBuilder &builder, const Quantization &how,
                      MutableArrayRef<RowVector> runs, Sharers sharers) {
   RunQuantizer quantizer(builder, how);
+  if (how.hasZero)
+    return quantizer.scaleAndShift(runs, sharers);
   if (how.sums && !how.sumsCodes)
     quantizer.putSums(runs, sharers);
   Blocking block = how.scale.value_or(Scale()).blocking;
@@ -184,4 +263,29 @@ void qgemm::quantize(KernelBuilder &builder, const Quantization &how,
   for (RowVector &run : runs)
     quantizer.scaleBlock(
         run, {static_cast<int>(block.columns.size / RunType::length), nullptr});
+}
+
+// Magnitudes are in the order of their bits, and a NaN's are the largest.
+Value qgemm::findLargestScale(KernelBuilder &builder) {
+  constexpr int lanes = hardware::warpThreads;
+  Integer lane = builder.read(qthread::Register::ThreadId) % lanes;
+  Integer step(builder, lanes);
+  Integer zero(builder, 0);
+  auto loop =
+      scf::ForOp::create(builder, zero, builder.getM(), step, Value(zero));
+  builder.setInsertionPointToStart(loop.getBody());
+  Integer row = (lane + loop.getInductionVar()).min(builder.getM() - 1);
+  Value scale = builder.fetch(Operand::GivenScale, row, 0);
+  Integer bits(builder,
+               arith::BitcastOp::create(builder, builder.getI32Type(), scale));
+  scf::YieldOp::create(builder,
+                       Value((bits & INT32_MAX).max(loop.getRegionIterArg(0))));
+  builder.setInsertionPointAfter(loop);
+  Integer most(builder,
+               qthread::ReduceOp::create(builder, qthread::Reduction::Max,
+                                         loop.getResult(0)));
+  // One past an infinity is a NaN.
+  Integer isInfinite = most.equals(std::bit_cast<int32_t>(INFINITY));
+  return arith::BitcastOp::create(builder, builder.getF32Type(),
+                                  most + isInfinite.widen());
 }

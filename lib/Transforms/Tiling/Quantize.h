@@ -28,6 +28,9 @@ struct Sharers {
 void quantize(KernelBuilder &builder, const Quantization &how,
               llvm::MutableArrayRef<RowVector> runs, Sharers sharers);
 
+/// Of the given scales of all rows. Each warp finds it for itself.
+mlir::Value findLargestScale(KernelBuilder &builder);
+
 } // namespace qgemm
 
 #endif // QGEMM_LIB_TRANSFORMS_TILING_QUANTIZE_H

@@ -81,6 +81,8 @@ void qgemm::tileRows(func::FuncOp function, FusionGroup &group) {
   Integer threadRow = thread / tiling.lanes;
   Integer threadColumn = thread % tiling.lanes * runLength;
   joinGrid(builder, architecture);
+  if (group.rows.quantization && group.rows.quantization->takesLargest)
+    builder.largestScale = findLargestScale(builder);
   builder.emitItems(
       height, llvm::divideCeilSigned(group.rows.columns, width),
       /*band=*/1, [&](Integer indexM, Integer indexN) {

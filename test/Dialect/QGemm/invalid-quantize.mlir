@@ -142,3 +142,30 @@ func.func @gate_shape(%x: !x) {
   %0 = qgemm.silu_mul %x : !x -> !x
   return
 }
+
+// -----
+
+func.func @zero_of_floats(%x: tensor<?x64xbf16>) {
+  // expected-error @below {{has a zero, which needs si8 codes}}
+  %q, %s, %z = qgemm.quantize %x : tensor<?x64xbf16> -> tensor<?x64xf8E4M3FN>
+                 scale tensor<?x1xf32> per <1 x all> zero tensor<?x1xi32>
+  return
+}
+
+// -----
+
+func.func @largest_of_none(%x: tensor<?x64xbf16>) {
+  // expected-error @below {{has largest, which needs a given_scale}}
+  %q, %s = qgemm.quantize %x largest : tensor<?x64xbf16> -> tensor<?x64xsi8>
+             scale tensor<?x1xf32> per <1 x all>
+  return
+}
+
+// -----
+
+func.func @ceiling_under_floor(%x: tensor<?x64xbf16>) {
+  // expected-error @below {{has a ceiling, which needs no given_scale, and no higher floor}}
+  %q, %s = qgemm.quantize %x floor 2.0 ceiling 1.0 : tensor<?x64xbf16> -> tensor<?x64xsi8>
+             scale tensor<?x1xf32> per <1 x all>
+  return
+}

@@ -227,9 +227,7 @@ Problem test::drawLayerPart(Dice &dice) {
     problem.a.codes = problem.output;
     problem.moeLayout = dice.pick({MoeLayout::None, MoeLayout::Masked});
   } else {
-    do
-      problem = drawProduct(dice);
-    while (problem.b.hasGroupIndex);
+    problem = drawProduct(dice);
     problem.moeLayout = dice.pick(
         {MoeLayout::Contiguous, MoeLayout::Masked, MoeLayout::Ragged});
     if (!problem.transposed && dice.oneIn(2)) {

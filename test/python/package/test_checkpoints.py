@@ -7,7 +7,7 @@ import warnings
 import pytest
 import torch
 import writers as w
-from support import BOUND, error_of
+from support import BOUND, DEVICE, error_of
 from writers import NAME
 
 import qgemm
@@ -270,6 +270,16 @@ def find_powers(a, width):
     return 2 ** (amax(a, width) / 448).log2().ceil()
 
 
+def cast_around(a, scale, zero):
+    return ((a.float() / scale + zero).round().clamp(-128, 127).double() - zero) * scale
+
+
+def cast_by_range(a):
+    least, most = a.float().aminmax(dim=1, keepdim=True)
+    scale = (most.clamp(min=0) - least.clamp(max=0)) / 255
+    return cast_around(a, scale, (-least.clamp(max=0) / scale).round() - 128)
+
+
 STATIC = {"strategy": "tensor", "dynamic": False}
 INPUTS = {
     "int8 tokens": (
@@ -302,6 +312,27 @@ INPUTS = {
         w.int4_bytes,
         lambda a: cast(a, torch.int8, amax(a, 192) / 127),
     ),
+    "int8 asymmetric tokens": (
+        compressed("int-quantized", {"strategy": "token", "symmetric": False}, **INT8_CHANNEL),
+        lambda: w.plain(torch.int8),
+        cast_by_range,
+    ),
+    "int8 asymmetric static": (
+        compressed("int-quantized", STATIC | {"symmetric": False}, **INT8_CHANNEL),
+        added(lambda: w.plain(torch.int8), ".input_zero_point", torch.tensor([-40]).char()),
+        lambda a: cast_around(a, 2**-8, -40),
+    ),
+    "int8 dynamic tensor": (
+        compressed("int-quantized", {"strategy": "tensor"}, **INT8_CHANNEL),
+        lambda: w.plain(torch.int8),
+        lambda a: cast(a, torch.int8, amax(a, 192).max() / 127),
+    ),
+    "fp8 dynamic tensor": (
+        compressed("float-quantized", {"strategy": "tensor", "type": "float"}, **FP8_CHANNEL),
+        w.plain,
+        lambda a: cast(a, w.E4M3, amax(a, 192).max() / 448),
+    ),
+    "fbgemm": (FBGEMM, w.plain, lambda a: cast(a, w.E4M3, amax(a, 192).clamp(max=1.5) / 448)),
     "modelopt static": (modelopt("FP8"), w.plain, lambda a: cast(a, w.E4M3, 2**-8)),
     "modelopt static on mxfp4": (
         modelopt("W4A8_MXFP4_FP8"),
@@ -338,8 +369,18 @@ def test_activations_are_quantised_as_the_config_says(variant, run, tmp_path):
     tensors[".input_scale"] = torch.tensor([2**-8]).bfloat16()
     a = torch.randn(5, weight.shape[1]).bfloat16()
     out, report = run(w.save(tmp_path, config, {NAME: tensors}), a)
-    assert [kernel["ops"] for kernel in report["kernels"]] == [["quantize"], ["matmul"]]
+    assert [kernel["ops"] for kernel in report["kernels"]][-2:] == [["quantize"], ["matmul"]]
     assert error_of(out, quantize(a) @ weight.T) < 2e-3
+
+
+@pytest.mark.parametrize("variant", [name for name in INPUTS if name.startswith("int8")])
+def test_python_quantises_them_alike(variant, tmp_path):
+    config, write, quantize = INPUTS[variant]
+    tensors, weight = write()
+    folder = w.save(tmp_path, config, {NAME: tensors | {".input_scale": torch.tensor([2**-8])}})
+    layer = qgemm.QuantLinear.from_checkpoint(folder, NAME, out_dtype=torch.float32).to(DEVICE)
+    a = (torch.randn(6, 192) + torch.arange(-3, 3)[:, None]).half()
+    assert error_of(layer(a.to(DEVICE).view(2, 3, -1)).flatten(0, 1), quantize(a) @ weight.T) < 2e-3
 
 
 def test_transformers_name_for_a_static_scale(tmp_path):
@@ -563,8 +604,8 @@ REFUSALS = {
     "'ignore' names it": (compressed() | {"ignore": ["re:.*mlp"]}, w.packed),
     "targets it": (compressed(targets=["re:down_proj"]), w.packed),
     "zero_point' is missing": (compressed(symmetric=False), w.packed),
-    "asymmetric activations": (
-        compressed("int-quantized", STATIC | {"symmetric": False}, **INT8_CHANNEL),
+    "need the strategy 'token'": (
+        compressed("int-quantized", {"strategy": "tensor", "symmetric": False}, **INT8_CHANNEL),
         lambda: w.plain(torch.int8),
     ),
     "weight' is 'F32'": (None, lambda: w.floats(dtype=torch.float32)),

@@ -79,6 +79,23 @@ def test_zero_point_on_activations():
     assert error_of(qgemm.matmul(qgemm.Quantized(codes, scale, zero), weight), expected) < BOUND
 
 
+def test_asymmetric_quantiser_uses_every_code():
+    x = draw(3, K).abs()
+    codes, scale, zero, _ = quantized = qgemm.quantize_int8(x, asymmetric=True)
+    assert (zero == -128).all() and (codes.amax(1) == 127).all()
+    assert ((codes - zero) * scale - x).abs().le(0.501 * scale).all()
+    weight = qgemm.quantize_weight(draw(N, K), "w8a8", act_zero_point=True)
+    assert torch.equal(qgemm.matmul(x, weight), qgemm.matmul(quantized, weight))
+
+
+def test_one_dynamic_scale_serves_every_row():
+    x = draw(70, K)
+    x[67, 5] = -896
+    assert (qgemm.quantize_fp8(x, quant_granularity="tensor").scale == 2).all()
+    x[3, 0] = torch.inf
+    assert qgemm.quantize_fp8(x, quant_granularity="tensor").scale.isnan().all()
+
+
 def test_transposed_identity_gives_the_weight(weight):
     identity = torch.eye(N, device=DEVICE).bfloat16()
     out = qgemm.matmul(identity, weight, transposed=True)

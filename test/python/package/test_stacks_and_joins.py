@@ -95,7 +95,7 @@ def test_joined_layers_run_with_the_biases_that_they_have(form, run, tmp_path):
     assert error_of(layer(a), expected) < BOUND
 
 
-@pytest.mark.parametrize("form", [form for form in FORMATS if form != "act-order"])
+@pytest.mark.parametrize("form", FORMATS)
 def test_experts_load_as_a_stack(form, tmp_path):
     config, write = FORMATS[form]
     layers = experts(lambda: write(32), count=11)
@@ -117,6 +117,22 @@ def test_tool_checks_a_stack_and_its_quantiser(form, grouping, tool, tmp_path):
         *("--layer=mlp.experts.w1+w3", f"--all-experts={grouping}", "--live-rows=3,0,5"),
     )
     assert ended.returncode == 0 and "quantize" in ended.stdout, ended.stderr
+
+
+def test_moe_layer_whose_experts_have_their_own_orders(tmp_path):
+    layers = experts(lambda: w.gptq(64, 64, group=32, act_order=True), ["up", "down"])
+    layers["mlp.experts.1.up"] = w.gptq(64, 64, group=32)
+    checkpoint = qgemm.Checkpoint(save(tmp_path, w.gptq_config(group_size=32), layers))
+    up, down = (
+        checkpoint.load_weight(f"mlp.experts.{name}", all_experts="ragged").to(DEVICE)
+        for name in ("up", "down")
+    )
+    down.copy_(down)
+    x, ids = draw(5, 64), torch.tensor([[2, 0], [1, 2], [0, 1], [2, 1], [2, 0]])
+    weights = torch.stack([weight for _, weight in layers.values()]).unflatten(0, (3, 2))[ids]
+    hidden = (weights[:, :, 0] @ x.cpu().double()[:, None, :, None]).relu().square()
+    out = qgemm.moe(x, ids.to(DEVICE), None, up, down, "relu2")
+    assert error_of(out, (weights[:, :, 1] @ hidden).sum(1).squeeze(-1)) < BOUND
 
 
 def test_largest_static_scale_serves_all(tmp_path):
