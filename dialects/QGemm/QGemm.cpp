@@ -16,11 +16,15 @@ using namespace qgemm;
 #define GET_ATTRDEF_CLASSES
 #include "QGemm/Attrs.cpp.inc"
 
+#define GET_TYPEDEF_CLASSES
+#include "QGemm/Types.cpp.inc"
+
 void QGemmDialect::initialize() {
   addAttributes<
 #define GET_ATTRDEF_LIST
 #include "QGemm/Attrs.cpp.inc"
       >();
+  addTypes<NF4Type>();
   addOperations<
 #define GET_OP_LIST
 #include "QGemm/Ops.cpp.inc"

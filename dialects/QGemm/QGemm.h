@@ -64,6 +64,9 @@ std::optional<int64_t> countExperts(mlir::Value matrix);
 #define GET_ATTRDEF_CLASSES
 #include "QGemm/Attrs.h.inc"
 
+#define GET_TYPEDEF_CLASSES
+#include "QGemm/Types.h.inc"
+
 #define GET_OP_CLASSES
 #include "QGemm/Ops.h.inc"
 

@@ -44,6 +44,7 @@ def QGemm_Dialect : Dialect {
       previous kernel finishes.
   }];
   let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let hasRegionResultAttrVerify = 1;
@@ -55,6 +56,12 @@ def QGemm_Dialect : Dialect {
     /// On a function, the architecture that passes compile it for.
     static constexpr ::llvm::StringLiteral architectureName = "qgemm.arch";
   }];
+}
+
+def QGemm_NF4 : TypeDef<QGemm_Dialect, "NF4"> {
+  let mnemonic = "nf4";
+  let summary = "4-bit normal float";
+  let description = [{ An index into QLoRA's table of 16 values from -1 to 1. }];
 }
 
 def QGemm_BlockAttr : AttrDef<QGemm_Dialect, "Block"> {

@@ -15,8 +15,9 @@ class QGemm_VectorOf<list<Type> types> : TensorRankOf<types, [1, 2]>;
 def QGemm_LiveRows : Arg<Optional<1DTensorOf<[I32]>>, "[E]: each expert's count of live rows">;
 
 defvar QGemm_Floats = [F16, BF16, F32];
-defvar QGemm_Integers = [SI<4>, UI<4>, SI8, UI8];
-defvar QGemm_Codes = !listconcat([F8E4M3FN, F8E5M2, F4E2M1FN], QGemm_Integers);
+defvar QGemm_Integers = [SignedIntOfWidths<[2, 3, 4, 5, 6, 7, 8]>,
+                         UnsignedIntOfWidths<[2, 3, 4, 5, 6, 7, 8]>];
+defvar QGemm_Codes = !listconcat([F8E4M3FN, F8E5M2, F4E2M1FN, QGemm_NF4], QGemm_Integers);
 
 def QGemm_DequantizeOp : QGemm_Op<"dequantize", [
     AttrSizedOperandSegments,

@@ -17,12 +17,8 @@ Type qgemm::getType(MLIRContext *context, ElementType type) {
     return Float4E2M1FNType::get(context);
   case ElementType::E8M0:
     return Float8E8M0FNUType::get(context);
-  case ElementType::U4:
-  case ElementType::U8:
-    return IntegerType::get(context, getBitWidth(type), IntegerType::Unsigned);
-  case ElementType::S4:
-  case ElementType::S8:
-    return IntegerType::get(context, getBitWidth(type), IntegerType::Signed);
+  case ElementType::NF4:
+    return NF4Type::get(context);
   case ElementType::I32:
   case ElementType::I64:
     return IntegerType::get(context, getBitWidth(type));
@@ -32,8 +28,11 @@ Type qgemm::getType(MLIRContext *context, ElementType type) {
     return BFloat16Type::get(context);
   case ElementType::F32:
     return Float32Type::get(context);
+  default:
+    return IntegerType::get(context, getBitWidth(type),
+                            isSignedInteger(type) ? IntegerType::Signed
+                                                  : IntegerType::Unsigned);
   }
-  llvm_unreachable("unknown element type");
 }
 
 std::optional<ElementType> qgemm::findElementType(Type type) {

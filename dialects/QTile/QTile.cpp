@@ -129,7 +129,17 @@ int SharedType::getElementBytes() const { return getBytes(getElementType()); }
 int64_t SharedType::getSlabColumns() const {
   if (getSwizzle() != 0)
     return getSwizzle() / getElementBytes();
-  return getColumns() <= 256 ? getColumns() : std::gcd(getColumns(), 256);
+  constexpr int64_t widest = 256;
+  if (getColumns() <= widest)
+    return getColumns();
+  if (!getElementType().isInteger(64) || getColumns() % 128 == 0)
+    return std::gcd(getColumns(), widest);
+  // Packed codes of an odd width would take dozens of such slabs.
+  int64_t step = std::gcd(getColumns(), 16);
+  int64_t slab = widest;
+  while (getColumns() % slab != 0)
+    slab -= step;
+  return slab;
 }
 
 int64_t SharedType::getTileBytes() const {

@@ -200,8 +200,8 @@ std::array<int64_t, 2> DecodeOp::getWeightShape() {
     return {tile.getRows(), tile.getColumns()};
   FragmentOrder order = getOrder();
   return {tile.getRows() * FragmentOrder::side, tile.getColumns() /
-                                                    order.countSquareWords() *
-                                                    order.countSquareColumns()};
+                                                    order.countBrickWords() *
+                                                    order.countBrickColumns()};
 }
 
 static LogicalResult verifyFactor(DecodeOp op, TypedValue<SharedType> factor,
@@ -263,8 +263,8 @@ LogicalResult DecodeOp::verify() {
   SharedType tile = getCodes().getType();
   Type type = getCodeType();
   bool isInteger =
-      (type.isInteger(4) || type.isInteger(8)) && !type.isSignlessInteger();
-  if (isInteger || isa<Float4E2M1FNType, Float8E4M3FNType>(type)
+      type.isInteger() && !type.isSignlessInteger() && findElementType(type);
+  if (isInteger || isa<Float4E2M1FNType, Float8E4M3FNType, NF4Type>(type)
           ? !tile.getElementType().isSignlessInteger(64) ||
                 tile.getSwizzle() != 0
           : type != getType().getElementType() || type != tile.getElementType())

@@ -228,7 +228,8 @@ def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
 
     16-bit codes are a swizzled tile. Narrower ones are `i64` words in packed
     order, a row for each 16 of `w`'s. Each factor is a tile as `gather` makes it,
-    spread evenly over `w`; an integer `zero` is a code in a byte.
+    spread evenly over `w`; an integer `zero` is a code in a byte. `!qgemm.nf4` codes are looked
+    up in a table of the result's type.
 
     When the result's type holds every factor exactly, each step rounds to that
     type. Otherwise the steps are in FP32, and only the result is rounded.
@@ -267,7 +268,7 @@ def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
     /// The integer 1 is e4m3's least value, 2^-9.
     static constexpr int e4m3Shrink = 9;
 
-    int getCodeBits() { return static_cast<int>(getCodeType().getIntOrFloatBitWidth()); }
+    int getCodeBits() { return getBitWidth(*findElementType(getCodeType())); }
     bool isPacked() { return getCodeBits() < 16; }
     bool isFolded() { return ::llvm::isa<::mlir::Float8E5M2Type>(getType().getElementType()); }
     ::qgemm::FragmentOrder getOrder() { return {getCodeBits(), getType().getElementBits()}; }

@@ -143,8 +143,8 @@ typedef struct qgemm_operand_info {
   int32_t alignment;
   /** "a", "b_scale", "out" and so on. */
   const char *name;
-  /** "bf16", "e4m3", "s8", "i32" and so on. "u4", "s4" and "e2m1" have a byte
-      each, and lie in its low half. */
+  /** "bf16", "e4m3", "s8", "i32" and so on. Narrower ones, such as "s3",
+      "e2m1" and "nf4", have a byte each, and lie in its low bits. */
   const char *type;
   /** "plain"; or for a packed weight, a name such as "fragment16-v1". The
       counts of ragged experts have "ragged". */

@@ -14,9 +14,10 @@ using namespace qgemm;
 
 using Family = Error (*)(LayerReader &);
 
-static constexpr std::array<std::pair<StringRef, Family>, 11> families{
+static constexpr std::array<std::pair<StringRef, Family>, 12> families{
     {{"auto-round", readAutoRound},
      {"awq", readAwq},
+     {"bitsandbytes", readBitsandbytes},
      {"compressed-tensors", readCompressedTensors},
      {"fbgemm_fp8", readFbgemm},
      {"fp8", readFp8},

@@ -1,6 +1,7 @@
 //===- CompressedTensors.cpp - llm-compressor's layers --------------------===//
 
 #include "Families.h"
+#include "Words.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -45,11 +46,12 @@ static Error takePackedCodes(LayerReader &reader, Settings weights) {
   if (!shape)
     return shape.takeError();
   auto [n, k] = std::pair{shape->front(), shape->back()};
-  if (Error error = reader.setSizes(n, k, *bits == 4 ? S4 : S8))
+  if (Error error =
+          reader.setSizes(n, k, getIntegerCodes(*bits, /*isSigned=*/true)))
     return error;
   return reader
       .take(Operand::B, ".weight_packed", I32,
-            Shape{n, divideCeilSigned(k, 32 / *bits)},
+            Shape{n, divideCeilSigned(k * *bits, 32)},
             upstream::getCompressedTensorsCodes(*bits, k))
       .takeError();
 }
@@ -67,11 +69,21 @@ static Error takeZeros(LayerReader &reader, Blocking blocking) {
   int bits = getBitWidth(format.codes);
   if ((*tensor)->dtype == getDtype(I32) && blocking.rows.size == 1) {
     int64_t groups = blocking.columns.countBlocks(reader.getProduct().k);
-    Shape shape{divideCeilSigned(reader.getProduct().n, 32 / bits), groups};
-    return reader
-        .take(Operand::BZero, suffix, I32, shape,
-              upstream::getCompressedTensorsZeros(bits, groups))
-        .takeError();
+    int64_t n = reader.getProduct().n;
+    if (Error error =
+            reader
+                .take(Operand::BZero, suffix, I32,
+                      Shape{divideCeilSigned(n * bits, 32), groups},
+                      upstream::getCompressedTensorsZeros(bits, groups))
+                .takeError())
+      return error;
+    Words words{reader.getMatrix(Operand::BZero).bytes, bits, groups, n,
+                /*runsDown=*/true};
+    if (32 % bits != 0)
+      reader.replaceLater(Operand::BZero, bits, groups, [=] {
+        return words.unpack(1 << (bits - 1), /*transposes=*/true);
+      });
+    return Error::success();
   }
   if (Error error =
           reader.takeFactor(Operand::BZero, suffix, S8, blocking).takeError())

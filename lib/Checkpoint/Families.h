@@ -13,6 +13,7 @@ namespace qgemm {
 // activations.
 llvm::Error readAutoRound(LayerReader &reader);
 llvm::Error readAwq(LayerReader &reader);
+llvm::Error readBitsandbytes(LayerReader &reader);
 llvm::Error readCompressedTensors(LayerReader &reader);
 llvm::Error readFbgemm(LayerReader &reader);
 llvm::Error readFp8(LayerReader &reader);
@@ -36,8 +37,9 @@ llvm::Error checkExportedInput(LayerReader &reader, Settings settings);
 llvm::Expected<llvm::SmallVector<Settings>>
 findGroups(const LayerReader &reader);
 
+/// If `isPlanar`, codes of 3, 5, 6 or 7 bits lie in planes; see `Words`.
 llvm::Error takeGptq(LayerReader &reader, Settings settings,
-                     upstream::GptqVersion version);
+                     upstream::GptqVersion version, bool isPlanar = false);
 /// If `isSymmetric`, zeros that are all in the middle are dropped.
 llvm::Error takeAwq(LayerReader &reader, Settings settings, bool isSymmetric);
 /// The value of all of the layer's zero points, if they have just one. If that

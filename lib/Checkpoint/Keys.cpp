@@ -76,6 +76,11 @@ static SmallVector<Keys, 2> getKeysOf(StringRef method) {
                       "expert_dtype store_dtype"};
   if (method == "auto-round")
     return {exported, "fmt activation_scheme weight_block_size"};
+  if (method == "bitsandbytes")
+    return {"load_in_4bit load_in_8bit _load_in_4bit _load_in_8bit "
+            "bnb_4bit_compute_dtype bnb_4bit_quant_storage bnb_4bit_quant_type "
+            "bnb_4bit_use_double_quant llm_int8_enable_fp32_cpu_offload "
+            "llm_int8_skip_modules llm_int8_threshold"};
   if (method == "mxfp8")
     return {"activation_scheme weight_block_size"};
   if (method == "w4afp8")

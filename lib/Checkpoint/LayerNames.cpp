@@ -12,12 +12,12 @@ using namespace qgemm;
 /// A tensor whose name ends in one of these belongs to a quantised layer. Some
 /// are scales, so that a layer is still found when its codes are missing, or
 /// are in a layout that must be refused.
-static constexpr std::array<StringRef, 13> quantizedSuffixes{
+static constexpr std::array<StringRef, 14> quantizedSuffixes{
     ".qweight",       ".qzeros",       ".B",
     ".weight_packed", ".weight_scale", ".weight_scale_inv",
     ".weight_shape",  ".W_q",          ".nbits",
     "_proj_blocks",   "_proj_scales",  "_weight.blocks",
-    "_weight.scales"};
+    "_weight.scales", ".weight.absmax"};
 
 static StringMap<bool> findLayers(const TensorFiles &files) {
   StringMap<bool> isQuantized;

@@ -235,6 +235,14 @@ Error LayerReader::takeBias(StringRef suffix) {
       .moveInto(layer.gemm.bias);
 }
 
+void LayerReader::replaceLater(Operand operand, int bits, int64_t columns,
+                               std::function<std::vector<uint8_t>()> convert) {
+  int width = std::max(bits, 8);
+  getMatrix(operand) = {{}, BitLayout::getRowMajor(width, width * columns)};
+  getMatrix(operand).layout.bits = bits;
+  getPart().sources[operand].convert = std::move(convert);
+}
+
 void LayerReader::setOuterScale(StringRef suffix, float value) {
   getFormat().outerScale = Scale{F32, perTensor};
   replace(Operand::BOuterScale, std::vector{value},

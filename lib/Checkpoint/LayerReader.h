@@ -92,6 +92,10 @@ public:
         std::move(layout)};
     getPart().owners.push_back(owner);
   }
+  /// The same for rows of `columns` elements of `bits`, a byte or more each,
+  /// which `convert` makes only when the weight is loaded.
+  void replaceLater(Operand operand, int bits, int64_t columns,
+                    std::function<std::vector<uint8_t>()> convert);
   /// Gives the whole of B an outer scale that comes from that tensor.
   void setOuterScale(llvm::StringRef suffix, float value);
 

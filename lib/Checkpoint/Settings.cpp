@@ -77,10 +77,10 @@ Expected<bool> Settings::getFlag(StringRef key, bool fallback) const {
 Expected<int> Settings::getBits(StringRef key) const {
   int bits = 0;
   if (!to_integer(getWord(key), bits, 10) || bits < 1)
-    return refuseValue(key, "4 or 8");
-  if (bits != 4 && bits != 8)
+    return refuseValue(key, "from 2 to 8");
+  if (bits < 2 || bits > 8)
     return makeInputError("{0}-bit codes are not supported: the config's {1} "
-                          "must be 4 or 8",
+                          "must be from 2 to 8",
                           bits, quote(key));
   return bits;
 }

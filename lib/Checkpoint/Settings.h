@@ -43,7 +43,7 @@ public:
   }
 
   llvm::Expected<bool> getFlag(llvm::StringRef key, bool fallback) const;
-  /// The width of an integer code: 4 or 8.
+  /// The width of an integer code: 2 to 8.
   llvm::Expected<int> getBits(llvm::StringRef key) const;
   /// Groups of columns, given as their size or as -1 for a whole row.
   llvm::Expected<Blocking> getGroups(llvm::StringRef key) const;

@@ -73,7 +73,7 @@ int GemmSpec::getColumnPadding() const {
   for (const std::optional<Scale> &scale : {b.scale, b.zero, b.offset})
     if (scale && scale->blocking.columns.countBlocks(getWeightColumns()) > 1)
       return static_cast<int>(scale->blocking.columns.origin %
-                              getOrder().countSquareColumns());
+                              getOrder().countBrickColumns());
   return 0;
 }
 
@@ -108,11 +108,10 @@ static Buffer describePlane(const GemmSpec &gemm, Operand operand) {
   case Operand::B:
     if (!gemm.packed || !gemm.hasNarrowWeights())
       return asMatrix(gemm.b.codes, rows, columns);
-    return asMatrix(ElementType::I64,
-                    {divideUp(rows.count, FragmentOrder::side)},
-                    divideUp(gemm.getColumnPadding() + columns,
-                             order.countSquareColumns()) *
-                        order.countSquareWords());
+    return asMatrix(
+        ElementType::I64, {divideUp(rows.count, FragmentOrder::side)},
+        divideUp(gemm.getColumnPadding() + columns, order.countBrickColumns()) *
+            order.countBrickWords());
   case Operand::Workspace:
     // Rows are whole pieces of 16 bytes.
     return asMatrix(gemm.a.codes, Extent::perRow(), divideUp(gemm.k, 8) * 8);

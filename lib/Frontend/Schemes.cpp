@@ -59,6 +59,12 @@ static constexpr std::array schemes{
     Scheme{"mxfp4-fp8", blockFp8, scaled(E2M1, E8M0, perGroup(32))},
     Scheme{"w4a16", plain(BF16), scaled(S4, BF16, perGroup(128))},
     Scheme{"w8a16", plain(BF16), scaled(S8, BF16, perGroup(128))},
+    Scheme{"w2a16", plain(BF16), scaled(S2, BF16, perGroup(128))},
+    Scheme{"w3a16", plain(BF16), scaled(S3, BF16, perGroup(128))},
+    Scheme{"w5a16", plain(BF16), scaled(S5, BF16, perGroup(128))},
+    Scheme{"w6a16", plain(BF16), scaled(S6, BF16, perGroup(128))},
+    Scheme{"w7a16", plain(BF16), scaled(S7, BF16, perGroup(128))},
+    Scheme{"nf4-a16", plain(BF16), scaled(NF4, F32, perGroup(64))},
     Scheme{"w8a16-fp8", plain(BF16), scaled(E4M3, BF16, perRow)},
     Scheme{"nvfp4-a16", plain(BF16),
            Format{E2M1, Scale{E4M3, perGroup(16)}, Scale{F32, perTensor}}},
@@ -86,7 +92,7 @@ static void addZeroPoint(Format &format, ZeroPoint kind, Scale floats) {
     format.offset = floats;
   if (kind != ZeroPoint::Integer && kind != ZeroPoint::Float)
     return;
-  format.codes = getBitWidth(format.codes) == 4 ? U4 : U8;
+  format.codes = getIntegerCodes(getBitWidth(format.codes), /*isSigned=*/false);
   format.zero =
       kind == ZeroPoint::Float ? floats : Scale{format.codes, floats.blocking};
 }

@@ -10,9 +10,13 @@ using std::string;
 using std::to_string;
 
 static string spellType(ElementType type) {
-  constexpr std::array names{"f8E4M3FN", "f8E5M2",    "f16", "bf16", "f32",
-                             "f4E2M1FN", "f8E8M0FNU", "ui4", "si4",  "ui8",
-                             "si8",      "i32",       "i64"};
+  if (int bits = getBitWidth(type); isInteger(type))
+    return (bits > 8                ? "i"
+            : isSignedInteger(type) ? "si"
+                                    : "ui") +
+           to_string(bits);
+  constexpr std::array names{"f8E4M3FN", "f8E5M2",   "f16",       "bf16",
+                             "f32",      "f4E2M1FN", "f8E8M0FNU", "!qgemm.nf4"};
   return names[static_cast<size_t>(type)];
 }
 

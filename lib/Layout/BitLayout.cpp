@@ -42,16 +42,17 @@ BitLayout BitLayout::transpose() const {
 bool StoredMatrix::holds(int64_t rows, int64_t columns) const {
   auto [top, bottom] = std::ranges::minmax(layout.rows.tabulate(rows));
   auto [left, right] = std::ranges::minmax(layout.columns.tabulate(columns));
-  int unit = layout.wordBias != 0 ? wordBits : layout.bits;
-  int64_t lastUnit = (layout.firstBit + bottom + right) / unit;
-  return layout.firstBit + top + left >= 0 &&
-         (lastUnit + 1) * unit <= 8 * std::ssize(bytes);
+  int64_t last = layout.firstBit + bottom + right;
+  int64_t end = layout.wordBias != 0 ? (last / wordBits + 1) * wordBits
+                                     : last + layout.bits;
+  return layout.firstBit + top + left >= 0 && end <= 8 * std::ssize(bytes);
 }
 
 uint32_t StoredMatrix::read(int64_t bit) const {
   bit += layout.firstBit;
   auto first = static_cast<size_t>(bit / wordBits) * sizeof(uint32_t);
-  uint32_t word = 0;
+  // An element may run on into the next word.
+  uint64_t word = 0;
   if (first + sizeof(word) <= bytes.size())
     std::memcpy(&word, &bytes[first], sizeof(word));
   else

@@ -89,7 +89,7 @@ private:
 
 bool Blocks::holdsZeros(int64_t row, int64_t block) const {
   const uint8_t *square = &codes[row / FragmentOrder::side * codeStride +
-                                 block * order.getSquareBytes()];
+                                 block * order.getBrickBytes()];
   for (int column = 0; column < order.countSquareColumns(); ++column) {
     int bit =
         order.getBitOffset(static_cast<int>(row % FragmentOrder::side), column);

@@ -9,8 +9,7 @@ using std::to_string;
 
 /// The bit that is worth its negative in two's complement, or zero.
 static int getSignBit(ElementType type) {
-  bool isSigned = type == ElementType::S4 || type == ElementType::S8;
-  return isSigned ? 1 << (getBitWidth(type) - 1) : 0;
+  return isSignedInteger(type) ? 1 << (getBitWidth(type) - 1) : 0;
 }
 
 namespace {

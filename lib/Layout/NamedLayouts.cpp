@@ -37,12 +37,13 @@ struct Part {
   }
   /// Most libraries store a signed integer with half its range added.
   BitLayout asUnsigned(BitLayout layout) const {
-    layout.offsetBinary = type == ElementType::S4 || type == ElementType::S8;
+    layout.offsetBinary = isSignedInteger(type);
     return layout;
   }
+  /// Whether no element of a word runs on into another.
+  bool dividesWords() const { return 32 % bits == 0; }
   BitLayout getRows() const {
-    return bits == 4 ? getE2M1Pairs(columns)
-                     : BitLayout::getRowMajor(bits, columns * bits);
+    return BitLayout::getRowMajor(bits, (columns * bits + 7) / 8 * 8);
   }
   BitLayout getColumns() const { return getChannelsLast(bits, rows); }
 
@@ -70,6 +71,8 @@ static Found onlyIf(bool fits, const BitLayout &layout) {
 
 template <GptqVersion Version>
 static Found describeGptq(const Part &part) {
+  if (!part.dividesWords())
+    return std::nullopt;
   if (part.isCodes())
     return part.asUnsigned(getGptqCodes(part.bits, part.rows));
   if (part.isPackedZero())
@@ -87,7 +90,9 @@ static Found describeCompressedTensors(const Part &part) {
   if (part.isCodes())
     return part.asUnsigned(getCompressedTensorsCodes(part.bits, part.columns));
   if (part.isPackedZero())
-    return part.asUnsigned(getCompressedTensorsZeros(part.bits, part.columns));
+    return onlyIf(
+        part.dividesWords(),
+        part.asUnsigned(getCompressedTensorsZeros(part.bits, part.columns)));
   return part.getRows();
 }
 
@@ -132,10 +137,11 @@ static constexpr std::array<Library, 10> libraries{{
     {"pairs", [](const Part &part) -> Found { return part.getRows(); }},
     {"channels-last",
      [](const Part &part) -> Found { return part.getColumns(); }},
-    {"gptq", describeGptq<GptqVersion::V1>},
-    {"gptq-v2", describeGptq<GptqVersion::V2>},
+    {"gptq", describeGptq<GptqVersion::V1>, "codes of 2, 4 or 8 bits"},
+    {"gptq-v2", describeGptq<GptqVersion::V2>, "codes of 2, 4 or 8 bits"},
     {"awq", describeAwq, "4-bit codes"},
-    {"compressed-tensors", describeCompressedTensors},
+    {"compressed-tensors", describeCompressedTensors,
+     "zeros of 2, 4 or 8 bits"},
     {"hqq", describeHqq, "4-bit codes and float zeros"},
     {"tinygemm", describeTinygemm, "4-bit codes, 16-bit scales and offsets"},
     {"marlin", describeMarlin,

@@ -114,7 +114,9 @@ static std::string getLayoutName(const GemmSpec &gemm) {
 }
 
 bool qgemm::onlyMovesCodes(const GemmSpec &gemm) {
-  return !gemm.b.hasGroupIndex && !gemm.a.zero && !gemm.foldsScales() &&
+  // Some codes of other widths lie in two places.
+  return getBitWidth(gemm.b.codes) % 4 == 0 && !gemm.b.hasGroupIndex &&
+         !gemm.a.zero && !gemm.foldsScales() &&
          !(gemm.b.scale && isInteger(gemm.b.scale->type));
 }
 
@@ -130,7 +132,7 @@ BitLayout qgemm::getPackedCodes(const GemmSpec &gemm) {
                         {8 * getRowStride(gemm.getPacked(), Operand::B)}}};
   BitLayout::Axis columns{{{order.getBitOffset(0, 1), run},
                            {order.getBitOffset(0, run), 2},
-                           {int64_t{8} * order.getSquareBytes()}},
+                           {int64_t{8} * order.getBrickBytes()}},
                           gemm.getColumnPadding()};
   return {order.bits, rows, columns};
 }

@@ -55,7 +55,8 @@ static double getIntegerSumError(const GemmSpec &gemm) {
 /// How often decoding may round a weight to the activations' type.
 static int countWeightRoundings(const GemmSpec &gemm) {
   const Format &b = gemm.b;
-  return (b.zero && !isInteger(b.zero->type)) +
+  return !holdsExactly(gemm.a.codes, b.codes) +
+         (b.zero && !isInteger(b.zero->type)) +
          (b.offset || changesAlongSum(gemm, b.scale)) +
          changesAlongSum(gemm, b.outerScale);
 }

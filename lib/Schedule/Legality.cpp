@@ -247,7 +247,7 @@ static std::string checkDecoding(const GemmSpec &gemm,
   if (schedule.splitK > 1 && getNShift(gemm) != 0)
     return formatv(
         "split_k needs a transposed weight's origin to be a multiple of {0}",
-        FragmentOrder::side);
+        gemm.getOrder().countBrickColumns());
   return {};
 }
 
@@ -290,11 +290,12 @@ static std::string checkScales(const GemmSpec &gemm, const Schedule &schedule) {
                      getName(operand), getName(getFactorType(gemm, operand)));
   }
   // Only the weight's own blocks move its packed columns.
+  int brick = gemm.getOrder().countBrickColumns();
   if (gemm.hasNarrowWeights() && !gemm.transposed &&
-      getKShift(gemm) % depth != gemm.getColumnPadding())
+      getKShift(gemm) % brick != gemm.getColumnPadding())
     return formatv("a scale's origin along K must be a multiple of {0}, unless "
                    "the packed weight's groups share it",
-                   depth);
+                   brick);
   return {};
 }
 

@@ -25,9 +25,22 @@ static double countUnpackingInstructions(const GemmSpec &gemm,
     return isFp8(gemm.a.codes) && !gemm.foldsScales() ? 26 : 14;
   }
   switch (codes) {
+  case ElementType::U2:
+  case ElementType::S2:
+    return 9;
+  case ElementType::U3:
+  case ElementType::S3:
   case ElementType::U4:
   case ElementType::S4:
     return 11;
+  case ElementType::NF4:
+    return 22;
+  case ElementType::U5:
+  case ElementType::S5:
+  case ElementType::U6:
+  case ElementType::S6:
+  case ElementType::U7:
+  case ElementType::S7:
   case ElementType::U8:
   case ElementType::S8:
     return 14;

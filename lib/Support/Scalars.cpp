@@ -165,6 +165,33 @@ struct IntegerCodec {
 
   static int64_t countNaNs(ArrayRef<uint8_t>) { return 0; }
 };
+
+/// An index into a rising table.
+template <ElementType Type>
+struct TableCodec {
+  static NumericLimits getLimits() {
+    std::span table = getTable(Type);
+    return {table.front(), table.back(), *upper_bound(table, 0.0F), 0};
+  }
+
+  static void decode(const uint8_t *bytes, MutableArrayRef<double> values) {
+    std::span table = getTable(Type);
+    for (double &value : values)
+      value = table[*bytes++ % table.size()];
+  }
+
+  static void encode(ArrayRef<float> values, uint8_t *bytes) {
+    std::span table = getTable(Type);
+    for (float value : values) {
+      uint8_t code = 0;
+      for (size_t next = 1; next < table.size(); ++next)
+        code += value > (table[next - 1] + table[next]) / 2;
+      *bytes++ = code;
+    }
+  }
+
+  static int64_t countNaNs(ArrayRef<uint8_t>) { return 0; }
+};
 } // namespace
 
 template <typename Action>
@@ -184,10 +211,32 @@ static auto withCodec(ElementType type, Action action) {
     return action(Codec<uint8_t, APFloat::S_Float4E2M1FN, 4>());
   case ElementType::E8M0:
     return action(ExponentCodec());
+  case ElementType::NF4:
+    return action(TableCodec<ElementType::NF4>());
+  case ElementType::U2:
+    return action(IntegerCodec<uint8_t, 2>());
+  case ElementType::S2:
+    return action(IntegerCodec<int8_t, 2>());
+  case ElementType::U3:
+    return action(IntegerCodec<uint8_t, 3>());
+  case ElementType::S3:
+    return action(IntegerCodec<int8_t, 3>());
   case ElementType::U4:
     return action(IntegerCodec<uint8_t, 4>());
   case ElementType::S4:
     return action(IntegerCodec<int8_t, 4>());
+  case ElementType::U5:
+    return action(IntegerCodec<uint8_t, 5>());
+  case ElementType::S5:
+    return action(IntegerCodec<int8_t, 5>());
+  case ElementType::U6:
+    return action(IntegerCodec<uint8_t, 6>());
+  case ElementType::S6:
+    return action(IntegerCodec<int8_t, 6>());
+  case ElementType::U7:
+    return action(IntegerCodec<uint8_t, 7>());
+  case ElementType::S7:
+    return action(IntegerCodec<int8_t, 7>());
   case ElementType::U8:
     return action(IntegerCodec<uint8_t>());
   case ElementType::S8:

@@ -21,8 +21,9 @@ DTYPES = {
     "u8": torch.uint8,
     "i32": torch.int32,
     "i64": torch.int64,
-    "s4": torch.int8,
-    "u4": torch.uint8,
+    **{f"s{bits}": torch.int8 for bits in range(2, 8)},
+    **{f"u{bits}": torch.uint8 for bits in range(2, 8)},
+    "nf4": torch.uint8,
     "e2m1": torch.uint8,
     "e8m0": torch.uint8,
 }

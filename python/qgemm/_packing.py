@@ -35,15 +35,14 @@ _CHANNELS_FIRST = ("plain", "pairs", "compressed-tensors")
 
 def _find_sizes(layout: Layout, rows: int, columns: int, bits: int) -> tuple[int, int]:
     """N and K, from the shape of the codes' tensor."""
-    per_word = 32 // bits
     sizes = {
         "plain": (rows, columns),
         "channels-last": (columns * 8 // bits, rows),
         "pairs": (rows, columns * 8 // bits),
-        "gptq": (columns, rows * per_word),
-        "gptq-v2": (columns, rows * per_word),
-        "awq": (columns * per_word, rows),
-        "compressed-tensors": (rows, columns * per_word),
+        "gptq": (columns, rows * 32 // bits),
+        "gptq-v2": (columns, rows * 32 // bits),
+        "awq": (columns * 32 // bits, rows),
+        "compressed-tensors": (rows, columns * 32 // bits),
         "hqq": (columns, rows * 2),
         "tinygemm": (rows, columns * 2),
         "marlin": (columns // 4, rows * 16),
@@ -167,8 +166,9 @@ def _check_source(operand: Operand, stack: Tensor, layout: Layout) -> None:
     if layout == "tinygemm":
         shape.append(2)
     _check_shape(operand, tensor, shape)
-    if operand.bits == 4:
-        lowest, highest = (-8, 7) if operand.type == "s4" else (0, 15)
+    if operand.bits < 8:
+        lowest = -(2 ** (operand.bits - 1)) if operand.dtype.is_signed else 0
+        highest = lowest + 2**operand.bits - 1
         if stack.min() < lowest or stack.max() > highest:
             raise ValueError(f"{operand.name} must be from {lowest} to {highest}")
 

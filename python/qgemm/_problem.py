@@ -39,7 +39,9 @@ class Operand:
 
     @property
     def bits(self) -> int:
-        return 4 if self.type in ("s4", "u4", "e2m1") else 8 * self.dtype.itemsize
+        if self.type[0] in "su":
+            return int(self.type[1:])
+        return 4 if self.type in ("e2m1", "nf4") else 8 * self.dtype.itemsize
 
     @property
     def role(self) -> str:

@@ -9,12 +9,31 @@ from torch import Tensor
 from qgemm._problem import Operand, Operands
 
 _E2M1_MAGNITUDES = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
+_NF4_BELOW_ZERO = (
+    -1.0,
+    -0.6961928,
+    -0.52507305,
+    -0.3949175,
+    -0.28444138,
+    -0.18477343,
+    -0.091050036,
+)
+_NF4_ABOVE_ZERO = (
+    0.0795803,
+    0.1609302,
+    0.2461123,
+    0.33791524,
+    0.44070983,
+    0.562617,
+    0.72295684,
+    1.0,
+)
+_NF4_VALUES = (*_NF4_BELOW_ZERO, 0, *_NF4_ABOVE_ZERO)
 _E8M0_BIAS = 127
 _RANGES = {
-    "u4": (0, 15),
-    "s4": (-8, 7),
-    "u8": (0, 255),
-    "s8": (-128, 127),
+    **{f"u{bits}": (0, 2**bits - 1) for bits in range(2, 9)},
+    **{f"s{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in range(2, 9)},
+    "nf4": (-1, 1),
     "e2m1": (-6, 6),
     "e4m3": (-448, 448),
     "e5m2": (-57344, 57344),
@@ -27,7 +46,10 @@ def _decode(operand: Operand, stored: Tensor) -> Tensor:
         return torch.cat([magnitudes, -magnitudes])[stored.int() & 15]
     if operand.type == "e8m0":
         return stored.view(torch.float8_e8m0fnu).float()
-    return ((stored << 4) >> 4 if operand.type == "s4" else stored).float()
+    if operand.type == "nf4":
+        return torch.tensor(_NF4_VALUES, device=stored.device)[stored.int() & 15]
+    spare = 8 - operand.bits
+    return ((stored << spare) >> spare if spare > 0 else stored).float()
 
 
 def _encode(operand: Operand, values: Tensor) -> Tensor:
@@ -40,6 +62,9 @@ def _encode(operand: Operand, values: Tensor) -> Tensor:
         magnitudes = torch.tensor(_E2M1_MAGNITUDES, device=values.device)
         steps = torch.bucketize(values.abs(), (magnitudes[1:] + magnitudes[:-1]) / 2)
         return (steps + 8 * (values < 0)).to(torch.uint8)
+    if operand.type == "nf4":
+        table = torch.tensor(_NF4_VALUES, device=values.device)
+        return torch.bucketize(values.contiguous(), (table[1:] + table[:-1]) / 2).to(torch.uint8)
     return (values if operand.dtype.is_floating_point else values.round()).to(operand.dtype)
 
 

@@ -72,7 +72,7 @@ static void fillWithEveryCode(const Operands &operands) {
 void Decoder::expectEveryCode(StringRef scheme, const Variant &variant) const {
   int64_t codes = int64_t{1} << getBitWidth(findScheme(scheme)->b->codes);
   // The simulator takes a sample of the 8-bit zero points.
-  int64_t rows = isOnGpu() ? codes : 16;
+  int64_t rows = isOnGpu() ? std::max<int64_t>(codes, 16) : 16;
   int64_t columns = std::max<int64_t>(codes, 64);
   Problem problem = getProblem(scheme, rows, columns, variant);
   SCOPED_TRACE(take(reprint(problem)).text);
@@ -111,8 +111,15 @@ TEST_P(Decoder, ReadsEveryIntegerCode) {
   }
 }
 
+TEST_P(Decoder, ReadsEveryCodeOfOtherWidths) {
+  using enum ZeroPoint;
+  for (StringRef scheme : {"w2a16", "w3a16", "w5a16", "w6a16", "w7a16"})
+    for (ZeroPoint kind : {None, Integer})
+      expectEveryCode(scheme, {.blocking = perGroup(32), .zeroPoint = kind});
+}
+
 TEST_P(Decoder, ReadsEveryFloatCode) {
-  for (StringRef scheme : {"w8a16-fp8", "nvfp4-a16", "mxfp4-a16"}) {
+  for (StringRef scheme : {"w8a16-fp8", "nvfp4-a16", "mxfp4-a16", "nf4-a16"}) {
     expectEveryCode(scheme, {});
     for (const Variant &variant : scalings)
       expectEveryCode(scheme, variant);

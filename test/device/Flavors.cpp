@@ -31,6 +31,8 @@ std::vector<Flavor> test::getFlavors() {
            {"tinygemm",
             "w4a16",
             {.blocking = perGroup(32), .zeroPoint = Offset}},
+           {"int3", "w3a16", {.zeroPoint = Integer}},
+           {"nf4", "nf4-a16", {}},
            {"int8", "w8a16", {}},
            {"int8_channel",
             "w8a16",

@@ -4,6 +4,7 @@
 #define QGEMM_BASE_ELEMENTTYPE_H
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 namespace qgemm {
@@ -16,8 +17,20 @@ enum class ElementType : uint8_t {
   F32,
   E2M1,
   E8M0,
+  /// Normal floats: 16 quantiles of a Gaussian, from -1 to 1.
+  NF4,
+  U2,
+  S2,
+  U3,
+  S3,
   U4,
   S4,
+  U5,
+  S5,
+  U6,
+  S6,
+  U7,
+  S7,
   U8,
   S8,
   I32,
@@ -29,11 +42,17 @@ std::string_view getName(ElementType type);
 
 int getBitWidth(ElementType type);
 
-/// The bytes of one element of a matrix. A 4-bit value has a byte to itself,
-/// and lies in its low half; only packing puts such values together.
+/// The bytes of one element of a matrix. A narrower value has a byte to
+/// itself, and lies in its low bits; only packing puts such values together.
 int getByteWidth(ElementType type);
 
 bool isInteger(ElementType type);
+bool isSignedInteger(ElementType type);
+/// The type of integer codes of 2 to 8 bits.
+ElementType getIntegerCodes(int bits, bool isSigned);
+
+/// The value of each code, if its type is a table and not a number format.
+std::span<const float> getTable(ElementType type);
 
 inline bool isFp8(ElementType type) {
   return type == ElementType::E4M3 || type == ElementType::E5M2;

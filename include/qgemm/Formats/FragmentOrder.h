@@ -11,11 +11,16 @@
 // each thread its codes, and a shift and a mask select a register. With 16-bit
 // units, a transposing load does the same for the transposed weight.
 //
+// Along a row of squares, the codes of a unit are one stream of bits, which
+// runs on from each matrix into the next. So any width packs without a gap. A
+// brick is the fewest squares that fill whole matrices.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef QGEMM_FORMATS_FRAGMENTORDER_H
 #define QGEMM_FORMATS_FRAGMENTORDER_H
 
+#include <numeric>
 #include <string_view>
 
 namespace qgemm {
@@ -27,7 +32,7 @@ struct FragmentOrder {
   static constexpr int lineBytes = 16;
   static constexpr int matrixBytes = quadrantSide * lineBytes;
 
-  /// The width of a code: 4, 8 or 16.
+  /// The width of a code: 2 to 8, or 16.
   int bits;
   /// The width of the value that it is decoded to: 8 or 16.
   int unitBits = 16;
@@ -43,23 +48,37 @@ struct FragmentOrder {
   constexpr int countSquareColumns() const {
     return 2 * countQuadrantColumns();
   }
-  constexpr int countMatrices() const { return 4 * bits / unitBits; }
-  constexpr int getSquareBytes() const { return countMatrices() * matrixBytes; }
+  /// What a square adds to each unit's stream.
+  constexpr int getSquareBits() const { return 4 * bits; }
+  constexpr int countBrickSquares() const {
+    return unitBits / std::gcd(unitBits, getSquareBits());
+  }
+  constexpr int countBrickColumns() const {
+    return countBrickSquares() * countSquareColumns();
+  }
+  constexpr int countBrickMatrices() const {
+    return countBrickSquares() * getSquareBits() / unitBits;
+  }
+  constexpr int getBrickBytes() const {
+    return countBrickMatrices() * matrixBytes;
+  }
   /// Packed codes are stored, and copied, as 64-bit words.
-  constexpr int countSquareWords() const { return getSquareBytes() / 8; }
+  constexpr int countBrickWords() const { return getBrickBytes() / 8; }
 
-  /// A quadrant's codes are in this matrix, this far up each unit.
+  /// A quadrant's codes begin in this matrix, this far up each unit. What does
+  /// not fit there is at the bottom of the next matrix's units.
   struct Field {
     int matrix;
     int shift;
   };
 
-  constexpr Field locateQuadrant(int rowHalf, int columnHalf) const {
-    int bit = (rowHalf + 2 * columnHalf) * bits;
+  /// Counted in quadrants, from the top left of a row of squares.
+  constexpr Field locateQuadrant(int down, int across) const {
+    int bit = (down + 2 * across) * bits;
     return {bit / unitBits, bit % unitBits};
   }
 
-  /// The first bit of a code in its square, which is little-endian.
+  /// The first bit of a code in its brick, which is little-endian.
   constexpr int getBitOffset(int row, int column) const {
     int run = countQuadrantColumns();
     Field field = locateQuadrant(row / quadrantSide, column / run);

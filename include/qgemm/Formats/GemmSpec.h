@@ -135,7 +135,7 @@ struct GemmSpec {
   /// a zero, B gains `I32` sums. If it `foldsScales`, it gains an outer scale.
   GemmSpec getPacked() const;
   /// The zero columns that packing puts first, so that blocks begin with
-  /// squares.
+  /// bricks.
   int getColumnPadding() const;
 
   /// What the GEMM reads, in order.

@@ -41,7 +41,7 @@ struct BitLayout {
   /// The same bytes, as the transposed matrix.
   BitLayout transpose() const;
 
-  /// The width of an element: 4, 8, 16 or 32.
+  /// The width of an element: up to 8, 16 or 32. Its bits are neighbours.
   int bits = 0;
   Axis rows;
   Axis columns;
@@ -65,7 +65,7 @@ struct StoredMatrix {
   /// is signed.
   uint32_t read(int64_t bit) const;
 
-  /// Copies the matrix to rows that are `rowStride` bytes apart. A 4-bit
+  /// Copies the matrix to rows that are `rowStride` bytes apart. A narrow
   /// element gets a byte to itself.
   void copyTo(std::span<uint8_t> target, int64_t rowStride, int64_t rows,
               int64_t columns) const;

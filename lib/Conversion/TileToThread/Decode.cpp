@@ -36,6 +36,9 @@ public:
 
 private:
   Value decodeRegister(const WarpDecoder::Register &source);
+  /// The values of integer codes, less their zero unless that is null.
+  Value centerIntegers(CodePair codes, function_ref<Value()> getZero);
+  Value findInTable(CodePair codes, std::span<const float> table);
 
   /// The pair of a factor's values for one half of a square's rows.
   Value getFactor(Value factor, int square, int rowHalf);
@@ -50,6 +53,8 @@ private:
   /// Factors are applied in `half`, and not in FP32.
   bool staysInHalf = true;
   DenseMap<std::tuple<Value, int64_t, int>, Value> factors;
+  /// By word of codes.
+  DenseMap<Value, std::array<Value, 4>> lookedUp;
 };
 
 } // namespace
@@ -148,6 +153,27 @@ Value Decoder::getFactor(Value factor, int square, int rowHalf) {
   return factors.lookup({factor, segment, rowHalf});
 }
 
+Value Decoder::centerIntegers(CodePair codes, function_ref<Value()> getZero) {
+  Value value = widenIntegers(emit, codes, half);
+  int bias = getIntegerBias(codes, half);
+  Value zero = getZero();
+  if (!zero)
+    return bias == 0 ? value
+                     : arith::SubFOp::create(emit, value,
+                                             splatPair(emit, half, bias));
+  // An integer zero carries a bias too, so one subtraction removes both.
+  if (int excess = getIntegerBias({codes.word, 0, codes.type}, half) - bias)
+    zero = arith::SubFOp::create(emit, zero, splatPair(emit, half, excess));
+  return arith::SubFOp::create(emit, value, zero);
+}
+
+Value Decoder::findInTable(CodePair codes, std::span<const float> table) {
+  auto [known, isNew] = lookedUp.try_emplace(codes.word);
+  if (isNew)
+    known->second = lookUp(emit, codes.word, table, half);
+  return known->second[codes.shift / op.getCodeBits()];
+}
+
 Value Decoder::decodeRegister(const WarpDecoder::Register &source) {
   auto get = [&](Value factor) {
     return getFactor(factor, source.square, source.rowHalf);
@@ -155,14 +181,13 @@ Value Decoder::decodeRegister(const WarpDecoder::Register &source) {
   CodePair codes{source.word, source.shift, op.getCodeType()};
   Value zero = op.getZero();
   Value value;
-  if (auto integer = dyn_cast<IntegerType>(codes.type)) {
-    value = widenIntegers(emit, codes, half);
-    // An integer zero carries the same bias, so one subtraction removes both.
-    if (holdsCodes(zero))
-      value =
-          arith::SubFOp::create(emit, value, get(std::exchange(zero, nullptr)));
-    else if (int bias = getIntegerBias(integer, half))
-      value = arith::SubFOp::create(emit, value, splatPair(emit, half, bias));
+  if (std::span table = getTable(*findElementType(codes.type));
+      !table.empty()) {
+    value = findInTable(codes, table);
+  } else if (codes.type.isInteger()) {
+    value = centerIntegers(codes, [&] {
+      return holdsCodes(zero) ? get(std::exchange(zero, nullptr)) : nullptr;
+    });
   } else {
     value = op.getShrink() == 0 ? widenFloats(emit, codes, half)
                                 : placeFloats(emit, codes, half);

@@ -52,6 +52,12 @@ Integer qgemm::maskAndJoin(Emitter &emit, Integer word, int32_t mask,
                                        (first & second) | third));
 }
 
+Integer qgemm::selectBits(Emitter &emit, Integer mask, Integer set,
+                          Integer clear) {
+  return emit(qthread::LogicOp::create(emit, set, clear, mask,
+                                       (first & third) | (second & ~third)));
+}
+
 static Value maskHalves(Emitter &emit, Integer word, uint32_t mask,
                         uint32_t flip, FloatType half) {
   return toPair(emit,
@@ -77,25 +83,37 @@ Integer qgemm::toWord(Emitter &emit, Value pair) {
           .front());
 }
 
-int qgemm::getIntegerBias(IntegerType type, FloatType half) {
+/// How far up a float's fraction the codes go. It holds several of the
+/// narrowest ones, which then share a shift.
+static int findPlace(CodePair codes, FloatType half) {
+  int bits = static_cast<int>(codes.type.getIntOrFloatBitWidth());
+  return bits < 4 ? codes.shift / bits % (countFractionBits(half) / bits) * bits
+                  : 0;
+}
+
+int qgemm::getIntegerBias(CodePair codes, FloatType half) {
+  auto type = cast<IntegerType>(codes.type);
   int bits = static_cast<int>(type.getWidth());
   int middle = 1 << (bits - 1);
   if (bits > countFractionBits(half))
     return type.isSigned() ? 0 : -middle;
-  return (1 << countFractionBits(half)) + (type.isSigned() ? middle : 0);
+  return (1 << (countFractionBits(half) - findPlace(codes, half))) +
+         (type.isSigned() ? middle : 0);
 }
 
 // The float 2^fractionBits counts in ones, so a code in its fraction is added
-// to it. Flipping a signed code's top bit makes it unsigned.
+// to it; a smaller power counts in ones from a higher bit. Flipping a signed
+// code's top bit makes it unsigned.
 Value qgemm::widenIntegers(Emitter &emit, CodePair codes, FloatType half) {
   auto type = cast<IntegerType>(codes.type);
   int bits = static_cast<int>(type.getWidth());
   int fraction = countFractionBits(half);
-  uint32_t counter = (getExponentBias(half) + fraction) << fraction;
-  uint32_t top = 1U << (bits - 1);
-  Integer word = moveBits(codes.word, codes.shift, 0);
+  int place = findPlace(codes, half);
+  uint32_t counter = (getExponentBias(half) + fraction - place) << fraction;
+  uint32_t top = 1U << (place + bits - 1);
+  Integer word = moveBits(codes.word, codes.shift, place);
   if (bits <= fraction)
-    return maskHalves(emit, word, getMask(bits),
+    return maskHalves(emit, word, getMask(bits) << place,
                       counter | (type.isSigned() ? top : 0), half);
 
   // A byte is one bit too long for bf16. That bit lands in the exponent, where
@@ -164,6 +182,53 @@ Value qgemm::widenFloats(Emitter &emit, CodePair codes, FloatType half) {
     return widenPowersOfTwo(emit, codes, half);
   return shiftPair(emit, placeFloats(emit, codes, half),
                    getExponentGap(codes.type, half));
+}
+
+/// One byte of each of the table's values, four to a word.
+static SmallVector<int32_t> sliceTable(std::span<const float> table,
+                                       FloatType half, unsigned byte) {
+  SmallVector<int32_t> words(table.size() / 4);
+  for (auto [code, entry] : llvm::enumerate(table)) {
+    APInt bits = FloatAttr::get(half, entry).getValue().bitcastToAPInt();
+    words[code / 4] |= static_cast<int32_t>(
+        bits.extractBitsAsZExtValue(8, 8 * byte) << 8 * (code % 4));
+  }
+  return words;
+}
+
+// A `prmt` picks four of eight bytes. So each byte of a value is picked from
+// both halves of the table, and the code's top bit chooses between those.
+std::array<Value, 4> qgemm::lookUp(Emitter &emit, Integer word,
+                                   std::span<const float> table,
+                                   FloatType half) {
+  auto pick = [&](Integer low, Integer high, Integer selectors) {
+    return emit(qthread::PermuteOp::create(emit, low, high, selectors));
+  };
+  // Each half then has both codes of two quadrants.
+  word = pick(word, word, emit(0x3120));
+  Integer entries = word & 0x77777777;
+  Integer sides = maskAndFlip(emit, word / 2, 0x44444444, 0x32103210);
+  // ptxas would keep a constant in a uniform register, and copy it out for each
+  // `prmt`. It does not see that this is zero in every lane.
+  Integer zero = emit.getLane() * (emit.getLane() + 1) & 1;
+  std::array<Value, 4> pairs;
+  for (size_t quadrant : {0, 2}) {
+    int drop = quadrant == 0 ? 1 : 1 << halfBits;
+    Integer entry = entries / drop;
+    Integer side = sides / drop;
+    auto findBytes = [&](unsigned byte) {
+      auto words =
+          llvm::map_to_vector(sliceTable(table, half, byte),
+                              [&](int32_t each) { return emit(each); });
+      Integer lower = pick(words[0] ^ zero, words[1], entry);
+      return pick(lower, pick(words[2] ^ zero, words[3], entry), side);
+    };
+    Integer low = findBytes(0);
+    Integer high = findBytes(1);
+    pairs[quadrant] = toPair(emit, pick(low, high, emit(0x6240)), half);
+    pairs[quadrant + 1] = toPair(emit, pick(low, high, emit(0x7351)), half);
+  }
+  return pairs;
 }
 
 Value qgemm::loadBits(Emitter &emit, Type type, Value address, int count) {

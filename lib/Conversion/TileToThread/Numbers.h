@@ -28,10 +28,12 @@ constexpr int32_t inEachByte(uint32_t bits) {
 Integer maskAndFlip(Emitter &emit, Integer word, int32_t mask, int32_t flip);
 /// `(word & mask) | others`, as one instruction.
 Integer maskAndJoin(Emitter &emit, Integer word, int32_t mask, Integer others);
+/// The bits of `set` where `mask` has ones, and elsewhere those of `clear`.
+Integer selectBits(Emitter &emit, Integer mask, Integer set, Integer clear);
 
 /// The codes' values plus `getIntegerBias`, exactly, as a pair of `half`.
 mlir::Value widenIntegers(Emitter &emit, CodePair codes, mlir::FloatType half);
-int getIntegerBias(mlir::IntegerType type, mlir::FloatType half);
+int getIntegerBias(CodePair codes, mlir::FloatType half);
 
 /// The values of e2m1 or e4m3 codes, divided by two to `getExponentGap`.
 mlir::Value placeFloats(Emitter &emit, CodePair codes, mlir::FloatType half);
@@ -42,6 +44,12 @@ mlir::Value shiftPair(Emitter &emit, mlir::Value pair, int exponent);
 
 /// The values of float codes, as a pair of `half`, which holds them exactly.
 mlir::Value widenFloats(Emitter &emit, CodePair codes, mlir::FloatType half);
+
+/// The values of a word's 4-bit codes in a table of `half`: a pair for each
+/// quadrant, in the order of their shifts.
+std::array<mlir::Value, 4> lookUp(Emitter &emit, Integer word,
+                                  std::span<const float> table,
+                                  mlir::FloatType half);
 
 /// Loads `count` neighbours of `type`: one or a vector, with bytes as `i8`.
 mlir::Value loadBits(Emitter &emit, mlir::Type type, mlir::Value address,

@@ -39,7 +39,19 @@ public:
   int countSquares() const { return squares; }
 
 private:
-  llvm::SmallVector<mlir::Value> loadMatrices();
+  /// Each thread's word of `total` matrices. `locate` gives the row and the
+  /// column in the tile of a line of matrix `done + index`.
+  llvm::SmallVector<mlir::Value>
+  loadMatrices(int total, llvm::function_ref<std::pair<Integer, Integer>(
+                              Integer line, Integer index, int done)>
+                              locate);
+  /// These give the words of each square in turn, each square's from bit 0.
+  llvm::SmallVector<mlir::Value> loadWholeSquares();
+  llvm::SmallVector<mlir::Value> loadSquaresOfBricks();
+  /// The words of a row of squares, from its matrix `first` on.
+  llvm::SmallVector<mlir::Value> loadStream(int first);
+  /// Moves the stream in each half of `low` and `high` down by `shift` bits.
+  Integer funnel(Integer low, Integer high, Integer shift);
 
   Emitter &emit;
   qtile::DecodeOp op;

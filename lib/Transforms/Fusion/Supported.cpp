@@ -13,11 +13,13 @@ using enum ElementType;
 
 llvm::ArrayRef<ElementType> qgemm::getSupportedTypes(Operand operand) {
   static constexpr std::array activations{E4M3, E5M2, S8, F16, BF16};
-  static constexpr std::array weights{E4M3, E5M2, F16, BF16, E2M1,
-                                      U4,   S4,   U8,  S8};
+  static constexpr std::array weights{E4M3, E5M2, F16, BF16, E2M1, NF4, U2,
+                                      S2,   U3,   S3,  U4,   S4,   U5,  S5,
+                                      U6,   S6,   U7,  S7,   U8,   S8};
   static constexpr std::array scales{F16, BF16, F32, E4M3, E8M0, U8};
   static constexpr std::array activationZeros{S8, I32};
-  static constexpr std::array zeros{F16, BF16, F32, U4, S4, U8, S8};
+  static constexpr std::array zeros{F16, BF16, F32, U2, S2, U3, S3, U4, S4,
+                                    U5,  S5,   U6,  S6, U7, S7, U8, S8};
   static constexpr std::array offsets{F16, BF16, F32, S8};
 
   static constexpr std::array floats{F16, BF16, F32};
@@ -66,7 +68,7 @@ static std::string checkCodes(const GemmSpec &gemm) {
   if (getBitWidth(a) == 16)
     return b == a || (gemm.hasNarrowWeights() && b != E5M2)
                ? ""
-               : refuse("of their type, e4m3, e2m1 or integers");
+               : refuse("of their type, e4m3, e2m1, nf4 or integers");
   if (b == U4 || b == S4)
     return "";
   if (isFp8(a) && b == E2M1)

@@ -43,8 +43,8 @@ OperandTiles::OperandTiles(KernelBuilder &builder, const GemmSpec &gemm,
     tilesB.push_back(
         gemm.hasNarrowWeights()
             ? allocate(Operand::B, rows / FragmentOrder::side,
-                       int64_t{columns} / order.countSquareColumns() *
-                           order.countSquareWords(),
+                       int64_t{columns} / order.countBrickColumns() *
+                           order.countBrickWords(),
                        0)
             : allocate(Operand::B, rows, columns, hardware::slabBytes));
 
@@ -79,15 +79,18 @@ Integer OperandTiles::getFirstRow(Operand operand, int part) const {
 void OperandTiles::copyWeights(Integer step, Integer column, int part) {
   Integer row = getFirstRow(Operand::B, part);
   if (gemm.hasNarrowWeights()) {
-    // Count in squares. Their padding takes up the rest of either shift.
-    int depth = order.countSquareColumns();
-    row = (row + getNShift(gemm)) / FragmentOrder::side;
+    // Count in bricks. Their padding takes up the rest of either shift.
+    int width = FragmentOrder::side;
+    int depth = order.countBrickColumns();
+    if (gemm.transposed)
+      std::swap(width, depth);
+    row = (row + getNShift(gemm)) / width;
     column = step * (schedule.tileK / depth) - getKShift(gemm) / depth;
   }
   if (gemm.transposed)
     std::swap(row, column);
   if (gemm.hasNarrowWeights())
-    column = column * order.countSquareWords();
+    column = column * order.countBrickWords();
   CopyOp::create(builder, builder.getMatrix(Operand::B), row, column,
                  tilesB[part], getTileAlignment(gemm, Operand::B),
                  schedule.multicast == Multicast::B, schedule.stream);

@@ -121,9 +121,11 @@ static Problem drawFoldedProblem(Dice &dice) {
 
 /// Some variant of a scheme with 16-bit activations.
 static Problem drawWideProblem(Dice &dice) {
-  const Scheme &scheme =
-      *findScheme(dice.pick({"w4a16", "w4a16", "w8a16", "w8a16-fp8",
-                             "nvfp4-a16", "mxfp4-a16", "f16", "bf16"}));
+  const Scheme &scheme = *findScheme(
+      dice.oneIn(3)
+          ? dice.pick({"w2a16", "w3a16", "w5a16", "w6a16", "w7a16", "nf4-a16"})
+          : dice.pick({"w4a16", "w4a16", "w8a16", "w8a16-fp8", "nvfp4-a16",
+                       "mxfp4-a16", "f16", "bf16"}));
   Variant variant{.transposed = dice.oneIn(4)};
   if (scheme.b->scale)
     variant.activations = dice.pick({ElementType::F16, ElementType::BF16});

@@ -19,6 +19,7 @@ DIVIDED = {"quant_method": "fp8", "format": "float8_e4m3fn", "weight_scale_seman
 HQQ = {"quant_method": "hqq"}
 MODELOPT = {"quant_method": "modelopt", "quant_algo": "NVFP4"}
 AUTOROUND = {"quant_method": "auto-round", "bits": 4, "group_size": 128, "data_type": "int"}
+BNB = {"quant_method": "bitsandbytes", "load_in_4bit": True, "bnb_4bit_quant_type": "nf4"}
 MX = {"type": "float", "group_size": 32, "scale_dtype": "torch.uint8"}
 FBGEMM = {"quant_method": "fbgemm_fp8", "activation_scale_ub": 1.5}
 FP8_CHANNEL = {"type": "float", "num_bits": 8, "strategy": "channel"}
@@ -80,6 +81,25 @@ VARIANTS = {
         compressed(num_bits=8, symmetric=False),
         lambda: w.packed(n=22, bits=8, zeros="words"),
     ),
+    **{
+        f"packed {bits}-bit": (
+            compressed(num_bits=bits, symmetric=False),
+            lambda bits=bits: w.packed(bits=bits, zeros="words"),
+        )
+        for bits in (2, 3, 5, 6, 7)
+    },
+    "gptq 2-bit": (w.gptq_config(bits=2), lambda: w.gptq(bits=2, act_order=True)),
+    "gptq 3-bit": (w.gptq_config(bits=3), lambda: w.gptq(bits=3, act_order=True)),
+    "gptq 3-bit sym": (w.gptq_config(bits=3, sym=True), lambda: w.gptq(bits=3, zero=4)),
+    "gptq 3-bit planes": (
+        w.gptq_config(bits=3, format="gptq_p"),
+        lambda: w.gptq(bits=3, version=2, planes=(2, 1)),
+    ),
+    "gptq 7-bit planes": (w.gptq_config(bits=7), lambda: w.gptq(bits=7, planes=(4, 2, 1))),
+    "auto-round 5-bit": (AUTOROUND | {"bits": 5}, lambda: w.gptq(bits=5)),
+    "nf4": (BNB, w.nf4),
+    "nf4 nested across rows": (BNB, lambda: w.nf4(k=160, nested=True)),
+    "nf4 as floats": (BNB, changed(w.nf4, ".weight", lambda b: b.view(-1, 2).view(torch.bfloat16))),
     "packed act-order": (compressed(actorder="group"), lambda: w.packed(act_order=True)),
     "pattern before class": (
         w.compressed_config(w.group(targets=["re:.*down_proj$"]), w.group(num_bits=8)),
@@ -236,6 +256,9 @@ def test_variant_gives_its_product(variant, expect, tmp_path):
         "awq",
         "packed zeros",
         "packed act-order",
+        "packed 5-bit",
+        "gptq 3-bit",
+        "nf4",
         "fp8 edge blocks",
         "fp8 divisors for blocks",
         "modelopt",
@@ -527,7 +550,16 @@ def test_damaged_file(file, damage, cause, refusal, tmp_path):
 
 
 REFUSALS = {
-    "3-bit codes": (w.gptq_config(bits=3), w.gptq),
+    "1-bit codes": (compressed(num_bits=1), w.packed),
+    "from GPTQModel 4": (
+        w.gptq_config(bits=3, meta={"quantizer": ["gptqmodel:4.2.5"]}),
+        lambda: w.gptq(bits=3),
+    ),
+    "32 at a time": (w.gptq_config(bits=5), w.gptq),
+    "not NF4's table": (BNB, changed(w.nf4, ".weight.quant_map", torch.neg)),
+    "absmax' has a NaN": (BNB, changed(w.nf4, ".weight.absmax", lambda scales: scales / 0)),
+    "'fp4'": (BNB | {"bnb_4bit_quant_type": "fp4"}, w.nvfp4),
+    "'load_in_8bit'": (BNB | {"load_in_8bit": True}, lambda: w.plain(torch.int8)),
     "'marlin'": (w.gptq_config(checkpoint_format="marlin"), w.gptq),
     "disagree": (w.gptq_config(checkpoint_format="gptq", format="gptq_v2"), w.gptq),
     "'int16'": (w.gptq_config(pack_dtype="int16"), w.gptq),
@@ -557,7 +589,7 @@ REFUSALS = {
     "must be [1, 32]": ({"quant_method": "mxfp8", "weight_block_size": [1, 64]}, mxfp8),
     "'auto_round:mlx'": (AUTOROUND | {"packing_format": "auto_round:mlx"}, w.gptq),
     "'mx_int'": (AUTOROUND | {"data_type": "mx_int"}, w.mx_pairs),
-    "'bitsandbytes'": ({"quant_method": "bitsandbytes"}, w.floats),
+    "'aqlm'": ({"quant_method": "aqlm"}, w.floats),
     "no 'quantization_config'": (None, w.gptq),
     "axis 0": (HQQ, lambda: w.hqq(axis=0)),
     "2-bit codes": (HQQ, lambda: w.hqq(bits=2)),

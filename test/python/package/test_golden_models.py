@@ -25,13 +25,7 @@ pytestmark = [
 ]
 
 # Why its layer is refused. Any other must be right.
-LAYER_CAUSES = {
-    "llama-bnb-nf4": "'bitsandbytes'",
-    "llama-bnb-nf4-nested": "'bitsandbytes'",
-    **{f"llama-ct-w{bits}a16": f"{bits}-bit codes" for bits in (2, 3, 5, 6)},
-    **{f"llama-gptqmodel-{bits}bit": f"{bits}-bit codes" for bits in (2, 3)},
-    "llama-gptqmodel-hadamard": "'rotation'",
-}
+LAYER_CAUSES = {"llama-gptqmodel-hadamard": "'rotation'"}
 
 
 def read_answers(folder):

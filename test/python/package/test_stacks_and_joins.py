@@ -39,6 +39,8 @@ FORMATS = {
         lambda n: w.packed(n, zeros="words"),
     ),
     "nvfp4": ({"quant_method": "modelopt", "quant_algo": "W4A16_NVFP4"}, w.nvfp4),
+    "3 bits": (w.gptq_config(bits=3), lambda n: w.gptq(n, bits=3)),
+    "nf4": ({"quant_method": "bitsandbytes"}, lambda n: w.nf4(n, nested=True)),
     "mxfp4": (FP8, lambda n: w.mx_pairs(".weight", ".scale", n=n)),
     "blocks": (FP8, blocks),
     "one scale": (STATIC, static),

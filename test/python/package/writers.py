@@ -5,12 +5,20 @@ Each function returns a layer's tensors by suffix, and the exact weight that the
 
 import json
 import struct
+from itertools import accumulate
 
 import torch
 
 NAME = "model.layers.0.mlp.down_proj"
 E4M3 = torch.float8_e4m3fn
 E2M1_VALUES = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
+NF4_VALUES = torch.tensor(
+    [
+        *(-1.0, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036),
+        0,
+        *(0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0),
+    ]
+)
 DTYPES = {
     torch.float32: "F32",
     torch.float16: "F16",
@@ -66,6 +74,17 @@ def pack_words(codes, bits, order=None):
     return (fields << bits * torch.arange(count)).sum(-1).int()
 
 
+def pack_stream(codes, bits, planes=()):
+    """As `pack_words`, at any width. With `planes`, each 32 codes are cut into such widths."""
+    if planes:
+        blocks, starts = codes.unflatten(-1, (-1, 32)), [0, *accumulate(planes)]
+        parts = [
+            pack_words(blocks >> at & 2**n - 1, n) for n, at in zip(planes, starts, strict=False)
+        ]
+        return torch.cat(parts, -1).flatten(-2)
+    return pack_words((codes[..., None] >> torch.arange(bits) & 1).flatten(-2), 1)
+
+
 def pack_pairs(codes):
     return (codes[..., ::2] | codes[..., 1::2] << 4).to(torch.uint8)
 
@@ -78,16 +97,20 @@ def spread(factors, n, k, rows, columns):
     return factors.double()[torch.arange(n) // rows][:, torch.arange(k) // columns]
 
 
-def gptq(n=32, k=192, bits=4, group=128, version=1, act_order=False, zero=None):
+def gptq(n=32, k=192, bits=4, group=128, version=1, act_order=False, zero=None, planes=()):
     count = -(-k // group)
     codes = torch.randint(2**bits, (n, k))
     zeros = torch.randint(2**bits, (count, n)) if zero is None else torch.full((count, n), zero)
     scales = draw_scales(count, n)
     index = (torch.randperm(k) if act_order else torch.arange(k)) // group
-    ones = pack_words(torch.ones_like(zeros), bits) if version == 1 else 0
+    less = int(version == 1)
+    if 32 % bits:
+        stored = pack_stream((zeros - less) % 2**bits, bits, planes)
+    else:
+        stored = pack_words(zeros, bits) - less * pack_words(torch.ones_like(zeros), bits)
     tensors = {
-        ".qweight": pack_words(codes, bits).T,
-        ".qzeros": pack_words(zeros, bits) - ones,
+        ".qweight": pack_stream(codes, bits, planes).T,
+        ".qzeros": stored,
         ".scales": scales,
         ".g_idx": index.int(),
     }
@@ -115,13 +138,13 @@ def packed(n=20, k=204, bits=4, group=64, zeros=None, act_order=False):
     scales = draw_scales(n, count, dtype=torch.bfloat16)
     index = (torch.randperm(k) if act_order else torch.arange(k)) // group
     tensors = {
-        ".weight_packed": pack_words(codes + half, bits),
+        ".weight_packed": pack_stream(codes + half, bits),
         ".weight_shape": torch.tensor([n, k]),
         ".weight_scale": scales,
         ".weight_g_idx": index.int() if act_order else torch.full((k,), -1, dtype=torch.int32),
     }
     if zeros:
-        words = pack_words(centres.T + half, bits).T
+        words = pack_stream(centres.T + half, bits).T
         tensors[".weight_zero_point"] = words if zeros == "words" else centres.to(torch.int8)
     return tensors, (codes - centres[:, index]) * scales[:, index].double()
 
@@ -205,6 +228,35 @@ def hqq(n=24, k=192, bits=4, group=64, axis=1, as_float=False):
         ".packing": torch.tensor(list(f"{bits}bit_u8".encode()), dtype=torch.uint8),
     }
     return tensors, ((codes - zeros.double()) * scales.double()).reshape(n, k)
+
+
+def nf4(n=24, k=192, nested=False):
+    """bitsandbytes' blocks of 64 run on from one row into the next."""
+    codes, blocks = torch.randint(16, (n * k,)), n * k // 64
+    state = {"quant_type": "nf4", "blocksize": 64, "dtype": "bfloat16", "shape": [n, k]}
+    scales = draw_scales(blocks, dtype=torch.float32)
+    tensors = {".weight.absmax": scales}
+    if nested:
+        state |= {"nested_blocksize": 16, "nested_dtype": "float32", "nested_offset": 0.03125}
+        table, outer = (
+            torch.linspace(-1, 1, 256),
+            draw_scales(-(-blocks // 16), dtype=torch.float32),
+        )
+        inner = torch.randint(256, (blocks,))
+        scales = table[inner] * outer[torch.arange(blocks) // 16] + state["nested_offset"]
+        tensors = {
+            ".weight.absmax": inner.to(torch.uint8),
+            ".weight.nested_absmax": outer,
+            ".weight.nested_quant_map": table,
+        }
+    tensors |= {
+        ".weight": (codes[::2] << 4 | codes[1::2]).to(torch.uint8)[:, None],
+        ".weight.quant_map": NF4_VALUES,
+        ".weight.quant_state.bitsandbytes__nf4": torch.tensor(
+            list(json.dumps(state).encode()), dtype=torch.uint8
+        ),
+    }
+    return tensors, (NF4_VALUES[codes].double() * scales.repeat_interleave(64)).view(n, k)
 
 
 def floats(n=24, k=40, dtype=torch.bfloat16):

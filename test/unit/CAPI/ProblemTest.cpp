@@ -74,7 +74,7 @@ TEST(ApiProblem, TextAndOptionsGiveWhatASchemeDoes) {
 }
 
 TEST(ApiProblem, NamesWhatIsWrong) {
-  EXPECT_API(tryCreate("w5a16", 8, 8), "bad input: scheme 'w5a16'");
+  EXPECT_API(tryCreate("w9a16", 8, 8), "bad input: scheme 'w9a16'");
   EXPECT_API(tryCreate("w4a16", INT64_MAX, 8), "bad input: N is 92");
   EXPECT_API(tryCreate("w4a16", 8, INT64_MIN), "bad input: K is -92");
   for (auto [option, cause] :

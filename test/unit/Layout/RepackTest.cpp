@@ -39,8 +39,9 @@ static WeightBuffers makeRandom(const Problem &problem, std::mt19937 &random) {
   WeightBuffers buffers = makeZeros(problem);
   for (auto &[operand, bytes] : buffers)
     for (uint8_t &byte : bytes)
-      byte = random() %
-             (getBitWidth(problem.getStorage(operand, 1).type) == 4 ? 16 : 256);
+      byte =
+          random() %
+          (1 << std::min(getBitWidth(problem.getStorage(operand, 1).type), 8));
   if (problem.b.hasGroupIndex) {
     std::vector<int32_t> groups(problem.getWeightColumns());
     for (size_t column = 0; column < groups.size(); ++column) {
@@ -89,6 +90,32 @@ TEST(Repack, TheNamedLayoutKeepsItsPlaces) {
     expected[byte] = value;
     EXPECT_EQ(packed.buffers[Operand::B], expected) << row << ", " << column;
     EXPECT_EQ(packed.layout, "fragment16-v1");
+  }
+}
+
+TEST(Repack, ACodeRunsOnIntoTheNextMatrix) {
+  Problem problem = getProblem("w3a16", 16, 64);
+  WeightBuffers plain = makeZeros(problem);
+  // The sixth quadrant begins at bit 15.
+  plain[Operand::B][64 * 8 + 16] = 0b101;
+  std::vector<uint8_t> expected(3 * 128);
+  expected[1] = 0x80;
+  expected[128] = 0b10;
+  EXPECT_EQ(pack(problem, plain)->buffers[Operand::B], expected);
+}
+
+TEST(Repack, UnpackingUndoesPackingAtEveryWidth) {
+  std::mt19937 random(3);
+  for (const char *scheme :
+       {"w2a16", "w3a16", "w5a16", "w6a16", "w7a16", "nf4-a16"}) {
+    for (int64_t origin : {0, 40, 127}) {
+      Problem problem =
+          getProblem(scheme, 1 + random() % 300, 1 + random() % 700,
+                     {.blocking = Blocking{{1}, {128, origin}}});
+      WeightBuffers plain = makeRandom(problem, random);
+      ASSERT_TRUE(*unpackWeight(problem, *pack(problem, plain)) == plain)
+          << scheme << " from " << origin;
+    }
   }
 }
 
