@@ -160,9 +160,11 @@ Error qgemm::readFp8(LayerReader &reader) {
   if (settings.find("weight_scale_semantics") ||
       settings.find("weight_scale_method"))
     return takeDivisors(reader, settings, *blocks);
-  if (Error error = hasPairs(reader)       ? takeExpert(reader, settings)
-                    : *blocks == perTensor ? takeFp8Rows(reader)
-                                           : takeFp8(reader, *blocks))
+  // A `weight_scale_inv` for each row might divide, as GPTQModel's does.
+  bool mayHaveRows = *blocks == perTensor && reader.has(".weight_scale");
+  if (Error error = hasPairs(reader) ? takeExpert(reader, settings)
+                    : mayHaveRows    ? takeFp8Rows(reader)
+                                     : takeFp8(reader, *blocks))
     return error;
   return readInput(reader, settings, *blocks);
 }

@@ -57,6 +57,10 @@ static constexpr std::array schemes{
     Scheme{"w4a8-fp8", scaled(E4M3, F32, perRow),
            scaled(S4, BF16, perGroup(128))},
     Scheme{"mxfp4-fp8", blockFp8, scaled(E2M1, E8M0, perGroup(32))},
+    Scheme{
+        "mxfp8",
+        scaled(E4M3, F32, {.rows = {1}, .columns = {32}, .columnMajor = true}),
+        scaled(E4M3, E8M0, perGroup(32))},
     Scheme{"w4a16", plain(BF16), scaled(S4, BF16, perGroup(128))},
     Scheme{"w8a16", plain(BF16), scaled(S8, BF16, perGroup(128))},
     Scheme{"w2a16", plain(BF16), scaled(S2, BF16, perGroup(128))},
@@ -66,6 +70,7 @@ static constexpr std::array schemes{
     Scheme{"w7a16", plain(BF16), scaled(S7, BF16, perGroup(128))},
     Scheme{"nf4-a16", plain(BF16), scaled(NF4, F32, perGroup(64))},
     Scheme{"w8a16-fp8", plain(BF16), scaled(E4M3, BF16, perRow)},
+    Scheme{"mxfp8-a16", plain(BF16), scaled(E4M3, E8M0, perGroup(32))},
     Scheme{"nvfp4-a16", plain(BF16),
            Format{E2M1, Scale{E4M3, perGroup(16)}, Scale{F32, perTensor}}},
     Scheme{"mxfp4-a16", plain(BF16), scaled(E2M1, E8M0, perGroup(32))},

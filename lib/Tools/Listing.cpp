@@ -23,6 +23,10 @@ static StringRef findNearestScheme(const Problem &problem) {
   auto hasGroups = [](const Format &format) {
     return format.scale && !format.scale->blocking.columns.isWhole();
   };
+  auto isMx = [](const Format &format) {
+    return format.scale && format.scale->type == ElementType::E8M0 &&
+           format.scale->blocking.rows.size == 1;
+  };
   return std::ranges::max_element(
              getSchemes(), {},
              [&](const Scheme &scheme) {
@@ -31,6 +35,7 @@ static StringRef findNearestScheme(const Problem &problem) {
                    scheme.hasGemm(),
                    getKind(scheme.a.codes) == getKind(problem.a.codes),
                    getKind(b.codes) == getKind(problem.b.codes),
+                   isMx(b) == isMx(problem.b),
                    hasGroups(b) == hasGroups(problem.b),
                    b.outerScale.has_value() == problem.b.outerScale.has_value(),
                    b.codes == problem.b.codes};

@@ -604,6 +604,7 @@ REFUSALS = {
     "'shift'": (HQQ | {"quant_config": {"mlp": {"weight_quant_params": {"shift": 0}}}}, w.hqq),
     "'fp8_dtype_flavor'": (FP8 | {"fp8_dtype_flavor": "fnuz"}, lambda: w.plain(**BLOCKS)),
     "'weight_scale_semantics'": (DIVIDED | {"weight_scale_semantics": "log"}, w.divided),
+    "weight_scale_inv' has shape [48]": ({"quant_method": "fp8"}, w.divided),
     "or a zero": (DIVIDED, changed(w.divided, ".weight_scale_inv", torch.zeros_like)),
     "'activation' is not": (w.gptq_config(activation={"mode": "w4afp8"}), w.gptq),
     "'act_bits' is not": (AWQ | {"act_bits": 4}, w.awq),

@@ -41,6 +41,8 @@ def test_exponents_may_have_their_own_type():
         ("w3a16", {}, 0.3),
         ("w6a16", {"zero_point": "float"}, 0.03),
         ("nf4-a16", {}, 0.1),
+        ("mxfp8", {}, 0.04),
+        ("mxfp8-a16", {}, 0.04),
         ("w8a16-fp8", {}, 0.04),
         ("nvfp4-a16", {}, 0.12),
         ("mxfp4-a16", {}, 0.15),
