@@ -25,13 +25,13 @@ Workspace = Tensor | Callable[[int], Tensor]
 _pack_view = struct.Struct("iPqq").pack
 
 
-def _get_stream(index: int) -> int:
+def get_stream(device: torch.device) -> int | None:
     # The public way builds a Stream object, which takes longer than the launch.
-    return torch._C._cuda_getCurrentRawStream(index)
+    return None if device.index is None else torch._C._cuda_getCurrentRawStream(device.index)
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _count_workspace(layer: int, m: int) -> tuple[int, int]:
+def count_workspace(layer: int, m: int) -> tuple[int, int]:
     """Its bytes, and how many of the first must be zero."""
     size, zeroed = ctypes.c_size_t(), ctypes.c_size_t()
     library.qgemm_layer_workspace_size(layer, m, ctypes.byref(size))
@@ -39,7 +39,7 @@ def _count_workspace(layer: int, m: int) -> tuple[int, int]:
     return size.value, zeroed.value
 
 
-def _is_unchanged(tensor: Tensor) -> bool:
+def is_unchanged(tensor: Tensor) -> bool:
     """Whether nothing has written it since its last launch, as far as PyTorch knows."""
     version = id(tensor), 0 if tensor.is_inference() else tensor._version
     seen = tensor.__dict__.get("_qgemm_version")
@@ -90,14 +90,14 @@ class Kernel:
         self._is_masked = problem.grouping == "masked"
         self._weight = list(problem.weight.values())
         # Handles that are never destroyed, since a CUDA graph may hold their kernels.
-        self._layers: dict[torch.device, int] = {}
+        self.layers: dict[torch.device, int] = {}
         self._preparing = threading.Lock()
 
     def prepare(self, device: torch.device) -> int:
         if device.type not in ("cuda", "cpu"):
             raise ValueError(f"qgemm runs on cuda and cpu, but the tensors are on {device}")
         with self._preparing:
-            if device not in self._layers:
+            if device not in self.layers:
                 tuning = os.environ.get("QGEMM_TUNING_FILE")
                 handle = create(
                     library.qgemm_layer_prepare,
@@ -105,8 +105,8 @@ class Kernel:
                     device.index if device.type == "cuda" else SIMULATOR,
                     to_list([f"tuning-file={tuning}"] if tuning and self._weight else []),
                 )
-                self._layers[device] = handle.value or 0
-            return self._layers[device]
+                self.layers[device] = handle.value or 0
+            return self.layers[device]
 
     def check(self, inputs: Inputs, weight: Sequence[Tensor]) -> tuple[Sequence[int], int]:
         """Returns M's axes, and M."""
@@ -172,7 +172,7 @@ class Kernel:
             return self.allocate(inputs, axes)
         a = inputs[self._lead.name]
         device = a.device
-        layer = self._layers.get(device) or self.prepare(device)
+        layer = self.layers.get(device) or self.prepare(device)
 
         # Copies must outlive the launch.
         views, held = [], []
@@ -188,7 +188,7 @@ class Kernel:
                 # As in a file that is mapped.
                 tensor = tensor.clone()
                 held.append(tensor)
-            if not _is_unchanged(tensor):
+            if not is_unchanged(tensor):
                 # A dependent launch reads its weight while the kernel before it runs.
                 flags = 0
             views.append(_pack_view(operand.operand, tensor.data_ptr(), 0, 0))
@@ -201,7 +201,7 @@ class Kernel:
                 found = output.data_ptr(), 0, 0
             outputs.append(output)
             views.append(_pack_view(matrix.code, *found))
-        size, zeroed = _count_workspace(layer, m)
+        size, zeroed = count_workspace(layer, m)
         if size:
             if workspace is None:
                 # One for each call is right on any stream and in any graph.
@@ -212,7 +212,7 @@ class Kernel:
                 scratch[:zeroed].zero_()
             views.append(_pack_view(WORKSPACE, scratch.data_ptr(), 0, 0))
 
-        stream = None if device.index is None else _get_stream(device.index)
+        stream = get_stream(device)
         library.qgemm_layer_launch(layer, m, expected_m, b"".join(views), len(views), flags, stream)
         return outputs
 

@@ -9,14 +9,14 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from qgemm._checkpoint import Checkpoint, StoredLayer
-from qgemm._functions import multiply
+from qgemm._dense import join, project
+from qgemm._format import WeightFormat
 from qgemm._kernel import find_kernel
 from qgemm._ops import get_autocast_dtype
-from qgemm._options import CheckpointOptions, SchemeOptions, Words, spell
+from qgemm._options import CheckpointOptions, SchemeOptions, spell
 from qgemm._packing import quantize_weight
 from qgemm._problem import Problem
-from qgemm._quantizers import derive_quantizer, run_quantizer
-from qgemm._texts import apply_options
+from qgemm._quantizers import derive_quantizer
 from qgemm._weight import PackedWeight
 
 
@@ -115,37 +115,32 @@ class QuantLinear(torch.nn.Linear):
     def prepare(self) -> None:
         """Compiles or loads the kernels for every M now, and not in the first call."""
         dtype = torch.float16 if self._dtype == torch.float16 else torch.bfloat16
-        options = spell({"act_dtype": dtype})
-        if self._quantizer:
-            find_kernel(apply_options(self._quantizer, options)).prepare(self.weight.device)
-            options = ("act-scale-dtype=f32", *self._get_output_options(dtype))
-        find_kernel(apply_options(self.weight._format._problem, options)).prepare(
-            self.weight.device
-        )
+        find_kernel(self._join(self.weight._format, dtype)[0]).prepare(self.weight.device)
 
-    def _get_output_options(self, dtype: torch.dtype) -> Words:
-        """An output that had the input's type follows it."""
-        follows = dtype != self._in_dtype == self._out_dtype
-        return spell({"out_dtype": dtype}) if follows else ()
+    def _join(self, form: WeightFormat, dtype: torch.dtype) -> tuple[str, tuple[str, ...]]:
+        # An output that had the input's type follows it.
+        follows = self._quantizer and dtype != self._in_dtype == self._out_dtype
+        options = spell({"out_dtype": dtype}) if follows else ()
+        return join(form._problem, self._quantizer, dtype, options)
 
     def forward(self, x: Tensor) -> Tensor:
         dtype = get_autocast_dtype(x) or x.dtype
-        if dtype == torch.float32:
-            half = torch.float16 if self._dtype == torch.float16 else torch.bfloat16
-            return self.weight._hold(lambda: self._multiply(x, half)).float()
-        if dtype not in (torch.bfloat16, torch.float16):
+        half = torch.bfloat16 if dtype == torch.float32 == self._dtype else dtype
+        if half not in (torch.bfloat16, torch.float16):
             raise TypeError(f"the input is {dtype}, but the layer is {self._dtype}")
-        return self.weight._hold(lambda: self._multiply(x, dtype))
+        # Attributes that Module looks up take a microsecond each.
+        weight: PackedWeight = self._modules["weight"]  # type: ignore[assignment]
+        y = weight._hold(lambda: self._multiply(x if x.dtype == half else x.to(half), weight))
+        return y.float() if dtype == torch.float32 else y
 
-    def _multiply(self, x: Tensor, dtype: torch.dtype) -> Tensor:
-        if self._quantizer is None:
-            return multiply(x, self.weight, act_dtype=dtype)[0]
-        scale = None if self.input_scale is None else self.input_scale.view(torch.float32)
-        quantizer = self._quantizer
-        if dtype != self._in_dtype:
-            quantizer = apply_options(quantizer, spell({"act_dtype": dtype}))
-        a = run_quantizer(quantizer, x.to(dtype), None, scale)
-        return multiply(a, self.weight, self._get_output_options(dtype))[0]
+    def _multiply(self, x: Tensor, weight: PackedWeight) -> Tensor:
+        form, tensors = weight._format, weight._list_tensors()
+        if "b_scale" not in form.sizes and x.dtype != form.act_dtype:
+            tensors[0] = tensors[0].view(form.act_dtype).to(x.dtype)
+        is_linear = self._quantizer is None and not form._is_gated
+        return project(
+            *self._join(form, x.dtype), x, self._buffers["input_scale"], tensors, is_linear
+        )
 
     def _load_from_state_dict(self, *arguments: Any) -> None:  # noqa: ANN401
         super()._load_from_state_dict(*arguments)

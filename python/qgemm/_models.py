@@ -34,6 +34,11 @@ def _is_router(model: Module, site: Site) -> bool:
     return parent._modules.get("experts", site.module) is not site.module
 
 
+def mark_quantized(model: Module) -> None:
+    """Otherwise PEFT widens it to float32, and enables no checkpointing. It has no other flag."""
+    model.hqq_quantized = True  # type: ignore[assignment]
+
+
 def choose_sites(model: Module, skip: Iterable[str]) -> tuple[list[Site], dict[str, str]]:
     """Those to quantise, and why each other weight that is not skipped must stay."""
     globs = [skip] if isinstance(skip, str) else list(skip)
@@ -112,6 +117,7 @@ def swap_linear_layers(
         _check(site)
     swaps = [(site, site.build(quantize_site(site, scheme, options))) for site in sites]
     warn_of_floats(left)
+    mark_quantized(model)
     return [name for site, ours in swaps for name in site.replace(model, ours)]
 
 
@@ -174,6 +180,7 @@ def load_checkpoint(
     }
     warn_of_floats({site.names[0]: site.obstacle for site in loaded if site.obstacle})
 
+    mark_quantized(model)
     for copy in copies:
         copy.apply(model, checkpoint)
     for site, (_, layers, device) in loaded.items():

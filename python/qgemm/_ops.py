@@ -1,7 +1,7 @@
 """`torch.ops.qgemm.launch`, through which torch.compile and autograd see every kernel."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -99,14 +99,19 @@ def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:  #
     ctx.save_for_backward(*weight)
 
 
+@constant
+def _reverse(problem: str, direction: str, dtype: torch.dtype) -> str:
+    types = spell({"act_dtype": dtype, "out_dtype": dtype})
+    return apply_options(problem, (*types, direction, "bias=false"))
+
+
 def _backward(ctx: Any, gradients: Sequence[Tensor]) -> tuple[Any, ...]:  # noqa: ANN401
     """The GEMM with the same packed weight, in the other direction."""
     weight = ctx.saved_tensors
     results: Sequence[Tensor | None]
     if ctx.reverse:
         [(_, dtype)] = ctx.types
-        options = (*spell({"act_dtype": dtype, "out_dtype": dtype}), ctx.reverse, "bias=false")
-        problem = apply_options(ctx.problem, options)
+        problem = _reverse(ctx.problem, ctx.reverse, dtype)
         back = TO_FORWARD if ctx.reverse == TO_TRANSPOSED else TO_TRANSPOSED
         results = launch(problem, {"a": gradients[0].to(dtype)}, weight, ctx.expected_m, back)
     else:
@@ -155,25 +160,64 @@ class _Transformed(torch.autograd.Function):
         return tuple(launch(problem, {"a": tangents[2]}, ctx.saved_tensors, 0, ctx.reverse))
 
 
-def _is_plain(tensor: Tensor) -> bool:
-    """Whether its memory is all that there is to it."""
+class _Eager(torch.autograd.Function):
+    """The op's derivative for a call that skips the dispatcher, which costs several times more."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,  # noqa: ANN401
+        x: Tensor,
+        run: Callable[[Tensor], Tensor],
+        saved: tuple[Any, ...],
+    ) -> Tensor:
+        ctx.problem, ctx.reverse, weight = saved
+        ctx.expected_m, ctx.types = 0, [(x.shape, x.dtype)]
+        ctx.save_for_backward(*weight)
+        return run(x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:  # noqa: ANN401
+        return _backward(ctx, [gradient])[1][0], None, None
+
+
+def run_with_gradient(
+    run: Callable[[Tensor], Tensor], problem: str, reverse: str, x: Tensor, weight: Sequence[Tensor]
+) -> Tensor:
+    """`run(x)`, which launches `problem` on `weight`."""
+    out: Tensor = _Eager.apply(x, run, (problem, reverse, weight))  # type: ignore[no-untyped-call]
+    return out
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether its memory and any gradient are all that there is to it."""
     return (
-        (type(tensor) is Tensor or type(tensor) is torch.nn.Parameter)
-        and not torch._C._dispatch_keys(tensor).raw_repr() & ~_PLAIN_KEYS
-        and not (tensor.requires_grad and torch.is_grad_enabled())
-    )
+        type(tensor) is Tensor or type(tensor) is torch.nn.Parameter
+    ) and not torch._C._dispatch_keys(tensor).raw_repr() & ~_PLAIN_KEYS
 
 
-def _needs_dispatcher(inputs: Inputs, weight: Sequence[Tensor], targets: Targets) -> bool:
-    return bool(
+def _is_transformed() -> bool:
+    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+
+
+def is_eager() -> bool:
+    """Whether nothing traces, transforms or watches ops."""
+    return not (
         torch.compiler.is_compiling()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._is_torch_function_mode_enabled()
         or torch._C._is_tracing()
         or torch.autograd.profiler._is_profiler_enabled
-        or not all(map(_is_plain, inputs.values()))
-        or (weight and type(weight[0]) not in (Tensor, torch.nn.Parameter))
-        or (targets and not all(each is None or _is_plain(each) for each in targets))
+        or _is_transformed()
+    )
+
+
+def _needs_dispatcher(inputs: Inputs, weight: Sequence[Tensor], targets: Targets) -> bool:
+    if not is_eager() or (weight and type(weight[0]) not in (Tensor, torch.nn.Parameter)):
+        return True
+    has_gradients = torch.is_grad_enabled()
+    return any(
+        each is not None and (not is_plain(each) or (has_gradients and each.requires_grad))
+        for each in (*inputs.values(), *targets)
     )
 
 
@@ -195,7 +239,7 @@ def launch(
 ) -> Sequence[Tensor]:
     """Returns the results of the function `problem`. Without `reverse` it has no derivative."""
     results: Sequence[Tensor]
-    if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
+    if _is_transformed():
         key = _encode(problem, reverse, tuple(inputs))
         results = _Transformed.apply(key, expected_m, *inputs.values(), *weight)  # type: ignore[no-untyped-call]
     elif _needs_dispatcher(inputs, weight, targets):

@@ -91,9 +91,9 @@ class Problem:
         library.qgemm_problem_text(self.handle, ctypes.byref(text))
         return (text.value or b"").decode()
 
-    def append(self, text: str) -> "Problem":
-        """Its first result becomes the first argument of that function."""
-        return Problem(create(library.qgemm_problem_append, self.handle, encode(text), 1))
+    def append(self, text: str, count: int = 1) -> "Problem":
+        """Its first `count` results become the first arguments of that function."""
+        return Problem(create(library.qgemm_problem_append, self.handle, encode(text), count))
 
     @functools.cached_property
     def signature(self) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -12,7 +12,7 @@ from transformers.quantizers import HfQuantizer, register_quantization_config, r
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from qgemm._checkpoint import Checkpoint, StoredLayer
-from qgemm._models import choose_options, quantize_site, warn_of_floats
+from qgemm._models import choose_options, mark_quantized, quantize_site, warn_of_floats
 from qgemm._options import SchemeOptions
 from qgemm._problem import Problem
 from qgemm._sites import find_sites
@@ -170,5 +170,4 @@ class QgemmQuantizer(HfQuantizer):  # type: ignore[misc]
         self._converter, self._shapes = None, {}
         # So `save_pretrained` renames nothing.
         model._weight_conversions = []
-        # PEFT has no flag of its own for a model that is quantised, and computes in 16 bits.
-        model.hqq_quantized = True
+        mark_quantized(model)

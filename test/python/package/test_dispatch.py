@@ -124,7 +124,7 @@ def test_no_text_reaches_inductor():
     layer = make_pair("fp8-block")[0]
     graph = make_fx(lambda x: qgemm.quantize_fp8(layer(x), recipe="divide"))(draw(3, K)).graph
     texts = [each for node in graph.nodes for each in node.args if isinstance(each, str)]
-    assert len(texts) == 3 and all(re.fullmatch(r"\w+", text, re.ASCII) for text in texts)
+    assert len(texts) == 2 and all(re.fullmatch(r"\w+", text, re.ASCII) for text in texts)
     with pytest.raises(ValueError, match="is not one of"):
         qgemm.quantize_fp8(draw(3, K), recipe="divide\nrow-sums")
 

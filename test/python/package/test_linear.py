@@ -5,6 +5,7 @@ import io
 import pickle
 import re
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -178,3 +179,16 @@ def test_first_call_may_be_captured():
         out = layer(x)
     graph.replay()
     assert torch.equal(out, layer(x))
+
+
+@pytest.mark.parametrize("scheme", ["w4a16", "fp8-block", "w8a8", "w4a8-channel"])
+def test_a_call_is_one_launch_with_the_bits_of_matmul(scheme, monkeypatch):
+    layer = qgemm.QuantLinear(qgemm.quantize_weight(draw(64, 256), scheme, bias=draw(64)))
+    wide, launch = draw(6, 520), mock.Mock(wraps=qgemm.library.qgemm_layer_launch)
+    monkeypatch.setattr(qgemm.library, "qgemm_layer_launch", launch)
+    # Dense before and after its kernels are there, then strided, and then not aligned.
+    dense = wide[:, :256].contiguous()
+    for x in dense, dense.view(2, 3, 256), wide[:, 8:264], wide.flatten()[1:257]:
+        expected = qgemm.matmul(x, layer.weight)
+        launch.reset_mock()
+        assert torch.equal(layer(x), expected) and launch.call_count == 1

@@ -173,3 +173,14 @@ def test_lora_trains_saves_and_loads(is_reentrant, tmp_path):
         load(tmp_path / "floats", scheme="w4a16"), tmp_path / "lora"
     )
     assert torch.equal(run(again), run(model.eval()))
+
+
+def test_lora_takes_a_swapped_model(tmp_path):
+    model = save_floats(tmp_path).to(DEVICE)
+    qgemm.swap_linear_layers(model, "w4a16")
+    model = peft.get_peft_model(
+        peft.prepare_model_for_kbit_training(model), peft.LoraConfig()
+    ).train()
+    model(TOKENS, labels=TOKENS).loss.backward()
+    gradients = [each.grad for name, each in model.named_parameters() if "lora_B" in name]
+    assert len(gradients) == 2 and all(each.any() for each in gradients)
