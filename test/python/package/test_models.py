@@ -135,6 +135,11 @@ def test_decode_benchmark_matches_its_twin():
     assert "w4a16: logits are" in run_python("bench/decode.py", "--layers=1")
 
 
+def test_model_benchmark_takes_every_step():
+    lines = run_python("bench/model.py", "--layers=1")
+    assert all(step in lines for step in ("loading", "a call of fp8-block", "generate", "LoRA on"))
+
+
 def test_loads_beside_tritons_llvm():
     llvm = pytest.importorskip("triton._C.libtriton").llvm
     llvm.init_targets()
