@@ -23,7 +23,7 @@ from qgemm._transformers.converter import Readers, Unit
 from qgemm._transformers.names import Names
 
 # The sites that are packed at once. Each is held on the host until its turn.
-_AHEAD = 8
+_AHEAD = 16
 # A buffer that gives the loader the type and device of a weight which is to be quantised.
 _FLOATS = "floats"
 
