@@ -83,7 +83,7 @@ class QgemmExperts(QgemmMethod):
         return *self._residents, layer.top_k, *self._options.items()
 
     def warm_up(self, layer: Layer) -> None:
-        # Transformers' models and a few others leave it to their router.
+        # A model need not say it.
         if layer.top_k:
             x, ids = make_token(layer, self._residents, layer.top_k, layer.params_dtype)
             run_experts(layer, self._residents, x, ids, ids.float(), self._options)

@@ -25,7 +25,7 @@ _LOAD_FORMATS = (
 # Code that reads the tensors of the layers below it, or hands them quantised input.
 _OWN_KERNELS = re.compile(
     r"""sglang\.srt\.(
-        layers\.attention\. | layers\.muse_spark | speculative\.
+        layers\.attention\.(dsa | dsv4 | qsa) | layers\.muse_spark | speculative\.
         | models\.(
             afmoe | bailing_moe_v3 | beam | deepseek$ | deepseek_v4 | dflash | dots3 | dspark
             | ergo | ernie55 | hunyuan_v4 | inkling | kimi_k3 | lilicorr | ling_v3_dspark
