@@ -209,7 +209,7 @@ qgemm_status qgemm_weight_pack(const qgemm_problem *problem, int64_t expert,
 
 /** For a caller that moves the codes itself, as on a card. In `layout`, the
     code in row r and column c of an expert begins at the bit
-    `row_bits[r] + column_bits[c]`, counted little-endian. Neither is negative.
+    `rows[r] + columns[c]`, counted little-endian. Neither is negative.
     Its bits XOR `*flip` are those that kernels take. The tables have N and K
     entries, and every other bit of a packed weight is zero.
 
@@ -217,8 +217,8 @@ qgemm_status qgemm_weight_pack(const qgemm_problem *problem, int64_t expert,
     Otherwise `qgemm_weight_pack` does the rest when both of its lists leave
     `QGEMM_B` out. It then refuses scales that some codes would overflow. */
 qgemm_status qgemm_weight_locate(const qgemm_problem *problem,
-                                 const char *layout, int64_t *row_bits,
-                                 int64_t *column_bits, int32_t *flip);
+                                 const char *layout, int64_t *rows,
+                                 int64_t *columns, int32_t *flip);
 
 /** The inverse of packing, to the layout "plain", all in host memory. `sources`
    hold all experts, and `targets` one. */

@@ -330,13 +330,13 @@ static Result<BitLayout> findCodes(const GemmSpec &gemm,
 }
 
 qgemm_status qgemm_weight_locate(const qgemm_problem *problem,
-                                 const char *layout, int64_t *row_bits,
-                                 int64_t *column_bits, int32_t *flip) {
+                                 const char *layout, int64_t *rows,
+                                 int64_t *columns, int32_t *flip) {
   return guard(
       {{"problem", problem},
        {"layout", layout},
-       {"row_bits", row_bits},
-       {"column_bits", column_bits},
+       {"rows", rows},
+       {"columns", columns},
        {"flip", flip}},
       [&]() -> Outcome {
         const std::vector<GemmSpec> &gemms = problem->computation.gemms;
@@ -350,13 +350,13 @@ qgemm_status qgemm_weight_locate(const qgemm_problem *problem,
         Result<BitLayout> codes = findCodes(gemm, layout);
         if (codes.failed())
           return codes.getFailure();
-        std::vector<int64_t> columns =
+        std::vector<int64_t> bits =
             codes->columns.tabulate(gemm.getWeightColumns());
-        int64_t least = std::ranges::min(columns);
-        std::ranges::transform(columns, column_bits,
+        int64_t least = std::ranges::min(bits);
+        std::ranges::transform(bits, columns,
                                [=](int64_t bit) { return bit - least; });
         for (int64_t row = 0; row < gemm.getWeightRows(); ++row)
-          row_bits[row] = codes->firstBit + least + codes->rows.locate(row);
+          rows[row] = codes->firstBit + least + codes->rows.locate(row);
         *flip = codes->offsetBinary ? 1 << (codes->bits - 1) : 0;
         return {};
       });
