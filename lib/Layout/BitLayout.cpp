@@ -62,6 +62,20 @@ uint32_t StoredMatrix::read(int64_t bit) const {
   return layout.offsetBinary ? element ^ 1U << (layout.bits - 1) : element;
 }
 
+/// A row of elements that each keep to one byte, as nearly all codes do.
+static void copyFromBytes(const StoredMatrix &matrix, int64_t rowBit,
+                          std::span<const int64_t> columnBits, uint8_t *next) {
+  const BitLayout &layout = matrix.layout;
+  const uint8_t *bytes = matrix.bytes.data();
+  int mask = (1 << layout.bits) - 1;
+  int flip = layout.offsetBinary ? 1 << (layout.bits - 1) : 0;
+  rowBit += layout.firstBit;
+  for (int64_t columnBit : columnBits) {
+    auto bit = static_cast<uint64_t>(rowBit + columnBit);
+    *next++ = (bytes[bit / 8] >> bit % 8 & mask) ^ flip;
+  }
+}
+
 void StoredMatrix::copyTo(std::span<uint8_t> target, int64_t rowStride,
                           int64_t rows, int64_t columns) const {
   int64_t width = (layout.bits + 7) / 8;
@@ -77,6 +91,8 @@ void StoredMatrix::copyTo(std::span<uint8_t> target, int64_t rowStride,
                   columns * width);
       return;
     }
+    if (8 % layout.bits == 0 && layout.wordBias == 0)
+      return copyFromBytes(*this, rowBit, columnBits, next);
     for (int64_t columnBit : columnBits) {
       uint32_t element = read(rowBit + columnBit);
       for (int64_t byte = 0; byte < width; ++byte, element >>= 8)
