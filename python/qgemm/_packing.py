@@ -138,9 +138,9 @@ def _check_packed(operand: Operand, tensor: Tensor, layout: Layout) -> None:
         if tensor.nbytes != size:
             raise ValueError(f"b has {tensor.nbytes} bytes, but must have {size}")
         return
-    shape, count = [operand.rows, operand.columns], 8 * tensor.itemsize // operand.bits
+    shape = [operand.rows, operand.columns]
     axis = int(layout == "pairs")
-    shape[axis] = -(-shape[axis] // count)
+    shape[axis] = -(-shape[axis] * operand.bits // (8 * tensor.itemsize))
     _check_shape(operand, tensor, shape if layout in _CHANNELS_FIRST else shape[::-1])
 
 

@@ -18,6 +18,25 @@ def weight():
     return qgemm.quantize_weight(draw(N, K), "w4a16", bias=torch.ones(N, device=DEVICE))
 
 
+def test_other_widths_pack_from_libraries_layouts():
+    tensors, values = w.packed(k=192, bits=5)
+    stored = tensors[".weight_packed"], tensors[".weight_scale"]
+    weight = qgemm.pack_weight("w5a16", *stored, layout="compressed-tensors", group_size=64)
+    assert weight.dequantize().equal(values.float())
+
+    def pack_gptq(bits):
+        tensors, values = w.gptq(bits=bits)
+        stored, zero = (tensors[".qweight"], tensors[".scales"]), tensors[".qzeros"]
+        weight = qgemm.pack_weight(
+            f"w{bits}a16", *stored, zero=zero, layout="gptq", zero_point="int"
+        )
+        assert weight.dequantize().equal(values.float())
+
+    pack_gptq(2)
+    with pytest.raises(ValueError, match="2, 4 or 8 bits"):
+        pack_gptq(3)
+
+
 def test_exponents_may_have_their_own_type():
     codes, exponents = torch.randint(16, (16, 64), dtype=torch.uint8), torch.full((16, 2), 4.0)
     exponents = exponents.to(torch.float8_e8m0fnu)
