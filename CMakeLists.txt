@@ -25,9 +25,7 @@ include(QGemmTargets)
 
 add_subdirectory(dialects)
 add_subdirectory(lib)
-if(NOT SKBUILD)
-  qgemm_add_subdirectories(bench)
-endif()
+qgemm_add_subdirectories(bench)
 add_subdirectory(tools)
 add_subdirectory(python)
 
@@ -38,3 +36,4 @@ endif()
 
 include(Reference)
 include(Package)
+include(Notices)

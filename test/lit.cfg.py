@@ -1,6 +1,7 @@
 """Runs every .mlir and .test file under test/, except those in Inputs/ folders."""
 
 import os
+import platform
 import shutil
 import subprocess
 from pathlib import Path
@@ -18,6 +19,11 @@ def has_hopper_gpu() -> bool:
     query = ["nvidia-smi", "--id=0", "--query-gpu=compute_cap", "--format=csv,noheader"]
     answer = subprocess.run(query, capture_output=True, text=True, check=False)
     return answer.stdout.strip() == "9.0"
+
+
+def has_wheel_toolchain() -> bool:
+    """Debian 12's own. A later system's headers ask for a later glibc, whatever we write."""
+    return platform.libc_ver() == ("glibc", "2.36") and config.c_compiler.startswith("/usr/")
 
 
 tests = Path(__file__).resolve().parent
@@ -43,5 +49,7 @@ if config.golden_dir:
     config.substitutions.append(("%golden", config.golden_dir))
 if shutil.which("ptxas"):
     config.available_features.add("ptxas")
+if has_wheel_toolchain():
+    config.available_features.add("wheel-toolchain")
 if has_hopper_gpu():
     config.available_features.add("gpu")

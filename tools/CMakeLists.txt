@@ -11,6 +11,13 @@ add_library(qgemm-tools SHARED $<TARGET_OBJECTS:QGemmTools>)
 add_library(qgemm-runtime SHARED $<TARGET_OBJECTS:QGemmRuntimeAPI>)
 target_link_libraries(qgemm-runtime PRIVATE QGemmRuntimeAPI)
 
+# Keeps the libraries that have LLVM within manylinux_2_34.
+add_library(QGemmOlderSystems OBJECT OlderSystems.cpp)
+target_link_options(QGemmOlderSystems INTERFACE LINKER:--wrap=arc4random
+  LINKER:--wrap=_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE)
+target_link_libraries(qgemm PRIVATE QGemmOlderSystems)
+target_link_libraries(qgemm-tools PRIVATE QGemmOlderSystems)
+
 # qgemm_add_tool(NAME ENTRY_POINT LIBRARY_THAT_DEFINES_IT)
 function(qgemm_add_tool name entry_point library)
   if(NOT TARGET ${library})
@@ -44,6 +51,12 @@ endfunction()
 qgemm_export(qgemm "qgemm_*;")
 qgemm_export(qgemm-runtime "qgemm_*;")
 qgemm_export(qgemm-tools "${exports}")
+
+# Raised when a program built with an earlier qgemm.h would no longer run.
+set_target_properties(qgemm qgemm-runtime PROPERTIES SOVERSION 0)
+# Only the tools of its own release may load it.
+set_target_properties(qgemm-tools PROPERTIES SOVERSION ${PROJECT_VERSION})
+
 set_target_properties(qgemm-runtime PROPERTIES EXPORT_NAME runtime)
 install(TARGETS qgemm qgemm-runtime EXPORT qgemm RUNTIME_DEPENDENCY_SET libraries
   LIBRARY DESTINATION lib COMPONENT tools)

@@ -1,4 +1,4 @@
-//===- EntryPoints.h - What libqgemm.so exports -----------------*- C++ -*-===//
+//===- EntryPoints.h - What libqgemm-tools exports --------------*- C++ -*-===//
 //
 // Each tool is a `main` that calls one of these, so that all tools share one
 // copy of LLVM.

@@ -13,6 +13,7 @@ WORKSPACE = 15
 # An operand's number is its role, plus this many times its index.
 ROLES = 32
 ALL_LAYERS, QUANTIZED_LAYERS, ALL_TENSORS, STACKS = range(4)
+_SONAME = "libqgemm.so.0"
 
 
 class UnsupportedError(ValueError):
@@ -89,9 +90,9 @@ def _find_library() -> Path:
     package = Path(__file__).resolve().parent
     # A wheel has it in the package, and a prefix has the package in lib/python/.
     for folder in (package, package.parent.parent):
-        if (folder / "libqgemm.so").exists():
-            return folder / "libqgemm.so"
-    raise ImportError(f"{package} has no libqgemm.so; name one in QGEMM_LIBRARY")
+        if (folder / _SONAME).exists():
+            return folder / _SONAME
+    raise ImportError(f"{package} has no {_SONAME}; name one in QGEMM_LIBRARY")
 
 
 def _raise_on_failure(status: int, *_: object) -> int:
