@@ -13,10 +13,12 @@ if(EXISTS ${root}/.toolchain/llvm)
 endif()
 
 if(NOT MLIR_DIR AND NOT MLIR_ROOT AND NOT DEFINED ENV{MLIR_DIR} AND NOT DEFINED ENV{MLIR_ROOT})
-  foreach(file IN ITEMS bin/clang++ bin/ld.lld bin/mlir-tblgen lib/cmake/llvm lib/cmake/mlir)
-    if(NOT EXISTS ${llvm}/${file})
+  foreach(file IN ITEMS bin/clang++ bin/ld.lld bin/mlir-tblgen lib/cmake/llvm lib/cmake/mlir
+      include/zlib.h include/zstd.h)
+    if(NOT EXISTS ${llvm}/${file} AND NOT (file MATCHES "^include/" AND EXISTS /usr/${file}))
       # pip must not change the system. The leading space keeps CMake from wrapping the line.
-      message(FATAL_ERROR " qgemm builds with Clang and MLIR 22: run `sudo apt-get install "
+      message(FATAL_ERROR " qgemm builds with Clang and MLIR 22: run "
+        "`sudo apt-get update && sudo apt-get install "
         "clang-22 lld-22 llvm-22-dev libmlir-22-dev mlir-22-tools libzstd-dev zlib1g-dev`, "
         "or, where apt lacks them, `scripts/setup.sh && pip install .` in a clone")
     endif()
