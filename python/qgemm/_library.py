@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 from collections.abc import Callable, Iterable
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_size_t, c_uint32, c_void_p
 from pathlib import Path
@@ -88,8 +89,9 @@ def _find_library() -> Path:
     if path := os.environ.get("QGEMM_LIBRARY"):
         return Path(path)
     package = Path(__file__).resolve().parent
-    # A wheel has it in the package, and a prefix has the package in lib/python/.
-    for folder in (package, package.parent.parent):
+    # A wheel has it in the package, which an editable install spreads over two folders.
+    # A prefix has the package in lib/python/.
+    for folder in (*map(Path, sys.modules["qgemm"].__path__), package.parent.parent):
         if (folder / _SONAME).exists():
             return folder / _SONAME
     raise ImportError(f"{package} has no {_SONAME}; name one in QGEMM_LIBRARY")
