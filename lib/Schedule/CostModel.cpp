@@ -24,8 +24,13 @@ static int countPromotions(const GemmSpec &gemm, const Schedule &schedule) {
 static int countMargin(const GemmSpec &gemm, const Schedule &schedule) {
   // A tile's expert and its rows take a few more.
   int margin = gemm.moeLayout == MoeLayout::None ? 24 : 26;
-  if (schedule.getArchitecture().hasTma)
-    return margin;
+  int promotions = countPromotions(gemm, schedule);
+  // Under a gate whose promotions follow closely, it starts one more partial
+  // sum.
+  if (constexpr int closely = 32; schedule.getArchitecture().hasTma)
+    return gemm.countParts() > 1 && promotions * closely >= schedule.tileK
+               ? std::max(margin, schedule.getWidth() / 2)
+               : margin;
   // It keeps an address or a predicate for each of a thread's copies.
   constexpr int copyBytes = 16;
   int copies = static_cast<int>(getSharedFootprint(gemm, schedule).perStage) /
@@ -36,7 +41,6 @@ static int countMargin(const GemmSpec &gemm, const Schedule &schedule) {
   margin += (decodesWeights(gemm) ? 3 : 2) * std::max(0, sums - 128);
   // It starts two later partial sums, or half of many, before it promotes the
   // first. Small ones fit in what the copies leave.
-  int promotions = countPromotions(gemm, schedule);
   int later = std::max(std::clamp(promotions - 1, 0, 2), promotions / 2) * sums;
   return margin + (later > 32 ? later : 0);
 }

@@ -227,7 +227,8 @@ INSTANTIATE_TEST_SUITE_P(Schedules, ChosenKernels,
                                          "w4a8-channel", "w4a8-group",
                                          "w4a8-fp8", "w4a16", "w4a16-t",
                                          "w8a16", "w8a16-fp8", "nvfp4-a16",
-                                         "mxfp4-a16", "mxfp4-fp8", "bf16"),
+                                         "mxfp4-a16", "mxfp4-fp8", "bf16",
+                                         "w3a16", "nf4-a16", "mxfp8"),
                          [](const auto &info) {
                            std::string name = info.param;
                            std::ranges::replace(name, '-', '_');

@@ -22,6 +22,7 @@ VARIANTS = [
     "fp8-block --ending silu-mul-fp8 --schedule 'tile = [128, 128, 128]'",
     "w8a8 --act-zero-point --out-dtype f32",
     "w4a16 --ending silu-mul --schedule 'swap = true'",
+    *("w2a16", "w3a16", "w5a16", "w6a16", "w7a16", "nf4-a16", "w4a8", "mxfp8", "mxfp8-a16"),
     "w4a16 --act-order",
     "w4a16 --transposed --act-dtype f16",
     "w4a16 --batch-invariant --align out:2",
