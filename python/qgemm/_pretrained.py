@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from qgemm._models import DEFAULT_SKIP
@@ -58,6 +59,9 @@ def from_pretrained(
     from qgemm._transformers.quantizer import METHOD, QgemmConfig, Request
 
     kwargs, source = transformers_kwargs, os.fspath(folder_or_hub_id)
+    is_path = isinstance(folder_or_hub_id, os.PathLike) or source.startswith((".", "/"))
+    if is_path and not Path(source).is_dir():
+        raise FileNotFoundError(f"there is no folder {source}")
     for key in ("quantization_config", "gguf_file", "tp_plan", "distributed_config", "state_dict"):
         if kwargs.get(key) is not None:
             raise ValueError(f"qgemm.from_pretrained does not take {key}")

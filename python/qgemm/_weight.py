@@ -69,6 +69,14 @@ class PackedWeight(torch.nn.Module):
     def device(self) -> torch.device:
         return self.format.device
 
+    def __getattr__(self, name: str) -> Any:  # noqa: ANN401
+        if name == "data":
+            raise AttributeError(
+                "a PackedWeight has no data that could be changed, or take a merged adapter; "
+                "dequantize() gives its values"
+            )
+        return super().__getattr__(name)
+
     def get_format(self) -> WeightFormat:
         return self._format
 

@@ -104,6 +104,8 @@ def test_a_request_that_cannot_act_is_refused(tmp_path):
     save_floats(tmp_path / "floats")
     with pytest.raises(ValueError, match="has no quantization_config; give a scheme"):
         load(tmp_path / "floats")
+    with pytest.raises(FileNotFoundError, match="there is no folder"):
+        load(tmp_path / "flaots")
     with pytest.raises(ValueError, match="w4a61"):
         load(tmp_path / "floats", scheme="w4a61")
     load(tmp_path / "floats", scheme="w4a16").save_pretrained(tmp_path)
@@ -184,3 +186,5 @@ def test_lora_takes_a_swapped_model(tmp_path):
     model(TOKENS, labels=TOKENS).loss.backward()
     gradients = [each.grad for name, each in model.named_parameters() if "lora_B" in name]
     assert len(gradients) == 2 and all(each.any() for each in gradients)
+    with pytest.raises(AttributeError, match="merged adapter"):
+        model.merge_and_unload()
