@@ -14,6 +14,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
+# Otherwise CMake pads the path with empty entries, which name the current folder.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 
 option(QGEMM_BUILD_TESTS "Build the tests, which need GoogleTest and lit" ON)
 set(QGEMM_GOLDEN_DIR "" CACHE PATH
