@@ -145,7 +145,7 @@ def warm_up(
         tensors += [like.new_zeros(size, dtype=torch.uint8) for size in sizes]
         tensors += [like.new_ones((), dtype=torch.float32)] * (len(resident.names) - len(sizes))
         biases.append(like.new_zeros(resident.format.shape[0]) if has_bias else None)
-    for rows in 1, _FEW_ROWS + 1:
+    for rows in (1, _FEW_ROWS + 1) if len(residents) > 1 else (1,):
         x = like.new_zeros(rows, residents[0].format.shape[1])
         norm = None if eps is None else x[0]
         _project(x, keys, tensors, biases, norm, eps or 0.0, x if has_residual else None)
