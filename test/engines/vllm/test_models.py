@@ -6,6 +6,7 @@ from harness import link_golden, needs_golden
 from host import Model
 from safetensors.torch import load_file
 from stored import FORMATS, compute_logits, measure_error, write_model
+from transformers import AutoModelForCausalLM, Mxfp4Config
 
 from qgemm_engines.projection import project
 from qgemm_engines.vllm.fusion import fuse
@@ -86,3 +87,16 @@ def test_golden(name, tmp_path):
     # The stored logits are of activations that are not quantised.
     bound = 0.1 if "fp8" in name else 0.03
     assert measure_error(model.compute_logits(io["input_ids"][0]), io["logits"][0]) < bound
+
+
+@needs_golden
+def test_gpt_oss_experts(tmp_path):
+    """Alone, since the stand-in for attention has no sinks."""
+    link_golden("gptoss-mxfp4", tmp_path)
+    model, x = Model(tmp_path), torch.randn(5, 128).bfloat16()
+    options = {"quantization_config": Mxfp4Config(dequantize=True), "dtype": torch.float32}
+    twin = AutoModelForCausalLM.from_pretrained(tmp_path, **options).model.layers[0].mlp.experts
+    weights, ids = torch.rand(5, twin.num_experts).topk(2)
+    with model.running():
+        y = model.find("routed_experts").forward_modular(x, weights, ids.int())
+        assert measure_error(y, twin.float()(x.float(), ids, weights)) < 8e-3
