@@ -50,9 +50,6 @@ class _Call:
         self._others = [operands[name] for name in (*names, *weight)]
         self._a, self._out = a, out
         self._out_dtype = out.dtype
-        self._is_dense = all(
-            each.columns * each.dtype.itemsize % each.alignment == 0 for each in (a, out)
-        )
         # Each view is an operand, an address, and two strides of zero.
         self._pack = struct.Struct("iP16x" * (len(self._others) + 3)).pack
 
@@ -61,7 +58,9 @@ class _Call:
         *axes, columns = x.shape or (0,)
         device, address = x.device, x.data_ptr()
         layer = self._kernel.layers.get(device)
-        if not (layer and self._is_dense and columns == self._a.columns and x.is_contiguous()):
+        if not (
+            layer and self._kernel.is_dense and columns == self._a.columns and x.is_contiguous()
+        ):
             return None
         if not (m := x.numel() // columns) or address % self._a.alignment:
             return None

@@ -19,7 +19,7 @@ from qgemm._quantizers import (
     run_quantizer,
 )
 from qgemm._texts import apply_options, describe_result
-from qgemm._weight import Weight
+from qgemm._weight import Weight, list_tensors_for
 
 _HALVES = (torch.bfloat16, torch.float16)
 _SCALE_TYPES = (torch.float32, *_HALVES)
@@ -75,8 +75,7 @@ def _bind(
                 a = _quantize(a, weight, groups, masked)
         elif act_dtype and act_dtype != form.act_dtype:
             options = (*spell({"act_dtype": act_dtype}), *options)
-            if "b_scale" not in form.sizes:
-                tensors[0] = tensors[0].view(form.act_dtype).to(act_dtype)
+            tensors = list_tensors_for(weight, act_dtype)
     if isinstance(a, Tensor):
         inputs = {"a": a}
     else:

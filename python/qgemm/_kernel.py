@@ -87,6 +87,8 @@ class Kernel:
         has_tokens = "a" in inputs and (self._inputs["a"].slots == 1 or "ids" not in inputs)
         self._lead = self._inputs["a" if has_tokens else "ids"]
         self._others = [each for each in self._inputs.values() if each is not self._lead]
+        # Whether contiguous tensors suit that input and the results.
+        self.is_dense = all(each.is_dense for each in (self._lead, *self._outputs))
         self._is_masked = problem.grouping == "masked"
         self._weight = list(problem.weight.values())
         # Handles that are never destroyed, since a CUDA graph may hold their kernels.

@@ -17,7 +17,7 @@ from qgemm._options import CheckpointOptions, SchemeOptions, spell
 from qgemm._packing import quantize_weight
 from qgemm._problem import Problem
 from qgemm._quantizers import derive_quantizer
-from qgemm._weight import PackedWeight
+from qgemm._weight import PackedWeight, list_tensors_for
 
 
 def _derive_quantizer(weight: PackedWeight) -> str | None:
@@ -134,9 +134,7 @@ class QuantLinear(torch.nn.Linear):
         return y.float() if dtype == torch.float32 else y
 
     def _multiply(self, x: Tensor, weight: PackedWeight) -> Tensor:
-        form, tensors = weight._format, weight._list_tensors()
-        if "b_scale" not in form.sizes and x.dtype != form.act_dtype:
-            tensors[0] = tensors[0].view(form.act_dtype).to(x.dtype)
+        form, tensors = weight._format, list_tensors_for(weight, x.dtype)
         is_linear = self._quantizer is None and not form._is_gated
         return project(
             *self._join(form, x.dtype), x, self._buffers["input_scale"], tensors, is_linear

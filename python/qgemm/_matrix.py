@@ -54,8 +54,8 @@ class Matrix:
         # The rows of activations that share one of its rows, or 0 if all do.
         self.height = 0 if is_fixed else self.slots * PROBES[0] // along_m
         self._step = max(1, self.alignment // self.dtype.itemsize)
-        self._is_dense = self.height == 1 and not self.is_column_major
-        self._is_dense &= self.columns % self._step == 0
+        self.is_dense = self.height == 1 and not self.is_column_major
+        self.is_dense &= self.columns % self._step == 0
         self._is_one_row = is_fixed and self.planes == 1
 
     def _count_rows(self, m: int) -> int:
@@ -80,7 +80,7 @@ class Matrix:
     def allocate(self, like: torch.Tensor, axes: Sequence[int], is_masked: bool) -> torch.Tensor:
         """For activations with those leading axes, whose sizes may be symbolic."""
         axes = self._add_slots(axes)
-        if self._is_dense:
+        if self.is_dense:
             return like.new_empty(*axes, self.columns, dtype=self.dtype)
         planes, within = axes[:is_masked], axes[is_masked:]
         rows = self._count_rows(math.prod(within))
@@ -112,7 +112,7 @@ class Matrix:
     def place(self, tensor: torch.Tensor, m: int) -> tuple[torch.Tensor, View]:
         """Where a kernel finds it. It is copied if its strides or its address do not suit."""
         address = tensor.data_ptr()
-        has_no_gaps = self._is_dense or self._is_one_row
+        has_no_gaps = self.is_dense or self._is_one_row
         if has_no_gaps and address % self.alignment == 0 and tensor.is_contiguous():
             return tensor, (address, 0, 0)
         rows = self._count_rows(m * self.slots)

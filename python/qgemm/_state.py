@@ -30,6 +30,14 @@ def find_harmless(model: Module, names: Collection[str]) -> set[str]:
     return set(filter(re.compile("|".join(patterns)).search, names))
 
 
+def check_leftovers(model: Module, checkpoint: Checkpoint, left: Mapping[str, str]) -> None:
+    """Refuses a tensor without a place, unless it needs none. `left` gives their stored names."""
+    for name in sorted(left.keys() - find_harmless(model, left)):
+        # GPTQ's writers add a bias of zeros.
+        if not name.endswith(".bias") or checkpoint._read_tensor(left[name]).any():
+            raise ValueError(f"the model has no place for the checkpoint's tensor {left[name]!r}")
+
+
 @dataclass
 class Copy:
     """A stored tensor, and where the model has it."""
@@ -108,8 +116,5 @@ def plan_copies(
             raise ValueError(f"tensor {names[0]!r} is missing from the checkpoint")
         copies += _plan_tensor(model, checkpoint, tensor, found)
     left = {stored[name] for name in set(stored).difference(*aliases.values())}
-    for name in sorted(left - find_harmless(model, left)):
-        # GPTQ's writers add a bias of zeros.
-        if not name.endswith(".bias") or checkpoint._read_tensor(name).any():
-            raise ValueError(f"the model has no place for the checkpoint's tensor {name!r}")
+    check_leftovers(model, checkpoint, {name: name for name in left})
     return copies

@@ -189,3 +189,11 @@ Weight = PackedWeight | WeightView
 def check_weight(name: str, weight: Weight) -> None:
     if not isinstance(weight, (PackedWeight, WeightView)):
         raise TypeError(f"{name} is a {type(weight).__name__}, but must be a PackedWeight")
+
+
+def list_tensors_for(weight: Weight, dtype: torch.dtype) -> list[Tensor]:
+    """For 16-bit activations of that type, which a weight that is not quantised must have too."""
+    tensors, form = weight._list_tensors(), weight._format
+    if "b_scale" not in form.sizes and dtype != form.act_dtype:
+        tensors[0] = tensors[0].view(form.act_dtype).to(dtype)
+    return tensors

@@ -17,7 +17,7 @@ from qgemm._linear import ScaledActivation
 from qgemm._models import choose_sites, quantize_site
 from qgemm._options import CheckpointOptions, SchemeOptions
 from qgemm._sites import Site, find_sites
-from qgemm._state import find_harmless
+from qgemm._state import check_leftovers, find_harmless
 from qgemm._stored import StoredSite, check_shape, find_owners, find_scaled, match_layers
 from qgemm._transformers.converter import Readers, Unit
 from qgemm._transformers.names import Names
@@ -107,14 +107,11 @@ class CheckpointPlan(Plan):
                     f"the checkpoint quantises {layer!r}, which is no linear layer here"
                 )
         extra = {
-            n for n in others if n not in self.names.tensors and n.rpartition(".")[0] in modules
+            name: key
+            for name, key in others.items()
+            if name not in self.names.tensors and name.rpartition(".")[0] in modules
         }
-        for name in sorted(extra - find_harmless(self.model, extra)):
-            # GPTQ's writers add a bias of zeros.
-            if not name.endswith(".bias") or checkpoint._read_tensor(others[name]).any():
-                raise ValueError(
-                    f"the model has no place for the checkpoint's tensor {others[name]!r}"
-                )
+        check_leftovers(self.model, checkpoint, extra)
 
     def _add(self, index: int) -> Unit:
         stored, ties = self._stored[index], self.model.all_tied_weights_keys
