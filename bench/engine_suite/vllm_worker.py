@@ -21,7 +21,7 @@ _CONTEXT = 512
 _STEPS = 32
 _RUNS = 3
 _PREFILL = (4, 2048)
-_SETTINGS = {
+SETTINGS = {
     # No statistics, and no address but loopback.
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
@@ -121,7 +121,7 @@ def start(config: Config, uses_qgemm: bool) -> float:
     """Returns the seconds that the engine took to start."""
     global _llm
     began = time.perf_counter()
-    os.environ.update(_SETTINGS, QGEMM=str(int(uses_qgemm)))
+    os.environ.update(SETTINGS, QGEMM=str(int(uses_qgemm)))
     from vllm import LLM, envs
 
     _register()
@@ -145,7 +145,7 @@ def start(config: Config, uses_qgemm: bool) -> float:
         compilation_config={"cudagraph_capture_sizes": list(BATCHES)},
     )
     seconds = time.perf_counter() - began
-    if uses_qgemm and not any(_llm.apply_model(_has_qgemm)):
+    if uses_qgemm and not any(_llm.apply_model(count_ours)):
         raise RuntimeError("qgemm took no layer; is its package installed beside vLLM?")
     for batch in BATCHES:
         _llm.generate(_draw_prompts(batch, _CONTEXT), _sample(4), use_tqdm=False)
@@ -153,6 +153,7 @@ def start(config: Config, uses_qgemm: bool) -> float:
     return seconds
 
 
-def _has_qgemm(model: torch.nn.Module) -> bool:
+def count_ours(model: torch.nn.Module) -> int:
+    """The layers that qgemm took."""
     methods = (type(getattr(layer, "quant_method", None)) for layer in model.modules())
-    return any("qgemm_engines" in str(method.__mro__) for method in methods)
+    return sum("qgemm_engines" in str(method.__mro__) for method in methods)

@@ -9,6 +9,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from engine_suite.vllm_worker import SETTINGS, count_ours
+
 GOLDEN = Path(os.environ.get("QGEMM_GOLDEN_DIR", "")) / "models"
 NAMES = [
     "llama-ct-w4a16",
@@ -20,26 +22,11 @@ NAMES = [
     "qwen3moe-ct-w4a16",
     "qwen3moe-fp8-block",
 ]
-SETTINGS = {
-    "VLLM_NO_USAGE_STATS": "1",
-    "DO_NOT_TRACK": "1",
-    "HF_HUB_OFFLINE": "1",
-    "VLLM_HOST_IP": "127.0.0.1",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "NCCL_SOCKET_IFNAME": "lo",
-    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
-    "VLLM_DEEP_GEMM_WARMUP": "skip",
-}
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU"),
     pytest.mark.skipif(not GOLDEN.is_dir(), reason="QGEMM_GOLDEN_DIR has no models"),
 ]
-
-
-def count_ours(model):
-    methods = (type(getattr(layer, "quant_method", None)) for layer in model.modules())
-    return sum("qgemm" in str(method.__mro__) for method in methods)
 
 
 def serve(name, folder, switch):
