@@ -40,7 +40,9 @@ def add_suite_flags(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, nargs="+", default=[], metavar=what, help=about, type=kind)
 
     add_list("--schemes", "NAME", "replace the suite's; 'scored' is those with recorded peers")
-    add_list("--models", "NAME", "whose layers w4a8 takes, or 'all' (Llama-3.1-8B-Instruct)")
+    add_list(
+        "--models", "NAME", "whose layers w4a8 and formats take, or 'all' (Llama-3.1-8B-Instruct)"
+    )
     add_list("--tp-sizes", "PARTS", "the sizes of tensor parallelism (1)", size)
     for axis in "mnk":
         add_list(f"-{axis}", axis.upper(), f"replace the suite's values of {axis.upper()}", size)

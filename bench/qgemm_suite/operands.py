@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .cases import Case
 
-# Any other type is a byte, with a 4-bit code in its low half.
+# Any other type is a byte, with a narrower code in its low bits.
 TYPES = {
     "e4m3": torch.float8_e4m3fn,
     "f16": torch.float16,
@@ -22,20 +22,27 @@ TYPES = {
 Description = Mapping[str, Any]
 
 
+def count_bits(about: Description) -> int:
+    """Of an integer code. Any other that a peer takes fills its byte."""
+    return int(about["type"][1:]) if about["type"][0] in "su" else 8
+
+
 def interpret(raw: Tensor, about: Description) -> Tensor:
     if missing_rows := about["shape"][1] - raw.shape[1]:
         raw = torch.nn.functional.pad(raw, (0, 0, 0, missing_rows))
     tensor = raw.view(TYPES.get(about["type"], torch.uint8))
-    if about["type"] == "s4":
-        tensor = (tensor << 4).view(torch.int8) >> 4
+    if about["type"][0] == "s" and (spare := 8 - count_bits(about)):
+        tensor = (tensor << spare).view(torch.int8) >> spare
     if about["column_major"]:
         tensor = tensor.mT
     return tensor if about["has_planes"] else tensor[0]
 
 
-def pack_nibbles(codes: Tensor) -> Tensor:
-    """Two unsigned codes to a byte along the last axis, the even one lowest."""
-    return (codes[..., 0::2] | codes[..., 1::2] << 4).contiguous()
+def pack_codes(codes: Tensor, bits: int) -> Tensor:
+    """Unsigned codes as one little-endian stream of bytes along the last axis."""
+    places = torch.arange(8, device=codes.device)
+    eights = (codes.unflatten(-1, (-1, 8)).long() << bits * places).sum(-1, keepdim=True)
+    return eights.view(torch.uint8)[..., :bits].flatten(-2).contiguous()
 
 
 def pad_token_scales(scales: Tensor) -> Tensor:
@@ -62,7 +69,8 @@ class Operands:
         for name, about in description["inputs"].items():
             dtype = TYPES.get(about["type"], torch.uint8)
             # Humming picks another kernel for a weight that lacks the lowest code.
-            lowest = {"s4": 8, "s8": -128}.get(about["type"], 0)
+            lowest = 1 << count_bits(about) - 1 if about["type"][0] == "s" else 0
+            lowest *= -1 if dtype.is_signed else 1
             value = case.m if name == "groups" else 1 if "scale" in name else lowest
             raw[name] = torch.full(about["shape"], value, dtype=dtype, device=device)
         return cls.from_bytes(case, description, raw)
@@ -87,7 +95,7 @@ class Operands:
 
     @property
     def weight_bits(self) -> int:
-        return 4 if self.description["inputs"]["b"]["type"] in ("s4", "u4") else 8
+        return count_bits(self.description["inputs"]["b"])
 
     @property
     def counts(self) -> list[int]:

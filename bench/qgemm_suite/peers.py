@@ -53,6 +53,7 @@ INT4_BACKWARD = ("w4a16-t", "w4a16-hqq-t")
 FP8_WEIGHTS = ("w8a16-fp8", "w8a16-fp8-f16")
 INT8 = ("w8a8", "w8a8-f16")
 W4A8 = ("w4a8-channel", "w4a8-group")
+OTHER_WIDTHS = ("w2a16", "w3a16", "w5a16", "w6a16", "w7a16")
 WEIGHT_ONLY = (*INT4, *FP8_WEIGHTS, "w8a16")
 
 PEERS = (
@@ -68,7 +69,7 @@ PEERS = (
         "humming-pdl",
         "humming-kernels",
         "humming:multiply",
-        (*BLOCK, *MASKED, *WEIGHT_ONLY, *INT8, *W4A8, "fp8", "w4a8-fp8"),
+        (*BLOCK, *MASKED, *WEIGHT_ONLY, *OTHER_WIDTHS, *INT8, *W4A8, "fp8", "w4a8-fp8"),
         True,
     ),
     Peer("humming-symmetric", "humming-kernels", "humming:multiply_symmetric", W4A8, True),

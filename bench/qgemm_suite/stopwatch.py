@@ -1,4 +1,4 @@
-"""Times a torch kernel step for step as lib/Runner/Stopwatch.cpp times ours."""
+"""Times a torch kernel step for step as lib/Harness/Stopwatch.cpp times ours."""
 
 import math
 import statistics

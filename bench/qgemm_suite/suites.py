@@ -63,6 +63,10 @@ SCORED_SCHEMES = (
 SCHEMES = {
     "peers": (*SCORED_SCHEMES, "w8a16", "nvfp4-a16", "mxfp4-a16", "bf16", "fp8", "w4a8-fp8"),
     "w4a8": ("f16", "w8a8-f16", "w4a8-channel", "w4a8-group"),
+    "formats": (
+        *(f"w{bits}a16" for bits in range(2, 8)),
+        *("nf4-a16", "mxfp4-a16", "nvfp4-a16", "mxfp8-a16", "mxfp8"),
+    ),
     "deepseek": ("fp8-block",),
     "fp8-weight": ("w8a16-fp8-f16",),
     "hqq": ("w4a16-hqq", "w4a16-hqq-t"),
@@ -100,10 +104,11 @@ def list_defaults(choice: Choice, scheme: str, standard: StandardCases) -> list[
         return [size for model in models for each in parts for size in model.shard(each)]
 
     match choice.suite:
-        case "w4a8":
+        case "w4a8" | "formats":
             names = choice.models or list(MODELS)[:1]
             sizes = shard([model for name in names for model in find_models(name)])
-            return cross(scheme, sizes, [1, 16, 32, 64, 128, 256, 512, 1024, 2048])
+            between = [32, 128, 512, 1024] if choice.suite == "w4a8" else []
+            return cross(scheme, sizes, sorted([1, 16, 64, 256, 2048, *between]))
         case "deepseek":
             rows = [8, 16, 32, 64, 128, 256, 1024, 2048, 4096]
             first = [] if choice.m or choice.n or choice.k else DEEPSEEK_TRIALS
@@ -137,10 +142,10 @@ def draw_mask(case: Case) -> Case:
 
 def list_cases(choice: Choice, standard: StandardCases) -> list[Case]:
     """`standard` gives the shapes on which a scheme's results are published."""
-    if choice.models and choice.suite != "w4a8":
-        raise InputError("only the w4a8 suite takes --models")
-    if choice.tp_sizes and choice.suite not in ("w4a8", "deepseek"):
-        raise InputError("only the w4a8 and deepseek suites take --tp-sizes")
+    if choice.models and choice.suite not in ("w4a8", "formats"):
+        raise InputError("only the w4a8 and formats suites take --models")
+    if choice.tp_sizes and choice.suite not in ("w4a8", "formats", "deepseek"):
+        raise InputError("only the w4a8, formats and deepseek suites take --tp-sizes")
     if choice.n and choice.suite == "moe-quant":
         raise InputError("moe-quant takes no -n: its output is half as wide as -k")
     schemes = [

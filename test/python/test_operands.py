@@ -8,7 +8,7 @@ from qgemm_suite.adapters import pytorch  # noqa: E402
 from qgemm_suite.cases import Case  # noqa: E402
 from qgemm_suite.errors import RunError  # noqa: E402
 from qgemm_suite.kernel import measure_error  # noqa: E402
-from qgemm_suite.operands import Operands  # noqa: E402
+from qgemm_suite.operands import Operands, pack_codes  # noqa: E402
 from qgemm_suite.stopwatch import count_turns  # noqa: E402
 
 
@@ -40,6 +40,16 @@ def test_dequantising_passes_the_check_and_one_bad_row_fails_it(blank, scheme):
         output[3] = spoiled
         with pytest.raises(RunError, match="wrong in 1 of 8 rows"):
             measure_error(operands, output)
+
+
+@pytest.mark.parametrize("bits", range(2, 9))
+def test_codes_of_any_width_pack_as_a_stream(blank, bits):
+    operands = blank(Case(f"w{bits}a16", 1, 1, 128))
+    assert operands["b"].unique().item() == -(2 ** (bits - 1))
+    assert not operands.get_unsigned_weight()[0].any()
+    codes = [37 * index % 2**bits for index in range(16)]
+    stream = int.from_bytes(bytes(pack_codes(torch.tensor(codes).byte(), bits).tolist()), "little")
+    assert stream == sum(code << bits * index for index, code in enumerate(codes))
 
 
 def test_an_offset_becomes_the_nearest_whole_zero(blank):

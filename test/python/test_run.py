@@ -149,8 +149,8 @@ def test_there_is_no_run_without_a_gpu(suite, monkeypatch, tmp_path):
     [
         ("w4a8 --models gpt", "no model 'gpt'"),
         ("w4a8 --tp-sizes 5", "does not divide 6144"),
-        ("hqq --models all", "only the w4a8 suite"),
-        ("hqq --tp-sizes 2", "only the w4a8 and deepseek"),
+        ("hqq --models all", "only the w4a8 and formats"),
+        ("hqq --tp-sizes 2", "only the w4a8, formats and deepseek"),
         ("hqq -m 0", "at least 1"),
         ("hqq -m 1e3", "not a whole number"),
         ("hqq -n 99999999", "N is 99999999"),

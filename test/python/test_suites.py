@@ -24,7 +24,14 @@ def test_the_scored_schemes_have_208_shapes(choose):
 
 @pytest.mark.parametrize(
     ("suite", "count"),
-    [("w4a8", 144), ("deepseek", 83), ("fp8-weight", 14), ("hqq", 12), ("moe-quant", 24)],
+    [
+        ("w4a8", 144),
+        ("formats", 220),
+        ("deepseek", 83),
+        ("fp8-weight", 14),
+        ("hqq", 12),
+        ("moe-quant", 24),
+    ],
 )
 def test_the_worker_takes_every_shape(choose, worker, suite, count):
     cases = choose(suite)

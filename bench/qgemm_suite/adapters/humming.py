@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..errors import RunError
 from ..kernel import Kernel
-from ..operands import Operands, pack_nibbles, pad_token_scales
+from ..operands import Operands, pack_codes, pad_token_scales
 
 EIGHT_BIT_TYPES = {torch.float8_e4m3fn: "float8e4m3", torch.int8: "int8"}
 WEIGHT_NAMES = ("weight", "weight_scale", "zero_point", "weight_scale_2")
@@ -33,14 +33,13 @@ def convert_weight(operands: Operands) -> tuple[dict[str, object], dict[str, Ten
     if not codes.is_floating_point():
         config["dtype"] = f"uint{operands.weight_bits}"
         codes, zero = operands.get_unsigned_weight()
-        if operands.weight_bits == 4:
-            codes = pack_nibbles(codes)
+        codes = pack_codes(codes, operands.weight_bits)
         if "b_zero" in operands:
             config |= {"has_zero_point": True, "is_fp_zero_point": True}
             tensors["zero_point"] = zero
         elif "b_offset" in operands:
             config["has_zero_point"] = True
-            words = pack_nibbles(zero.T.to(torch.uint8)).flatten().view(torch.int32)
+            words = pack_codes(zero.T.to(torch.uint8), 4).flatten().view(torch.int32)
             tensors["zero_point"] = words.view(zero.shape[1], -1).T
     return config, tensors | {"weight": codes.view(torch.int32)}
 

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from ..errors import RunError
 from ..kernel import Kernel
-from ..operands import Operands, pack_nibbles
+from ..operands import Operands, pack_codes
 
 
 def matmul(operands: Operands) -> Kernel:
@@ -90,4 +90,4 @@ def dequantize(operands: Operands) -> Kernel:
     if not is_packed:
         return Kernel([codes, scale], launch)
     codes, zero = operands.get_unsigned_weight()
-    return Kernel([pack_nibbles(codes), scale, zero.to(a.dtype)], launch)
+    return Kernel([pack_codes(codes, 4), scale, zero.to(a.dtype)], launch)

@@ -4,7 +4,7 @@ from torchao.prototype.hqq import triton_mixed_mm
 from torchao.prototype.hqq.kernels import mixed_mm_kernel_max_autotune as tuner
 
 from ..kernel import Kernel
-from ..operands import Operands, pack_nibbles
+from ..operands import Operands, pack_codes
 
 CONFIGS = tuple(tuner.configs)
 
@@ -24,7 +24,7 @@ def multiply(operands: Operands) -> Kernel:
     # Its key leaves out the direction.
     tuner.cache.clear()
     codes, zero = operands.get_unsigned_weight()
-    weights = [pack_nibbles(codes), operands["b_scale"], zero.to(a.dtype)]
+    weights = [pack_codes(codes, 4), operands["b_scale"], zero.to(a.dtype)]
     return Kernel(
         [each.T.contiguous() for each in weights],
         lambda *b: triton_mixed_mm(

@@ -7,7 +7,7 @@ from vllm.model_executor.layers.quantization.utils import fp8_utils, marlin_util
 from vllm.scalar_type import scalar_types
 
 from ..kernel import Kernel
-from ..operands import Operands, pack_nibbles
+from ..operands import Operands, pack_codes
 
 
 def triton(operands: Operands) -> Kernel:
@@ -33,7 +33,7 @@ def pack_words(operands: Operands) -> Tensor:
     """GPTQ's [K / p, N], but column-major."""
     if operands.weight_bits == 8:
         return operands["b"].view(torch.int32).T
-    return pack_nibbles(operands.get_unsigned_weight()[0]).view(torch.int32).T
+    return pack_codes(operands.get_unsigned_weight()[0], 4).view(torch.int32).T
 
 
 def marlin(operands: Operands) -> Kernel:
