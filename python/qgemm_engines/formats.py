@@ -112,7 +112,7 @@ def pack_integers(
 ) -> Packed:
     """Codes in 32-bit words. A `group_size` of -1 is a whole row."""
     scheme = f"w{bits}{activations}"
-    if scheme not in ("w4a16", "w8a16", "w4a8", "w4a8-fp8"):
+    if bits not in (range(2, 9) if activations == "a16" else [4]):
         raise DeclinedError(f"qgemm does not read {scheme} in words")
     codes, scale, zero = "qweight", "scales", "qzeros"
     if source.has("weight_packed"):
@@ -197,3 +197,9 @@ def pack_mxfp4(source: Source, has_fp8_activations: bool) -> Packed:
         source.get("weight_scale").view(torch.uint8),
         layout="pairs",
     )
+
+
+def pack_mxfp8(source: Source) -> Packed:
+    """Activations stay in 16 bits, as with the engines' own kernels before Blackwell."""
+    scales = source.get("weight_scale").view(torch.uint8)
+    return source.pack("mxfp8-a16", None, "weight", "weight_scale", scales)

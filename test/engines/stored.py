@@ -14,8 +14,8 @@ AWQ_ORDER = [0, 2, 4, 6, 1, 3, 5, 7]
 
 def to_words(codes, bits):
     """Along the last axis, the first lowest."""
-    fields = codes.unflatten(-1, (-1, 32 // bits)) << bits * torch.arange(32 // bits)
-    return fields.sum(-1).to(torch.int32)
+    stream = (codes[..., None] >> torch.arange(bits) & 1).flatten(-2)
+    return (stream.unflatten(-1, (-1, 32)) << torch.arange(32)).sum(-1).to(torch.int32)
 
 
 def draw_scales(rows, columns, k, spread, dtype=torch.float32):
@@ -83,6 +83,13 @@ def draw_mxfp4(n, k):
     exponents = torch.randint(-7, -4, (n, k // 32))
     tensors = {"weight_packed": pairs, "weight_scale": (127 + exponents).to(torch.uint8)}
     return tensors, values * widen(2.0**exponents, n, k)
+
+
+def draw_mxfp8(n, k, name="weight_scale"):
+    codes = (torch.randn(n, k) * 30).to(torch.float8_e4m3fn)
+    exponents = torch.randint(-10, -7, (n, k // 32))
+    tensors = {"weight": codes, name: (127 + exponents).to(torch.uint8)}
+    return tensors, codes.float() * widen(2.0**exponents, n, k)
 
 
 def draw_signed_pairs(n, k):
@@ -157,6 +164,7 @@ draw_int8 = partial(draw_bytes, dtype=torch.int8)
 INT4 = codes("int", 4, "group", group_size=128)
 NVFP4 = codes("float", 4, "tensor_group", group_size=16)
 MXFP4 = codes("float", 4, "group", group_size=32, scale_dtype="torch.uint8")
+MXFP8 = MXFP4 | {"num_bits": 8}
 FP8_TOKENS, INT8_TOKENS = (codes(kind, 8, "token", dynamic=True) for kind in ("float", "int"))
 FP8_GROUPS = codes("float", 8, "group", group_size=128, dynamic=True)
 FP8_BOUND, INT8_BOUND = 0.04, 0.02
@@ -171,6 +179,12 @@ FORMATS = {
         compressed("pack-quantized", codes("int", 8, "channel")),
         partial(draw_words, bits=8, group=-1),
     ),
+    **{
+        f"w{bits}a16": Format(
+            compressed("pack-quantized", INT4 | {"num_bits": bits}), partial(draw_words, bits=bits)
+        )
+        for bits in (2, 3, 6)
+    },
     "w4a8": Format(compressed("pack-quantized", INT4, INT8_TOKENS), draw_words, INT8_BOUND),
     "w4afp8": Format(compressed("pack-quantized", INT4, FP8_TOKENS), draw_words, FP8_BOUND),
     "w8a8": Format(
@@ -208,6 +222,8 @@ FORMATS = {
     "mxfp4-fp8": Format(
         compressed("mxfp4-pack-quantized", MXFP4, FP8_GROUPS), draw_mxfp4, FP8_BOUND
     ),
+    "ct-mxfp8": Format(compressed("mxfp8-quantized", MXFP8, MXFP8 | {"dynamic": True}), draw_mxfp8),
+    "modelopt-mxfp8": Format(modelopt("MXFP8"), draw_mxfp8),
     "gptq": gptq(4),
     "gptq-8bit": gptq(8),
     "awq": Format(

@@ -19,6 +19,7 @@ from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tenso
     compressed_tensors_moe_w4a8_mxfp4 as moe_w4a8_mxfp4,
     compressed_tensors_moe_w8a8_fp8 as moe_w8a8_fp8,
     compressed_tensors_moe_w8a8_int8 as moe_w8a8_int8,
+    compressed_tensors_moe_w8a8_mxfp8 as moe_w8a8_mxfp8,
     compressed_tensors_moe_wna16 as moe_wna16,
 )
 from vllm.model_executor.layers.quantization.utils import quant_utils as keys
@@ -92,12 +93,18 @@ def _read_mxfp4(method: Method, source: Source) -> Packed:
     return formats.pack_mxfp4(source, key is not None and key.dtype == torch.float8_e4m3fn)
 
 
+def _read_mxfp8(method: Method, source: Source) -> Packed:
+    return formats.pack_mxfp8(source)
+
+
 def _read_modelopt(method: Method, source: Source) -> Packed:
     weight, activation = method.spec.weight, method.spec.activation
     if getattr(source.layer, "_retain_weight_for_gather", False):
         raise DeclinedError("the model reads its weight")
     if weight == keys.kNvfp4Static:
         return formats.pack_nvfp4(source)
+    if weight == keys.kMxfp8Static:
+        return formats.pack_mxfp8(source)
     if weight in (keys.kFp8StaticTensorSym, keys.kFp8StaticChannelSym):
         return formats.pack_fp8(source, None, None if activation is None else source.find_scaling())
     raise DeclinedError(f"qgemm does not read ModelOpt's {weight}")
@@ -110,6 +117,7 @@ _SCHEMES: dict[type, Reader] = {
     schemes.CompressedTensorsW8A8Fp8: _read_fp8,
     schemes.CompressedTensorsW8A16Fp8: _read_w8a16_fp8,
     schemes.CompressedTensorsW8A8Int8: _read_int8,
+    schemes.CompressedTensorsW8A8Mxfp8: _read_mxfp8,
     schemes.CompressedTensorsW4A4Fp4: _read_nvfp4,
     schemes.CompressedTensorsW4A4Mxfp4: _read_mxfp4,
     schemes.CompressedTensorsW4A8Mxfp4: lambda _, source: formats.pack_mxfp4(source, True),
@@ -134,6 +142,7 @@ READERS: dict[type, Reader] = {
     moe_w4a8_fp8.CompressedTensorsW4A8Fp8MoEMethod: _read_w4a8_fp8,
     moe_w8a8_fp8.CompressedTensorsW8A8Fp8MoEMethod: _read_fp8,
     moe_w8a8_int8.CompressedTensorsW8A8Int8MoEMethod: _read_int8,
+    moe_w8a8_mxfp8.CompressedTensorsW8A8Mxfp8MoEMethod: _read_mxfp8,
     moe_w4a4_nvfp4.CompressedTensorsW4A4Nvfp4MoEMethod: _read_nvfp4,
     moe_w4a4_mxfp4.CompressedTensorsW4A4Mxfp4MoEMethod: _read_mxfp4,
     moe_w4a8_mxfp4.CompressedTensorsW4A8Mxfp4MoEMethod: _read_mxfp4,
@@ -141,6 +150,7 @@ READERS: dict[type, Reader] = {
     auto_awq.AutoAWQMoEMethod: _read_awq,
     fp8.Fp8MoEMethod: _read_fp8,
     modelopt.ModelOptFp8MoEMethod: _read_fp8,
+    modelopt.ModelOptMxFp8FusedMoE: _read_mxfp8,
     modelopt.ModelOptNvFp4FusedMoE: _read_nvfp4,
     mxfp4.GptOssMxfp4MoEMethod: _read_mxfp4,
     mxfp4.Mxfp4MoEMethod: _read_mxfp4,

@@ -9,8 +9,9 @@ from sglang.srt.layers.moe.fused_moe_triton import FusedMoE
 from sglang.srt.layers.quantization import fp8
 from stored import EXPERTS, FORMATS, HIDDEN, TOP_K, measure_error, run_experts, write_model
 
-# SGLang itself cannot load these, or experts in those.
-UNREAD = ("w4a8", "w4afp8", "w8a8-static")
+# SGLang itself cannot load these, and keeps its own MXFP8.
+UNREAD = ("w2a16", "w3a16", "w6a16", "w4a8", "w4afp8", "w8a8-static", "ct-mxfp8", "modelopt-mxfp8")
+# It has no experts in these.
 DENSE_ONLY = ("w4a16-zeros", "w8a8", "ct-fp8-a16")
 CASES = [(name, None) for name in FORMATS if name not in UNREAD]
 CASES += [("w8a8", "w8a8_int8"), ("ct-fp8", "w8a8_fp8")]
