@@ -384,6 +384,10 @@ typedef struct qgemm_tensor {
 qgemm_status qgemm_checkpoint_tensor(const qgemm_checkpoint *checkpoint,
                                      const char *name, qgemm_tensor *tensor);
 
+/** The path of the file that holds a tensor, for another library to read. */
+qgemm_status qgemm_checkpoint_file(const qgemm_checkpoint *checkpoint,
+                                   const char *name, const char **path);
+
 void qgemm_checkpoint_close(qgemm_checkpoint *checkpoint);
 
 #ifdef __cplusplus

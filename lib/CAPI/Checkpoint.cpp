@@ -225,4 +225,17 @@ qgemm_status qgemm_checkpoint_tensor(const qgemm_checkpoint *checkpoint,
                });
 }
 
+qgemm_status qgemm_checkpoint_file(const qgemm_checkpoint *checkpoint,
+                                   const char *name, const char **path) {
+  return guard({{"checkpoint", checkpoint}, {"name", name}, {"path", path}},
+               [&]() -> Status {
+                 Expected<const Tensor *> found =
+                     checkpoint->checkpoint.getTensor(name);
+                 if (!found)
+                   return toStatus(found.takeError());
+                 *path = checkpoint->checkpoint.getPath(**found);
+                 return {};
+               });
+}
+
 void qgemm_checkpoint_close(qgemm_checkpoint *checkpoint) { delete checkpoint; }

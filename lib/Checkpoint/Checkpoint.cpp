@@ -101,6 +101,12 @@ Expected<const Tensor *> Checkpoint::getTensor(StringRef name) const {
   return state->files.get(name);
 }
 
+const char *Checkpoint::getPath(const Tensor &tensor) const {
+  return find(state->files.paths,
+              state->files.getFile(tensor).getBufferIdentifier())
+      ->c_str();
+}
+
 std::vector<std::string> Checkpoint::getPaths() const {
   std::vector<std::string> paths = state->files.paths;
   append_range(paths, state->config.getPaths());

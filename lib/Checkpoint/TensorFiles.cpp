@@ -130,7 +130,7 @@ TensorFiles::findUnder(StringRef stem, char separator) const {
 void TensorFiles::release(const Tensor &tensor) const {
   // A fault maps its page's neighbours too, up to a huge page.
   constexpr size_t reach = size_t{2} << 20;
-  const MemoryBuffer &file = *buffers.lower_bound(tensor.bytes.end())->second;
+  const MemoryBuffer &file = getFile(tensor);
   if (file.getBufferKind() != MemoryBuffer::MemoryBuffer_MMap)
     return;
   size_t offset = tensor.bytes.begin() - file.getBufferStart();

@@ -19,6 +19,9 @@ struct TensorFiles {
   /// Those whose names begin with `stem` and then `separator`.
   llvm::iterator_range<Tensors::const_iterator> findUnder(llvm::StringRef stem,
                                                           char separator) const;
+  const llvm::MemoryBuffer &getFile(const Tensor &tensor) const {
+    return *buffers.lower_bound(tensor.bytes.end())->second;
+  }
   /// Gives back the memory of its pages. They stay readable.
   void release(const Tensor &tensor) const;
 

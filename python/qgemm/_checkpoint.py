@@ -5,6 +5,7 @@ import os
 import warnings
 import weakref
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,7 +17,6 @@ from qgemm._library import (
     QUANTIZED_LAYERS,
     STACKS,
     Activations,
-    StoredTensor,
     create,
     encode,
     library,
@@ -25,16 +25,6 @@ from qgemm._library import (
 from qgemm._options import CheckpointOptions, spell
 from qgemm._problem import Problem, to_buffers
 from qgemm._weight import PackedWeight
-
-_STORED_TYPES = {
-    b"BF16": torch.bfloat16,
-    b"F16": torch.float16,
-    b"F32": torch.float32,
-    b"F64": torch.float64,
-    b"I32": torch.int32,
-    b"I64": torch.int64,
-    b"BOOL": torch.bool,
-}
 
 
 @dataclass
@@ -57,6 +47,7 @@ class Checkpoint:
         self._handle = create(library.qgemm_checkpoint_open, encode(folder))
         weakref.finalize(self, library.qgemm_checkpoint_close, self._handle)
         self._notes: set[bytes] = set()
+        self._files: dict[str, Any] = {}
 
     def list_layers(self, *, quantized_only: bool = False) -> list[str]:
         """Their names, whether or not they are supported."""
@@ -115,15 +106,15 @@ class Checkpoint:
             library.qgemm_checkpoint_pack(*which, problem.handle, *targets, None)
         return layer
 
-    def _read_tensor(self, name: str, device: str = "cpu") -> Tensor:
-        """On the device "meta", only its type and shape."""
-        stored = StoredTensor()
-        library.qgemm_checkpoint_tensor(self._handle, encode(name), ctypes.byref(stored))
-        if (dtype := _STORED_TYPES.get(stored.dtype)) is None:
-            raise ValueError(
-                f"tensor {name!r} is {stored.dtype!r}, which is no plain tensor's type"
-            )
-        tensor = torch.empty(stored.shape[: stored.rank], dtype=dtype, device=device)
-        if not tensor.is_meta:
-            ctypes.memmove(tensor.data_ptr(), stored.data, stored.bytes)
+    def _read_tensor(self, name: str) -> Tensor:
+        """It maps the file, and so reads only what is used."""
+        from safetensors import safe_open
+
+        found = ctypes.c_char_p()
+        library.qgemm_checkpoint_file(self._handle, encode(name), ctypes.byref(found))
+        if (path := os.fsdecode(found.value or b"")) not in self._files:
+            self._files[path] = safe_open(path, "pt")
+        tensor: Tensor = self._files[path].get_tensor(name)
+        if tensor.is_floating_point() and tensor.itemsize == 1:
+            raise ValueError(f"tensor {name!r} is {tensor.dtype}, but its layer is not quantised")
         return tensor

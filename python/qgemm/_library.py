@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable, Iterable
-from ctypes import POINTER, c_char_p, c_int32, c_int64, c_size_t, c_uint32, c_void_p
+from ctypes import c_char_p, c_int32, c_int64, c_size_t, c_uint32, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -46,16 +46,6 @@ class Activations(ctypes.Structure):
     )
 
 
-class StoredTensor(ctypes.Structure):
-    _fields_ = (
-        ("dtype", c_char_p),
-        ("shape", POINTER(c_int64)),
-        ("rank", c_size_t),
-        ("data", c_void_p),
-        ("bytes", c_size_t),
-    )
-
-
 # The arguments of each function that returns a status.
 _POINTER = c_void_p
 _LIST = (_POINTER, c_size_t)
@@ -81,7 +71,7 @@ _SIGNATURES = {
     "checkpoint_problem": (_POINTER, c_char_p, _POINTER, _POINTER, _POINTER, _POINTER),
     "checkpoint_activations": (_POINTER, c_char_p, _POINTER, _POINTER),
     "checkpoint_pack": (_POINTER, c_char_p, _POINTER, _POINTER, *_LIST, _POINTER),
-    "checkpoint_tensor": (_POINTER, c_char_p, _POINTER),
+    "checkpoint_file": (_POINTER, c_char_p, _POINTER),
 }
 
 

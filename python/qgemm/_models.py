@@ -169,7 +169,7 @@ def load_checkpoint(
         key, place = rename(name)
         others[key if place == 0 and key not in others else name] = name
     scales = {
-        name: checkpoint._read_tensor(others.pop(f"{name}.scales"))
+        name: checkpoint._read_tensor(others.pop(f"{name}.scales")).clone()
         for name in find_scaled(model, others)
     }
     copies = plan_copies(model, checkpoint, others, {n for site in loaded for n in site.names})

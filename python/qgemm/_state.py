@@ -67,7 +67,7 @@ def _locate(model: Module, name: str) -> tuple[Module, str]:
 
 
 def _check_fit(checkpoint: Checkpoint, name: str, tensor: Tensor) -> None:
-    stored = checkpoint._read_tensor(name, device="meta")
+    stored = checkpoint._read_tensor(name)
     for theirs, ours, fits in (
         (list(stored.shape), list(tensor.shape), stored.shape == tensor.shape),
         (stored.dtype, tensor.dtype, stored.is_floating_point() == tensor.is_floating_point()),

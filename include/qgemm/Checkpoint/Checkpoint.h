@@ -118,6 +118,8 @@ public:
   std::vector<const char *> getTensorNames() const;
   /// Any tensor of the model, such as a norm's weight.
   llvm::Expected<const Tensor *> getTensor(llvm::StringRef name) const;
+  /// That of the file which holds it.
+  const char *getPath(const Tensor &tensor) const;
   /// The files that were read.
   std::vector<std::string> getPaths() const;
 

@@ -85,7 +85,7 @@ class CheckpointPlan(Plan):
         self._check_others(checkpoint, others, unplaced)
         # Transformers' own quantizers keep the types of tensors that are renamed.
         renamed = {n: key for n, key in others.items() if n != key and n in names.tensors}
-        types = {n: checkpoint._read_tensor(key, "meta").dtype for n, key in renamed.items()}
+        types = {n: checkpoint._read_tensor(key).dtype for n, key in renamed.items()}
         self._keep_narrow([name for name, dtype in types.items() if dtype == torch.bfloat16])
         # As the loader goes through them.
         self._stored.sort(key=lambda each: dot_natural_key(each.layers[0]))

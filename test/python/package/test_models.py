@@ -61,6 +61,7 @@ def test_model_from_a_checkpoint_matches_its_twin(tmp_path):
         ({"model.norm.weight": None}, "'model.norm.weight' is missing"),
         ({"model.norm.weight": torch.ones(3)}, r"\[3\] in the checkpoint"),
         (w.flatten({"extra": w.gptq()[0]}), "'extra', which is no linear layer"),
+        ({"model.norm.weight": torch.ones(64).to(torch.float8_e4m3fn)}, "is not quantised"),
         ({"model.norm.weight": torch.ones(64).int()}, "torch.int32 in the checkpoint"),
         ({f"{MLP}.act_fn.gains": torch.rand(64)}, "no place for .*act_fn.gains"),
         ({"lm_head.bias": torch.ones(32)}, "no place for .*lm_head.bias"),
