@@ -69,13 +69,17 @@ def QTile_RunStoreOp : QTile_Op<"run.store"> {
   let summary = "Rounds a run, and writes the part that is inside the matrix's columns";
   let description = [{
     Codes saturate. Those of 4 bits are written in pairs, to bytes. The row must exist.
+
+    With `paired`, the whole warp executes it, and lanes 2i and 2i + 1 hold neighbouring runs of a
+    row, which they write if that condition holds. They trade pieces, so that each instruction
+    fills whole 32-byte sectors. L2 takes as long for half of one.
   }];
   let arguments = (ins QTile_RunType:$value, QTile_Matrix:$destination, I32:$row, I32:$column,
       TypeAttrOf<AnyTypeOf<[F32, F16, BF16, F8E4M3FN, F8E5M2, F4E2M1FN, SI8]>>:$codeType,
-      UnitAttr:$ties_away);
+      UnitAttr:$ties_away, Optional<I1>:$paired);
   let assemblyFormat = [{
     $value `to` $destination `[` $row `,` $column `]` `as` $codeType
-    (`ties_away` $ties_away^)? attr-dict `:` type($destination)
+    (`ties_away` $ties_away^)? (`paired` $paired^)? attr-dict `:` type($destination)
   }];
   let hasVerifier = 1;
 }

@@ -165,6 +165,23 @@ static Value lowerReduce(Emitter &emit, RunReduceOp op,
   return reduceLanes(emit, op, ofWarp, warpThreads);
 }
 
+/// Gives an even lane the even pieces of its pair, and an odd lane the odd
+/// ones.
+static void tradePieces(Emitter &emit, MutableArrayRef<Value> words,
+                        Integer isOdd) {
+  constexpr size_t piece = widestAccess / 4;
+  for (size_t index = 0; index < words.size(); ++index) {
+    if (index / piece % 2 != 0)
+      continue;
+    Integer first = emit(words[index]);
+    Integer second = emit(words[index + piece]);
+    Integer taken = emit(qthread::ShuffleOp::create(
+        emit, isOdd.select(first, second), emit.getLane() ^ 1));
+    words[index] = isOdd.select(taken, first);
+    words[index + piece] = isOdd.select(second, taken);
+  }
+}
+
 static void lowerStore(Emitter &emit, RunStoreOp op, RunStoreOp::Adaptor in) {
   GlobalType matrix = op.getDestination().getType();
   int64_t bits = op.getCodeType().getIntOrFloatBitWidth();
@@ -179,13 +196,22 @@ static void lowerStore(Emitter &emit, RunStoreOp op, RunStoreOp::Adaptor in) {
               std::min<int64_t>(32, 8 * bytes));
 
   Integer first = emit(in.getColumn()) / RunType::length * runBytes;
+  bool trades = in.getPaired() && bytes == widestAccess && runBytes > bytes;
+  if (trades) {
+    Integer odd = emit.getLane() & 1;
+    tradePieces(emit, integers, odd.equals(1));
+    first = first - odd * (runBytes - bytes);
+  }
   Integer start = emit.getGlobalAddress(op.getDestination(), emit(in.getRow()),
                                         first / matrix.getElementBytes());
   ArrayRef<Value> rest = integers;
-  for (int64_t offset = 0; offset < runBytes; offset += bytes) {
+  for (int64_t index = 0; index < runBytes / bytes; ++index) {
+    int64_t offset =
+        trades ? index % 2 * runBytes + index / 2 * 2 * bytes : index * bytes;
     ArrayRef<Value> piece = rest.take_front(std::max<int64_t>(1, bytes / 4));
     rest = rest.drop_front(piece.size());
-    emitIf(emit, first + offset < rowBytes, [&] {
+    Integer isInside = first + offset < rowBytes;
+    emitIf(emit, in.getPaired() ? isInside & in.getPaired() : isInside, [&] {
       Value value = piece.size() == 1 ? piece.front() : emit.pack(piece);
       qthread::StoreOp::create(emit, value, start + offset);
     });

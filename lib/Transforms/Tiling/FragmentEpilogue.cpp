@@ -121,7 +121,7 @@ void FragmentEpilogue::finishAsRows(ArrayRef<Value> fragments, Value exchange) {
   Integer end = (tile.firstM + schedule.tileM).min(builder.getLiveRows());
   for (int top = 0; top < schedule.tileM;
        top += schedule.countWarps() * hardware::warpThreads / lanes) {
-    RowEpilogue rows(builder, {}, group.rows.columns % width != 0);
+    RowEpilogue rows(builder, {}, lanes, group.rows.columns % width != 0);
     Integer row = thread / lanes + top;
     for (int part = 0; part < parts; ++part)
       rows.define(group.exchanged, {0, part},

@@ -103,12 +103,17 @@ void RowEpilogue::store(Operand operand, Value tensor) {
     for (auto [place, run] : llvm::enumerate(stored))
       run.values = getUnrounded(tensor, {static_cast<int>(place)});
   }
-  for (const RowVector &run : stored)
-    emitIf(builder, run.isLive, [&] {
+  for (const RowVector &run : stored) {
+    auto write = [&](Value paired = nullptr) {
       RunStoreOp::create(builder, run.values, matrix, run.row, run.column,
                          cast<ShapedType>(tensor.getType()).getElementType(),
-                         isCodes && how->tiesAway);
-    });
+                         isCodes && how->tiesAway, paired);
+    };
+    if (lanes % 2 == 0 && !isCodes)
+      write(run.isLive);
+    else
+      emitIf(builder, run.isLive, write);
+  }
 }
 
 void RowEpilogue::finish() {

@@ -11,12 +11,12 @@ namespace qgemm {
 /// All of a kernel with no GEMM, or what follows a GEMM's exchange.
 class RowEpilogue : public Epilogue {
 public:
-  /// Columns past the output's may hold anything, if `isRagged`. `stream` is
-  /// as for `qtile.run.load`.
-  RowEpilogue(KernelBuilder &builder, Sharers sharers, bool isRagged,
+  /// `lanes` threads take neighbouring runs. Columns past the output's may hold
+  /// anything, if `isRagged`. `stream` is as for `qtile.run.load`.
+  RowEpilogue(KernelBuilder &builder, Sharers sharers, int lanes, bool isRagged,
               mlir::Value stream = nullptr)
       : Epilogue(builder, builder.getType<qtile::RunType>()), sharers(sharers),
-        isRagged(isRagged), stream(stream) {}
+        lanes(lanes), isRagged(isRagged), stream(stream) {}
 
   /// Gives the thread a run, and returns its place. Its inputs are loaded at
   /// once, from the row `source`, so that all loads overlap.
@@ -32,6 +32,7 @@ private:
   void store(Operand operand, mlir::Value tensor);
 
   Sharers sharers;
+  int lanes;
   bool isRagged;
   mlir::Value stream;
   llvm::SmallVector<RowVector> runs;

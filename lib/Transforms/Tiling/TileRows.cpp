@@ -90,8 +90,8 @@ void qgemm::tileRows(func::FuncOp function, FusionGroup &group) {
         Value stream = architecture.hasTma
                            ? keepsOutput(builder, height * width)
                            : Value();
-        RowEpilogue epilogue(builder, sharers, group.rows.columns % width != 0,
-                             stream);
+        RowEpilogue epilogue(builder, sharers, tiling.lanes,
+                             group.rows.columns % width != 0, stream);
         addRuns(builder, epilogue, tiling, row, indexN * width + threadColumn);
         epilogue.finish();
       });
