@@ -22,6 +22,9 @@ Targets = Sequence[Tensor | None]
 # A caller's scratch bytes, or a function that gives at least so many.
 Workspace = Tensor | Callable[[int], Tensor]
 
+# The attribute that holds a weight's `stamp` at its last launch.
+LAUNCHED = "_qgemm_version"
+
 _pack_view = struct.Struct("iPqq").pack
 
 
@@ -39,12 +42,9 @@ def count_workspace(layer: int, m: int) -> tuple[int, int]:
     return size.value, zeroed.value
 
 
-def is_unchanged(tensor: Tensor) -> bool:
-    """Whether nothing has written it since its last launch, as far as PyTorch knows."""
-    version = id(tensor), 0 if tensor.is_inference() else tensor._version
-    seen = tensor.__dict__.get("_qgemm_version")
-    tensor.__dict__["_qgemm_version"] = version
-    return seen == version
+def stamp(tensor: Tensor) -> tuple[int, int, int]:
+    """Its address first. It changes with every write that PyTorch knows of."""
+    return tensor.data_ptr(), id(tensor), 0 if tensor.is_inference() else tensor._version
 
 
 def _take_workspace(given: Workspace, size: int, busy: list[Tensor]) -> Tensor:
@@ -190,9 +190,9 @@ class Kernel:
                 # As in a file that is mapped.
                 tensor = tensor.clone()
                 held.append(tensor)
-            if not is_unchanged(tensor):
+            if tensor.__dict__.get(LAUNCHED) != (now := stamp(tensor)):
                 # A dependent launch reads its weight while the kernel before it runs.
-                flags = 0
+                flags, tensor.__dict__[LAUNCHED] = 0, now
             views.append(_pack_view(operand.operand, tensor.data_ptr(), 0, 0))
         outputs, busy = [], [*held, *weight] if targets else held
         for index, matrix in enumerate(self._outputs):

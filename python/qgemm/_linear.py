@@ -1,5 +1,6 @@
 """A linear layer with a quantised weight."""
 
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -9,10 +10,9 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from qgemm._checkpoint import Checkpoint, StoredLayer
-from qgemm._dense import join, project
-from qgemm._format import WeightFormat
+from qgemm._dense import Call, join, project
 from qgemm._kernel import find_kernel
-from qgemm._ops import get_autocast_dtype
+from qgemm._ops import TO_TRANSPOSED, get_autocast_dtype, is_eager
 from qgemm._options import CheckpointOptions, SchemeOptions, spell
 from qgemm._packing import quantize_weight
 from qgemm._problem import Problem
@@ -32,6 +32,19 @@ def _derive_quantizer(weight: PackedWeight) -> str | None:
 
 def wrap_weight(weight: PackedWeight) -> StoredLayer:
     return StoredLayer(weight, _derive_quantizer(weight) if len(weight.shape) == 2 else None)
+
+
+def _describe_call(
+    gemm: str, quantizer: str | None, is_gated: bool, follows: bool, dtype: torch.dtype
+) -> tuple[str, tuple[str, ...], str]:
+    """As the first arguments of `project`. The output has the input's type if it `follows`."""
+    options = spell({"out_dtype": dtype}) if follows else ()
+    return *join(gemm, quantizer, dtype, options), "" if quantizer or is_gated else TO_TRANSPOSED
+
+
+@functools.cache
+def _find_call(*key: Any) -> Call:  # noqa: ANN401
+    return Call(*_describe_call(*key))
 
 
 class QuantLinear(torch.nn.Linear):
@@ -115,30 +128,35 @@ class QuantLinear(torch.nn.Linear):
     def prepare(self) -> None:
         """Compiles or loads the kernels for every M now, and not in the first call."""
         dtype = torch.float16 if self._dtype == torch.float16 else torch.bfloat16
-        find_kernel(self._join(self.weight._format, dtype)[0]).prepare(self.weight.device)
+        problem, *_ = _describe_call(*self._identify(self.weight, dtype))
+        find_kernel(problem).prepare(self.weight.device)
 
-    def _join(self, form: WeightFormat, dtype: torch.dtype) -> tuple[str, tuple[str, ...]]:
-        # An output that had the input's type follows it.
-        follows = self._quantizer and dtype != self._in_dtype == self._out_dtype
-        options = spell({"out_dtype": dtype}) if follows else ()
-        return join(form._problem, self._quantizer, dtype, options)
+    def _identify(
+        self, weight: PackedWeight, dtype: torch.dtype
+    ) -> tuple[str, str | None, bool, bool, torch.dtype]:
+        form, quantizer = weight._format, self._quantizer
+        follows = quantizer is not None and dtype != self._in_dtype == self._out_dtype
+        return form._problem, quantizer, form._is_gated, follows, dtype
 
     def forward(self, x: Tensor) -> Tensor:
-        dtype = get_autocast_dtype(x) or x.dtype
+        given = x.dtype
+        dtype = get_autocast_dtype(x) or given
         half = torch.bfloat16 if dtype == torch.float32 == self._dtype else dtype
         if half not in (torch.bfloat16, torch.float16):
             raise TypeError(f"the input is {dtype}, but the layer is {self._dtype}")
         # Attributes that Module looks up take a microsecond each.
         weight: PackedWeight = self._modules["weight"]  # type: ignore[assignment]
-        y = weight._hold(lambda: self._multiply(x if x.dtype == half else x.to(half), weight))
+        y = weight._hold(self._multiply, x if given == half else x.to(half), weight, half)
         return y.float() if dtype == torch.float32 else y
 
-    def _multiply(self, x: Tensor, weight: PackedWeight) -> Tensor:
-        form, tensors = weight._format, list_tensors_for(weight, x.dtype)
-        is_linear = self._quantizer is None and not form._is_gated
-        return project(
-            *self._join(form, x.dtype), x, self._buffers["input_scale"], tensors, is_linear
-        )
+    def _multiply(self, x: Tensor, weight: PackedWeight, dtype: torch.dtype) -> Tensor:
+        key, tensors = self._identify(weight, dtype), list_tensors_for(weight, dtype)
+        scale: Any = self._buffers["input_scale"]
+        if is_eager():
+            call = _find_call(*key)
+            return call(x, [scale] * len(call.names) + tensors if call.names else tensors)
+        problem, names, reverse = _describe_call(*key)
+        return project(problem, names, reverse, x, [scale] * len(names) + tensors)
 
     def _load_from_state_dict(self, *arguments: Any) -> None:  # noqa: ANN401
         super()._load_from_state_dict(*arguments)

@@ -1,7 +1,7 @@
 """`torch.ops.qgemm.launch`, through which torch.compile and autograd see every kernel."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -80,10 +80,10 @@ def _refuse_gradient(
     gradients: Sequence[Tensor], shape: Sequence[int], dtype: torch.dtype
 ) -> Tensor:
     """An op, so that it fails only if the backward runs, and not when it is compiled."""
-    raise RuntimeError(_NO_DERIVATIVE)
+    raise RuntimeError(NO_DERIVATIVE)
 
 
-_NO_DERIVATIVE = (
+NO_DERIVATIVE = (
     "qgemm has a derivative only for plain products of 16-bit activations, "
     "with no experts and no epilogue"
 )
@@ -100,19 +100,19 @@ def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:  #
 
 
 @constant
-def _reverse(problem: str, direction: str, dtype: torch.dtype) -> str:
+def reverse_problem(problem: str, direction: str, dtype: torch.dtype) -> tuple[str, str]:
+    """The GEMM with the same packed weight, in the other direction; and its own `reverse`."""
     types = spell({"act_dtype": dtype, "out_dtype": dtype})
-    return apply_options(problem, (*types, direction, "bias=false"))
+    back = TO_FORWARD if direction == TO_TRANSPOSED else TO_TRANSPOSED
+    return apply_options(problem, (*types, direction, "bias=false")), back
 
 
 def _backward(ctx: Any, gradients: Sequence[Tensor]) -> tuple[Any, ...]:  # noqa: ANN401
-    """The GEMM with the same packed weight, in the other direction."""
     weight = ctx.saved_tensors
     results: Sequence[Tensor | None]
     if ctx.reverse:
         [(_, dtype)] = ctx.types
-        problem = _reverse(ctx.problem, ctx.reverse, dtype)
-        back = TO_FORWARD if ctx.reverse == TO_TRANSPOSED else TO_TRANSPOSED
+        problem, back = reverse_problem(ctx.problem, ctx.reverse, dtype)
         results = launch(problem, {"a": gradients[0].to(dtype)}, weight, ctx.expected_m, back)
     else:
         results = [
@@ -155,37 +155,9 @@ class _Transformed(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> tuple[Tensor, ...]:  # noqa: ANN401
         if not ctx.reverse:
-            raise RuntimeError(_NO_DERIVATIVE)
+            raise RuntimeError(NO_DERIVATIVE)
         problem = apply_options(ctx.problem, ("bias=false",))
         return tuple(launch(problem, {"a": tangents[2]}, ctx.saved_tensors, 0, ctx.reverse))
-
-
-class _Eager(torch.autograd.Function):
-    """The op's derivative for a call that skips the dispatcher, which costs several times more."""
-
-    @staticmethod
-    def forward(
-        ctx: Any,  # noqa: ANN401
-        x: Tensor,
-        run: Callable[[Tensor], Tensor],
-        saved: tuple[Any, ...],
-    ) -> Tensor:
-        ctx.problem, ctx.reverse, weight = saved
-        ctx.expected_m, ctx.types = 0, [(x.shape, x.dtype)]
-        ctx.save_for_backward(*weight)
-        return run(x)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:  # noqa: ANN401
-        return _backward(ctx, [gradient])[1][0], None, None
-
-
-def run_with_gradient(
-    run: Callable[[Tensor], Tensor], problem: str, reverse: str, x: Tensor, weight: Sequence[Tensor]
-) -> Tensor:
-    """`run(x)`, which launches `problem` on `weight`."""
-    out: Tensor = _Eager.apply(x, run, (problem, reverse, weight))  # type: ignore[no-untyped-call]
-    return out
 
 
 def is_plain(tensor: Tensor) -> bool:

@@ -98,9 +98,11 @@ class PackedWeight(torch.nn.Module):
     def forward(self, use: Callable[[], Tensor]) -> Tensor:
         return use()
 
-    def _hold(self, use: Callable[[], Tensor]) -> Tensor:
+    def _hold(self, use: Callable[..., Tensor], *arguments: object) -> Tensor:
         """An offloaded weight's bytes are present only inside the forward that accelerate hooks."""
-        return self.forward(use) if "_hf_hook" in self.__dict__ else use()
+        if "_hf_hook" in self.__dict__:
+            return self.forward(lambda: use(*arguments))
+        return use(*arguments)
 
     def copy_(self, other: "PackedWeight") -> "PackedWeight":
         """Takes a weight of the same format in place, so that CUDA graphs see it."""
