@@ -65,7 +65,7 @@ SCHEMES = {
     "w4a8": ("f16", "w8a8-f16", "w4a8-channel", "w4a8-group"),
     "formats": (
         *(f"w{bits}a16" for bits in range(2, 8)),
-        *("nf4-a16", "mxfp4-a16", "nvfp4-a16", "mxfp8-a16", "mxfp8"),
+        *("nf4-a16", "mxfp4-a16", "nvfp4-a16", "mxfp8-a16"),
     ),
     "deepseek": ("fp8-block",),
     "fp8-weight": ("w8a16-fp8-f16",),

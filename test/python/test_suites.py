@@ -26,7 +26,7 @@ def test_the_scored_schemes_have_208_shapes(choose):
     ("suite", "count"),
     [
         ("w4a8", 144),
-        ("formats", 220),
+        ("formats", 200),
         ("deepseek", 83),
         ("fp8-weight", 14),
         ("hqq", 12),

@@ -108,9 +108,9 @@ INPUTS = {
         lambda: w.mx_pairs(".weight"),
         lambda a: cast(a, w.E4M3, 2**-8),
     ),
-    "compressed mxfp8": (
-        compressed("mxfp8-quantized", MX | {"strategy": "group"}, num_bits=8, **MX),
-        mxfp8,
+    "mxfp8 on mxfp4": (
+        compressed("mxfp4-pack-quantized", MX | {"strategy": "group"}, num_bits=4, **MX),
+        w.mx_pairs,
         lambda a: cast(a, w.E4M3, find_powers(a, 32)),
     ),
     "auto-round fp8 tokens": (
@@ -175,6 +175,15 @@ def test_python_says_once_that_activations_stay_in_16_bits(tmp_path):
 def test_report_says_that_nvfp4_activations_are_not_quantised(run, tmp_path):
     folder = w.save(tmp_path, MODELOPT, {NAME: w.nvfp4()[0]})
     assert "NVFP4 activations stay in 16 bits" in run(folder, torch.ones(1, 96).half())[1]["note"]
+
+
+def test_mxfp8_activations_stay_in_16_bits_on_fp8_weights(run, tmp_path):
+    config = compressed("mxfp8-quantized", MX | {"strategy": "group"}, num_bits=8, **MX)
+    tensors, weight = mxfp8()
+    a = torch.randn(3, weight.shape[1]).bfloat16()
+    out, report = run(w.save(tmp_path, config, {NAME: tensors}), a)
+    assert "MXFP8 activations stay in 16 bits" in report["note"]
+    assert error_of(out, a.double() @ weight.double().T) < 2e-3
 
 
 def test_fp8_activations_stay_in_16_bits_on_a_gpu_without_fp8(run, tmp_path):
