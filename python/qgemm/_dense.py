@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch._C._dynamo.guards import _empty_strided_cuda
+from torch._C._dynamo.guards import _empty_strided_cpu, _empty_strided_cuda
 
 from qgemm._kernel import LAUNCHED, count_workspace, find_kernel, get_stream, stamp
 from qgemm._library import LAUNCH_DEPENDENT, WORKSPACE, library
@@ -57,7 +57,7 @@ class _Plan(NamedTuple):
 
     layer: int
     m: int
-    shape: torch.Size
+    shape: tuple[int, ...]
     strides: tuple[int, ...]
     workspace: int
     zeroed: int
@@ -107,7 +107,7 @@ class Call:
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
             layer = self._kernel.layers[x.device]
-            plan = _Plan(layer, m, out.shape, out.stride(), *count_workspace(layer, m))
+            plan = _Plan(layer, m, tuple(out.shape), out.stride(), *count_workspace(layer, m))
             self._plans[x.shape, x.device] = plan
         return out
 
@@ -125,10 +125,11 @@ class Call:
                 return self._run_and_plan(x, others)
             views += operand, now[0]
         layer, m, shape, strides, size, zeroed = plan
-        # Inductor's allocator takes half the time of `new_empty`, but knows only this device.
-        if device.index is not None and device.index == torch._C._cuda_getDevice():
-            out = _empty_strided_cuda(shape, strides, self._dtype)
-            scratch = _empty_strided_cuda((size,), (1,), torch.uint8) if size else out
+        # Inductor's allocators take half the time of `new_empty`, but only on the current GPU.
+        if (index := device.index) is None or index == torch._C._cuda_getDevice():
+            allocate = _empty_strided_cpu if index is None else _empty_strided_cuda
+            out = allocate(shape, strides, self._dtype)
+            scratch = allocate((size,), (1,), torch.uint8) if size else out
         else:
             out = x.new_empty(shape, dtype=self._dtype)
             scratch = x.new_empty(size, dtype=torch.uint8) if size else out
