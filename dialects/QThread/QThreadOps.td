@@ -99,6 +99,13 @@ def QThread_PermuteOp : QThread_Op<"prmt", [Pure]> {
   let assemblyFormat = "$low `,` $high `by` $selectors attr-dict";
 }
 
+def QThread_DotOp : QThread_Op<"dp2a", [Pure]> {
+  let summary = "`addend`, plus two unsigned halves times the two low bytes, or the `high` ones";
+  let arguments = (ins I32:$halves, I32:$bytes, I32:$addend, UnitAttr:$high);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$halves `,` (`high` $high^)? $bytes `,` $addend attr-dict";
+}
+
 def QThread_ApproximateOp : QThread_Op<"approximate", [Pure]> {
   let summary = "A special function, to within 2 ulp (`ex2.approx` and the like)";
   let description = [{

@@ -259,6 +259,21 @@ static LogicalResult verifyBytes(DecodeOp op) {
   return success();
 }
 
+static LogicalResult verifyTable(Operation *op, SharedType table) {
+  if (table.getRows() != qgemm::FragmentOrder::tableRows ||
+      table.getColumns() != 32 || table.getSwizzle() != 0 ||
+      !table.getElementType().isSignlessInteger(32))
+    return op->emitOpError()
+           << "needs a table of 256 x 32 i32, but has " << table;
+  return success();
+}
+
+LogicalResult TabulateOp::verify() {
+  if (!isa<Float4E2M1FNType, NF4Type>(getCodeType()))
+    return emitOpError() << "has no table for " << getCodeType();
+  return verifyTable(*this, getTable().getType());
+}
+
 LogicalResult DecodeOp::verify() {
   SharedType tile = getCodes().getType();
   Type type = getCodeType();
@@ -270,6 +285,13 @@ LogicalResult DecodeOp::verify() {
           : type != getType().getElementType() || type != tile.getElementType())
     return emitOpError() << "cannot decode " << tile << " as " << type;
 
+  if (getTable() ? !isa<Float4E2M1FNType, NF4Type>(type) || getShrink() != 0 ||
+                       getOrder().unitBits != 16
+                 : isa<NF4Type>(type))
+    return emitOpError("has a table if it decodes NF4, and otherwise only to "
+                       "widen f4E2M1FN to 16 bits with no shrink");
+  if (getTable() && failed(verifyTable(*this, getTable().getType())))
+    return failure();
   if (getWide() && !(isFolded() && getScale()))
     return emitOpError("can be wide only if it folds a scale into f8E5M2");
   if (failed(getOrder().unitBits == 8 ? verifyBytes(*this)

@@ -219,6 +219,18 @@ def QTile_SpreadOp : QTile_Op<"spread", [AttrSizedOperandSegments,
 // Arithmetic
 //===----------------------------------------------------------------------===//
 
+def QTile_TabulateOp : QTile_Op<"tabulate"> {
+  let summary = "The block fills a table with the values of every pair of 4-bit codes";
+  let description = [{
+    Row `a + 16 b` holds those of `a` and `b` as `valueType`, once for each lane, so that lookups
+    have no bank conflict. It ends with a barrier.
+  }];
+  let arguments = (ins QTile_Tile:$table, TypeAttr:$codeType,
+                       TypeAttrOf<AnyTypeOf<[F16, BF16]>>:$valueType);
+  let assemblyFormat = "$table `with` $codeType `as` $valueType attr-dict `:` type($table)";
+  let hasVerifier = 1;
+}
+
 def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
                                          MemoryEffects<[MemRead]>]> {
   let summary = "Turns codes into the register operand of an `mma`";
@@ -228,8 +240,8 @@ def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
 
     16-bit codes are a swizzled tile. Narrower ones are `i64` words in packed
     order, a row for each 16 of `w`'s. Each factor is a tile as `gather` makes it,
-    spread evenly over `w`; an integer `zero` is a code in a byte. `!qgemm.nf4` codes are looked
-    up in a table of the result's type.
+    spread evenly over `w`; an integer `zero` is a code in a byte. With a `table` from `tabulate`,
+    which `!qgemm.nf4` needs, codes are looked up.
 
     When the result's type holds every factor exactly, each step rounds to that
     type. Otherwise the steps are in FP32, and only the result is rounded.
@@ -253,7 +265,7 @@ def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
                        DefaultValuedAttr<QTile_Count, "0">:$shrink, UnitAttr:$saturate,
                        Optional<QTile_Tile>:$zero, Optional<QTile_Tile>:$scale,
                        Optional<QTile_Tile>:$offset, Optional<QTile_Tile>:$outer,
-                       Optional<I1>:$wide);
+                       Optional<I1>:$wide, Optional<QTile_Tile>:$table);
   let results = (outs QTile_OperandType:$result);
   let assemblyFormat = [{
     (`transposed` $transposed^)? $codes `[` $row `]` `k` $begin `as` $codeType
@@ -262,6 +274,7 @@ def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
     (`scale` `(` $scale^ `:` type($scale) `)`)?
     (`offset` `(` $offset^ `:` type($offset) `)`)?
     (`outer` `(` $outer^ `:` type($outer) `)`)? (`wide` $wide^)?
+    (`table` `(` $table^ `:` type($table) `)`)?
     attr-dict `:` type($codes) `->` type($result)
   }];
   let extraClassDeclaration = [{

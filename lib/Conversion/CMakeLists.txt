@@ -11,6 +11,7 @@ qgemm_add_library(QGemmConversion MLIR
     TileToThread/Loads.cpp TileToThread/Math.cpp TileToThread/Numbers.cpp
     TileToThread/Orders.cpp TileToThread/Products.cpp TileToThread/Rings.cpp
     TileToThread/Runs.cpp TileToThread/SplitKExchange.cpp TileToThread/Stores.cpp
+    TileToThread/Tables.cpp
     TileToThread/TileToThread.cpp TileToThread/WarpDecoder.cpp
   LINK QGemmTransforms MLIRArithToLLVM MLIRControlFlowToLLVM MLIRFuncToLLVM
     MLIRMathToLLVM MLIRNVVMDialect MLIRSCFToControlFlow MLIRSCFTransforms

@@ -64,6 +64,8 @@ SharedFootprint qgemm::getSharedFootprint(const GemmSpec &gemm,
   int width = schedule.getWidth();
   bytes.fixed += warpRows * schedule.countWarps() * schedule.teams *
                  schedule.storeBuffers * getStoreWidth(width) * halfBytes;
+  if (looksUpCodes(gemm, schedule))
+    bytes.fixed += sizeof(int32_t) * FragmentOrder::tableRows * warpThreads;
   if (gemm.epilogue.readsRows())
     bytes.fixed += int64_t{schedule.tileM} * schedule.tileN * halfBytes;
   if (schedule.splitK > 1 && schedule.getArchitecture().hasClusters) {

@@ -202,6 +202,18 @@ FactorTile qgemm::getFactorTile(const GemmSpec &gemm, const Schedule &schedule,
   return tile;
 }
 
+bool qgemm::looksUpCodes(const GemmSpec &gemm, const Schedule &schedule) {
+  if (!getTable(gemm.b.codes).empty())
+    return true;
+  // It saves MXFP4 a multiply, as a shrink does NVFP4. More rows need the
+  // bandwidth of shared memory, and narrow layers its room.
+  return gemm.b.codes == ElementType::E2M1 && getBitWidth(gemm.a.codes) == 16 &&
+         gemm.b.scale && gemm.b.scale->type == ElementType::E8M0 &&
+         schedule.getArchitecture().hasTma && schedule.tileM <= 16 &&
+         gemm.countParts() * schedule.tileN > hardware::mmaRows &&
+         schedule.teams == 1;
+}
+
 int qgemm::getShrink(const GemmSpec &gemm, const Schedule &schedule) {
   // The integer 1 becomes e4m3's least value.
   if (isFp8(gemm.a.codes) && gemm.hasNarrowWeights())

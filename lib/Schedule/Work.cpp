@@ -24,6 +24,8 @@ static double countUnpackingInstructions(const GemmSpec &gemm,
       return 6;
     return isFp8(gemm.a.codes) && !gemm.foldsScales() ? 26 : 14;
   }
+  if (looksUpCodes(gemm, schedule))
+    return 14;
   switch (codes) {
   case ElementType::U2:
   case ElementType::S2:
@@ -33,8 +35,6 @@ static double countUnpackingInstructions(const GemmSpec &gemm,
   case ElementType::U4:
   case ElementType::S4:
     return 11;
-  case ElementType::NF4:
-    return 22;
   case ElementType::U5:
   case ElementType::S5:
   case ElementType::U6:

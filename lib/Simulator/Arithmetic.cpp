@@ -193,6 +193,12 @@ static uint64_t toFp8(float value, bool e5m2) {
   return code | (std::signbit(value) ? e4m3.getSignBit() : 0);
 }
 
+template <int FirstBit>
+static uint64_t dot(uint64_t halves, uint64_t bytes, uint64_t addend) {
+  return (halves & 0xFFFF) * (bytes >> FirstBit & 0xFF) +
+         (halves >> 16) * (bytes >> (FirstBit + 8) & 0xFF) + addend;
+}
+
 static double flushSubnormal(double value) {
   return std::abs(value) < 0x1p-126 ? std::copysign(0.0, value) : value;
 }
@@ -237,6 +243,10 @@ Lanes qgemm::sim::evaluate(const Instruction &instruction,
       }
       return result;
     });
+  case Opcode::DotLow:
+    return each.onBits<3>(dot<0>);
+  case Opcode::DotHigh:
+    return each.onBits<3>(dot<16>);
   case Opcode::Bitcast:
     return each.extractBits();
   case Opcode::ExtSI:

@@ -169,6 +169,9 @@ std::optional<Encoding> qgemm::sim::encodeElementwise(Operation *op) {
         return Encoding(Opcode::Logic, logic.getTable());
       })
       .Case([](qthread::PermuteOp) { return Opcode::Permute; })
+      .Case([](qthread::DotOp dot) {
+        return dot.getHigh() ? Opcode::DotHigh : Opcode::DotLow;
+      })
       .Case([](arith::ShLIOp) { return Opcode::ShLI; })
       .Case([](arith::ShRUIOp) { return Opcode::ShRUI; })
       .Case([](arith::ShRSIOp) { return Opcode::ShRSI; })

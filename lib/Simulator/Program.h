@@ -69,6 +69,8 @@ enum class Opcode : uint8_t {
   XorI,
   Logic, // value: the truth table
   Permute,
+  DotLow,
+  DotHigh,
   ShLI,
   ShRUI,
   ShRSI,

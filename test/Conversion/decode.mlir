@@ -32,3 +32,15 @@ func.func @the_load_does_the_transposing(%i: i32, %g: !matrix) {
   %0 = qtile.decode transposed %w[%i] k 0 as f8E4M3FN : !words -> !operand
   return
 }
+
+// CHECK-LABEL: func @one_load_looks_up_a_pair
+// CHECK:         qthread.sync block
+// CHECK-COUNT-4: qthread.dp2a
+// CHECK-NOT:     qthread.dp2a
+func.func @one_load_looks_up_a_pair(%i: i32, %g: !matrix) {
+  %w = qtile.alloc at 0 : !words
+  %t = qtile.alloc at 4096 : !qtile.shared<256x32xi32>
+  qtile.tabulate %t with !qgemm.nf4 as bf16 : !qtile.shared<256x32xi32>
+  %0 = qtile.decode %w[%i] k 0 as !qgemm.nf4 table(%t : !qtile.shared<256x32xi32>) : !words -> !operand
+  return
+}

@@ -62,10 +62,12 @@ func.func @only_tiles_say_whether_they_are_transposed(%d: i64, %a: vector<4xi32>
 // CHECK-LABEL: func @logic_has_no_side_effects
 // CHECK: llvm.inline_asm "lop3.b32 $0, $1, $2, $3, 106;"
 // CHECK: llvm.inline_asm "prmt.b32 $0, $1, $2, $3;"
+// CHECK: llvm.inline_asm "dp2a.hi.u32.u32 $0, $1, $2, $3;"
 func.func @logic_has_no_side_effects(%i: i32) -> i32 {
   %0 = qthread.lop3 %i, %i, %i table 106
   %1 = qthread.prmt %i, %i by %0
-  return %1 : i32
+  %2 = qthread.dp2a %i, high %1, %i
+  return %2 : i32
 }
 
 // CHECK-LABEL: func @a_wait_pins_what_it_guards

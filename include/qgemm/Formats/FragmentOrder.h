@@ -31,6 +31,8 @@ struct FragmentOrder {
   static constexpr int quadrantSide = 8;
   static constexpr int lineBytes = 16;
   static constexpr int matrixBytes = quadrantSide * lineBytes;
+  /// The pairs of 4-bit codes that a register may hold.
+  static constexpr int tableRows = 256;
 
   /// The width of a code: 2 to 8, or 16.
   int bits;

@@ -97,6 +97,9 @@ FactorTile getFactorTile(const GemmSpec &gemm, const Schedule &schedule,
 bool isPromotable(const GemmSpec &gemm, const Schedule &schedule,
                   Operand operand);
 
+/// Whether codes are looked up in a table in shared memory.
+bool looksUpCodes(const GemmSpec &gemm, const Schedule &schedule);
+
 /// Decoded weights are smaller than they should be by two to this power, which
 /// the epilogue makes up for. See `qtile.decode`.
 int getShrink(const GemmSpec &gemm, const Schedule &schedule);

@@ -150,6 +150,13 @@ static Value lowerPermute(NvvmEmitter &emit, PermuteOp op,
                   in.getOperands());
 }
 
+static Value lowerDot(NvvmEmitter &emit, DotOp op, DotOp::Adaptor in) {
+  return emitPure(
+      emit, op,
+      formatv("dp2a.{0}.u32.u32 $0, $1, $2, $3;", op.getHigh() ? "hi" : "lo"),
+      "=r,r,r,r", in.getOperands());
+}
+
 static Value lowerApproximate(NvvmEmitter &emit, ApproximateOp op,
                               ApproximateOp::Adaptor in) {
   constexpr std::array names{"ex2.approx.ftz", "rcp.approx.ftz", "lg2.approx",
@@ -223,7 +230,7 @@ static void lowerCopyAsyncWait(NvvmEmitter &emit, CopyAsyncWaitOp /*op*/,
 }
 
 void qgemm::addInlinePtxLowerings(NvvmLowerings &lowerings) {
-  lowerings.add(lowerPin, lowerLogic, lowerPermute, lowerApproximate,
+  lowerings.add(lowerPin, lowerLogic, lowerPermute, lowerDot, lowerApproximate,
                 lowerToFp8, lowerMma, lowerHintedLoad, lowerCount, lowerWgmma,
                 lowerWgmmaWait, lowerBarrierWait, lowerBarrierTest,
                 lowerArriveRemote, lowerStoreRemote, lowerCopyAsyncWait);

@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Numbers.h"
+#include "Tables.h"
 #include "WarpDecoder.h"
 #include "qgemm/Transforms/FusionGroup.h"
 
@@ -38,7 +38,6 @@ private:
   Value decodeRegister(const WarpDecoder::Register &source);
   /// The values of integer codes, less their zero unless that is null.
   Value centerIntegers(CodePair codes, function_ref<Value()> getZero);
-  Value findInTable(CodePair codes, std::span<const float> table);
 
   /// The pair of a factor's values for one half of a square's rows.
   Value getFactor(Value factor, int square, int rowHalf);
@@ -53,8 +52,6 @@ private:
   /// Factors are applied in `half`, and not in FP32.
   bool staysInHalf = true;
   DenseMap<std::tuple<Value, int64_t, int>, Value> factors;
-  /// By word of codes.
-  DenseMap<Value, std::array<Value, 4>> lookedUp;
 };
 
 } // namespace
@@ -167,13 +164,6 @@ Value Decoder::centerIntegers(CodePair codes, function_ref<Value()> getZero) {
   return arith::SubFOp::create(emit, value, zero);
 }
 
-Value Decoder::findInTable(CodePair codes, std::span<const float> table) {
-  auto [known, isNew] = lookedUp.try_emplace(codes.word);
-  if (isNew)
-    known->second = lookUp(emit, codes.word, table, half);
-  return known->second[codes.shift / op.getCodeBits()];
-}
-
 Value Decoder::decodeRegister(const WarpDecoder::Register &source) {
   auto get = [&](Value factor) {
     return getFactor(factor, source.square, source.rowHalf);
@@ -181,9 +171,8 @@ Value Decoder::decodeRegister(const WarpDecoder::Register &source) {
   CodePair codes{source.word, source.shift, op.getCodeType()};
   Value zero = op.getZero();
   Value value;
-  if (std::span table = getTable(*findElementType(codes.type));
-      !table.empty()) {
-    value = findInTable(codes, table);
+  if (op.getTable()) {
+    value = lookUp(emit, codes, emit.getLowered(op.getTable()), half);
   } else if (codes.type.isInteger()) {
     value = centerIntegers(codes, [&] {
       return holdsCodes(zero) ? get(std::exchange(zero, nullptr)) : nullptr;

@@ -126,6 +126,7 @@ void addInputLowerings(TileLowerings &lowerings);
 void addRingLowerings(TileLowerings &lowerings);
 void addStoreLowerings(TileLowerings &lowerings);
 void addSplitKExchangeLowerings(TileLowerings &lowerings);
+void addTableLowerings(TileLowerings &lowerings);
 void addOrderLowerings(TileLowerings &lowerings);
 void addCpAsyncLowerings(TileLowerings &lowerings);
 void addProductLowerings(TileLowerings &lowerings);

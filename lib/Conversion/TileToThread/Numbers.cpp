@@ -184,53 +184,6 @@ Value qgemm::widenFloats(Emitter &emit, CodePair codes, FloatType half) {
                    getExponentGap(codes.type, half));
 }
 
-/// One byte of each of the table's values, four to a word.
-static SmallVector<int32_t> sliceTable(std::span<const float> table,
-                                       FloatType half, unsigned byte) {
-  SmallVector<int32_t> words(table.size() / 4);
-  for (auto [code, entry] : llvm::enumerate(table)) {
-    APInt bits = FloatAttr::get(half, entry).getValue().bitcastToAPInt();
-    words[code / 4] |= static_cast<int32_t>(
-        bits.extractBitsAsZExtValue(8, 8 * byte) << 8 * (code % 4));
-  }
-  return words;
-}
-
-// A `prmt` picks four of eight bytes. So each byte of a value is picked from
-// both halves of the table, and the code's top bit chooses between those.
-std::array<Value, 4> qgemm::lookUp(Emitter &emit, Integer word,
-                                   std::span<const float> table,
-                                   FloatType half) {
-  auto pick = [&](Integer low, Integer high, Integer selectors) {
-    return emit(qthread::PermuteOp::create(emit, low, high, selectors));
-  };
-  // Each half then has both codes of two quadrants.
-  word = pick(word, word, emit(0x3120));
-  Integer entries = word & 0x77777777;
-  Integer sides = maskAndFlip(emit, word / 2, 0x44444444, 0x32103210);
-  // ptxas would keep a constant in a uniform register, and copy it out for each
-  // `prmt`. It does not see that this is zero in every lane.
-  Integer zero = emit.getLane() * (emit.getLane() + 1) & 1;
-  std::array<Value, 4> pairs;
-  for (size_t quadrant : {0, 2}) {
-    int drop = quadrant == 0 ? 1 : 1 << halfBits;
-    Integer entry = entries / drop;
-    Integer side = sides / drop;
-    auto findBytes = [&](unsigned byte) {
-      auto words =
-          llvm::map_to_vector(sliceTable(table, half, byte),
-                              [&](int32_t each) { return emit(each); });
-      Integer lower = pick(words[0] ^ zero, words[1], entry);
-      return pick(lower, pick(words[2] ^ zero, words[3], entry), side);
-    };
-    Integer low = findBytes(0);
-    Integer high = findBytes(1);
-    pairs[quadrant] = toPair(emit, pick(low, high, emit(0x6240)), half);
-    pairs[quadrant + 1] = toPair(emit, pick(low, high, emit(0x7351)), half);
-  }
-  return pairs;
-}
-
 Value qgemm::loadBits(Emitter &emit, Type type, Value address, int count) {
   if (type.getIntOrFloatBitWidth() == 8)
     type = emit.getI8Type();

@@ -45,12 +45,6 @@ mlir::Value shiftPair(Emitter &emit, mlir::Value pair, int exponent);
 /// The values of float codes, as a pair of `half`, which holds them exactly.
 mlir::Value widenFloats(Emitter &emit, CodePair codes, mlir::FloatType half);
 
-/// The values of a word's 4-bit codes in a table of `half`: a pair for each
-/// quadrant, in the order of their shifts.
-std::array<mlir::Value, 4> lookUp(Emitter &emit, Integer word,
-                                  std::span<const float> table,
-                                  mlir::FloatType half);
-
 /// Loads `count` neighbours of `type`: one or a vector, with bytes as `i8`.
 mlir::Value loadBits(Emitter &emit, mlir::Type type, mlir::Value address,
                      int count);

@@ -121,6 +121,7 @@ struct TileToThread : qgemm::impl::TileToThreadPassBase<TileToThread> {
     addRingLowerings(lowerings);
     addStoreLowerings(lowerings);
     addSplitKExchangeLowerings(lowerings);
+    addTableLowerings(lowerings);
     addOrderLowerings(lowerings);
     addCpAsyncLowerings(lowerings);
     addProductLowerings(lowerings);

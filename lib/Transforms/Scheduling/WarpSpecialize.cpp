@@ -113,7 +113,7 @@ static LogicalResult specialize(func::FuncOp kernel,
   Block &entry = kernel.front();
   SmallVector<Operation *> work;
   for (Operation &op : entry.without_terminator())
-    if (!isa<AllocOp, RingCreateOp, MailboxCreateOp>(op))
+    if (!isa<AllocOp, RingCreateOp, MailboxCreateOp, TabulateOp>(op))
       work.push_back(&op);
 
   auto builder =

@@ -47,6 +47,15 @@ OperandTiles::OperandTiles(KernelBuilder &builder, const GemmSpec &gemm,
                            order.countBrickWords(),
                        0)
             : allocate(Operand::B, rows, columns, hardware::slabBytes));
+  if (looksUpCodes(gemm, schedule)) {
+    auto type = builder.getType<SharedType>(
+        ArrayRef<int64_t>{FragmentOrder::tableRows, hardware::warpThreads},
+        builder.getI32Type(), 0);
+    table = AllocOp::create(builder, type, /*offset=*/nullptr);
+    TabulateOp::create(builder, table,
+                       getType(builder.getContext(), gemm.b.codes),
+                       getTypeOfElements(tileA.getType()));
+  }
 
   for (Operand operand : getFactors(gemm)) {
     FactorTile shape = getFactorTile(gemm, schedule, operand);
@@ -200,7 +209,7 @@ Value OperandTiles::decode(SumPlace place, int begin) {
       builder, type, tilesB[place.part], getType(context, gemm.b.codes),
       place.row, begin, gemm.transposed, getShrink(gemm, schedule),
       paddingMayOverflow(), getTile(Operand::BZero), getTile(Operand::BScale),
-      getTile(Operand::BOffset), getTile(Operand::BOuterScale), isWide);
+      getTile(Operand::BOffset), getTile(Operand::BOuterScale), isWide, table);
 }
 
 Value OperandTiles::multiply(Value sum, SumPlace place, int begin,

@@ -82,6 +82,8 @@ private:
   FragmentOrder order = gemm.getOrder();
 
   mlir::Value tileA;
+  /// Null unless codes are looked up.
+  mlir::Value table;
   llvm::SmallVector<mlir::Value> tilesB;
   llvm::SmallVector<Factor> decoded;
   mlir::Value firstM;

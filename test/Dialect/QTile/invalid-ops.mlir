@@ -363,6 +363,22 @@ func.func @integer_output(%i: i32, %v: !qtile.fragment<64x8>, %g: !qtile.global<
 
 // -----
 
+func.func @nf4_without_a_table(%i: i32, %t: !qtile.shared<4x128xi64>) {
+  // expected-error @below {{has a table if it decodes NF4}}
+  %0 = qtile.decode %t[%i] k 0 as !qgemm.nf4 : !qtile.shared<4x128xi64> -> !qtile.operand<64x64xbf16>
+  return
+}
+
+// -----
+
+func.func @a_table_without_a_copy_for_each_lane(%t: !qtile.shared<256x16xi32>) {
+  // expected-error @below {{needs a table of 256 x 32 i32}}
+  qtile.tabulate %t with !qgemm.nf4 as bf16 : !qtile.shared<256x16xi32>
+  return
+}
+
+// -----
+
 func.func @shrunk_integers(%i: i32, %t: !qtile.shared<4x128xi64>) {
   // expected-error @below {{can shrink only f4E2M1FN codes}}
   %0 = qtile.decode %t[%i] k 0 as ui4 shrink 7 : !qtile.shared<4x128xi64> -> !qtile.operand<64x64xbf16>

@@ -292,6 +292,20 @@ TEST(Arithmetic, Lop3ReturnsItsTableForTheManualsOperands) {
             0xFFFFFF01);
 }
 
+TEST(Arithmetic, Dp2aMultipliesHalvesByTwoBytes) {
+  auto dot = [](llvm::StringRef which) {
+    return evaluate<uint32_t>(
+        formatv("%halves = arith.constant 0x80000003 : i32\n"
+                "%bytes = arith.constant 0xFF050207 : i32\n"
+                "%addend = arith.constant 100 : i32\n"
+                "%r = qthread.dp2a %halves, {0} %bytes, %addend",
+                which),
+        "i32");
+  };
+  EXPECT_EQ(dot(""), 3 * 7 + 0x8000 * 2 + 100);
+  EXPECT_EQ(dot("high"), 3 * 5 + 0x8000 * 0xFF + 100);
+}
+
 TEST(Arithmetic, PrmtPicksBytesOrTheirSigns) {
   auto permute = [](uint32_t selectors) {
     return evaluate<uint32_t>(
