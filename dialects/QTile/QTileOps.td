@@ -240,7 +240,8 @@ def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
 
     16-bit codes are a swizzled tile. Narrower ones are `i64` words in packed
     order, a row for each 16 of `w`'s. Each factor is a tile as `gather` makes it,
-    spread evenly over `w`; an integer `zero` is a code in a byte. With a `table` from `tabulate`,
+    spread evenly over `w`; an integer `zero` is a code in a byte, or under 4 bits the field of that
+    byte which its row selects. With a `table` from `tabulate`,
     which `!qgemm.nf4` needs, codes are looked up.
 
     When the result's type holds every factor exactly, each step rounds to that

@@ -64,6 +64,11 @@ GemmSpec GemmSpec::getPacked() const {
         &result.b.sums})
     if (*scale)
       (*scale)->blocking.columnMajor = (*scale)->blocking.rows.size == 1;
+  if (std::optional<Scale> &zero = result.b.zero; sharesZeroBytes()) {
+    zero->type = ElementType::U8;
+    if (zero->blocking.rows.size == 1)
+      zero->blocking.rows = {getOrder().countZerosInByte()};
+  }
   return result;
 }
 

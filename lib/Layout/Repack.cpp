@@ -76,6 +76,44 @@ static void copyColumns(StoredMatrix source, std::span<const int32_t> columns,
       gemm, operand, target);
 }
 
+/// The bytes of the zeros as a row-major matrix. A zero that serves several
+/// rows fills every place of its byte.
+static StoredMatrix joinZeros(const GemmSpec &gemm, const StoredMatrix &zeros,
+                              std::vector<uint8_t> &bytes) {
+  auto [type, rows, columns, planes] = gemm.getStorage(Operand::BZero, 1);
+  if (isColumnMajor(gemm, Operand::BZero))
+    std::swap(rows, columns);
+  std::vector<uint8_t> plain(rows * columns);
+  zeros.copyTo(plain, columns, rows, columns);
+  int places = gemm.getOrder().countZerosInByte();
+  bool isPerRow = gemm.b.zero->blocking.rows.size == 1;
+  int mask = (1 << getBitWidth(type)) - 1;
+  bytes.assign(plain.size(), 0);
+  for (int64_t row = 0; row < rows; ++row)
+    for (int64_t column = 0; column < columns; ++column) {
+      int zero = plain[row * columns + column] & mask;
+      if (isPerRow)
+        bytes[row / places * columns + column] |=
+            zero << row % places * (8 / places);
+      else
+        bytes[row * columns + column] =
+            zero * (UINT8_MAX / ((1 << 8 / places) - 1));
+    }
+  return {bytes, BitLayout::getRowMajor(8, 8 * columns)};
+}
+
+/// One operand of a packed weight, in the shape that it has before packing.
+static StoredMatrix viewPacked(const GemmSpec &gemm, Operand operand,
+                               std::span<const uint8_t> bytes) {
+  StoredMatrix matrix = viewPlain(gemm.getPacked(), operand, bytes);
+  if (operand == Operand::BZero && gemm.sharesZeroBytes()) {
+    matrix.layout.bits = getBitWidth(gemm.b.codes);
+    if (gemm.b.zero->blocking.rows.size == 1)
+      matrix.layout.rows = {{{8 / gemm.getOrder().countZerosInByte()}}};
+  }
+  return matrix;
+}
+
 static Status checkStored(const GemmSpec &gemm, Operand operand,
                           const StoredWeight &weight) {
   auto found = weight.find(operand);
@@ -159,6 +197,10 @@ Result<PackedWeight> qgemm::packWeight(const GemmSpec &gemm,
 
   GemmSpec target = gemm.getPacked();
   PackedWeight packed{getLayoutName(gemm), {}};
+  StoredWeight sources = weight;
+  std::vector<uint8_t> zeros;
+  if (gemm.sharesZeroBytes())
+    sources[Operand::BZero] = joinZeros(gemm, weight.at(Operand::BZero), zeros);
   for (Operand operand : list(target)) {
     std::vector<uint8_t> &buffer = packed.buffers[operand];
     buffer.resize(countBytes(target, operand));
@@ -170,10 +212,10 @@ Result<PackedWeight> qgemm::packWeight(const GemmSpec &gemm,
     else if (operand == Operand::BGroupIndex)
       std::memcpy(buffer.data(), order->data(), buffer.size());
     else if (isRepeated(gemm, operand))
-      copyColumns(weight.at(operand), findBlockGroups(gemm, *order), target,
+      copyColumns(sources.at(operand), findBlockGroups(gemm, *order), target,
                   operand, buffer);
     else if (operand != Operand::BOuterScale || !gemm.foldsScales())
-      copyMatrix(weight.at(operand), target, operand, buffer);
+      copyMatrix(sources.at(operand), target, operand, buffer);
   }
   if (gemm.foldsScales())
     foldScales(target, packed.buffers);
@@ -263,11 +305,10 @@ Result<WeightBuffers> qgemm::unpackWeight(const GemmSpec &gemm,
       std::memcpy(buffer.data(), findColumnGroups(gemm, *order).data(),
                   buffer.size());
     else if (isRepeated(gemm, operand))
-      copyColumns(viewPlain(gemm.getPacked(), operand, source),
+      copyColumns(viewPacked(gemm, operand, source),
                   findFirstBlocks(gemm, *order), gemm, operand, buffer);
     else
-      copyMatrix(viewPlain(gemm.getPacked(), operand, source), gemm, operand,
-                 buffer);
+      copyMatrix(viewPacked(gemm, operand, source), gemm, operand, buffer);
   }
   return plain;
 }

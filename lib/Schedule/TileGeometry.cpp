@@ -179,15 +179,18 @@ FactorTile qgemm::getFactorTile(const GemmSpec &gemm, const Schedule &schedule,
       (blocks.origin + tile.earlyBlocks * blocks.size >= columns.shift &&
        (tile.segments == 1 || tile.columnStep == blocks.size));
   int bytes = getByteWidth(getFactorType(gemm, operand));
+  int rowsInEntry = operand == Operand::BZero && gemm.sharesZeroBytes()
+                        ? gemm.getOrder().countZerosInByte()
+                        : 1;
   auto getAlignment = [&] {
     return std::gcd(gemm.getAlignment(operand),
-                    std::gcd(static_cast<int>(rows.getPeriod()), rows.shift) *
-                        bytes);
+                    std::gcd(static_cast<int>(rows.getPeriod()), rows.shift) /
+                        tile.rowStep * bytes);
   };
   bool isOutOfOrder = operand == Operand::Bias && gemm.reordersOutput();
   tile.isBox = !isOutOfOrder && tile.blocking.columnMajor &&
-               tile.blocking.rows.size == 1 && tile.rowStep == 1 &&
-               segmentsAreStoredRows &&
+               tile.blocking.rows.size == tile.rowStep &&
+               tile.rowStep == rowsInEntry && segmentsAreStoredRows &&
                getAlignment() >= hardware::tmaAlignment;
 
   if (!tile.changesAlongK || tile.isBox || tile.isDecoded ||

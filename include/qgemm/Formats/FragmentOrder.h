@@ -64,6 +64,8 @@ struct FragmentOrder {
   constexpr int getBrickBytes() const {
     return countBrickMatrices() * matrixBytes;
   }
+  /// The integer zeros of so many neighbouring rows share a byte.
+  constexpr int countZerosInByte() const { return bits < 4 ? 8 / bits : 1; }
   /// Packed codes are stored, and copied, as 64-bit words.
   constexpr int countBrickWords() const { return getBrickBytes() / 8; }
 

@@ -123,6 +123,11 @@ struct GemmSpec {
            b.scale->blocking.rows.size == 1 &&
            b.scale->blocking.columns.size == getOrder().countSquareColumns();
   }
+  /// Whether packing puts several of B's zeros in a byte.
+  bool sharesZeroBytes() const {
+    return b.zero && isInteger(b.zero->type) &&
+           getOrder().countZerosInByte() > 1;
+  }
   bool needsPacking() const { return hasNarrowWeights() || a.zero; }
   FragmentOrder getOrder() const {
     return {getBitWidth(b.codes), getBitWidth(a.codes)};

@@ -79,11 +79,17 @@ Value Decoder::loadFactor(Value factor, Integer segment, Integer row,
   auto tile = cast<SharedType>(factor.getType());
   Type type = tile.getElementType();
   int64_t step = op.getWeightShape()[0] / tile.getColumns();
-  auto load = [&](int64_t below, int count) {
-    return loadBits(emit, type, strip.locateFactor(factor, segment, row, below),
-                    count);
+  int places = holdsCodes(factor) ? op.getOrder().countZerosInByte() : 1;
+  auto load = [&](int64_t below, int count) -> Value {
+    Value bits = loadBits(
+        emit, type, strip.locateFactor(factor, segment, row, below), count);
+    if (places == 1)
+      return bits;
+    Integer shift = (row + below % places) % places * (8 / places);
+    return arith::ShRUIOp::create(emit, bits,
+                                  arith::TruncIOp::create(emit, type, shift));
   };
-  Value bits = distance == 1 && step == 1
+  Value bits = distance == 1 && step == 1 && places == 1
                    ? load(first, 2)
                    : emit.pack({load(first, 1), load(first + distance, 1)});
 

@@ -128,6 +128,10 @@ void OperandTiles::loadFactor(const Factor &factor, Integer column) {
     block =
         (column + (blocks.origin + early * blocks.size)) / blocks.size - early;
   }
+  // A shard's first tile may begin at a negative row.
+  if (shape.rowStep > 1)
+    row = (row + hardware::maxTileSide) / shape.rowStep -
+          hardware::maxTileSide / shape.rowStep;
   CopyOp::create(builder, matrix, block, row, factor.tile,
                  hardware::tmaAlignment);
 }

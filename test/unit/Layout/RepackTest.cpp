@@ -119,6 +119,26 @@ TEST(Repack, UnpackingUndoesPackingAtEveryWidth) {
   }
 }
 
+TEST(Repack, NarrowZerosShareBytes) {
+  std::mt19937 random(4);
+  for (const char *scheme : {"w2a16", "w3a16"}) {
+    for (Blocking blocking : {perGroup(32), perRow, perBlock, perTensor}) {
+      Problem problem =
+          getProblem(scheme, 1 + random() % 300, 1 + random() % 300,
+                     {.blocking = blocking, .zeroPoint = ZeroPoint::Integer});
+      WeightBuffers plain = makeRandom(problem, random);
+      ASSERT_TRUE(*unpackWeight(problem, *pack(problem, plain)) == plain)
+          << scheme;
+    }
+  }
+  Problem problem =
+      getProblem("w2a16", 5, 32, {.zeroPoint = ZeroPoint::Integer});
+  WeightBuffers plain = makeZeros(problem);
+  plain[Operand::BZero] = {1, 2, 3, 0, 2};
+  EXPECT_EQ(pack(problem, plain)->buffers[Operand::BZero],
+            (std::vector<uint8_t>{0b00111001, 0b10}));
+}
+
 TEST(Repack, TheLayoutForBytesKeepsItsPlaces) {
   for (auto [row, column, byte, value] : {std::array{0, 1, 1, 0x05},
                                           {1, 0, 16, 0x05},
@@ -323,6 +343,8 @@ TEST(Repack, UnpackingUndoesPacking) {
 }
 
 TEST(Repack, ModelWeightsGrowByAtMostThreePercent) {
+  Variant smallGroups{.blocking = perGroup(32),
+                      .zeroPoint = ZeroPoint::Integer};
   for (auto [rows, columns] : {std::pair{4096, 4096},
                                {576, 7168},
                                {2048, 10944},
@@ -331,6 +353,8 @@ TEST(Repack, ModelWeightsGrowByAtMostThreePercent) {
     for (const Problem &problem :
          {getProblem("w4a16", rows, columns),
           getProblem("w4a16", rows, columns, {.zeroPoint = ZeroPoint::Integer}),
+          getProblem("w2a16", rows, columns, smallGroups),
+          getProblem("w3a16", rows, columns, smallGroups),
           getProblem("w4a8-group", rows, columns),
           getProblem("w8a16-fp8", rows, columns),
           getProblem("nvfp4-a16", rows, columns),
