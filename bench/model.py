@@ -10,8 +10,7 @@ import statistics
 import sys
 import tempfile
 import time
-import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,21 +23,25 @@ import qgemm
 from decode import build_model
 
 Model = Any
+Work = Callable[[], object]
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 GROUP = 128
-NEW_TOKENS, LENGTHS, CALLS = (128, (512, 2048), 200) if DEVICE.type == "cuda" else (2, (4,), 1)
+NEW_TOKENS, LENGTHS, CALLS, RUNS = (
+    (128, (512, 2048), 200, 9) if DEVICE.type == "cuda" else (2, (4,), 1, 1)
+)
 
 
-def measure(work: Callable[[], object], warm_ups: int = 2, runs: int = 5) -> float:
-    """The median seconds."""
-    times = []
+def measure(works: Sequence[Work], warm_ups: int = 2, runs: int = RUNS) -> list[float]:
+    """The median seconds of each. They take turns, since a shared host's speed drifts."""
+    times: list[list[float]] = [[] for _ in works]
     for _ in range(warm_ups + runs):
-        start = time.perf_counter()
-        work()
-        torch.get_device_module(DEVICE).synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[warm_ups:])
+        for work, own in zip(works, times, strict=True):
+            start = time.perf_counter()
+            work()
+            torch.get_device_module(DEVICE).synchronize()
+            own.append(time.perf_counter() - start)
+    return [statistics.median(own[warm_ups:]) for own in times]
 
 
 def save_int4(model: Model, folder: Path) -> int:
@@ -69,7 +72,7 @@ def load(floats: Model) -> Model:
     with tempfile.TemporaryDirectory() as folder:
         size = save_int4(floats, Path(folder))
         read = functools.partial(qgemm.from_pretrained, folder, device_map=DEVICE.type)
-        print(f"loading {size / 2**30:.2f} GiB: {measure(read, 1, 1):.1f} s", flush=True)
+        print(f"loading {size / 2**30:.2f} GiB: {measure([read], 1, 1)[0]:.1f} s", flush=True)
         if DEVICE.type != "cuda":
             return read()
         before = torch.cuda.memory_allocated()
@@ -79,15 +82,15 @@ def load(floats: Model) -> Model:
         return model
 
 
-def time_generate(model: Model) -> float:
+def make_generation(model: Model) -> Work:
     """A static cache makes Transformers compile the step."""
     prompt = torch.arange(3, 19, device=DEVICE)[None]
     lengths = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS}
     options = {"do_sample": False, "cache_implementation": "static", "pad_token_id": 0, **lengths}
-    return measure(lambda: model.generate(prompt, **options), runs=3) / NEW_TOKENS
+    return functools.partial(model.generate, prompt, **options)
 
 
-def time_lora(model: Model) -> dict[int, float]:
+def make_lora_step(model: Model) -> Callable[[torch.Tensor], None]:
     tuned = peft.get_peft_model(model, peft.LoraConfig(r=16, target_modules="all-linear")).train()
     optimizer = torch.optim.AdamW([each for each in tuned.parameters() if each.requires_grad])
 
@@ -96,22 +99,31 @@ def time_lora(model: Model) -> dict[int, float]:
         optimizer.step()
         optimizer.zero_grad()
 
-    batches = (torch.randint(model.config.vocab_size, (1, n), device=DEVICE) for n in LENGTHS)
-    return {each.numel(): measure(functools.partial(step, each)) for each in batches}
+    return step
+
+
+def report_lora(models: Sequence[Model]) -> None:
+    steps = [make_lora_step(model) for model in models]
+    for length in LENGTHS:
+        tokens = torch.randint(models[0].config.vocab_size, (1, length), device=DEVICE)
+        ours, theirs = measure([functools.partial(step, tokens) for step in steps])
+        print(f"LoRA on {length} tokens: {1e3 * ours:.0f} ms, {ours / theirs:.2f}x BF16's")
 
 
 def report_calls(width: int, schemes: list[str]) -> None:
-    """Few enough at once that the GPU's queue never fills, so this is the host's time."""
+    """The GPU takes less time for each than the host, so this is the host's."""
     linear = torch.nn.Linear(width, width, False, DEVICE, torch.bfloat16).requires_grad_(False)
     layers = {"nn.Linear": linear} | {s: qgemm.QuantLinear.from_float(linear, s) for s in schemes}
-    for name, layer in layers.items():
-        figures = []
-        for needs_gradient in False, True:
-            x = linear.weight.new_ones(1, 1, width).requires_grad_(needs_gradient)
-            wait = torch.get_device_module(DEVICE).synchronize
-            times = timeit.repeat(functools.partial(layer, x), wait, number=CALLS, repeat=9)
-            figures.append(1e6 * statistics.median(times) / CALLS)
-        print(f"a call of {name}: {figures[0]:.1f} us, or {figures[1]:.1f} with a gradient")
+
+    def call(layer: torch.nn.Module, x: torch.Tensor) -> None:
+        for _ in range(CALLS):
+            layer(x)
+
+    inputs = [linear.weight.new_ones(1, 1, width).requires_grad_(each) for each in (False, True)]
+    works = [functools.partial(call, layer, x) for layer in layers.values() for x in inputs]
+    us = [1e6 * seconds / CALLS for seconds in measure(works)]
+    for name, plain, tracked in zip(layers, us[::2], us[1::2], strict=True):
+        print(f"a call of {name}: {plain:.1f} us, or {tracked:.1f} with a gradient")
 
 
 def main() -> int:
@@ -128,14 +140,13 @@ def main() -> int:
     if "calls" in arguments.steps:
         report_calls(floats.config.hidden_size, ["w4a16", "fp8-block", "fp8", "w8a8"])
     if "generate" in arguments.steps:
-        ours, theirs = map(time_generate, models)
+        ours, theirs = (
+            each / NEW_TOKENS
+            for each in measure(list(map(make_generation, models)), runs=min(RUNS, 3))
+        )
         print(f"generate: {1 / ours:.0f} tokens/s, BF16 {1 / theirs:.0f}: {theirs / ours:.2f}x")
     if "lora" in arguments.steps:
-        first, second = map(time_lora, models)
-        for length, ours in first.items():
-            print(
-                f"LoRA on {length} tokens: {1e3 * ours:.0f} ms, {ours / second[length]:.2f}x BF16's"
-            )
+        report_lora(models)
     return 0
 
 
