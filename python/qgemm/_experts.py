@@ -11,6 +11,7 @@ from torch import Tensor
 from qgemm._checkpoint import StoredLayer
 from qgemm._moe import moe
 from qgemm._ops import get_autocast_dtype
+from qgemm._weight import keep_bytes
 
 # The options of `moe` that say what its activation is.
 Form = dict[str, Any]
@@ -80,6 +81,16 @@ class QuantExperts(torch.nn.Module):
             return moe(x, top_k_index, *weights, static_scales=(first, second), **self._form)
 
         return self.gate_up._hold(lambda: self.down._hold(run)).to(hidden_states.dtype)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "QuantExperts":
+        super()._apply(keep_bytes(fn), recurse)  # type: ignore[no-untyped-call]
+        return self
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:  # noqa: ANN401
+        """PEFT loads without `strict`, and would drop an adapter for each expert's own layers."""
+        if any(key.startswith(prefix) and ".lora_" in key for key in state_dict):
+            others[-1].append(f"the quantised experts '{prefix.rstrip('.')}' take no adapter")
+        super()._load_from_state_dict(state_dict, prefix, *others)
 
     def extra_repr(self) -> str:
         return ", ".join(f"{key}={value}" for key, value in self._form.items())

@@ -17,7 +17,7 @@ from qgemm._options import CheckpointOptions, SchemeOptions, spell
 from qgemm._packing import quantize_weight
 from qgemm._problem import Problem
 from qgemm._quantizers import derive_quantizer
-from qgemm._weight import PackedWeight, list_tensors_for
+from qgemm._weight import PackedWeight, keep_bytes, list_tensors_for
 
 
 def _derive_quantizer(weight: PackedWeight) -> str | None:
@@ -45,6 +45,29 @@ def _describe_call(
 @functools.cache
 def _find_call(*key: Any) -> Call:  # noqa: ANN401
     return Call(*_describe_call(*key))
+
+
+class _Bias(Tensor):
+    """A view that is made anew at each use, so new `data` must be copied into it."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    _is_hf_initialized = True
+
+    @property
+    def data(self) -> Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, values: Tensor) -> None:
+        if values.shape != self.shape:
+            raise ValueError(f"the bias is {list(self.shape)}, and cannot be {list(values.shape)}")
+        self.copy_(values.detach())
+
+    def __deepcopy__(self, memo: object) -> Tensor:
+        return self.clone()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:  # noqa: ANN401
+        return self.clone().__reduce_ex__(protocol)
 
 
 class QuantLinear(torch.nn.Linear):
@@ -93,7 +116,8 @@ class QuantLinear(torch.nn.Linear):
     @property
     def bias(self) -> Tensor | None:  # type: ignore[override]
         """A view of the one that is packed with the weight."""
-        return self.weight._get_bias()
+        bias = self.weight._get_bias()
+        return bias if bias is None or torch.compiler.is_compiling() else bias.as_subclass(_Bias)
 
     def reset_parameters(self) -> None:
         """It has none."""
@@ -102,7 +126,7 @@ class QuantLinear(torch.nn.Linear):
         """The buffers are bytes, so this notes the type that a weight would now have."""
         self._dtype = fn(torch.empty(0, dtype=self._dtype, device=self.weight.device)).dtype
         self.weight.dtype = self._dtype
-        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        super()._apply(keep_bytes(fn), recurse)  # type: ignore[no-untyped-call]
         return self
 
     @classmethod

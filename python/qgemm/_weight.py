@@ -40,6 +40,16 @@ def find_byte_nan(problem: Problem, tensors: Mapping[str, Tensor]) -> str | None
     return None
 
 
+def keep_bytes(convert: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """For `Module._apply`. Unlike `to`, `Module.type` would convert integers too."""
+
+    def kept(tensor: Tensor) -> Tensor:
+        probe = convert(tensor.new_empty(0))
+        return convert(tensor) if probe.dtype == tensor.dtype else tensor.to(probe.device)
+
+    return kept
+
+
 class PackedWeight(torch.nn.Module):
     """An N x K weight or a stack of them, with its scales and bias. It serves every M.
 
@@ -49,7 +59,7 @@ class PackedWeight(torch.nn.Module):
     format: Tensor
     # That of the layer which holds it, as model code asks a linear layer's weight.
     dtype = torch.bfloat16
-    # Transformers leaves such a weight, and such a bias, as it is.
+    # Transformers leaves such a weight as it is.
     _is_hf_initialized = True
 
     def __init__(
@@ -69,11 +79,38 @@ class PackedWeight(torch.nn.Module):
     def device(self) -> torch.device:
         return self.format.device
 
+    @property
+    def is_cuda(self) -> bool:
+        return self.format.is_cuda
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def requires_grad(self) -> bool:
+        return False
+
+    @requires_grad.setter
+    def requires_grad(self, value: bool) -> None:
+        if value:
+            raise RuntimeError("a PackedWeight is frozen, and can have no gradient")
+
+    def size(self, dim: int | None = None) -> torch.Size | int:
+        return self.shape if dim is None else self.shape[dim]
+
+    def numel(self) -> int:
+        return self.shape.numel()
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "PackedWeight":
+        super()._apply(keep_bytes(fn), recurse)  # type: ignore[no-untyped-call]
+        return self
+
     def __getattr__(self, name: str) -> Any:  # noqa: ANN401
         if name == "data":
             raise AttributeError(
-                "a PackedWeight has no data that could be changed, or take a merged adapter; "
-                "dequantize() gives its values"
+                "a PackedWeight has no data that could be resized or take a merged adapter; "
+                "skip its layer to keep it in floats, or dequantize() gives its values"
             )
         return super().__getattr__(name)
 
@@ -91,9 +128,7 @@ class PackedWeight(torch.nn.Module):
     def _get_bias(self) -> Tensor | None:
         if "bias" not in self._buffers:
             return None
-        bias = self.get_buffer("bias").view(self._format._bias_dtype).view(self.shape[:-1])  # type: ignore[arg-type]
-        bias._is_hf_initialized = True  # type: ignore[attr-defined]
-        return bias
+        return self.get_buffer("bias").view(self._format._bias_dtype).view(self.shape[:-1])  # type: ignore[arg-type]
 
     def forward(self, use: Callable[[], Tensor]) -> Tensor:
         return use()
