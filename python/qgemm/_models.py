@@ -12,10 +12,12 @@ from torch.nn import Module, Parameter
 from typing_extensions import Unpack
 
 from qgemm._checkpoint import Checkpoint, StoredLayer
-from qgemm._linear import ScaledActivation, wrap_weight
+from qgemm._linear import QuantLinear, ScaledActivation, wrap_weight
 from qgemm._options import CheckpointOptions, SchemeOptions
 from qgemm._packing import quantize_weight
-from qgemm._sites import Site, find_sites, find_stacks
+from qgemm._peft import guard_peft
+from qgemm._record import record_swap
+from qgemm._sites import EmbeddingSite, Site, find_sites, find_stacks
 from qgemm._state import find_harmless, plan_copies
 from qgemm._stored import Rename, find_owners, find_scaled, match_layers
 
@@ -37,11 +39,36 @@ def _is_router(model: Module, site: Site) -> bool:
 def mark_quantized(model: Module) -> None:
     """Otherwise PEFT widens it to float32, and enables no checkpointing. It has no other flag."""
     model.hqq_quantized = True  # type: ignore[assignment]
+    guard_peft()
+
+
+def _is_pretrained(module: Module) -> bool:
+    transformers = sys.modules.get("transformers")
+    return transformers is not None and isinstance(module, transformers.PreTrainedModel)
+
+
+def _replace(model: Module, swaps: Mapping[Site, Module]) -> list[str]:
+    """Returns their names."""
+    names = [name for site, ours in swaps.items() for name in site.replace(model, ours)]
+    mark_quantized(model)
+    if _is_pretrained(model):
+        record_swap(model)
+    return names
+
+
+def _warn_of_idle_globs(model: Module, globs: Iterable[str]) -> None:
+    names = [name for name, _ in model.named_parameters(remove_duplicate=False)]
+    names += [name.rpartition(".")[0] for name in names]
+    names += [name for name, each in model.named_modules() if isinstance(each, QuantLinear)]
+    for glob in globs:
+        if glob not in DEFAULT_SKIP and not any(fnmatchcase(name, glob) for name in names):
+            warnings.warn(f"skip has {glob!r}, which matches no layer's whole name", stacklevel=4)
 
 
 def choose_sites(model: Module, skip: Iterable[str]) -> tuple[list[Site], dict[str, str]]:
     """Those to quantise, and why each other weight that is not skipped must stay."""
     globs = [skip] if isinstance(skip, str) else list(skip)
+    _warn_of_idle_globs(model, globs)
 
     def is_wanted(*names: str) -> bool:
         return not any(fnmatchcase(name, glob) for name in names for glob in globs)
@@ -54,7 +81,7 @@ def choose_sites(model: Module, skip: Iterable[str]) -> tuple[list[Site], dict[s
     chosen = []
     for site in find_sites(model):
         name = site.names[0]
-        if not is_wanted(*site.names):
+        if isinstance(site, EmbeddingSite) or not is_wanted(*site.names):
             continue
         if not name:
             left[name] = "the model itself cannot be replaced; use QuantLinear.from_float"
@@ -115,15 +142,13 @@ def swap_linear_layers(
     sites, left = choose_sites(model, skip)
     for site in sites:
         _check(site)
-    swaps = [(site, site.build(quantize_site(site, scheme, options))) for site in sites]
+    swaps = {site: site.build(quantize_site(site, scheme, options)) for site in sites}
     warn_of_floats(left)
-    mark_quantized(model)
-    return [name for site, ours in swaps for name in site.replace(model, ours)]
+    return _replace(model, swaps) if swaps else []
 
 
 def _get_rename(model: Module) -> Rename:
-    transformers = sys.modules.get("transformers")
-    if transformers and isinstance(model, transformers.PreTrainedModel):
+    if _is_pretrained(model):
         from qgemm._transformers.names import Names
 
         return Names(model).rename
@@ -180,7 +205,6 @@ def load_checkpoint(
     }
     warn_of_floats({site.names[0]: site.obstacle for site in loaded if site.obstacle})
 
-    mark_quantized(model)
     for copy in copies:
         copy.apply(model, checkpoint)
     for site, (_, layers, device) in loaded.items():
@@ -190,4 +214,4 @@ def load_checkpoint(
     for name, values in scales.items():
         beside = next(model.get_submodule(name.rpartition(".")[0]).parameters())
         model.set_submodule(name, ScaledActivation(model.get_submodule(name), values.to(beside)))
-    return [name for site, ours in built.items() for name in site.replace(model, ours)]
+    return _replace(model, built)

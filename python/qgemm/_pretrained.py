@@ -2,12 +2,14 @@
 
 import copy
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from qgemm._models import DEFAULT_SKIP
 from qgemm._options import SchemeOptions
+from qgemm._record import METHOD
 
 _HUB_OPTIONS = (
     "cache_dir",
@@ -27,16 +29,20 @@ _SIDE_FILES = (
 )
 
 
-def _take_method(config: Any) -> str | None:  # noqa: ANN401
-    """Removes any other tool's quantization_config, since the library's reader has the file."""
-    method = None
-    for each in (config, config.get_text_config(decoder=True)):
-        if stored := getattr(each, "quantization_config", None):
-            stored = stored if isinstance(stored, dict) else stored.to_dict()
-            method = str(stored.get("quant_method"))
-            if method != "qgemm":
-                del each.quantization_config
-    return method
+def _take_quantization(config: Any) -> dict[str, Any]:  # noqa: ANN401
+    """Removes it, or Transformers would choose a quantizer and its options by that alone."""
+    taken: dict[str, Any] = {}
+    for each in (config.get_text_config(decoder=True), config):
+        if stored := vars(each).pop("quantization_config", None):
+            taken = stored if isinstance(stored, dict) else stored.to_dict()
+    return taken
+
+
+def _check_filled(model: Any, missing: Iterable[str]) -> None:  # noqa: ANN401
+    """Transformers only reports them. A new head may start at random, but no layer of a stack."""
+    for key in sorted(missing):
+        if re.search(r"\.\d+\.", key) and model.get_parameter_or_buffer(key).ndim > 1:
+            raise ValueError(f"tensor {key!r} is missing from the checkpoint")
 
 
 def from_pretrained(
@@ -56,7 +62,7 @@ def from_pretrained(
     """
     import transformers
 
-    from qgemm._transformers.quantizer import METHOD, QgemmConfig, Request
+    from qgemm._transformers.quantizer import QgemmConfig, Request
 
     kwargs, source = transformers_kwargs, os.fspath(folder_or_hub_id)
     is_path = isinstance(folder_or_hub_id, os.PathLike) or source.startswith((".", "/"))
@@ -72,11 +78,18 @@ def from_pretrained(
             key: kwargs.pop(key) for key in ("dtype", "torch_dtype") if key in kwargs
         }
         own |= {key: kwargs[key] for key in ("trust_remote_code",) if key in kwargs}
-        config, kwargs = transformers.AutoConfig.from_pretrained(
-            config or source, return_unused_kwargs=True, **kwargs
-        )
+        try:
+            config, kwargs = transformers.AutoConfig.from_pretrained(
+                config or source, return_unused_kwargs=True, **kwargs
+            )
+        except OSError as error:
+            if not isinstance(error.__context__, ValueError):
+                raise
+            # Transformers leaves out what the parser said.
+            raise ValueError(f"{error} {error.__context__}") from None
         kwargs = kwargs | hub | own
-    method = _take_method(config)
+    stored = _take_quantization(config)
+    is_ours = stored.get("quant_method") == METHOD
     found = [
         transformers.utils.cached_file(
             source,
@@ -87,17 +100,20 @@ def from_pretrained(
         )
         for name in _SIDE_FILES
     ]
-    is_quantized = method is not None or any(found)
-    if is_quantized and (scheme or options):
+    is_quantized = stored or any(found)
+    if is_quantized and (scheme or options) and not (is_ours and scheme):
         raise ValueError(f"{source} is quantised already, so it takes no scheme and no options")
     if not is_quantized and not scheme:
         raise ValueError(f"{source} has no quantization_config; give a scheme, such as 'w4a16'")
-    if weight_only and (scheme or method == METHOD):
+    if weight_only and (scheme or is_ours):
         raise ValueError("weight_only is for another tool's checkpoint; a scheme says for itself")
-    if method != METHOD:
-        request = Request(scheme, skip, options or {}, weight_only, kwargs.get("key_mapping"))
-        kwargs["quantization_config"] = QgemmConfig(request=request)
+    mapping, ignores_sizes = kwargs.get("key_mapping"), kwargs.get("ignore_mismatched_sizes", False)
+    request = Request(is_ours, scheme, skip, options or {}, weight_only, mapping, ignores_sizes)
+    kwargs["quantization_config"] = QgemmConfig(**stored if is_ours else {}, request=request)
     # Packed weights are buffers, which would otherwise all stay on the GPU.
     kwargs.setdefault("offload_buffers", True)
     loader = auto_class or transformers.AutoModelForCausalLM
-    return loader.from_pretrained(source, config=config, **kwargs)
+    wants_info = kwargs.pop("output_loading_info", False)
+    model, info = loader.from_pretrained(source, config=config, output_loading_info=True, **kwargs)
+    _check_filled(model, info["missing_keys"])
+    return (model, info) if wants_info else model

@@ -3,6 +3,7 @@
 import dis
 import functools
 import inspect
+import re
 from types import CodeType
 
 from torch.nn import Module
@@ -44,6 +45,9 @@ def reads_tensors(parent: Module, child: str) -> bool:
         child == "wo" or not getattr(parent, "slow_but_exact", True)
     ):
         return False
-    starts = f".{child}.weight.", f".{child}.bias."
+    # What follows an index may be read from a loop's variable.
+    path = f".{child}."
+    tails = path, *(path[index.end() :] for index in re.finditer(r"\.\d+(?=\.)", path))
+    starts = tuple(tail + key for tail in tails for key in ("weight.", "bias."))
     kind: type = type(parent)
-    return any(path.startswith(starts) for path in _find_reads(kind))
+    return any(each.startswith(starts) for each in _find_reads(kind))

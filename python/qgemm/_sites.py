@@ -144,6 +144,9 @@ class GroupedSite(LinearSite):
 class ExpertsSite(Site):
     """A module with Transformers' interface for experts."""
 
+    # Its layers have all the gates first, even if the module interleaves them.
+    is_joined = False
+
     @property
     def keys(self) -> Mapping[str, str]:
         first = "gate_up_proj" if self.module.has_gate else "up_proj"
@@ -166,12 +169,53 @@ class ExpertsSite(Site):
 
     def build(self, layers: Sequence[StoredLayer]) -> Module:
         assert self._form
-        return QuantExperts(layers[0], layers[1], self._form)
+        order = {"order": "gate-up"} if self.is_joined and "order" in self._form else {}
+        return QuantExperts(layers[0], layers[1], self._form | order)
+
+    def dequantize(self, layers: Sequence[StoredLayer]) -> dict[str, Tensor]:
+        tensors = super().dequantize(layers)
+        if self.is_joined and not getattr(self.module, "is_concatenated", True):
+            axes = {"gate_up_proj": 2 if self.is_transposed else 1, "gate_up_proj_bias": 1}
+            for key in axes.keys() & tensors.keys():
+                axis = axes[key]
+                pairs = torch.stack(tensors[key].chunk(2, axis), axis + 1)
+                tensors[key] = pairs.flatten(axis, axis + 1)
+        return tensors
+
+
+@dataclass(eq=False)
+class Llama4Site(ExpertsSite):
+    """Every expert takes every token, so they can only be dequantised."""
+
+    obstacle: str | None = "a stack of experts needs Transformers' interface for them"
+
+    @property
+    def keys(self) -> Mapping[str, str]:
+        return {key: f"{key}_bias" for key in ("gate_up_proj", "down_proj")}
+
+    @property
+    def is_transposed(self) -> bool:
+        return True
+
+    def find_difference(self) -> str | None:
+        return None
+
+
+@dataclass(eq=False)
+class EmbeddingSite(LinearSite):
+    obstacle: str | None = "it is an embedding"
+
+    def find_difference(self) -> str | None:
+        return None
 
 
 def _find_kind(module: Module) -> type[Site] | None:
     if _is_from_transformers(module, "DeepseekV4GroupedLinear"):
         return GroupedSite
+    if _is_from_transformers(module, "Llama4TextExperts"):
+        return Llama4Site
+    if isinstance(module, torch.nn.Embedding):
+        return EmbeddingSite
     if isinstance(module, torch.nn.Linear) or _is_from_transformers(module, "Conv1D"):
         return None if isinstance(module, QuantLinear) else LinearSite
     has_interface = {"has_gate", "is_transposed"} <= vars(module).keys()

@@ -17,6 +17,7 @@ from qgemm._sites import ExpertsSite, Site
 Rename = Callable[[str], tuple[str, int | None]]
 
 _EXPERT = re.compile(r"\.\d+(?=\.[^.]+$)")
+_PROJECTION = re.compile(r"(.+)\.\d+\.(gate|up|down)_proj")
 
 
 def check_shape(name: str, stored: Sequence[int], wanted: Sequence[int]) -> None:
@@ -61,39 +62,54 @@ class StoredSite:
         return [layer for _, layer in loaded]
 
 
+def _place(layer: str, known: Collection[str], rename: Rename) -> tuple[str, int | None]:
+    """As `Rename`, for a layer."""
+    # A stack that is stored whole has no name below its own.
+    for stored in f"{layer}.weight", layer:
+        if (placed := rename(stored))[0] in known:
+            return placed
+    # llmcompressor cuts any model's experts into these, whatever Transformers calls them.
+    if match := _PROJECTION.fullmatch(layer):
+        experts, role = rename(f"{match[1]}.down_proj")[0].rpartition(".")[0], match[2]
+        if f"{experts}.{role}_proj" in known:
+            return f"{experts}.{role}_proj", 0
+        return f"{experts}.gate_up_proj", int(role == "up")
+    return placed
+
+
 def match_layers(
     sites: Collection[Site], checkpoint: Checkpoint, rename: Rename
 ) -> tuple[list[StoredSite], list[str]]:
     """Also returns the layers that have no site. One with several names may be matched twice."""
     known = {f"{name}.{key}" for site in sites for name in site.names for key in site.keys}
+    quantized = set(checkpoint.list_layers(quantized_only=True))
     found: dict[str, list[tuple[int, str]]] = defaultdict(list)
     unplaced = []
-    for layer in checkpoint.list_layers(quantized_only=True):
-        # A stack that is stored whole has no name below its own.
-        key, place = rename(f"{layer}.weight")
-        if key not in known:
-            key, place = rename(layer)
-        if key not in known:
-            unplaced.append(layer)
-        elif place is None:
+    # Experts may have one weight in floats, which is then packed as it is.
+    for layer in sorted(quantized.union(filter(_EXPERT.search, checkpoint.list_layers()))):
+        key, place = _place(layer, known, rename)
+        if key in known and place is not None:
+            found[key].append((place, layer))
+        elif layer in quantized and key in known:
             raise ValueError(
                 f"the model rearranges layer {layer!r} as it loads, which its codes cannot follow"
             )
-        else:
-            found[key].append((place, layer))
+        elif layer in quantized:
+            unplaced.append(layer)
 
     matched = []
     for site in sites:
         for name in site.names:
             each = [sorted(found.get(f"{name}.{key}", ())) for key in site.keys]
-            if not any(each):
-                continue
-            if not all(each):
-                raise ValueError(f"only some of the weights of {name!r} are quantised")
             parts = [[layer for _, layer in layers] for layers in each]
             layers = [layer for part in parts for layer in part]
+            if quantized.isdisjoint(layers):
+                continue
+            if not all(parts):
+                raise ValueError(f"only some of the weights of {name!r} are quantised")
             if isinstance(site, ExpertsSite):
                 parts = [list(dict.fromkeys(_EXPERT.sub("", x) for x in part)) for part in parts]
+                site.is_joined = len(parts[0]) > 1
             matched.append(StoredSite(site, checkpoint, parts, layers))
     return matched, unplaced
 

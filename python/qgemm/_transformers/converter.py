@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor
+from torch import Size, Tensor
 from transformers.core_model_loading import WeightConverter
 
 # Each reads a stored tensor, onto the device and into the type of the unit's anchor.
@@ -23,6 +23,8 @@ class Unit:
     anchor: str
     # Its tensors, by their keys in it.
     make: Callable[[Readers], Mapping[str, Tensor]]
+    # The stored shape and the model's, if they differ and the anchor is to be initialised anew.
+    mismatch: tuple[Size, Size] | None = None
 
 
 class UnitConverter(WeightConverter):  # type: ignore[misc]
@@ -48,4 +50,6 @@ class UnitConverter(WeightConverter):  # type: ignore[misc]
     def convert(self, target: str, loading_info: Any, **_: object) -> dict[str, Tensor]:  # noqa: ANN401
         unit = self._units[target]
         loading_info.missing_keys.discard(target)
+        if unit.mismatch:
+            loading_info.mismatched_keys.add((target, *unit.mismatch))
         return {f"{unit.name}.{key}": each for key, each in unit.make(self._readers).items()}

@@ -1,5 +1,6 @@
 """A checkpoint's names in a model, by Transformers' own table of conversions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from transformers import PreTrainedModel
@@ -16,17 +17,23 @@ from transformers.core_model_loading import (
 class Names:
     """Of the model as it is now."""
 
-    def __init__(
-        self,
-        model: PreTrainedModel,
-        key_mapping: dict[str, str] | None = None,
-        converts: bool = True,
-    ) -> None:
-        conversions = get_model_conversion_mapping(model, key_mapping) if converts else []
+    def __init__(self, model: PreTrainedModel, conversions: Sequence[Any] | None = None) -> None:
+        """By default with all of the model's conversions."""
+        if conversions is None:
+            conversions = get_model_conversion_mapping(model)
+        self.conversions = conversions
         self._renamings = [each for each in conversions if isinstance(each, WeightRenaming)]
         self._converters = [each for each in conversions if isinstance(each, WeightConverter)]
         self._prefix = model.base_model_prefix
+        self._modules = dict(model.named_modules(remove_duplicate=False))
         self.tensors = model.state_dict()
+
+    def locate(self, stored: str) -> str | None:
+        """The model's name for a stored module, which may have gained or lost a head around it."""
+        prefix = f"{self._prefix}."
+        renamed = self.apply_renamings(f"{stored}.weight").rpartition(".")[0]
+        choices = renamed, renamed.removeprefix(prefix), prefix + renamed, stored
+        return next((each for each in choices if each in self._modules), None)
 
     def apply_renamings(self, key: str) -> str:
         """As the loader has it when it looks for a converter."""

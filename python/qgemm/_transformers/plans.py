@@ -26,6 +26,21 @@ from qgemm._transformers.names import Names
 _AHEAD = 16
 # A buffer that gives the loader the type and device of a weight which is to be quantised.
 _FLOATS = "floats"
+# A tensor that every packed weight has, after the name of its module.
+_PACKED = re.compile(r"(.+)\.(weight|gate_up|down)\.(b|format)")
+
+
+def find_packed(names: Names, keys: Iterable[str]) -> dict[str, str]:
+    """The stored name of each of the model's modules that has packed tensors, by its own."""
+    found = {}
+    for stored in sorted({match[1] for match in map(_PACKED.fullmatch, keys) if match}):
+        parent, _, group = stored.rpartition(".")
+        if name := names.locate(stored):
+            found[name] = stored
+        # A grouped layer has no module for each group until it is replaced.
+        elif group.isdigit() and f"{names.locate(parent)}.weight" in names.tensors:
+            found[str(names.locate(parent))] = parent
+    return found
 
 
 class Plan:
@@ -33,22 +48,17 @@ class Plan:
         self.model, self.names = model, names
         # By stored key.
         self.units: dict[str, Unit] = {}
-        # What stands in for each site, and the activations that AWQ scales.
-        self.layers: dict[str, list[StoredLayer]] = {}
-        self.scaled: list[str] = []
         # Why each weight that is not skipped stays in floats.
         self.left: dict[str, str] = {}
 
     def _install(self, site: Site, layers: list[StoredLayer]) -> Module:
         ours = site.build(layers).to("meta")
         site.replace(self.model, ours)
-        self.layers[site.names[0]] = layers
         return ours
 
     def _scale(self, name: str, size: int) -> None:
         scales = torch.empty(size, dtype=self.model.dtype, device="meta")
         self.model.set_submodule(name, ScaledActivation(self.model.get_submodule(name), scales))
-        self.scaled.append(name)
 
     def _keep_narrow(self, stored: Collection[str]) -> None:
         """Those tensors are stored in BF16. DeepSeek-V4 cannot run if they are widened."""
@@ -76,8 +86,10 @@ class CheckpointPlan(Plan):
         super().__init__(model, names)
         self._options, self._pool = options, ThreadPoolExecutor(_AHEAD)
         self._packing: dict[int, Future[list[StoredLayer]]] = {}
-        self._stored, unplaced = match_layers(find_sites(model), checkpoint, names.rename)
         tensors = checkpoint._list_tensors()
+        for name in find_packed(names, tensors):
+            raise ValueError(f"qgemm packed {name!r}, but the config is another tool's")
+        self._stored, unplaced = match_layers(find_sites(model), checkpoint, names.rename)
         owners = find_owners(self._stored, tensors)
         others = {names.convert(key)[0]: key for key in tensors if key not in owners}
         for name in find_scaled(model, others):
@@ -100,8 +112,8 @@ class CheckpointPlan(Plan):
         for layer in unplaced:
             name = self.names.convert(f"{layer}.weight")[0]
             # An expert's name has two parts below a module's.
-            is_inside = any(name.rsplit(".", depth)[0] in modules for depth in (1, 2))
-            is_inside |= re.sub(r"\.experts\..*", ".experts", name) in modules
+            around = layer, layer.rpartition(".")[0], re.sub(r"\.experts\..*", ".experts", layer)
+            is_inside = any(map(self.names.locate, around))
             if (is_inside or not self._stored) and not find_harmless(self.model, [name]):
                 raise ValueError(
                     f"the checkpoint quantises {layer!r}, which is no linear layer here"
@@ -191,8 +203,11 @@ class SchemePlan(Plan):
             if name not in converters:
                 converters[name] = copy.deepcopy(converter)
             converters[name].add_tensor(name, key, pattern, read)
+        # A converter may ask the model for the shape that it is to make.
+        self.model.set_submodule(site.names[0], site.module)
         for name, converter in converters.items():
             tensors.update(converter.convert(name, model=self.model, config=self.model.config))
+        self.model.set_submodule(site.names[0], ours)
         floats = {name.rpartition(".")[2]: each for name, each in tensors.items()}
         check_shapes(f"{site.names[0]}.", floats, site.module.state_dict())
         return site.build(quantize_site(site, self._scheme, self._options, floats)).state_dict()

@@ -1,12 +1,15 @@
 """qgemm as one of Transformers' quantisation methods."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 from transformers import PreTrainedModel
+from transformers.conversion_mapping import get_model_conversion_mapping
+from transformers.core_model_loading import WeightRenaming
 from transformers.modeling_utils import load_state_dict
 from transformers.quantizers import HfQuantizer, register_quantization_config, register_quantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
@@ -14,41 +17,52 @@ from transformers.utils.quantization_config import QuantizationConfigMixin
 from qgemm._checkpoint import Checkpoint, StoredLayer
 from qgemm._models import choose_options, mark_quantized, quantize_site, warn_of_floats
 from qgemm._options import SchemeOptions
-from qgemm._problem import Problem
-from qgemm._sites import find_sites
-from qgemm._transformers.converter import UnitConverter
+from qgemm._record import METHOD, VERSION, recall, record_modules
+from qgemm._sites import ExpertsSite, Site, find_sites
+from qgemm._transformers.converter import Unit, UnitConverter
 from qgemm._transformers.names import Names
-from qgemm._transformers.plans import CheckpointPlan, PackedPlan, Plan, SchemePlan, check_shapes
-from qgemm._weight import PackedWeight
-
-METHOD = "qgemm"
-VERSION = 1
+from qgemm._transformers.plans import (
+    CheckpointPlan,
+    PackedPlan,
+    Plan,
+    SchemePlan,
+    check_shapes,
+    find_packed,
+)
 
 
 @dataclass(frozen=True)
 class Request:
-    """What `from_pretrained` was asked, for a folder that is not ours. It is not saved."""
+    """What `from_pretrained` was asked. It is not saved."""
 
-    scheme: str | None
-    skip: Iterable[str]
-    options: SchemeOptions
-    weight_only: bool
-    key_mapping: dict[str, str] | None
-
-
-def _record(layer: StoredLayer) -> dict[str, Any]:
-    gemm, count = (
-        str(layer.weight.get_format()),
-        0 if layer.input_scale is None else len(layer.input_scale),
-    )
-    return {"gemm": gemm, "quantizer": layer.quantizer, "static_factors": count}
+    is_ours: bool = True
+    scheme: str | None = None
+    skip: Iterable[str] = ()
+    options: SchemeOptions = field(default_factory=SchemeOptions)
+    weight_only: bool = False
+    key_mapping: dict[str, str] | None = None
+    ignores_sizes: bool = False
 
 
-def _recall(record: dict[str, Any]) -> StoredLayer:
-    count = record["static_factors"]
-    scale = torch.empty(count, dtype=torch.float32, device="meta") if count else None
-    weight = PackedWeight(Problem.parse(record["gemm"]), device="meta")
-    return StoredLayer(weight, record["quantizer"], scale)
+def _read_shapes(files: list[str]) -> dict[str, Tensor]:
+    return {key: each for file in files for key, each in load_state_dict(file, "meta").items()}
+
+
+def _find_mismatches(names: Names, keys: Mapping[str, Tensor]) -> dict[str, Unit]:
+    """Units that take the tensors of another shape than the model's, and make nothing."""
+    units = {}
+    for key, stored in keys.items():
+        name, converter, _ = names.convert(key)
+        if not converter and stored.shape != (shape := names.tensors.get(name, stored).shape):
+            module, _, anchor = name.rpartition(".")
+            units[key] = Unit(module, anchor, lambda _: {}, (stored.shape, shape))
+    return units
+
+
+def _summarize(layers: list[StoredLayer]) -> list[object]:
+    """What a scheme decides, whichever 16-bit type the model has."""
+    forms = (layer.weight.get_format() for layer in layers)
+    return [(form.sizes, form._description["b"], form.act_dtype.itemsize) for form in forms]
 
 
 @register_quantization_config(METHOD)
@@ -61,6 +75,7 @@ class QgemmConfig(QuantizationConfigMixin):  # type: ignore[misc]
         formats: Iterable[dict[str, Any]] = (),
         layers: dict[str, list[int]] | None = None,
         scaled: Iterable[str] = (),
+        joined: Iterable[str] = (),
         quant_method: str = METHOD,
         request: Request | None = None,
         **unknown: object,
@@ -71,7 +86,7 @@ class QgemmConfig(QuantizationConfigMixin):  # type: ignore[misc]
             raise ValueError(f"the quantization_config has an unknown key, {min(unknown)!r}")
         self.quant_method, self.version = quant_method, version
         self.formats, self.layers, self.scaled = list(formats), layers or {}, list(scaled)
-        self.request = request
+        self.joined, self.request = list(joined), request or Request()
 
     def to_dict(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "request"}
@@ -89,47 +104,76 @@ class QgemmQuantizer(HfQuantizer):  # type: ignore[misc]
     def is_serializable(self) -> bool:
         return True
 
-    def _plan_saved(self, model: PreTrainedModel, keys: dict[str, torch.Tensor]) -> Plan:
-        config, names = self.quantization_config, Names(model, converts=False)
-        sites = {site.names[0]: site for site in find_sites(model)}
+    def get_state_dict_and_metadata(self, model: PreTrainedModel) -> tuple[None, dict[str, str]]:
+        """`save_pretrained` calls it before it writes the config. Layers may have changed."""
+        record_modules(model)
+        return None, {}
 
-        def locate(name: str) -> str:
-            """It may have been saved with a head, and be loaded without; or the other way."""
-            prefix = f"{model.base_model_prefix}."
-            choices = name, name.removeprefix(prefix), prefix + name
-            return next((each for each in choices if each in modules), "")
+    def _choose_names(self, model: PreTrainedModel) -> Names:
+        config = self.quantization_config
+        conversions = get_model_conversion_mapping(model, config.request.key_mapping)
+        if not config.request.is_ours:
+            return Names(model, conversions)
+        # Our folders have a model's own names, but that may have been of another class.
+        renamings = [each for each in conversions if isinstance(each, WeightRenaming)]
+        return max(
+            (Names(model, each) for each in ([], renamings)),
+            key=lambda names: sum(names.locate(name) is not None for name in config.layers),
+        )
 
-        modules = dict(model.named_modules())
+    def _recall_layers(self, site: Site, stored: str) -> list[StoredLayer]:
+        config, request = self.quantization_config, self.quantization_config.request
+        # The first release saved a swapped model with no word of its scheme.
+        if stored not in config.layers:
+            if not request.scheme:
+                raise ValueError(
+                    f"layer {stored!r} is packed but not in the config; give its scheme"
+                )
+            return quantize_site(site, request.scheme, request.options)
+        if isinstance(site, ExpertsSite):
+            site.is_joined = stored in config.joined
         try:
-            layers = {
-                sites[locate(name)]: [_recall(config.formats[index]) for index in indices]
-                for name, indices in config.layers.items()
-                if locate(name)
-            }
+            return [recall(config.formats[index]) for index in config.layers[stored]]
         except (LookupError, TypeError) as error:
             raise ValueError(f"the quantization_config is damaged, at {error}") from None
-        return PackedPlan(model, names, keys, layers, filter(None, map(locate, config.scaled)))
+
+    def _plan_packed(self, model: PreTrainedModel, names: Names, keys: dict[str, Tensor]) -> Plan:
+        config, request = self.quantization_config, self.quantization_config.request
+        sites = {name: site for site in find_sites(model) for name in site.names}
+        # A layer that the config lists may have been given floats since.
+        floats = {names.convert(key)[0].rpartition(".")[0] for key in keys if keys[key].ndim > 1}
+        listed = {
+            n: each for each in config.layers if (n := names.locate(each)) and n not in floats
+        }
+        packed = find_packed(names, keys) | listed
+        for name in packed.keys() - sites.keys():
+            raise ValueError(f"the checkpoint quantises {name!r}, which is no linear layer here")
+        layers = {sites[n]: self._recall_layers(sites[n], stored) for n, stored in packed.items()}
+        if request.scheme and packed.keys() == listed.keys():
+            for site, each in layers.items():
+                wanted = quantize_site(site, request.scheme, request.options)
+                if _summarize(each) != _summarize(wanted):
+                    cause = "is quantised already, by another scheme or options"
+                    raise ValueError(f"layer {site.names[0]!r} {cause}")
+        return PackedPlan(
+            model, names, keys, layers, filter(None, map(names.locate, config.scaled))
+        )
 
     def _plan(self, model: PreTrainedModel, files: list[str], device: torch.device) -> Plan:
-        request = self.quantization_config.request
-        if request and request.scheme is None:
+        request, names = self.quantization_config.request, self._choose_names(model)
+        ignored = _find_mismatches(names, _read_shapes(files)) if request.ignores_sizes else {}
+        plan: Plan
+        if not request.is_ours and not request.scheme:
             options = choose_options(model.dtype, device, request.weight_only)
-            checkpoint = Checkpoint(Path(files[0]).parent)
-            return CheckpointPlan(model, Names(model, request.key_mapping), checkpoint, options)
-        keys = {k: each for file in files for k, each in load_state_dict(file, "meta").items()}
-        if not request or not request.scheme:
-            return self._plan_saved(model, keys)
-        names = Names(model, request.key_mapping)
-        # `save_pretrained` of a swapped model has our tensors, and no word of their scheme.
-        suffix = ".weight.format"
-        packed = {
-            names.convert(key.removesuffix(".format"))[0] for key in keys if key.endswith(suffix)
-        }
-        if not packed:
-            return SchemePlan(model, names, keys, request.scheme, request.skip, request.options)
-        sites = (site for site in find_sites(model) if f"{site.names[0]}.weight" in packed)
-        layers = {site: quantize_site(site, request.scheme, request.options) for site in sites}
-        return PackedPlan(model, names, keys, layers, ())
+            plan = CheckpointPlan(model, names, Checkpoint(Path(files[0]).parent), options)
+        else:
+            keys = {key: each for key, each in _read_shapes(files).items() if key not in ignored}
+            if request.scheme and not find_packed(names, keys):
+                plan = SchemePlan(model, names, keys, request.scheme, request.skip, request.options)
+            else:
+                plan = self._plan_packed(model, names, keys)
+        plan.units = ignored | plan.units
+        return plan
 
     def _process_model_before_weight_loading(
         self,
@@ -139,7 +183,6 @@ class QgemmQuantizer(HfQuantizer):  # type: ignore[misc]
         **_: object,
     ) -> None:
         device = torch.device("cuda" if device_map and torch.cuda.is_available() else "cpu")
-        is_saved = self.quantization_config.request is None
         # Transformers is still making the model, with the meta device as the default.
         with torch.device("cpu"):
             plan = self._plan(model, checkpoint_files, device)
@@ -149,25 +192,17 @@ class QgemmQuantizer(HfQuantizer):  # type: ignore[misc]
         self._converter: UnitConverter | None = UnitConverter(
             units, not isinstance(plan, SchemePlan)
         )
-        self._converts = not is_saved
-        self._shapes = model.state_dict()
-        formats: list[dict[str, Any]] = []
-        layers = {}
-        for name, each in plan.layers.items():
-            records = list(map(_record, each))
-            formats += (record for record in records if record not in formats)
-            layers[name] = list(map(formats.index, records))
-        self.quantization_config = QgemmConfig(VERSION, formats, layers, plan.scaled)
+        self._conversions, self._shapes = plan.names.conversions, model.state_dict()
+        self.quantization_config = QgemmConfig()
 
     def update_weight_conversions(self, weight_conversions: list[Any]) -> list[Any]:
-        """Our folders have the model's own names. An adapter's tensors come later."""
+        """The plan has chosen among them. An adapter's tensors come later."""
         if self._converter is None:
             return weight_conversions
-        return [self._converter, *(weight_conversions if self._converts else ())]
+        return [self._converter, *self._conversions]
 
     def _process_model_after_weight_loading(self, model: PreTrainedModel, **_: object) -> None:
         check_shapes("", model.state_dict(), self._shapes)
-        self._converter, self._shapes = None, {}
-        # So `save_pretrained` renames nothing.
-        model._weight_conversions = []
+        self._converter, self._conversions, self._shapes = None, [], {}
+        record_modules(model)
         mark_quantized(model)

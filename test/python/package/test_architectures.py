@@ -15,7 +15,7 @@ TOKENS = torch.arange(3, 8, device=DEVICE)[None]
 SIZES = {
     64: "hidden_size intermediate_size moe_intermediate_size shared_expert_intermediate_size "
     "intermediate_size_mlp shared_intermediate_size ffn_dim ffn_hidden_size word_embed_proj_dim "
-    "d_ff encoder_ffn_dim decoder_ffn_dim n_inner vocab_size embedding_size",
+    "d_ff encoder_ffn_dim decoder_ffn_dim n_inner vocab_size embedding_size attention_hidden_size",
     32: "head_dim d_kv rotary_dim q_lora_rank kv_lora_rank v_head_dim",
     16: "qk_rope_head_dim qk_nope_head_dim",
     # Each token takes every expert, so no rounding can change its routing.
@@ -26,7 +26,7 @@ SIZES = {
 }
 CAUSAL = """
     llama mistral qwen2 qwen3 gemma gemma2 gemma3_text phi phi3 gpt2 gptj gpt_neox gpt_bigcode opt
-    bloom falcon mpt starcoder2 stablelm cohere olmo2 granite glm4 codegen mamba
+    bloom falcon mpt starcoder2 stablelm cohere olmo2 granite glm4 codegen mamba rwkv
     mixtral qwen2_moe qwen3_moe olmoe gpt_oss deepseek_v3 granitemoe llama4_text
 """
 KINDS = dict.fromkeys(CAUSAL.split(), transformers.AutoModelForCausalLM)
@@ -36,7 +36,8 @@ KINDS |= dict.fromkeys(("t5", "bart"), transformers.AutoModelForSeq2SeqLM)
 LEFT = {
     "mamba": "MambaMixer reads it",
     "qwen2_moe": "shared_expert_gate.*router",
-    "llama4_text": "(?s)gate_up_proj.*a stack of experts.*Llama4Router",
+    "llama4_text": "(?s)experts': a stack of experts.*Llama4Router",
+    "rwkv": "attention.output': RwkvModel reads it",
 }
 
 
@@ -47,6 +48,9 @@ def configure(kind):
     sizes = {default.attribute_map.get(k, k): v for k, v in sizes.items() if k in known}
     if kind == "codegen":
         sizes |= {"n_head": 4, "rotary_dim": 16}
+    if kind == "rwkv":
+        # Its initialisation divides by one less, and it halves the second layer's outputs.
+        sizes |= {"num_hidden_layers": 2, "rescale_every": 1}
     if kind == "deepseek_v3":
         del sizes["head_dim"]
     return transformers.AutoConfig.for_model(kind, **sizes)
@@ -72,8 +76,8 @@ def test_is_right_or_names_what_it_left(kind, tmp_path):
     left = [str(each.message) for each in caught if "not quantised" in str(each.message)]
     assert len(left) == (kind in LEFT) and all(re.search(LEFT[kind], each) for each in left), left
     assert any(isinstance(module, qgemm.QuantLinear) for module in model.modules())
+    # RWKV's first call rescales its weights in place.
+    model.save_pretrained(tmp_path / "ours")
     found = run(model)
     assert error_of(found, run(twin.float())) < 3e-2
-
-    model.save_pretrained(tmp_path / "ours")
     assert torch.equal(run(qgemm.from_pretrained(tmp_path / "ours", KINDS[kind])), found)
