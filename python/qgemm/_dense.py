@@ -5,14 +5,15 @@ An eager model makes hundreds for each token, and the GPU waits for the host.
 
 import functools
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from ctypes import c_int64, c_void_p
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
-from torch._C._dynamo.guards import _empty_strided_cpu, _empty_strided_cuda
+from torch import _C, Tensor, uint8
+from torch._C._dynamo import guards
 
-from qgemm._kernel import LAUNCHED, count_workspace, find_kernel, get_stream, stamp
+from qgemm._kernel import LAUNCHED, count_workspace, find_kernel, stamp
 from qgemm._library import LAUNCH_DEPENDENT, WORKSPACE, library
 from qgemm._ops import NO_DERIVATIVE, is_eager, is_plain, launch, reverse_problem
 from qgemm._options import Words, spell
@@ -20,6 +21,9 @@ from qgemm._problem import Problem
 from qgemm._texts import constant
 
 _MOST_PLANS = 1024
+# Inductor's. They take a third of the time of `new_empty`, but know only the current GPU.
+_allocate_on_host: Callable[..., Tensor] = guards._empty_strided_cpu  # type: ignore[attr-defined]
+_allocate_on_gpu: Callable[..., Tensor] = guards._empty_strided_cuda  # type: ignore[attr-defined]
 
 
 @constant
@@ -55,8 +59,9 @@ def project(
 class _Plan(NamedTuple):
     """What follows from the input's shape and device."""
 
-    layer: int
-    m: int
+    # ctypes would convert them for each call.
+    layer: c_void_p
+    m: c_int64
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     workspace: int
@@ -72,18 +77,20 @@ class Call:
         operands, weight = self._kernel.problem.get_operands(m=1), self._kernel.problem.weight
         self._a, self._out = operands["a"], operands["out"]
         self._dtype = self._out.dtype
-        self._scales = [operands[name].operand for name in names]
-        self._weight = [(each.operand, each.bytes) for each in weight.values()]
-        self._views = len(names) + len(weight) + 2
+        self._sizes = [*enumerate((each.bytes for each in weight.values()), len(names))]
         # Each view is an operand, an address, and two strides of zero. The workspace's is last.
-        self._pack = struct.Struct("iP16x" * (self._views + 1)).pack
-        self._plans: dict[tuple[torch.Size, torch.device], _Plan] = {}
+        order = self._a, self._out, *(operands[name] for name in names), *weight.values()
+        self._views = [field for each in order for field in (each.operand, 0)] + [WORKSPACE, 0]
+        self._pack = struct.Struct("iP16x" * (len(order) + 1)).pack
+        self._plans: dict[tuple[torch.Size, int], _Plan] = {}
 
     def __call__(self, x: Tensor, others: Sequence[Tensor]) -> Tensor:
-        if not is_plain(x) or type(others[-1]) is not Tensor:
+        # `is_plain` takes several times as long. What else it would find has no address.
+        has_memory = type(x) is Tensor is type(others[-1]) and _C._has_storage(x)
+        if not has_memory or x.is_neg():
             return project(self._problem, self.names, self._reverse, x, others)
         if x.requires_grad and torch.is_grad_enabled():
-            return _apply(x, self, others)  # type: ignore[no-any-return]
+            return _apply(x, self, others)
         return self.run(x, others)
 
     @functools.cached_property
@@ -103,43 +110,47 @@ class Call:
 
     def _run_and_plan(self, x: Tensor, others: Sequence[Tensor]) -> Tensor:
         out = project(self._problem, self.names, self._reverse, x, others)
-        if (m := x.shape[:-1].numel()) and self._kernel.is_dense:
+        if (m := x.shape[:-1].numel()) and self._kernel.is_dense and is_plain(x):
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
             layer = self._kernel.layers[x.device]
-            plan = _Plan(layer, m, tuple(out.shape), out.stride(), *count_workspace(layer, m))
-            self._plans[x.shape, x.device] = plan
+            plan = _Plan(
+                c_void_p(layer),
+                c_int64(m),
+                tuple(out.shape),
+                out.stride(),
+                *count_workspace(layer, m),
+            )
+            self._plans[x.shape, x.get_device()] = plan
         return out
 
     def run(self, x: Tensor, others: Sequence[Tensor]) -> Tensor:
-        device, address = x.device, x.data_ptr()
-        plan = self._plans.get((x.shape, device))
-        if not plan or address % self._a.alignment or not x.is_contiguous():
+        index, address = x.get_device(), x.data_ptr()
+        plan = self._plans.get((x.shape, index))
+        if not (plan and address and x.is_contiguous()) or address % self._a.alignment:
             return self._run_and_plan(x, others)
-        views, rest = [self._a.operand, address], iter(others)
-        for operand in self._scales:
-            views += operand, next(rest).data_ptr()
-        for (operand, size), tensor in zip(self._weight, rest, strict=False):
+        addresses = [each.data_ptr() for each in others[: len(self.names)]] if self.names else []
+        for place, size in self._sizes:
+            tensor = others[place]
             now = stamp(tensor)
             if tensor.__dict__.get(LAUNCHED) != now or tensor.nbytes != size:
                 return self._run_and_plan(x, others)
-            views += operand, now[0]
+            addresses.append(now[0])
         layer, m, shape, strides, size, zeroed = plan
-        # Inductor's allocators take half the time of `new_empty`, but only on the current GPU.
-        if (index := device.index) is None or index == torch._C._cuda_getDevice():
-            allocate = _empty_strided_cpu if index is None else _empty_strided_cuda
+        if index < 0 or index == _C._cuda_getDevice():
+            allocate = _allocate_on_host if index < 0 else _allocate_on_gpu
             out = allocate(shape, strides, self._dtype)
-            scratch = allocate((size,), (1,), torch.uint8) if size else out
+            scratch = allocate((size,), (1,), uint8) if size else out
         else:
             out = x.new_empty(shape, dtype=self._dtype)
-            scratch = x.new_empty(size, dtype=torch.uint8) if size else out
+            scratch = x.new_empty(size, dtype=uint8) if size else out
         if zeroed:
             scratch[:zeroed].zero_()
-        packed = self._pack(
-            *views, self._out.operand, out.data_ptr(), WORKSPACE, scratch.data_ptr()
-        )
-        count = self._views + (size > 0)
-        library.qgemm_layer_launch(layer, m, 0, packed, count, LAUNCH_DEPENDENT, get_stream(device))
+        views = self._views.copy()
+        views[1::2] = address, out.data_ptr(), *addresses, scratch.data_ptr()
+        count = len(views) // 2 - (not size)
+        stream = None if index < 0 else _C._cuda_getCurrentRawStream(index)
+        library.qgemm_layer_launch(layer, m, 0, self._pack(*views), count, LAUNCH_DEPENDENT, stream)
         return out
 
 
@@ -158,4 +169,4 @@ class _Eager(torch.autograd.Function):
 
 
 # `Function.apply` would first look for torch.func's transforms, as `is_eager` has.
-_apply = super(torch.autograd.Function, _Eager).apply  # type: ignore[attr-defined]
+_apply: Callable[..., Tensor] = super(torch.autograd.Function, _Eager).apply

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import _C, Tensor
 from torch._C import DispatchKey, DispatchKeySet
-from torch.autograd import forward_ad
+from torch.autograd import forward_ad, profiler
+from torch.compiler import is_compiling
 
 from qgemm._kernel import Inputs, Targets, Workspace, check_target, find_kernel
 from qgemm._options import spell
 from qgemm._texts import apply_options, constant
 
 _PLAIN_KEYS = (
-    torch._C._dispatch_keys(torch.empty(0, device="cpu"))
+    _C._dispatch_keys(torch.empty(0, device="cpu"))
     | DispatchKeySet(DispatchKey.CUDA)
     | DispatchKeySet(DispatchKey.AutogradCUDA)
     | DispatchKeySet(DispatchKey.AutocastCUDA)
@@ -26,7 +27,7 @@ TO_TRANSPOSED, TO_FORWARD = "transposed", "transposed=false"
 
 def get_autocast_dtype(x: Tensor) -> torch.dtype | None:
     """What autocast would make of `x` in a linear layer, if it is on."""
-    if not torch._C._is_any_autocast_enabled() or x.is_meta:
+    if not _C._is_any_autocast_enabled() or x.is_meta:
         return None
     kind = x.device.type
     is_cast = x.is_floating_point() and x.itemsize in (2, 4) and torch.is_autocast_enabled(kind)
@@ -162,23 +163,23 @@ class _Transformed(torch.autograd.Function):
 
 def is_plain(tensor: Tensor) -> bool:
     """Whether its memory and any gradient are all that there is to it."""
-    return (
-        type(tensor) is Tensor or type(tensor) is torch.nn.Parameter
-    ) and not torch._C._dispatch_keys(tensor).raw_repr() & ~_PLAIN_KEYS
+    return (type(tensor) is Tensor or type(tensor) is torch.nn.Parameter) and not _C._dispatch_keys(
+        tensor
+    ).raw_repr() & ~_PLAIN_KEYS
 
 
 def _is_transformed() -> bool:
-    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+    return forward_ad._current_level >= 0 or _C._are_functorch_transforms_active()
 
 
 def is_eager() -> bool:
     """Whether nothing traces, transforms or watches ops."""
     return not (
-        torch.compiler.is_compiling()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._is_torch_function_mode_enabled()
-        or torch._C._is_tracing()
-        or torch.autograd.profiler._is_profiler_enabled
+        is_compiling()
+        or _C._len_torch_dispatch_stack()
+        or _C._is_torch_function_mode_enabled()
+        or _C._is_tracing()
+        or profiler._is_profiler_enabled
         or _is_transformed()
     )
 

@@ -62,6 +62,22 @@ def test_transforms_and_lazy_views(transform):
     assert_alike(transform(layer, x), transform(linear, x))
 
 
+def test_a_shape_that_has_run_still_gets_every_check():
+    linear = torch.nn.Linear(128, 32, device=DEVICE).bfloat16()
+    layer = qgemm.QuantLinear.from_float(linear, "w4a16")
+    wide = torch.randn(2, 257, device=DEVICE).bfloat16()
+    x = wide[:, 1:129].contiguous()
+    expected, _ = layer(x), layer(x)
+    assert torch.equal(layer(wide[:, 1:129]), expected)
+    assert torch.equal(layer(torch.cat((x[0, :1], x.flatten()))[1:].view_as(x)), expected)
+    assert torch.equal(layer(torch._neg_view(-x)), expected)
+    zeros = torch._efficientzerotensor(x.shape, dtype=x.dtype, device=DEVICE)
+    assert torch.equal(layer(zeros), layer.bias.expand(2, -1))
+    layer.weight.b.data = layer.weight.b[:-16]
+    with pytest.raises(ValueError, match="contiguous bytes"):
+        layer(x)
+
+
 def test_no_tangent_is_cut():
     for function in (make_pair("w8a8")[0], qgemm.silu_mul):
         with pytest.raises(RuntimeError, match="only for plain products of 16-bit"):
