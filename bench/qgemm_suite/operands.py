@@ -41,7 +41,8 @@ def interpret(raw: Tensor, about: Description) -> Tensor:
 def pack_codes(codes: Tensor, bits: int) -> Tensor:
     """Unsigned codes as one little-endian stream of bytes along the last axis."""
     places = torch.arange(8, device=codes.device)
-    eights = (codes.unflatten(-1, (-1, 8)).long() << bits * places).sum(-1, keepdim=True)
+    shifted = torch.unflatten(codes, -1, (-1, 8)).long() << bits * places
+    eights = shifted.sum(-1, keepdim=True)
     return eights.view(torch.uint8)[..., :bits].flatten(-2).contiguous()
 
 
