@@ -73,6 +73,7 @@ class Call:
 
     def __init__(self, problem: str, names: tuple[str, ...], reverse: str) -> None:
         self._problem, self.names, self._reverse = problem, names, reverse
+        self._project = functools.partial(project, problem, names, reverse)
         self._kernel = find_kernel(problem)
         operands, weight = self._kernel.problem.get_operands(m=1), self._kernel.problem.weight
         self._a, self._out = operands["a"], operands["out"]
@@ -88,7 +89,7 @@ class Call:
         # `is_plain` takes several times as long. What else it would find has no address.
         has_memory = type(x) is Tensor is type(others[-1]) and _C._has_storage(x)
         if not has_memory or x.is_neg():
-            return project(self._problem, self.names, self._reverse, x, others)
+            return self._project(x, others)
         if x.requires_grad and torch.is_grad_enabled():
             return _apply(x, self, others)
         return self.run(x, others)
@@ -104,12 +105,10 @@ class Call:
         back = self.transposed
         if gradient.dtype != self._a.dtype:
             gradient = gradient.to(self._a.dtype)
-        if is_eager():
-            return back(gradient, weight)
-        return project(back._problem, (), back._reverse, gradient, weight)
+        return back(gradient, weight) if is_eager() else back._project(gradient, weight)
 
     def _run_and_plan(self, x: Tensor, others: Sequence[Tensor]) -> Tensor:
-        out = project(self._problem, self.names, self._reverse, x, others)
+        out = self._project(x, others)
         if (m := x.shape[:-1].numel()) and self._kernel.is_dense and is_plain(x):
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()

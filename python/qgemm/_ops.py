@@ -163,9 +163,9 @@ class _Transformed(torch.autograd.Function):
 
 def is_plain(tensor: Tensor) -> bool:
     """Whether its memory and any gradient are all that there is to it."""
-    return (type(tensor) is Tensor or type(tensor) is torch.nn.Parameter) and not _C._dispatch_keys(
-        tensor
-    ).raw_repr() & ~_PLAIN_KEYS
+    if type(tensor) is not Tensor and type(tensor) is not torch.nn.Parameter:
+        return False
+    return not _C._dispatch_keys(tensor).raw_repr() & ~_PLAIN_KEYS
 
 
 def _is_transformed() -> bool:
