@@ -78,7 +78,8 @@ def QThread_ParameterKind
   I32EnumCase<"PlaneStride", 3, "plane_stride">,
   I32EnumCase<"TensorMap", 4, "tensor_map">,
   I32EnumCase<"Scratch", 5, "scratch">,
-  I32EnumCase<"ClippedMap", 6, "clipped_map">]>;
+  I32EnumCase<"ClippedMap", 6, "clipped_map">,
+  I32EnumCase<"TailMap", 7, "tail_map">]>;
 
 def QThread_TensorMapType : TypeDef<QThread_Dialect, "TensorMap"> {
   let mnemonic = "tensor_map";

@@ -290,9 +290,10 @@ def QThread_BarrierInitOp : QThread_Op<"mbarrier.init"> {
 }
 
 def QThread_BarrierArriveOp : QThread_Op<"mbarrier.arrive"> {
-  let summary = "Adds `bytes` to what the phase waits for, then arrives";
-  let arguments = (ins I32:$barrier, DefaultValuedAttr<QThread_Count, "0">:$bytes);
-  let assemblyFormat = "$barrier (`expect` $bytes^)? attr-dict";
+  let summary = "Adds `bytes`, less any `missing`, to what the phase waits for, then arrives";
+  let arguments = (ins I32:$barrier, DefaultValuedAttr<QThread_Count, "0">:$bytes,
+                       Optional<I32>:$missing);
+  let assemblyFormat = "$barrier (`expect` $bytes^)? (`less` $missing^)? attr-dict";
 }
 
 def QThread_BarrierArriveRemoteOp : QThread_Op<"mbarrier.arrive_remote"> {

@@ -142,6 +142,8 @@ LogicalResult CopyOp::verify() {
                        "most 256 x 256");
   if (getAlignment() % tile.getElementBytes() != 0)
     return emitOpError("needs an alignment of whole elements");
+  if (getPartial() && ShapedType::isStatic(source.getShape()[0]))
+    return emitOpError("can be partial only if its source has M rows");
   if (getMulticast() && (!usesTma() || tile.getRows() % 16 != 0))
     return emitOpError("can multicast only by TMA, in halves of a multiple of "
                        "8 rows");

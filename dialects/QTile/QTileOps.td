@@ -150,13 +150,16 @@ def QTile_CopyOp : QTile_Op<"copy"> {
     makes a ring's copy; otherwise threads do. With `multicast`, both blocks of a pair
     copy the same box, so each fetches half for both. `stream` says that the
     data will not be read again.
+
+    With `partial`, the matrix has M rows, `row` is a multiple of the box's, and rows past the last
+    are left undefined. TMA takes longer to fill a row with zeros than to load it.
   }];
   let arguments = (ins QTile_Matrix:$source, I32:$row, I32:$column,
                        QTile_Tile:$destination, QTile_Size:$alignment,
-                       UnitAttr:$multicast, UnitAttr:$stream);
+                       UnitAttr:$multicast, UnitAttr:$stream, UnitAttr:$partial);
   let assemblyFormat = [{
     $source `[` $row `,` $column `]` `to` $destination `align` $alignment
-    (`multicast` $multicast^)? (`stream` $stream^)? attr-dict
+    (`multicast` $multicast^)? (`stream` $stream^)? (`partial` $partial^)? attr-dict
     `:` type($source) `,` type($destination)
   }];
   let extraClassDeclaration = [{

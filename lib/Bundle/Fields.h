@@ -89,6 +89,8 @@ inline std::string_view getWord(KernelParameter::Kind kind) {
     return "scratch";
   case KernelParameter::Kind::ClippedMap:
     return "clipped_map";
+  case KernelParameter::Kind::TailMap:
+    return "tail_map";
   }
   return {};
 }

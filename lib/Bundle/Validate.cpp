@@ -108,7 +108,11 @@ static bool isSound(const KernelInfo &info) {
   size_t maps = 0;
   for (const KernelParameter &parameter : info.parameters) {
     maps += parameter.kind == KernelParameter::Kind::TensorMap ||
-            parameter.kind == KernelParameter::Kind::ClippedMap;
+            parameter.kind == KernelParameter::Kind::ClippedMap ||
+            parameter.kind == KernelParameter::Kind::TailMap;
+    if (parameter.kind == KernelParameter::Kind::TailMap &&
+        parameter.boxRows < 1)
+      return false;
     if (std::ranges::count(operands, parameter.operand) == 0)
       return false;
   }

@@ -140,6 +140,8 @@ static KernelParameter::Kind getKind(qthread::ParameterKind kind) {
     return KernelParameter::Kind::Scratch;
   case qthread::ParameterKind::ClippedMap:
     return KernelParameter::Kind::ClippedMap;
+  case qthread::ParameterKind::TailMap:
+    return KernelParameter::Kind::TailMap;
   }
   llvm_unreachable("unknown kind of parameter");
 }

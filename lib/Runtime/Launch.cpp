@@ -135,6 +135,7 @@ static ParameterValue getArgument(const KernelParameter &parameter,
     return static_cast<int64_t>(arguments.scratch);
   case KernelParameter::Kind::TensorMap:
   case KernelParameter::Kind::ClippedMap:
+  case KernelParameter::Kind::TailMap:
     break;
   }
   const Buffer &buffer = signature[parameter.operand];
@@ -154,6 +155,10 @@ static ParameterValue getArgument(const KernelParameter &parameter,
     map.address -= clippedMapRows * view.rowStride;
     map.planes = std::exchange(map.rows, clippedMapRows) + 1;
     map.planeStride = view.rowStride;
+  }
+  if (parameter.kind == KernelParameter::Kind::TailMap) {
+    map.boxRows = static_cast<int>((map.rows - 1) % parameter.boxRows) + 1;
+    map.skippedRows = parameter.boxRows - map.boxRows;
   }
   return map;
 }

@@ -103,6 +103,9 @@ Error qgemm::sim::executeBarrierArrive(Warp &warp) {
     AccessRef access = warp.makeAccess(lanes);
     int arrivals = llvm::popcount(lanes);
     auto bytes = static_cast<int64_t>(warp.getInstruction().value);
+    if (warp.getInstruction().operands.size() > 1)
+      bytes -=
+          static_cast<int32_t>(warp.getOperand(1, llvm::countr_zero(lanes)));
     Expected<MBarrier &> barrier =
         issueSignal(warp, {access, warp.knowledge, lanes}, warp.block,
                     warp.getOperand(0, llvm::countr_zero(lanes)),

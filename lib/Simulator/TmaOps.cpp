@@ -123,6 +123,15 @@ static Error loadBox(Warp &warp, int lane, const Box &box, uint64_t rank) {
             return target->memory.write(accessor, offset, chunk);
           }))
     return error;
+  // Bytes of ones are NaN in every type of float, so any use of them shows.
+  Chunk undefined;
+  undefined.fill(UINT8_MAX);
+  for (int at = box.map.boxRows * box.getRowBytes();
+       at < (box.map.boxRows + box.map.skippedRows) * box.getRowBytes();
+       at += chunkBytes)
+    if (Error error =
+            target->memory.write(accessor, box.offset + at, undefined))
+      return error;
   return sendSignal(
              warp, accessor, *target,
              warp.registers[warp.getInstruction().operands.back()][lane],

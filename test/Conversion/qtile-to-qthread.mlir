@@ -35,6 +35,20 @@ func.func @each_of_a_pair_fetches_half(%i: i32, %g: !matrix) {
   return
 }
 
+// CHECK-LABEL: func @a_last_tile_loads_only_its_rows
+// CHECK-SAME:  tail_map
+// CHECK:       %[[MAP:.+]] = arith.select {{.*}} : !qthread.tensor_map
+// CHECK:       qthread.tma.load %[[MAP]]
+// CHECK:       qthread.mbarrier.arrive %{{.+}} expect 8192 less
+func.func @a_last_tile_loads_only_its_rows(%i: i32, %g: !matrix) {
+  %t = qtile.alloc at 0 : !codes
+  %r = qtile.ring.create readers 4 blocks 1 at 8192 : !ring
+  qtile.ring.fill %r[%i] : !ring {
+    qtile.copy %g[%i, %i] to %t align 16 partial : !matrix, !codes
+  }
+  return
+}
+
 // CHECK-LABEL: func @an_unaligned_copy_is_fenced_for_the_tensor_cores
 // CHECK: qthread.cp_async {{.*}} of 4
 // CHECK: qthread.cp_async.wait

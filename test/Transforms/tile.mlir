@@ -55,7 +55,7 @@ func.func @tiles_follow_a_shards_blocks(%a: !a, %b: !b, %s: tensor<256x5xf32>) -
 
 // CHECK-LABEL: func @multicast_pairs_blocks
 // CHECK-SAME:  cluster_size = 2, {{.*}} work_rows = 128, work_columns = 32
-// CHECK:       qtile.copy %arg1{{.*}} align 16 :
+// CHECK:       qtile.copy %arg1{{.*}} align 16 partial :
 // CHECK:       qtile.copy %arg2{{.*}} align 16 multicast :
 func.func @multicast_pairs_blocks(%a: !a, %b: !b) -> !out {
   %0 = qgemm.matmul %a, %b schedule <tile = [64, 32, 128], multicast = b>

@@ -35,6 +35,8 @@ struct KernelParameter {
     /// A tensor map of a matrix, for stores that end at any row. See
     /// `clippedMapRows`.
     ClippedMap,
+    /// A tensor map whose box has only the rows that the matrix's last one has.
+    TailMap,
   };
 
   Kind kind = Kind::Rows;

@@ -76,6 +76,8 @@ struct TensorMap {
   /// Zero in a 2-D map. In a 3-D one, a box lies in one plane.
   int64_t planes = 0;
   int64_t planeStride = 0;
+  /// The rows below the box that the kernel has room for, and does not load.
+  int skippedRows = 0;
 
   bool operator==(const TensorMap &) const = default;
 };

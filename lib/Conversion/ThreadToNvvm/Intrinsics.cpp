@@ -242,14 +242,18 @@ static void lowerBarrierInit(NvvmEmitter &emit, BarrierInitOp op,
 static void lowerBarrierArrive(NvvmEmitter &emit, BarrierArriveOp op,
                                BarrierArriveOp::Adaptor in) {
   Value barrier = toPointer(emit, in.getBarrier());
-  if (op.getBytes() == 0)
+  if (op.getBytes() == 0) {
     NVVM::MBarrierArriveOp::create(emit, /*res=*/Type(), barrier,
                                    /*count=*/Value(), NVVM::MemScopeKind::CTA,
                                    /*relaxed=*/false);
-  else
-    NVVM::MBarrierArriveExpectTxOp::create(
-        emit, /*res=*/Type(), barrier, emit.getConstant(op.getBytes()),
-        NVVM::MemScopeKind::CTA, /*relaxed=*/false, /*predicate=*/Value());
+    return;
+  }
+  Value bytes = emit.getConstant(op.getBytes());
+  if (in.getMissing())
+    bytes = LLVM::SubOp::create(emit, bytes, in.getMissing());
+  NVVM::MBarrierArriveExpectTxOp::create(
+      emit, /*res=*/Type(), barrier, bytes, NVVM::MemScopeKind::CTA,
+      /*relaxed=*/false, /*predicate=*/Value());
 }
 
 //===----------------------------------------------------------------------===//

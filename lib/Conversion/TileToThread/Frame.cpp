@@ -55,10 +55,11 @@ Value Frame::getPlaneStride(Value stack) {
 }
 
 Value Frame::getTensorMap(Value matrix, int64_t rows, int64_t columns,
-                          int swizzle) {
+                          int swizzle, bool isTail) {
+  ParameterKind kind =
+      isTail ? ParameterKind::TailMap : ParameterKind::TensorMap;
   return getParameter(
-      matrix.getDefiningOp<qtile::ClipOp>() ? ParameterKind::ClippedMap
-                                            : ParameterKind::TensorMap,
+      matrix.getDefiningOp<qtile::ClipOp>() ? ParameterKind::ClippedMap : kind,
       matrix,
       TensorMapType::get(kernel.getContext(), static_cast<int>(rows),
                          static_cast<int>(columns), swizzle));

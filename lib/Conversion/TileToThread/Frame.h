@@ -24,7 +24,7 @@ public:
   mlir::Value getRowStride(mlir::Value matrix);
   mlir::Value getPlaneStride(mlir::Value stack);
   mlir::Value getTensorMap(mlir::Value matrix, int64_t rows, int64_t columns,
-                           int swizzle);
+                           int swizzle, bool isTail = false);
   mlir::Value getScratch();
 
   /// Call when nothing uses the matrices any more.

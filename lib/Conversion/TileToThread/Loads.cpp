@@ -9,13 +9,34 @@ using namespace qgemm;
 using namespace qgemm::qtile;
 using hardware::warpThreads;
 
+static int64_t countBoxRows(CopyOp copy) {
+  return copy.getDestination().getType().getRows() /
+         (copy.getMulticast() ? 2 : 1);
+}
+
+/// Whether the box from `row` passes the matrix's end, or lies past it.
+static Integer isTail(Emitter &emit, CopyOp copy, Integer row) {
+  return emit(emit.frame.getRows()) < row + countBoxRows(copy);
+}
+
+/// Those of a partial copy's tile that do not arrive, from either of a pair.
+static Integer countMissingBytes(Emitter &emit, CopyOp copy) {
+  SharedType tile = copy.getDestination().getType();
+  int64_t rows = countBoxRows(copy);
+  Integer skipped = emit(rows - 1) - (emit(emit.frame.getRows()) - 1) % rows;
+  Integer bytes = skipped * (tile.getColumns() * tile.getElementBytes());
+  Integer missing = emit(0);
+  for (int64_t top = 0; top < tile.getRows(); top += rows)
+    missing = missing + isTail(emit, copy, emit.getLowered(copy.getRow()) + top)
+                            .select(bytes, 0);
+  return missing;
+}
+
 static void emitBox(Emitter &emit, CopyOp copy, Integer barrier) {
   SharedType tile = copy.getDestination().getType();
   int64_t slab = tile.getSlabColumns();
   int64_t slabRowBytes = slab * tile.getElementBytes();
-  int64_t rows = tile.getRows() / (copy.getMulticast() ? 2 : 1);
-  Value map =
-      emit.frame.getTensorMap(copy.getSource(), rows, slab, tile.getSwizzle());
+  int64_t rows = countBoxRows(copy);
 
   Integer row = emit.getLowered(copy.getRow());
   Integer destination = emit.getLowered(copy.getDestination());
@@ -26,6 +47,15 @@ static void emitBox(Emitter &emit, CopyOp copy, Integer barrier) {
     row = row + half;
     destination = destination + half * slabRowBytes;
   }
+  auto getMap = [&](bool ofTail) {
+    return emit.frame.getTensorMap(copy.getSource(), rows, slab,
+                                   tile.getSwizzle(), ofTail);
+  };
+  Value map = getMap(false);
+  // A branch here would slow the warp that loads until the ring ran dry.
+  if (copy.getPartial())
+    map = arith::SelectOp::create(emit, isTail(emit, copy, row), getMap(true),
+                                  map);
   constexpr uint32_t bothOfPair = 0b11;
   for (int64_t index = 0; index < tile.getColumns() / slab; ++index) {
     Integer column = emit.getLowered(copy.getColumn()) + index * slab;
@@ -53,11 +83,16 @@ Loads::Loads(RingFillOp fill) {
 
 void Loads::emitBoxes(Emitter &emitter, Integer barrier) const {
   int64_t bytes = 0;
+  Value missing;
   for (CopyOp copy : boxes) {
     emitBox(emitter, copy, barrier);
     bytes += copy.getDestination().getType().getTileBytes();
+    if (!copy.getPartial())
+      continue;
+    Integer own = countMissingBytes(emitter, copy);
+    missing = missing ? own + missing : own;
   }
-  qthread::BarrierArriveOp::create(emitter, barrier, bytes);
+  qthread::BarrierArriveOp::create(emitter, barrier, bytes, missing);
 }
 
 void Loads::emitPieces(Emitter &emitter, Integer barrier) const {
@@ -73,7 +108,7 @@ void Loads::emitPieces(Emitter &emitter, Integer barrier) const {
   qthread::CopyAsyncWaitOp::create(emitter);
   if (!copies.empty())
     qthread::FenceOp::create(emitter, qthread::FenceKind::AsyncProxy);
-  qthread::BarrierArriveOp::create(emitter, barrier);
+  qthread::BarrierArriveOp::create(emitter, barrier, 0, /*missing=*/nullptr);
 }
 
 void Loads::emit(Emitter &emitter, Integer barrier,

@@ -100,7 +100,7 @@ static void lowerRelease(Emitter &emit, RingReleaseOp op,
   Integer lane = emit.getLane();
   emitIf(emit, lane < blocks, [&] {
     if (blocks == 1)
-      qthread::BarrierArriveOp::create(emit, barrier);
+      qthread::BarrierArriveOp::create(emit, barrier, 0, /*missing=*/nullptr);
     else
       qthread::BarrierArriveRemoteOp::create(emit, barrier, lane);
   });

@@ -64,8 +64,10 @@ static void lowerSend(Emitter &emit, SendOp /*op*/, SendOp::Adaptor in) {
 static void lowerWait(Emitter &emit, MailboxWaitOp op,
                       MailboxWaitOp::Adaptor in) {
   Integer barrier = emit(in.getIndex()) * barrierBytes + in.getMailboxes();
-  emit.emitElected(
-      [&] { qthread::BarrierArriveOp::create(emit, barrier, op.getBytes()); });
+  emit.emitElected([&] {
+    qthread::BarrierArriveOp::create(emit, barrier, op.getBytes(),
+                                     /*missing=*/nullptr);
+  });
   qthread::BarrierWaitOp::create(emit, barrier, emit(0), /*cluster=*/true);
 }
 

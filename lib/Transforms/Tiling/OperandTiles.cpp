@@ -139,11 +139,13 @@ void OperandTiles::loadFactor(const Factor &factor, Integer column) {
 void OperandTiles::loadStep(Integer step) {
   currentStep = step;
   Integer column = step * schedule.tileK - getKShift(gemm);
+  // With few rows, a second tensor map delays the start by more than it saves.
+  bool isPartial = gemm.moeLayout == MoeLayout::None && schedule.tileM > 16;
   CopyOp::create(
       builder,
       builder.getMatrix(gemm.reordersA() ? Operand::Workspace : Operand::A),
       firstM, column, tileA, getTileAlignment(gemm, Operand::A),
-      schedule.multicast == Multicast::A);
+      schedule.multicast == Multicast::A, /*stream=*/false, isPartial);
   for (int part = 0; part < gemm.countParts(); ++part)
     copyWeights(step, column, part);
   for (const Factor &factor : llvm::concat<const Factor>(decoded, scales))

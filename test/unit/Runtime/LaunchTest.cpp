@@ -79,6 +79,17 @@ TEST(Launch, FillsParametersInOrder) {
           int64_t{1024}}));
 }
 
+TEST(Launch, ATailMapHasTheLastTilesRows) {
+  KernelInfo kernel = getSampleKernel();
+  kernel.parameters[1].kind = KernelParameter::Kind::TailMap;
+  for (auto [m, rows] : {std::pair{3, 3}, {128, 128}, {264, 8}}) {
+    auto map = std::get<TensorMap>(
+        describeLaunch(kernel, getSampleArguments(m), 132)->parameters[1]);
+    EXPECT_EQ(map.boxRows, rows);
+    EXPECT_EQ(map.skippedRows, 128 - rows);
+  }
+}
+
 static KernelInfo getMaskedKernel(int64_t experts) {
   KernelInfo kernel = getSampleKernel();
   Problem problem = getSampleProblem();
