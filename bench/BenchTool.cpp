@@ -57,6 +57,9 @@ private:
       "sweep", cl::value_desc("T"),
       cl::desc("Compare schedules quickly: those that are "
                "listed, and elsewhere the cost model's best T")};
+  NumberFlag<unsigned> varied{
+      "varied", cl::value_desc("seed"),
+      cl::desc("Sweep a varied sample of T schedules instead of the best T")};
   Flag<std::string> arch{"arch", cl::value_desc("name"),
                          cl::desc("The architecture to sweep (the card's)")};
   Flag<bool> worker{
@@ -74,8 +77,10 @@ Error BenchTool::checkFlags() const {
       1)
     return makeInputError("give one of --sweep, --study and --worker; to time "
                           "a suite, run qgemm-suite");
-  if (!top.isGiven() && (file.isGiven() || scheme.isGiven() || arch.isGiven()))
-    return makeInputError("only --sweep takes a file, --scheme or --arch");
+  if (!top.isGiven() && (file.isGiven() || scheme.isGiven() || arch.isGiven() ||
+                         varied.isGiven()))
+    return makeInputError(
+        "only --sweep takes a file, --scheme, --arch or --varied");
   if (!output.isGiven())
     return Error::success();
   if (!study.isGiven() || output == "-")
@@ -132,7 +137,10 @@ Error BenchTool::resume(size_t next) const {
 }
 
 Error BenchTool::runSweep(ArrayRef<Trial> shapes) const {
-  Expected<std::vector<Trial>> trials = expandTrials(shapes, top);
+  std::optional<uint64_t> seed;
+  if (varied.isGiven())
+    seed = varied;
+  Expected<std::vector<Trial>> trials = expandTrials(shapes, top, seed);
   if (!trials)
     return trials.takeError();
   if (!resumeAt.isGiven())

@@ -2,11 +2,14 @@ if(NOT TARGET QGemmTools)
   return()
 endif()
 
+# Only this part reads the cost model, and so MLIR's headers.
+qgemm_add_library(QGemmBenchModel MLIR SOURCES VariedSample.cpp LINK QGemmCompiler)
+
 qgemm_add_library(QGemmBench
   SOURCES BenchTool.cpp Csv.cpp Cublas.cpp CudaLibrary.cpp EndingStudy.cpp
     LayerKernels.cpp OperandFiles.cpp QuantizerStudy.cpp Sequence.cpp Suite.cpp
     Sweep.cpp Worker.cpp
-  LINK QGemmTools)
+  LINK QGemmBenchModel QGemmTools)
 target_include_directories(QGemmBench INTERFACE .)
 set_source_files_properties(Worker.cpp PROPERTIES
   COMPILE_DEFINITIONS QGEMM_VERSION="${PROJECT_VERSION}")

@@ -3,6 +3,7 @@
 #include "Sweep.h"
 
 #include "Csv.h"
+#include "VariedSample.h"
 #include "qgemm/Harness/GpuDevice.h"
 
 #include "qgemm/Compiler/Assembler.h"
@@ -37,23 +38,37 @@ static Expected<TrialResult> runTrial(const KernelQueue::Entry &entry,
   return TrialResult{*measurement, findSlowdowns((*kernel)->getLog())};
 }
 
+static Expected<std::vector<RankedSchedule>> takeBest(const Trial &trial,
+                                                      size_t top) {
+  Expected<std::vector<std::string>> ranking =
+      rankSchedules(trial.getProblem(), trial.getOptions());
+  if (!ranking)
+    return ranking.takeError();
+  std::vector<RankedSchedule> best;
+  for (auto [index, schedule] : enumerate(ArrayRef(*ranking).take_front(top)))
+    best.push_back({static_cast<int>(index + 1), schedule});
+  return best;
+}
+
 Expected<std::vector<Trial>> bench::expandTrials(ArrayRef<Trial> trials,
-                                                 size_t top) {
+                                                 size_t top,
+                                                 std::optional<uint64_t> seed) {
   std::vector<Trial> expanded;
   for (const Trial &trial : trials) {
     if (!trial.schedule.empty() || !trial.subject.scheme->hasGemm()) {
       expanded.push_back(trial);
       continue;
     }
-    Expected<std::vector<std::string>> ranking =
-        rankSchedules(trial.getProblem(), trial.getOptions());
-    if (!ranking)
-      return ranking.takeError();
-    for (auto [rank, schedule] :
-         enumerate(ArrayRef(*ranking).take_front(top))) {
+    Expected<std::vector<RankedSchedule>> chosen =
+        seed ? sampleSchedules(trial.getProblem(), trial.getOptions(), top,
+                               *seed)
+             : takeBest(trial, top);
+    if (!chosen)
+      return chosen.takeError();
+    for (const auto &[rank, schedule] : *chosen) {
       expanded.push_back(trial);
       expanded.back().schedule = schedule;
-      expanded.back().rank = rank + 1;
+      expanded.back().rank = rank;
     }
   }
   return expanded;

@@ -9,9 +9,11 @@
 
 namespace qgemm::bench {
 
-/// Replaces each GEMM that has no schedule by the `top` best ranked.
+/// Replaces each GEMM that has no schedule by the `top` best ranked, or with
+/// a `seed` by a varied sample of at most as many.
 llvm::Expected<std::vector<Trial>> expandTrials(llvm::ArrayRef<Trial> trials,
-                                                size_t top);
+                                                size_t top,
+                                                std::optional<uint64_t> seed);
 
 inline constexpr llvm::StringLiteral sweepHeader =
     "scheme,m,n,k,groups,rank,schedule,us,rel_err,note\n";

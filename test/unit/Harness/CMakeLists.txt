@@ -3,6 +3,6 @@ qgemm_add_unit_test(HarnessTests
   LINK QGemmCaseFiles QGemmHarness QGemmTestSupport)
 
 if(TARGET QGemmBench)
-  target_sources(HarnessTests PRIVATE SuiteTest.cpp)
+  target_sources(HarnessTests PRIVATE SuiteTest.cpp SweepTest.cpp)
   target_link_libraries(HarnessTests PRIVATE QGemmBench)
 endif()
