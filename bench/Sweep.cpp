@@ -82,9 +82,28 @@ static std::string formatResult(Expected<TrialResult> result) {
                  result->measurement.error, toCsvField(result->slowdowns));
 }
 
+/// For each trial, the index of its kernel in `jobs`. One serves every M.
+static std::vector<size_t> shareKernels(ArrayRef<Trial> trials,
+                                        std::vector<KernelQueue::Job> &jobs) {
+  std::map<std::tuple<std::string, std::string, int64_t>, size_t> known;
+  std::vector<size_t> indices;
+  for (auto [trial, job] : zip_equal(trials, getJobs(trials))) {
+    // A partial schedule is completed for its M.
+    int64_t m = trial.rank ? 0 : job.options.expectedM;
+    auto [place, isNew] =
+        known.try_emplace({job.source.text, trial.schedule, m}, jobs.size());
+    if (isNew)
+      jobs.push_back(job);
+    indices.push_back(place->second);
+  }
+  return indices;
+}
+
 Expected<SweepOutcome> bench::sweep(ArrayRef<Trial> trials) {
+  std::vector<KernelQueue::Job> jobs;
+  std::vector<size_t> indices = shareKernels(trials, jobs);
   // The card idles while its outputs are checked, so compiling gives way.
-  KernelQueue kernels(getJobs(trials), ThreadPriority::Background);
+  KernelQueue kernels(jobs, ThreadPriority::Background);
   Expected<std::unique_ptr<Device>> device = openGpuDevice();
   if (!device)
     return device.takeError();
@@ -95,7 +114,7 @@ Expected<SweepOutcome> bench::sweep(ArrayRef<Trial> trials) {
   for (; outcome.finished < trials.size() && !gpu.isLost();
        ++outcome.finished) {
     const Trial &trial = trials[outcome.finished];
-    const KernelQueue::Entry &entry = kernels.get(outcome.finished);
+    const KernelQueue::Entry &entry = kernels.get(indices[outcome.finished]);
     Expected<TrialResult> result = runTrial(entry, trial, workload, gpu);
     outcome.failures += result.errorIsA<RunFailure>();
     std::string line = formatv(
