@@ -6,6 +6,7 @@
 #include "qgemm/Schedule/Search.h"
 
 #include <cmath>
+#include <set>
 
 using namespace qgemm;
 
@@ -42,14 +43,15 @@ static int64_t getSpread(const GemmSpec &gemm) {
 }
 
 // Each doubling of M matters alike. Half of that goes to the power of two, as
-// servers round batches to those.
+// servers round batches to those, or to multiples of 8 up to 512.
 static std::vector<Batch> listBatches(const GemmSpec &gemm) {
   constexpr int64_t perDoubling = 16;
+  constexpr int64_t mostCaptured = 512;
   std::vector<Batch> batches{{hardware::mmaColumnStep, 3}};
   for (int64_t low = hardware::mmaColumnStep; low < mostRows * getSpread(gemm);
        low *= 2) {
     int64_t step =
-        std::max<int64_t>(hardware::mmaColumnStep, low / perDoubling);
+        low < mostCaptured ? hardware::mmaColumnStep : low / perDoubling;
     for (int64_t rows = low + step; rows <= 2 * low; rows += step)
       batches.push_back(
           {rows, 0.5 * static_cast<double>(step) / static_cast<double>(low)});
@@ -62,9 +64,48 @@ static bool hasNoCluster(const Schedule &schedule) {
   return schedule.getClusterSize() == 1;
 }
 
-static llvm::Expected<Candidates>
-listCandidates(const GemmSpec &gemm, ScheduleAttr given, const Target &target) {
-  constexpr size_t perSearch = 12;
+/// The best of each of the first ways to share the work among blocks.
+static std::vector<Schedule> takeShapes(llvm::ArrayRef<Schedule> ranked) {
+  constexpr size_t most = 10;
+  auto getShape = [](const Schedule &each) {
+    return std::tuple(each.getWorkRows(), each.getWorkColumns(), each.swap,
+                      each.countShares());
+  };
+  std::set<decltype(getShape({}))> seen;
+  std::vector<Schedule> shapes;
+  for (const Schedule &schedule : ranked)
+    if (seen.size() < most && seen.insert(getShape(schedule)).second)
+      shapes.push_back(schedule);
+  return shapes;
+}
+
+/// The best for `m` rows that has as many tiles as one of `shapes` has at its
+/// own M. A whole search at every batch would take seconds.
+static std::optional<Schedule>
+stretch(const GemmSpec &gemm, int64_t m, ScheduleAttr given,
+        llvm::ArrayRef<std::pair<int64_t, Schedule>> shapes) {
+  std::optional<Schedule> best;
+  double least = HUGE_VAL;
+  for (const auto &[rows, shape] : shapes) {
+    int64_t tiles = llvm::divideCeilSigned(rows, shape.tileM);
+    int64_t step = shape.swap ? hardware::mmaColumnStep : hardware::mmaRows;
+    auto side =
+        static_cast<int>(llvm::divideCeilSigned(m, tiles * step) * step);
+    std::optional<Schedule> found = searchWithTile(gemm, m, given, shape, side);
+    if (!found)
+      continue;
+    if (double time = estimateMicroseconds(gemm.getPacked(), m, *found);
+        time < least)
+      std::tie(least, best) = std::pair(time, found);
+  }
+  return best;
+}
+
+static llvm::Expected<Candidates> listCandidates(const GemmSpec &gemm,
+                                                 llvm::ArrayRef<Batch> batches,
+                                                 ScheduleAttr given,
+                                                 const Target &target) {
+  constexpr size_t perSearch = 8;
   std::vector<Schedule> candidates;
   std::vector<Schedule> spares;
   std::vector<int64_t> sizes{8,   16,  32,  48,   64,   96,   128,  192, 256,
@@ -73,6 +114,10 @@ listCandidates(const GemmSpec &gemm, ScheduleAttr given, const Target &target) {
     sizes.push_back(2 * sizes.back());
   if (!target.architecture->hasClusters)
     sizes.push_back(hugeRows);
+  // Ragged rows fit no tile better than another.
+  bool stretches = !given.getTile() && gemm.moeLayout != MoeLayout::Ragged;
+  std::vector<std::pair<int64_t, Schedule>> shapes;
+  int64_t last = 0;
   for (int64_t m : sizes) {
     llvm::Expected<std::vector<Schedule>> ranked =
         searchSchedules(gemm, m, given, target);
@@ -80,6 +125,15 @@ listCandidates(const GemmSpec &gemm, ScheduleAttr given, const Target &target) {
       return ranked.takeError();
     llvm::append_range(candidates,
                        llvm::ArrayRef(*ranked).take_front(perSearch));
+    for (const Schedule &shape : takeShapes(*ranked))
+      shapes.emplace_back(m, shape);
+    for (Batch batch : batches)
+      if (stretches && batch.rows > last && batch.rows < m)
+        if (std::optional<Schedule> best =
+                stretch(gemm, batch.rows, given, shapes))
+          candidates.push_back(*best);
+    llvm::erase_if(shapes, [&](const auto &each) { return each.first < m; });
+    last = m;
     llvm::erase_if(*ranked, std::not_fn(hasNoCluster));
     llvm::append_range(spares, llvm::ArrayRef(*ranked).take_front(perSearch));
   }
@@ -105,20 +159,31 @@ static Costs findLeast(llvm::ArrayRef<Costs> costs,
   return best;
 }
 
-/// Adds the best candidate in turn. Early choices are compromises, so it then
-/// tries to replace each.
+/// Adds the best candidate in turn, until no batch has much to gain. Early
+/// choices are compromises, so it then tries to replace each.
 static std::vector<size_t> chooseFew(llvm::ArrayRef<Batch> batches,
                                      llvm::ArrayRef<Costs> costs,
                                      size_t count) {
-  constexpr size_t rounds = 3;
+  // The model is no finer than this.
+  constexpr double tolerance = 0.025;
+  constexpr size_t rounds = 2;
+  Costs ideal = findLeast(costs, llvm::to_vector(llvm::seq(costs.size())));
   std::vector<size_t> chosen;
-  for (size_t turn = 0; turn < rounds * count; ++turn) {
-    if (chosen.size() == count)
-      chosen.erase(chosen.begin());
+  auto add = [&] {
     Costs best = findLeast(costs, chosen);
     auto sums = llvm::map_to_vector(
         costs, [&](const Costs &added) { return weigh(batches, best, added); });
     chosen.push_back(llvm::min_element(sums) - sums.begin());
+  };
+  auto isNear = [](double cost, double least) {
+    return cost < least + tolerance;
+  };
+  while (chosen.size() < count &&
+         !std::ranges::equal(findLeast(costs, chosen), ideal, isNear))
+    add();
+  for (size_t turn = 0; turn < rounds * chosen.size(); ++turn) {
+    chosen.erase(chosen.begin());
+    add();
   }
   return chosen;
 }
@@ -166,12 +231,13 @@ static Cover assign(llvm::ArrayRef<Batch> batches,
 
 llvm::Expected<Cover> qgemm::coverRows(const GemmSpec &gemm, ScheduleAttr given,
                                        const Target &target, size_t count) {
-  llvm::Expected<Candidates> listed = listCandidates(gemm, given, target);
+  GemmSpec packed = gemm.getPacked();
+  std::vector<Batch> batches = listBatches(gemm);
+  llvm::Expected<Candidates> listed =
+      listCandidates(gemm, batches, given, target);
   if (!listed)
     return listed.takeError();
   const auto &[candidates, favourites] = *listed;
-  GemmSpec packed = gemm.getPacked();
-  std::vector<Batch> batches = listBatches(gemm);
   // Splitting K through memory takes room for each tile, so it must end
   // somewhere.
   if (!target.architecture->hasClusters && batches.back().rows < hugeRows)

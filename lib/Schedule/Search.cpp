@@ -27,6 +27,7 @@ public:
       : gemm(gemm), m(m), given(given), target(target) {}
 
   llvm::Expected<std::vector<Schedule>> run();
+  std::optional<Schedule> runWithTile(const Schedule &shape, int tileM);
 
 private:
   void chooseTiles();
@@ -291,6 +292,24 @@ llvm::Expected<std::vector<Schedule>> Search::run() {
   for (size_t index : llvm::make_second_range(times))
     ranked.push_back(found[index]);
   return ranked;
+}
+
+std::optional<Schedule> Search::runWithTile(const Schedule &shape, int tileM) {
+  candidate = shape;
+  candidate.tileM = tileM;
+  candidate.stages = given.getStages().value_or(minStages);
+  chooseBuffers();
+  if (found.empty())
+    return std::nullopt;
+  return found[llvm::min_element(times)->second];
+}
+
+std::optional<Schedule> qgemm::searchWithTile(const GemmSpec &gemm, int64_t m,
+                                              ScheduleAttr given,
+                                              const Schedule &shape,
+                                              int tileM) {
+  return Search(gemm.getPacked(), m, given, shape.target)
+      .runWithTile(shape, tileM);
 }
 
 llvm::Expected<std::vector<Schedule>>

@@ -1,6 +1,6 @@
 //===- ApiTest.cpp - Serving through the C API ----------------------------===//
 //
-// On a card each new problem compiles up to 16 kernels, so tests share a few.
+// On a card each new problem compiles dozens of kernels, so tests share a few.
 //
 //===----------------------------------------------------------------------===//
 

@@ -8,7 +8,8 @@
 
 namespace qgemm {
 
-inline constexpr size_t maxLayerKernels = 16;
+/// Sixteen cores compile so many in about two seconds.
+inline constexpr size_t maxLayerKernels = 48;
 
 struct KernelPlan {
   /// As text for `CompileOptions`. Without a GEMM there is one, which is

@@ -19,6 +19,12 @@ llvm::Expected<std::vector<Schedule>> searchSchedules(const GemmSpec &gemm,
                                                       ScheduleAttr given,
                                                       const Target &target);
 
+/// The fastest that is like `shape`, but has `tileM` rows in a tile and may
+/// differ in its buffers and its order. `shape` agrees with `given`.
+std::optional<Schedule> searchWithTile(const GemmSpec &gemm, int64_t m,
+                                       ScheduleAttr given,
+                                       const Schedule &shape, int tileM);
+
 } // namespace qgemm
 
 #endif // QGEMM_SCHEDULE_SEARCH_H

@@ -122,21 +122,24 @@ TEST(Search, AnInvariantProductKeepsTheOrderOfItsSum) {
   EXPECT_GT(search(exact, 8).front().countShares(), 1);
 }
 
-TEST(Cover, SixteenSchedulesLoseLittle) {
+TEST(Cover, EveryBatchIsNearItsOwnBest) {
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   context.loadDialect<QGemmDialect>();
-  Problem problem = findScheme("w8a8")->getProblem(5120, 3584);
-  Cover cover =
-      take(coverRows(problem, getOpenSchedule(&context), {}, maxLayerKernels));
-  EXPECT_LE(cover.schedules.size(), maxLayerKernels);
-  EXPECT_EQ(cover.ranges.back().first, maxExtent);
-  for (int64_t m : {1, 20, 100, 300, 1000, 3000, 100000}) {
-    auto range =
-        llvm::find_if(cover.ranges, [&](auto each) { return m <= each.first; });
-    EXPECT_LT(estimateMicroseconds(problem, m, cover.schedules[range->second]),
-              1.1 *
-                  estimateMicroseconds(problem, m, search(problem, m).front()))
-        << m;
+  for (auto [scheme, n, k] :
+       {std::tuple("w4a16", 4096, 14336), {"fp8-block", 2560, 9728}}) {
+    Problem problem = findScheme(scheme)->getProblem(n, k);
+    Cover cover = take(
+        coverRows(problem, getOpenSchedule(&context), {}, maxLayerKernels));
+    EXPECT_LE(cover.schedules.size(), maxLayerKernels);
+    EXPECT_EQ(cover.ranges.back().first, maxExtent);
+    for (int64_t m : {1, 24, 72, 136, 200, 264, 392, 520, 3000, 100000}) {
+      auto estimate = [&](const Schedule &schedule) {
+        return estimateMicroseconds(problem.getPacked(), m, schedule);
+      };
+      EXPECT_LT(estimate(cover.schedules[findKernel(cover.ranges, m)]),
+                1.06 * estimate(search(problem, m).front()))
+          << scheme << " at " << m;
+    }
   }
 }
 
