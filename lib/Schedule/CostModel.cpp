@@ -23,48 +23,55 @@ static int countPromotions(const GemmSpec &gemm, const Schedule &schedule) {
 /// The spare registers below which ptxas has been seen to spill.
 static int countMargin(const GemmSpec &gemm, const Schedule &schedule) {
   // A tile's expert and its rows take a few more.
-  int margin = gemm.moeLayout == MoeLayout::None ? 24 : 26;
+  int margin = gemm.moeLayout == MoeLayout::None ? held::marginRegisters
+                                                 : held::expertMarginRegisters;
   int promotions = countPromotions(gemm, schedule);
   // Under a gate whose promotions follow closely, it starts one more partial
   // sum.
-  if (constexpr int closely = 32; schedule.getArchitecture().hasTma)
-    return gemm.countParts() > 1 && promotions * closely >= schedule.tileK
+  if (schedule.getArchitecture().hasTma)
+    return gemm.countParts() > 1 &&
+                   promotions * held::closePromotionColumns >= schedule.tileK
                ? std::max(margin, schedule.getWidth() / 2)
                : margin;
   // It keeps an address or a predicate for each of a thread's copies.
   constexpr int copyBytes = 16;
   int copies = static_cast<int>(getSharedFootprint(gemm, schedule).perStage) /
                (copyBytes * hardware::warpgroupThreads * schedule.warpgroups);
-  margin += copies * 5 / 4;
+  margin += static_cast<int>(copies * held::marginRegistersPerCopy);
   // It fares worse once the sums take half of the most registers.
   int sums = countSums(gemm, schedule) * schedule.getWidth() / 2;
-  margin += (decodesWeights(gemm) ? 3 : 2) * std::max(0, sums - 128);
+  margin += (decodesWeights(gemm) ? held::decodedMarginRegistersPerSum
+                                  : held::marginRegistersPerSum) *
+            std::max(0, sums - held::crowdingSumRegisters);
   // It starts two later partial sums, or half of many, before it promotes the
   // first. Small ones fit in what the copies leave.
   int later = std::max(std::clamp(promotions - 1, 0, 2), promotions / 2) * sums;
-  return margin + (later > 32 ? later : 0);
+  return margin + (later > held::freePartialRegisters ? later : 0);
 }
 
 double qgemm::estimateMicroseconds(const GemmSpec &gemm, int64_t m,
                                    const Schedule &schedule) {
   // A kernel that is this short of registers may spill, so it is a last resort.
   double risk =
-      countSpareRegisters(gemm, schedule) < countMargin(gemm, schedule) ? 4 : 1;
-  return risk * (schedule.getArchitecture().hasTma
-                     ? estimateSpecialized
-                     : estimateSkewed)(gemm, m, schedule);
+      countSpareRegisters(gemm, schedule) < countMargin(gemm, schedule)
+          ? held::spillRiskFactor
+          : 1;
+  return risk *
+         (schedule.getArchitecture().hasTma
+              ? estimateSpecialized(gemm, m, schedule,
+                                    fittedConstants.specialized)
+              : estimateSkewed(gemm, m, schedule, fittedConstants.skewed));
 }
 
 bool qgemm::isFasterApart(const GemmSpec &gemm, int64_t m,
                           const Schedule &fused, const Schedule &bare) {
-  // A row kernel's start, and its share of DRAM's rate, by `--study endings`.
-  constexpr double start = 2.1;
-  constexpr double efficiency = 0.85;
   // The model prices codes as it does unpaced stores, which are twice as large.
-  double discount = gemm.epilogue.readsRows() ? 0.92 : 1;
+  double discount = gemm.epilogue.readsRows() ? held::fusedQuantizerFactor : 1;
   auto bytes = static_cast<double>(
       m * (gemm.n * getByteWidth(gemm.output) + gemm.epilogue.rowBytes));
-  return estimateMicroseconds(gemm.getBare().getPacked(), m, bare) + start +
-             bytes / (efficiency * bare.target.getRates().bytesPerMicrosecond) <
+  double rate =
+      held::rowKernelDramShare * bare.target.getRates().bytesPerMicrosecond;
+  return estimateMicroseconds(gemm.getBare().getPacked(), m, bare) +
+             held::rowKernelStartUs + bytes / rate <
          discount * estimateMicroseconds(gemm.getPacked(), m, fused);
 }

@@ -16,25 +16,28 @@ double qgemm::blend(double sharpness, std::initializer_list<double> times) {
 }
 
 static double countUnpackingInstructions(const GemmSpec &gemm,
-                                         const Schedule &schedule) {
+                                         const Schedule &schedule,
+                                         const WorkConstants &fit) {
   ElementType codes = gemm.b.codes;
   if (getBitWidth(gemm.a.codes) == 8) {
     if (codes == ElementType::U4 && !gemm.b.zero &&
         !isInteger(gemm.b.scale.value_or(Scale()).type))
-      return 6;
-    return isFp8(gemm.a.codes) && !gemm.foldsScales() ? 26 : 14;
+      return fit.unpackNibblesInstructions;
+    return isFp8(gemm.a.codes) && !gemm.foldsScales()
+               ? fit.unpackToFp8Instructions
+               : fit.unpackToBytesInstructions;
   }
   if (looksUpCodes(gemm, schedule))
-    return 14;
+    return fit.lookUpInstructions;
   switch (codes) {
   case ElementType::U2:
   case ElementType::S2:
-    return 9;
+    return fit.unpackInt2Instructions;
   case ElementType::U3:
   case ElementType::S3:
   case ElementType::U4:
   case ElementType::S4:
-    return 11;
+    return fit.unpackInt3To4Instructions;
   case ElementType::U5:
   case ElementType::S5:
   case ElementType::U6:
@@ -43,13 +46,14 @@ static double countUnpackingInstructions(const GemmSpec &gemm,
   case ElementType::S7:
   case ElementType::U8:
   case ElementType::S8:
-    return 14;
+    return fit.unpackInt5To8Instructions;
   case ElementType::E2M1:
-    return getShrink(gemm, schedule) != 0 ? 13 : 17;
+    return getShrink(gemm, schedule) != 0 ? fit.unpackShrunkFp4Instructions
+                                          : fit.unpackFp4Instructions;
   case ElementType::E4M3:
-    return 18;
+    return fit.unpackFp8Instructions;
   default:
-    return 1;
+    return fit.unpackPlainInstructions;
   }
 }
 
@@ -71,12 +75,14 @@ bool qgemm::needsBand(const GemmSpec &gemm, int64_t m,
   return !staysInCache && !readsWeightsOnce(gemm, m, schedule);
 }
 
-Work::Work(const GemmSpec &gemm, int64_t m, const Schedule &schedule)
-    : gemm(gemm), schedule(schedule), rowBytes(countRowBytes(gemm, m)) {
+Work::Work(const GemmSpec &gemm, int64_t m, const Schedule &schedule,
+           const WorkConstants &fit)
+    : gemm(gemm), schedule(schedule), rowBytes(countRowBytes(gemm, m)),
+      fit(fit) {
   weightBytes =
       static_cast<double>(gemm.n * gemm.k * getBitWidth(gemm.b.codes)) / 8;
   if (decodes)
-    decoding = countUnpackingInstructions(gemm, schedule);
+    decoding = countUnpackingInstructions(gemm, schedule, fit);
   if (schedule.promote != 0)
     promotions = slabColumns / std::min(schedule.promote, schedule.tileK);
   for (Operand operand : getFactors(gemm))
@@ -117,12 +123,12 @@ void Work::addFactor(Operand operand) {
       gemm.transposed
           ? 2
           : slabColumns / 2 / std::min<double>(tile.columnStep, slabColumns);
-  constexpr double forByte = 1.5;
-  decoding += loads * (bytes == 1 ? forByte : 1);
+  decoding += loads * (bytes == 1 ? fit.byteScaleLoadFactor : 1);
   // An integer zero replaces a constant; FP32 takes two more conversions.
   if (!isInteger(storage.type))
-    decoding +=
-        gemm.foldsScales() || holdsExactly(gemm.a.codes, storage.type) ? 4 : 20;
+    decoding += gemm.foldsScales() || holdsExactly(gemm.a.codes, storage.type)
+                    ? fit.applyScaleInstructions
+                    : fit.applyWideScaleInstructions;
 }
 
 double Work::countSynchronousCycles() const {
@@ -138,8 +144,11 @@ double Work::countSynchronousCycles() const {
   double lines = warps * width + height * weightShare;
   double instructions =
       products + steps * (width / 16 + fragments * std::max(1.0, decoding)) +
-      promotions * fragments * (0.438 * width + 1.5 * scaleLoads);
+      promotions * fragments *
+          (fit.syncPromotionInstructionsPerColumn * width +
+           fit.syncPromotionInstructionsPerScale * scaleLoads);
   // Four schedulers share the warps.
-  double issue = 2.56 * instructions * warps / 4;
-  return blend(2.48, {1.65 * tensor, 1.1 * lines, issue});
+  double issue = fit.syncCyclesPerInstruction * instructions * warps / 4;
+  return blend(fit.syncSharpness, {fit.syncTensorFactor * tensor,
+                                   fit.syncCyclesPerSharedLine * lines, issue});
 }

@@ -8,6 +8,7 @@
 #ifndef QGEMM_LIB_SCHEDULE_WORK_H
 #define QGEMM_LIB_SCHEDULE_WORK_H
 
+#include "CostConstants.h"
 #include "qgemm/Schedule/TileGeometry.h"
 
 namespace qgemm {
@@ -20,7 +21,8 @@ bool needsBand(const GemmSpec &gemm, int64_t m, const Schedule &schedule);
 
 class Work {
 public:
-  Work(const GemmSpec &gemm, int64_t m, const Schedule &schedule);
+  Work(const GemmSpec &gemm, int64_t m, const Schedule &schedule,
+       const WorkConstants &fit);
 
   /// The cycles of an SM that a team's slab takes, multiplying by `mma.sync`.
   double countSynchronousCycles() const;
@@ -56,6 +58,8 @@ public:
 
 private:
   void addFactor(Operand operand);
+
+  const WorkConstants &fit;
 };
 
 /// A maximum that is higher when times are close, since they never overlap
@@ -64,9 +68,10 @@ double blend(double sharpness, std::initializer_list<double> times);
 
 /// Microseconds, with warps that only load, and with a skewed loop.
 double estimateSpecialized(const GemmSpec &gemm, int64_t m,
-                           const Schedule &schedule);
-double estimateSkewed(const GemmSpec &gemm, int64_t m,
-                      const Schedule &schedule);
+                           const Schedule &schedule,
+                           const SpecializedConstants &fit);
+double estimateSkewed(const GemmSpec &gemm, int64_t m, const Schedule &schedule,
+                      const SkewedConstants &fit);
 
 /// Whether `defer_next` would make a run of such launches faster.
 bool shouldDeferNext(const GemmSpec &gemm, int64_t m, const Schedule &schedule);
