@@ -60,6 +60,8 @@ private:
   NumberFlag<unsigned> varied{
       "varied", cl::value_desc("seed"),
       cl::desc("Sweep a varied sample of T schedules instead of the best T")};
+  Flag<bool> untimed{"untimed",
+                     cl::desc("Only list what the sweep would time")};
   Flag<std::string> arch{"arch", cl::value_desc("name"),
                          cl::desc("The architecture to sweep (the card's)")};
   Flag<bool> worker{
@@ -78,9 +80,9 @@ Error BenchTool::checkFlags() const {
     return makeInputError("give one of --sweep, --study and --worker; to time "
                           "a suite, run qgemm-suite");
   if (!top.isGiven() && (file.isGiven() || scheme.isGiven() || arch.isGiven() ||
-                         varied.isGiven()))
+                         varied.isGiven() || untimed))
     return makeInputError(
-        "only --sweep takes a file, --scheme, --arch or --varied");
+        "only --sweep takes a file, --scheme, --arch, --varied or --untimed");
   if (!output.isGiven())
     return Error::success();
   if (!study.isGiven() || output == "-")
@@ -146,6 +148,8 @@ Error BenchTool::runSweep(ArrayRef<Trial> shapes) const {
   if (!resumeAt.isGiven())
     if (Error error = writeFile("-", {sweepHeader}))
       return error;
+  if (untimed)
+    return listTrials(*trials);
   size_t first = std::min<size_t>(resumeAt, trials->size());
   Expected<SweepOutcome> outcome = sweep(ArrayRef(*trials).drop_front(first));
   if (!outcome)

@@ -74,7 +74,7 @@ Expected<std::vector<Trial>> bench::expandTrials(ArrayRef<Trial> trials,
   return expanded;
 }
 
-/// The last three fields of a sweep's line.
+/// The time, the error and the note.
 static std::string formatResult(Expected<TrialResult> result) {
   if (!result)
     return ",," + toCsvField(toString(result.takeError()));
@@ -99,6 +99,26 @@ static std::vector<size_t> shareKernels(ArrayRef<Trial> trials,
   return indices;
 }
 
+static Error printLine(const Trial &trial, StringRef schedule,
+                       StringRef result) {
+  std::optional<GpuModel> card = trial.target.card;
+  std::string line = formatv(
+      "{0},{1},{2},{3},{4},{5},{6},{7},{8},{9}\n", trial.subject.getName(),
+      trial.shape.m, trial.shape.n, trial.shape.k, trial.shape.experts,
+      trial.rank ? std::to_string(*trial.rank) : "", toCsvField(schedule),
+      result, trial.target.arch,
+      card ? formatv("{0},{1}", card->capability, card->multiprocessors).str()
+           : ",");
+  return writeFile("-", {line});
+}
+
+Error bench::listTrials(ArrayRef<Trial> trials) {
+  for (const Trial &trial : trials)
+    if (Error error = printLine(trial, trial.schedule, ",,"))
+      return error;
+  return Error::success();
+}
+
 Expected<SweepOutcome> bench::sweep(ArrayRef<Trial> trials) {
   std::vector<KernelQueue::Job> jobs;
   std::vector<size_t> indices = shareKernels(trials, jobs);
@@ -117,12 +137,8 @@ Expected<SweepOutcome> bench::sweep(ArrayRef<Trial> trials) {
     const KernelQueue::Entry &entry = kernels.get(indices[outcome.finished]);
     Expected<TrialResult> result = runTrial(entry, trial, workload, gpu);
     outcome.failures += result.errorIsA<RunFailure>();
-    std::string line = formatv(
-        "{0},{1},{2},{3},{4},{5},{6},{7}\n", trial.subject.getName(),
-        trial.shape.m, trial.shape.n, trial.shape.k, trial.shape.experts,
-        trial.rank ? std::to_string(*trial.rank) : "",
-        toCsvField(entry.schedule), formatResult(std::move(result)));
-    if (Error error = writeFile("-", {line}))
+    if (Error error =
+            printLine(trial, entry.schedule, formatResult(std::move(result))))
       return error;
   }
   return outcome;

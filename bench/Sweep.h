@@ -16,7 +16,10 @@ llvm::Expected<std::vector<Trial>> expandTrials(llvm::ArrayRef<Trial> trials,
                                                 std::optional<uint64_t> seed);
 
 inline constexpr llvm::StringLiteral sweepHeader =
-    "scheme,m,n,k,groups,rank,schedule,us,rel_err,note\n";
+    "scheme,m,n,k,groups,rank,schedule,us,rel_err,note,arch,capability,sms\n";
+
+/// Prints each trial's line of CSV with no time. It needs no card.
+llvm::Error listTrials(llvm::ArrayRef<Trial> trials);
 
 struct SweepOutcome {
   /// Fewer than all if the last of them faulted or hung, which leaves the card
