@@ -26,6 +26,9 @@ install(DIRECTORY qgemm_suite DESTINATION share/qgemm/python COMPONENT tools
 add_executable(qgemm-compile-time CompileTime.cpp)
 target_link_libraries(qgemm-compile-time PRIVATE QGemmBench)
 
+add_executable(qgemm-estimate Estimate.cpp)
+target_link_libraries(qgemm-estimate PRIVATE QGemmBench)
+
 add_executable(qgemm-repack-time RepackTime.cpp)
 target_link_libraries(qgemm-repack-time PRIVATE QGemmFrontend QGemmLayout QGemmReference)
 

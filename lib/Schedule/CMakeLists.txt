@@ -1,4 +1,4 @@
 qgemm_add_library(QGemmSchedule MLIR
-  SOURCES CostModel.cpp Cover.cpp Legality.cpp RowTiling.cpp Schedule.cpp Search.cpp
-    SkewedCost.cpp SpecializedCost.cpp TileGeometry.cpp Work.cpp
+  SOURCES AdjustableModel.cpp CostModel.cpp Cover.cpp Legality.cpp RowTiling.cpp
+    Schedule.cpp Search.cpp SkewedCost.cpp SpecializedCost.cpp TileGeometry.cpp Work.cpp
   LINK QGemmDialect)

@@ -49,18 +49,25 @@ static int countMargin(const GemmSpec &gemm, const Schedule &schedule) {
   return margin + (later > held::freePartialRegisters ? later : 0);
 }
 
+double qgemm::estimateSpillRisk(const GemmSpec &gemm,
+                                const Schedule &schedule) {
+  return countSpareRegisters(gemm, schedule) < countMargin(gemm, schedule)
+             ? held::spillRiskFactor
+             : 1;
+}
+
+double qgemm::estimateWithoutSpills(const GemmSpec &gemm, int64_t m,
+                                    const Schedule &schedule,
+                                    const CostConstants &fit) {
+  return schedule.getArchitecture().hasTma
+             ? estimateSpecialized(gemm, m, schedule, fit.specialized)
+             : estimateSkewed(gemm, m, schedule, fit.skewed);
+}
+
 double qgemm::estimateMicroseconds(const GemmSpec &gemm, int64_t m,
                                    const Schedule &schedule) {
-  // A kernel that is this short of registers may spill, so it is a last resort.
-  double risk =
-      countSpareRegisters(gemm, schedule) < countMargin(gemm, schedule)
-          ? held::spillRiskFactor
-          : 1;
-  return risk *
-         (schedule.getArchitecture().hasTma
-              ? estimateSpecialized(gemm, m, schedule,
-                                    fittedConstants.specialized)
-              : estimateSkewed(gemm, m, schedule, fittedConstants.skewed));
+  return estimateSpillRisk(gemm, schedule) *
+         estimateWithoutSpills(gemm, m, schedule, fittedConstants);
 }
 
 bool qgemm::isFasterApart(const GemmSpec &gemm, int64_t m,

@@ -215,8 +215,11 @@ double Estimator::estimateSlab(double math) const {
       bytes * blocks /
       (isReadOnce ? fit.readOnceCacheBytesPerUs : fit.cacheBytesPerUs);
   double port = getSlabBytes() * getSharing() / fit.portBytesPerUs;
-  double slotsLoading =
-      schedule.stages - (overlapsSteps() ? fit.overlappedReadSlots : 1);
+  // No fit may leave the shortest ring without a slot to load.
+  constexpr double fewestSlots = 0.25;
+  double slotsLoading = std::max(
+      fewestSlots,
+      schedule.stages - (overlapsSteps() ? fit.overlappedReadSlots : 1));
   double latency = fit.loadLatencyUs / (slotsLoading * slabsPerStep);
   // A warp starts one load after another.
   double loads = teams *

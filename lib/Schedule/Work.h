@@ -72,6 +72,10 @@ double estimateSpecialized(const GemmSpec &gemm, int64_t m,
                            const SpecializedConstants &fit);
 double estimateSkewed(const GemmSpec &gemm, int64_t m, const Schedule &schedule,
                       const SkewedConstants &fit);
+/// By whichever of those suits the architecture.
+double estimateWithoutSpills(const GemmSpec &gemm, int64_t m,
+                             const Schedule &schedule,
+                             const CostConstants &fit);
 
 /// Whether `defer_next` would make a run of such launches faster.
 bool shouldDeferNext(const GemmSpec &gemm, int64_t m, const Schedule &schedule);

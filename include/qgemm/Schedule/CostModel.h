@@ -12,6 +12,10 @@ namespace qgemm {
 double estimateMicroseconds(const GemmSpec &gemm, int64_t m,
                             const Schedule &schedule);
 
+/// A factor of that time. A kernel that is short of registers may spill, so it
+/// is a last resort.
+double estimateSpillRisk(const GemmSpec &gemm, const Schedule &schedule);
+
 /// Whether the epilogue limits the schedule, so that it may be faster as a
 /// kernel of its own. With masked or contiguous experts, tiles are many, and it
 /// never was.
