@@ -15,6 +15,8 @@ FUZZ_SECONDS ?= 60
 # What `make bench` gives to qgemm-suite, and the Python whose packages are its peers.
 SUITE ?= peers
 BENCH_PYTHON ?= $(TOOLCHAIN)/python/bin/python
+# What `make fit` gives to bench/fit.py: the sweeps, and any flags.
+SWEEPS ?= bench/results/sweeps/*.csv
 
 TOOLCHAIN := $(CURDIR)/.toolchain
 export PATH := $(TOOLCHAIN)/bin:$(PATH)
@@ -30,7 +32,7 @@ PYTHON_SOURCES = $(shell find . -name '*.py' -not -path './.*' -not -path './bui
   -not -path './dist/*' -not -path './test/*')
 NINJA = cmake --build $(BUILD) --target
 
-.PHONY: all run bench test test-engines dist docs fuzz lint format clean configure linters
+.PHONY: all run bench fit test test-engines dist docs fuzz lint format clean configure linters
 .NOTPARALLEL:
 
 all: configure
@@ -43,6 +45,11 @@ run: configure
 bench: configure
 	@$(NINJA) qgemm-bench
 	$(BENCH_PYTHON) $(BUILD)/bin/qgemm-suite $(SUITE)
+
+fit: configure
+	@$(NINJA) qgemm-estimate
+	@scripts/setup.sh --fit
+	$(TOOLCHAIN)/python/bin/python bench/fit.py --tool $(BUILD)/bin/qgemm-estimate $(SWEEPS)
 
 test: all
 	@scripts/setup.sh --test

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Installs what is missing to build and test qgemm, and says what it installs.
 #
-#   scripts/setup.sh [--test | --lint | --engines]
+#   scripts/setup.sh [--fit | --test | --lint | --engines]
 #
-# --test adds PyTorch and Transformers, and --lint the linters as well.
+# --fit adds SciPy, --test PyTorch and Transformers too, and --lint the linters
+# as well.
 # --engines adds the serving engines that qgemm plugs into.
 #
 # LLVM comes from apt where apt has MLIR 22 and we may use it, and otherwise from
@@ -24,6 +25,7 @@ conda_packages=(
   cmake ninja ccache clangxx=22 lld=22 compiler-rt=22 llvmdev=22 llvm-tools=22
   mlir=22 lit gtest gmock zlib zstd libxml2-devel python)
 engines=false
+fit=false
 lint=false
 torch=false
 
@@ -161,6 +163,7 @@ provide_ptxas() {
 
 case ${1:-} in
   "") ;;
+  --fit) fit=true ;;
   --test) torch=true ;;
   --lint)
     lint=true
@@ -169,7 +172,7 @@ case ${1:-} in
     conda_packages+=(clang-format=22 clang-tools=22)
     ;;
   --engines) engines=true ;;
-  *) die "unknown option '$1'; there are --test, --lint and --engines" ;;
+  *) die "unknown option '$1'; there are --fit, --test, --lint and --engines" ;;
 esac
 [[ $(uname -s) == Linux ]] || die "qgemm builds only on Linux"
 mkdir -p "$toolchain/bin"
@@ -188,6 +191,9 @@ install_from_pypi tqdm 'tqdm==4.*'
 install_from_pypi tabulate 'tabulate==0.*'
 install_from_pypi pytest 'pytest==9.*'
 provide_module matplotlib 'matplotlib==3.*'
+if $fit || $torch; then
+  provide_module scipy 'scipy==1.*'
+fi
 if $torch; then
   provide_module torch 'torch==2.11.*'
   provide_module transformers 'transformers==5.17.*'
