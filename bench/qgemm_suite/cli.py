@@ -6,10 +6,12 @@ import signal
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import fields
 from pathlib import Path
 
+from . import serving
+from .batches import list_means
 from .errors import InputError, RunError
 from .peers import VARIANTS, choose_peers, is_ours
 from .plots import save_plots
@@ -51,6 +53,9 @@ def add_suite_flags(parser: argparse.ArgumentParser) -> None:
         "--variants", nargs="+", default=[], choices=VARIANTS, help="also time these forms of qgemm"
     )
     parser.add_argument(
+        "--baseline", type=Path, metavar="TOOL", help="also time another build's qgemm-bench"
+    )
+    parser.add_argument(
         "-o", "--output", type=Path, metavar="CSV", help="where rows go (SUITE.csv)"
     )
     parser.add_argument("--fresh", action="store_true", help="replace that file, and do not resume")
@@ -70,6 +75,9 @@ def make_parser() -> argparse.ArgumentParser:
         add_suite_flags(commands.add_parser(suite, help=", ".join(schemes)))
     report = commands.add_parser("report", help="tables and plots of saved results; needs no GPU")
     report.add_argument("files", nargs="+", type=Path, metavar="CSV")
+    report.add_argument(
+        "--serving", type=Path, metavar="CSV", help="put the means of every-m and prefill there"
+    )
     for command in commands.choices.values():
         plots = command.add_mutually_exclusive_group()
         plots.add_argument("--plots", type=Path, metavar="FOLDER", help="(beside the CSV)")
@@ -105,7 +113,7 @@ def explain(omissions: Sequence[Omission]) -> None:
         print(f"{level}: {peer} is left out{where}{more}: {reason}", file=sys.stderr)
 
 
-def run_suite(options: argparse.Namespace, worker: Worker) -> int:
+def run_suite(options: argparse.Namespace, worker: Worker, baseline: Worker | None) -> int:
     choice = Choice(**{field.name: getattr(options, field.name) for field in fields(Choice)})
     peers = choose_peers(options.peers or ["all"])
     cases = list_cases(choice, worker.list_standard_cases)
@@ -118,7 +126,7 @@ def run_suite(options: argparse.Namespace, worker: Worker) -> int:
     output = options.output or Path(f"{options.suite}.csv")
     results = Results(output, options.fresh)
     plots = choose_plot_folder(options, output)
-    run = Run(worker, results, cases, peers, list(dict.fromkeys(options.variants)))
+    run = Run(worker, results, cases, peers, list(dict.fromkeys(options.variants)), baseline)
     try:
         run.finish(options.jobs)
         present([row for row in results.rows.values() if row.case in run.descriptions], plots)
@@ -140,9 +148,12 @@ def main(tool: Path, arguments: Sequence[str] | None = None) -> int:
             if not rows:
                 raise InputError("there are no rows to report")
             present(rows, choose_plot_folder(options, options.files[0]))
+            if options.serving:
+                serving.update(options.serving, list_means(rows))
             return 0
-        with closing(Worker(tool)) as worker:
-            return run_suite(options, worker)
+        other = closing(Worker(options.baseline.absolute())) if options.baseline else nullcontext()
+        with closing(Worker(tool)) as worker, other as baseline:
+            return run_suite(options, worker, baseline)
     except (InputError, RunError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

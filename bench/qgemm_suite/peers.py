@@ -10,6 +10,8 @@ from .errors import InputError
 OURS = "qgemm"
 YARDSTICK = "cublas-bf16"
 UNFUSED = "qgemm-unfused"
+# Another build of qgemm.
+BASELINE = "qgemm-baseline"
 VARIANTS = {name: f"{OURS}-{name}" for name in ("no-pdl", "invariant", "sm_80", "sm_86", "sm_89")}
 
 

@@ -12,6 +12,7 @@ from .results import Row, Timing
 
 REGIMES = ("M up to 64", "M from 65 to 256", "M above 256")
 FASTEST = "the fastest peer"
+NOISE = 1.03
 
 Timings = dict[Case, dict[str, Timing]]
 
@@ -78,6 +79,19 @@ def summarize_speedups(speedups: dict[Case, float]) -> list[str]:
     return [*means, f"{min(speedups.values()):.2f}x", str(len(speedups))]
 
 
+def find_inversions(timings: Timings) -> dict[Case, float]:
+    """Our time over the least of a larger M, where that is more than noise."""
+    least: dict[object, float] = {}
+    inversions = {}
+    for case in sorted(timings, key=lambda case: -case.m):
+        if OURS in timings[case] and not case.live_rows:
+            us = timings[case][OURS].us
+            least[case.layer] = min(us, least.get(case.layer, us))
+            if us > NOISE * least[case.layer]:
+                inversions[case] = us / least[case.layer]
+    return inversions
+
+
 def format_report(rows: Sequence[Row]) -> str:
     schemes = group_by_scheme(rows)
     parts = [
@@ -93,4 +107,11 @@ def format_report(rows: Sequence[Row]) -> str:
     if summary:
         table = format_table(summary, ["Scheme", "Against", *REGIMES, "Worst", "Shapes"])
         parts.append(f"## Summary\n\nThe other's time over qgemm's, as geometric means.\n\n{table}")
+    for timings in schemes.values():
+        if inversions := find_inversions(timings):
+            worst = max(inversions, key=inversions.__getitem__)
+            parts.append(
+                f"{len(inversions)} of {len(timings)} shapes take {NOISE - 1:.0%} longer than a "
+                f"larger M. The worst takes {inversions[worst]:.2f} times as long: {worst}."
+            )
     return "\n\n".join(parts)

@@ -2,6 +2,7 @@
 
 import queue
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
@@ -14,7 +15,7 @@ from tqdm import tqdm
 from .cases import Case
 from .errors import RunError, UnavailableError
 from .isolation import IsolatedProcess
-from .peers import OURS, UNFUSED, VARIANTS, YARDSTICK, Peer, is_ours, list_native
+from .peers import BASELINE, OURS, UNFUSED, VARIANTS, YARDSTICK, Peer, is_ours, list_native
 from .results import Results, Row, Timing
 from .worker import Worker
 
@@ -41,8 +42,10 @@ class Run:
         cases: Sequence[Case],
         peers: Sequence[Peer],
         variants: Sequence[str],
+        baseline: Worker | None = None,
     ) -> None:
         self.worker = worker
+        self.baseline = baseline
         self.results = results
         self.variants = variants
         self.descriptions = {case: worker.describe(case) for case in cases}
@@ -52,6 +55,8 @@ class Run:
         opened = worker.open()
         self.card: str = opened["card"]
         self.versions = dict.fromkeys([OURS, UNFUSED, *VARIANTS.values()], str(opened["version"]))
+        if baseline:
+            self.versions[BASELINE] = str(baseline.open()["version"])
         if "cublas" in opened:
             self.versions[YARDSTICK] = opened["cublas"]
         else:
@@ -69,7 +74,12 @@ class Run:
         return name in self.versions and (case, name) not in self.results.rows
 
     def list_due_native(self, case: Case) -> list[str]:
-        return [name for name in list_native(case, self.variants) if self.is_due(case, name)]
+        names = [*list_native(case, self.variants), BASELINE]
+        return [name for name in names if self.is_due(case, name)]
+
+    def find_worker(self, name: str) -> tuple[Worker, str]:
+        """And what it calls that kernel."""
+        return (self.baseline, OURS) if self.baseline and name == BASELINE else (self.worker, name)
 
     def list_due_peers(self, case: Case) -> list[Peer]:
         able = [peer for peer in self.peers if case.scheme in peer.schemes]
@@ -77,7 +87,10 @@ class Run:
 
     def compile(self, cases: Sequence[Case], jobs: int, timer: IsolatedProcess) -> None:
         """Compiles ahead, since other work on the card or the host would disturb a timing."""
-        native = [(case, name) for case in cases for name in self.list_due_native(case)]
+        native = defaultdict(list)
+        for case in cases:
+            for worker, name in map(self.find_worker, filter(is_ours, self.list_due_native(case))):
+                native[worker].append((case, name))
         foreign = [
             (case, peer) for case in cases for peer in self.list_due_peers(case) if peer.compiles
         ]
@@ -98,9 +111,9 @@ class Run:
             for adapter in sorted(due):
                 timer.call(LOAD_PEER, adapter)
 
-        pool = ThreadPoolExecutor(jobs + 2)
+        pool = ThreadPoolExecutor(jobs + len(native) + 1)
         try:
-            tasks = [pool.submit(self.worker.compile, [use for use in native if is_ours(use[1])])]
+            tasks = [pool.submit(worker.compile, uses) for worker, uses in native.items()]
             tasks.append(pool.submit(start_timer))
             tasks += [pool.submit(warm, *use) for use in foreign if jobs]
             for task in tqdm(as_completed(tasks), "compiling", len(tasks), disable=None):
@@ -113,7 +126,8 @@ class Run:
                 process.close()
 
     def time_native(self, case: Case, name: str) -> Timing:
-        answer = self.worker.time(case, name)
+        worker, kernel = self.find_worker(name)
+        answer = worker.time(case, kernel)
         if answer["note"]:
             tqdm.write(f"warning: {name}, {case}: {answer['note']}", sys.stderr)
         return Timing(*(answer[field.name] for field in fields(Timing)))

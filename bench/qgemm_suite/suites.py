@@ -55,6 +55,16 @@ DEEPSEEK_V3 = Model(
 )
 # Where DeepSeek's own benchmark compares implementations, before it times any.
 DEEPSEEK_TRIALS = [(512, 7168), (7168, 16384), (18432, 7168)]
+SERVED_LAYERS = [
+    *((6144, 4096), (28672, 4096), (4096, 14336)),  # Llama-3.1-8B
+    *((2560, 8192), (8192, 7168)),  # A quarter of Llama-3.3-70B
+    *((3584, 5120), (5120, 13824)),  # Half of Qwen2.5-32B
+    *((4096, 7168), (7168, 2048)),  # DeepSeek-V3
+    (2560, 9728),  # Qwen3-4B
+]
+# Servers capture a graph for each.
+EVERY_M = range(40, 513, 8)
+PREFILL_M = (700, 1500, 3000)
 
 SCORED_SCHEMES = (
     *("fp8-block", "fp8-block-masked", "w4a16", "w4a16-t", "w8a16-fp8"),
@@ -67,6 +77,8 @@ SCHEMES = {
         *(f"w{bits}a16" for bits in range(2, 8)),
         *("nf4-a16", "mxfp4-a16", "nvfp4-a16", "mxfp8-a16"),
     ),
+    "every-m": ("w4a16", "fp8-block"),
+    "prefill": ("fp8-block",),
     "deepseek": ("fp8-block",),
     "fp8-weight": ("w8a16-fp8-f16",),
     "hqq": ("w4a16-hqq", "w4a16-hqq-t"),
@@ -109,6 +121,10 @@ def list_defaults(choice: Choice, scheme: str, standard: StandardCases) -> list[
             sizes = shard([model for name in names for model in find_models(name)])
             between = [32, 128, 512, 1024] if choice.suite == "w4a8" else []
             return cross(scheme, sizes, sorted([1, 16, 64, 256, 2048, *between]))
+        case "every-m":
+            return cross(scheme, SERVED_LAYERS, EVERY_M)
+        case "prefill":
+            return cross(scheme, SERVED_LAYERS, PREFILL_M)
         case "deepseek":
             rows = [8, 16, 32, 64, 128, 256, 1024, 2048, 4096]
             first = [] if choice.m or choice.n or choice.k else DEEPSEEK_TRIALS

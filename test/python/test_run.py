@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from qgemm_suite import cli, run
+from qgemm_suite import batches, cli, run
 from qgemm_suite.errors import LostError, RunError, UnavailableError
 from qgemm_suite.peers import Peer
 from qgemm_suite.results import Timing
@@ -171,3 +171,34 @@ def test_bad_input_is_refused_before_the_card_is_opened(suite, tmp_path, argumen
     status, _, err = suite(*arguments.split())
     assert status == 2
     assert cause in err
+
+
+def test_a_baseline_is_timed_by_its_own_tool(card, suite, tmp_path, monkeypatch):
+    other = tmp_path / "old-bench"
+
+    def time(worker, case, name):
+        return vars(card.time(case, name, 1.5 if worker.tool == other else 1)) | {"note": ""}
+
+    monkeypatch.setattr(Worker, "time", time)
+    monkeypatch.setattr(batches, "SERVED_LAYERS", [(64, 128)])
+    monkeypatch.setattr(batches, "GOALS", [("every-m", (1, 128), "qgemm-baseline")])
+    assert suite(*SMALL, "--peers", "none", "--no-plots")[0] == 0
+    report = ["report", "fp8-weight.csv", "--no-plots", "--serving", "serving.csv"]
+    assert suite(*report)[0] == 2
+    card.timed = []
+    assert suite(*SMALL, "--peers", "none", "--no-plots", "--baseline", "old-bench")[0] == 0
+    assert card.timed == [("qgemm", 1), ("qgemm", 128)]
+    assert suite(*report)[0] == 0
+    row = "every-m/w8a16-fp8-f16,11.31,16.97,qgemm-baseline"
+    assert (tmp_path / "serving.csv").read_text().splitlines()[1:] == [row]
+
+
+@pytest.mark.parametrize(("factor", "is_named"), [(1.02, False), (1.25, True)])
+def test_an_m_that_is_slower_than_a_larger_is_named(card, suite, monkeypatch, factor, is_named):
+    def time(_, case, name):
+        return vars(card.time(case, name, 128 * factor if case.m == 1 else 1)) | {"note": ""}
+
+    monkeypatch.setattr(Worker, "time", time)
+    out = suite(*SMALL, "--peers", "none", "--no-plots")[1]
+    assert ("The worst takes 1.25 times as long: w8a16-fp8-f16, M = 1," in out) == is_named
+    assert ("1 of 2 shapes" in out) == is_named
