@@ -147,21 +147,25 @@ Value qgemm::placeFloats(Emitter &emit, CodePair codes, FloatType half) {
   uint32_t magnitude = getMask(bits - 1) << magnitudeAt;
   uint32_t sign = 1U << (halfBits - 1);
 
-  Integer placed = codes.word;
-  if (signAt - magnitudeAt >= bits) {
-    // One multiply makes both copies, as they do not overlap.
-    int shift = codes.shift % 8;
-    Integer code = moveBits(codes.word, codes.shift, shift) &
-                   inBothHalves(getMask(bits) << shift);
-    placed = code * ((1 << (magnitudeAt - shift)) + (1 << (signAt - shift))) &
-             inBothHalves(sign | magnitude);
-  } else {
+  if (bits > 4) {
     Integer signs =
         moveBits(codes.word, codes.shift, signAt) & inBothHalves(sign);
     Integer moved = moveBits(codes.word, codes.shift, magnitudeAt);
-    placed = maskAndJoin(emit, moved, inBothHalves(magnitude), signs);
+    return toPair(
+        emit, maskAndJoin(emit, moved, inBothHalves(magnitude), signs), half);
   }
-  return toPair(emit, placed, half);
+
+  // Two nibbles are spread at once, if the lower one's sign then misses the
+  // upper one's magnitude.
+  int apart = signAt - magnitudeAt >= bits ? bits : 2 * bits;
+  int upper = codes.shift | apart;
+  Integer magnitudes = moveBits(codes.word, upper, magnitudeAt);
+  Integer signs = moveBits(codes.word, upper, signAt);
+  Integer mask = emit(inBothHalves(magnitude | magnitude >> apart));
+  Integer both = selectBits(emit, mask, magnitudes, signs);
+  return toPair(
+      emit, moveBits(both, codes.shift, upper) & inBothHalves(sign | magnitude),
+      half);
 }
 
 int qgemm::getExponentGap(Type type, FloatType half) {
