@@ -369,7 +369,7 @@ static LogicalResult verifyProduct(Op op, Type lhs, bool hasRow,
     return op.emitOpError(
         "needs a tile and a row, or an operand of exactly its k");
   int64_t rows = tile ? tile.getRows() : FragmentType::height;
-  if (rows < FragmentType::height || rhs.getRows() != result.getColumns())
+  if (rows < FragmentType::height || rhs.getRows() < result.getColumns())
     return op.emitOpError() << "cannot make " << result << " from " << rows
                             << " and " << rhs.getRows() << " rows";
   // Until two-level accumulation, scaled integer products add to FP32.
@@ -419,6 +419,14 @@ LogicalResult PromoteOp::verify() {
     return emitOpError() << "cannot add " << getPartial().getType() << " to "
                          << getType();
   return verifyBroadcast(*this, getScales());
+}
+
+LogicalResult PadOp::verify() {
+  FragmentType narrow = getValue().getType();
+  if (narrow.getIsInteger() != getType().getIsInteger() ||
+      narrow.getColumns() > getType().getColumns())
+    return emitOpError() << "cannot make " << getType() << " from " << narrow;
+  return success();
 }
 
 LogicalResult ScaleOp::verify() { return verifyBroadcast(*this, getScales()); }

@@ -297,8 +297,20 @@ def QTile_DecodeOp : QTile_Op<"decode", [AttrSizedOperandSegments,
 
 def QTile_ZeroOp : QTile_Op<"zero", [Pure]> {
   let summary = "A fragment of zeros";
+  let description = [{
+    With `live`, it starts a sum of which only so many columns matter. The rest may stay zero.
+  }];
+  let arguments = (ins Optional<I32>:$live);
   let results = (outs QTile_Accumulator:$result);
-  let assemblyFormat = "attr-dict `:` type($result)";
+  let assemblyFormat = "(`live` $live^)? attr-dict `:` type($result)";
+}
+
+def QTile_PadOp : QTile_Op<"pad", [Pure]> {
+  let summary = "A fragment, with columns of zeros after its own";
+  let arguments = (ins QTile_Accumulator:$value);
+  let results = (outs QTile_Accumulator:$result);
+  let assemblyFormat = "$value attr-dict `:` type($value) `->` type($result)";
+  let hasVerifier = 1;
 }
 
 def QTile_SplatOp : QTile_Op<"splat", [Pure]> {
@@ -310,13 +322,14 @@ def QTile_SplatOp : QTile_Op<"splat", [Pure]> {
 
 def QTile_MmaOp : QTile_Op<"mma", [AttrSizedOperandSegments,
                                    MemoryEffects<[MemRead]>]> {
-  let summary = "Multiplies 64 rows of one tile by all rows of another";
+  let summary = "Multiplies 64 rows of one tile by the rows of another";
   let description = [{
     `result[i, j] = accumulator[i, j] + scales[i, j] * sum of lhs[row + i, k] * rhs[j, k]`
 
     for `k` from `begin` to `end`. A decoded `lhs` holds just those rows and columns.
     The tensor cores apply no scales, and sum FP8 in few bits; two-level
     accumulation takes care of both. They sum `i8` to `i32`, which has no scales.
+    A result with fewer columns takes only the first rows of `rhs`.
   }];
   let arguments = (ins QTile_TileOrOperand:$lhs, Optional<I32>:$row, QTile_Tile:$rhs,
                        QTile_Count:$begin, QTile_Count:$end,

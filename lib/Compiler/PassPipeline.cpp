@@ -35,6 +35,7 @@ void qgemm::addKernelPasses(OpPassManager &module, bool twoLevelAccumulation) {
   functions.addPass(createSkewLoopsPass());
   functions.addPass(createWarpSpecializePass());
   functions.addPass(createUnfoldScalesPass());
+  functions.addPass(createNarrowTilesPass());
   functions.addPass(createMergeMmaPass());
   functions.addPass(createOverlapMmaPass());
   functions.addPass(createLookAheadPass());

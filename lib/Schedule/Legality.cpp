@@ -64,7 +64,7 @@ SharedFootprint qgemm::getSharedFootprint(const GemmSpec &gemm,
   int width = schedule.getWidth();
   bytes.fixed += warpRows * schedule.countWarps() * schedule.teams *
                  schedule.storeBuffers * getStoreWidth(width) * halfBytes;
-  if (looksUpCodes(gemm, schedule))
+  if (looksUpCodes(gemm))
     bytes.fixed += sizeof(int32_t) * FragmentOrder::tableRows * warpThreads;
   if (gemm.epilogue.readsRows())
     bytes.fixed += int64_t{schedule.tileM} * schedule.tileN * halfBytes;
@@ -136,6 +136,21 @@ int qgemm::countSpareRegisters(const GemmSpec &gemm, const Schedule &schedule) {
   }
   return schedule.getRegisters().consumer - countSums(gemm, schedule) * sum -
          std::max(inLoop, inEpilogue);
+}
+
+bool qgemm::narrowsTiles(const GemmSpec &gemm, const Schedule &schedule) {
+  // On the 64-row side, one warpgroup alone is hardly faster than two.
+  if (!llvm::is_contained({MoeLayout::Ragged, MoeLayout::Masked},
+                          gemm.moeLayout) ||
+      !schedule.swap || !schedule.wgmma ||
+      getNarrowWidths(schedule.tileM).empty())
+    return false;
+  // ptxas copies sums that were in flight, and serialises them if it lacks the
+  // room.
+  constexpr int forIndices = 24;
+  return !overlapsSteps(gemm, schedule) ||
+         countSpareRegisters(gemm, schedule) >=
+             countSums(gemm, schedule) * schedule.tileM / 2 + forIndices;
 }
 
 //===----------------------------------------------------------------------===//

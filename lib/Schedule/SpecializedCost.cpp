@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Work.h"
+#include "qgemm/Schedule/Legality.h"
 
 #include <cmath>
 
@@ -39,12 +40,6 @@ public:
   }
 
 private:
-  /// Whether products stay in flight from one step into the next.
-  bool overlapsSteps() const {
-    return schedule.wgmma && schedule.promote == 0 &&
-           (!decodes || fragments * slabsPerStep <= 2);
-  }
-
   /// How much longer an SM's work takes if it has two of the launch's blocks.
   double getSharing() const { return isDoubledUp ? fit.doubledUpFactor : 1; }
 
@@ -89,6 +84,8 @@ private:
   double rounds;
   /// Past M, in the last tile.
   double missingRows;
+  /// Of all tiles' columns, those that narrower loops leave out.
+  double paddingShare = 0;
   bool isDoubledUp;
   bool isReadOnce;
   bool lacksBand;
@@ -99,6 +96,15 @@ private:
 
 } // namespace
 
+/// The rows that narrowed tiles multiply, over those that whole ones would.
+static double getNarrowedShare(const GemmSpec &gemm, int64_t m, int tileM) {
+  auto countRows = [&](double height) {
+    return height * estimateRowTiles(gemm, m, std::llround(height));
+  };
+  auto widths = static_cast<double>(getNarrowWidths(tileM).size() + 1);
+  return std::min(1.0, countRows(tileM / widths) / countRows(tileM));
+}
+
 Estimator::Estimator(const GemmSpec &gemm, int64_t m, const Schedule &schedule,
                      const SpecializedConstants &fit)
     : Work(gemm, m, schedule, fit.work), fit(fit) {
@@ -108,8 +114,11 @@ Estimator::Estimator(const GemmSpec &gemm, int64_t m, const Schedule &schedule,
       llvm::alignTo(m, schedule.getWorkRows()) - m, schedule.tileM));
   bool isRagged = gemm.moeLayout == MoeLayout::Ragged;
   // The next expert's rows fill a ragged tile.
-  if (isRagged && m >= schedule.getWorkRows())
+  if ((isRagged && m >= schedule.getWorkRows()) ||
+      skipsMissingRows(gemm, schedule))
     missingRows = 0;
+  if (narrowsTiles(gemm, schedule))
+    paddingShare = 1 - getNarrowedShare(gemm, m, schedule.tileM);
   double resident =
       std::max(1.0, std::floor(residentClusters[schedule.getClusterSize()] *
                                multiprocessors / residentClusters[1]));
@@ -172,7 +181,7 @@ Estimator::Pace Estimator::paceDecodedOperands() const {
           ? fit.decodedPromotedStepCycles
           : fit.decodedStepCycles +
                 (schedule.occupancy > 1 ? fit.decodedStepOccupancyCycles : 0);
-  if (!overlapsSteps())
+  if (!overlapsSteps(gemm, schedule))
     step += fit.decodedStepDrainCycles;
   double latency =
       blend(fit.decodedLatencySharpness,
@@ -202,7 +211,8 @@ double Estimator::estimateSlabMath() const {
       fit.productCyclesPerSharedLine * (mmaRows * weightShare + width);
   double products = height / mmaRows * teams * getSharing();
   return blend(fit.mathSharpness,
-               {products * product, fit.warpgroupFactor * pace.warpgroup}) /
+               {products * product, fit.warpgroupFactor * pace.warpgroup}) *
+         std::pow(1 - paddingShare, fit.narrowingExponent) /
          cyclesPerMicrosecond;
 }
 
@@ -217,9 +227,10 @@ double Estimator::estimateSlab(double math) const {
   double port = getSlabBytes() * getSharing() / fit.portBytesPerUs;
   // No fit may leave the shortest ring without a slot to load.
   constexpr double fewestSlots = 0.25;
-  double slotsLoading = std::max(
-      fewestSlots,
-      schedule.stages - (overlapsSteps() ? fit.overlappedReadSlots : 1));
+  double slotsLoading =
+      std::max(fewestSlots, schedule.stages - (overlapsSteps(gemm, schedule)
+                                                   ? fit.overlappedReadSlots
+                                                   : 1));
   double latency = fit.loadLatencyUs / (slotsLoading * slabsPerStep);
   // A warp starts one load after another.
   double loads = teams *

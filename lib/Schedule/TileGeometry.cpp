@@ -205,16 +205,8 @@ FactorTile qgemm::getFactorTile(const GemmSpec &gemm, const Schedule &schedule,
   return tile;
 }
 
-bool qgemm::looksUpCodes(const GemmSpec &gemm, const Schedule &schedule) {
-  if (!getTable(gemm.b.codes).empty())
-    return true;
-  // It saves MXFP4 a multiply, as a shrink does NVFP4. More rows need the
-  // bandwidth of shared memory, and narrow layers its room.
-  return gemm.b.codes == ElementType::E2M1 && getBitWidth(gemm.a.codes) == 16 &&
-         gemm.b.scale && gemm.b.scale->type == ElementType::E8M0 &&
-         schedule.getArchitecture().hasTma && schedule.tileM <= 16 &&
-         gemm.countParts() * schedule.tileN > hardware::mmaRows &&
-         schedule.teams == 1;
+bool qgemm::looksUpCodes(const GemmSpec &gemm) {
+  return !getTable(gemm.b.codes).empty();
 }
 
 int qgemm::getShrink(const GemmSpec &gemm, const Schedule &schedule) {
@@ -289,4 +281,30 @@ bool qgemm::storesByWarpgroup(const Schedule &schedule, int width,
   return schedule.getArchitecture().hasTma && schedule.splitK == 1 &&
          width % 16 == 0 && width >= 48 &&
          schedule.storeBuffers * getStoreWidth(width) >= fragments * width;
+}
+
+bool qgemm::skipsMissingRows(const GemmSpec &gemm, const Schedule &schedule) {
+  // With few rows, a second tensor map delays the start by more than it saves.
+  return gemm.moeLayout == MoeLayout::None && schedule.tileM > 16;
+}
+
+bool qgemm::overlapsSteps(const GemmSpec &gemm, const Schedule &schedule) {
+  int slabs = schedule.tileK / countColumns(gemm, hardware::slabBytes);
+  return schedule.wgmma && schedule.promote == 0 &&
+         (!decodesWeights(gemm) || countSums(gemm, schedule) * slabs <= 2);
+}
+
+llvm::SmallVector<int> qgemm::getNarrowWidths(int width) {
+  // Each is one more loop to compile. Below the least, decoding is the bound.
+  constexpr int most = 4;
+  constexpr int least = 32;
+  constexpr int step = 16;
+  llvm::SmallVector<int> widths;
+  for (int parts = 1; parts < most; ++parts) {
+    int narrow = std::max(
+        least, llvm::divideCeilSigned(width * parts, most * step) * step);
+    if (narrow + step <= width && !llvm::is_contained(widths, narrow))
+      widths.push_back(narrow);
+  }
+  return widths;
 }

@@ -27,7 +27,7 @@ static double countUnpackingInstructions(const GemmSpec &gemm,
                ? fit.unpackToFp8Instructions
                : fit.unpackToBytesInstructions;
   }
-  if (looksUpCodes(gemm, schedule))
+  if (looksUpCodes(gemm))
     return fit.lookUpInstructions;
   switch (codes) {
   case ElementType::U2:

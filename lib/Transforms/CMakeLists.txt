@@ -6,7 +6,8 @@ qgemm_add_library(QGemmTransforms MLIR
     Fusion/Grouper.cpp Fusion/ReadGemm.cpp Fusion/ReadRouting.cpp
     Fusion/Supported.cpp Integer.cpp Kernel.cpp
     Scheduling/LookAhead.cpp Scheduling/LoopNest.cpp
-    Scheduling/MergeMma.cpp Scheduling/OverlapMma.cpp Scheduling/PaceStores.cpp
+    Scheduling/MergeMma.cpp Scheduling/NarrowTiles.cpp
+    Scheduling/OverlapMma.cpp Scheduling/PaceStores.cpp
     Scheduling/Pipeline.cpp Scheduling/PlaceScales.cpp
     Scheduling/PlanSharedMemory.cpp Scheduling/SkewLoops.cpp Scheduling/Slice.cpp
     Scheduling/SplitK.cpp Scheduling/StageStores.cpp
@@ -17,4 +18,4 @@ qgemm_add_library(QGemmTransforms MLIR
     Tiling/Quantize.cpp Tiling/RoutedRows.cpp Tiling/RowEpilogue.cpp
     Tiling/SelectSchedule.cpp Tiling/TileRoute.cpp Tiling/TileRows.cpp
   LINK QGemmSchedule QThreadDialect QTileDialect MLIRFuncDialect MLIRLinalgDialect
-    MLIRPass MLIRSCFDialect)
+    MLIRPass MLIRSCFDialect MLIRTransformUtils)

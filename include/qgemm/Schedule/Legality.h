@@ -53,6 +53,9 @@ inline int getMostOccupancy(const Architecture &architecture) {
   return architecture.hasTma ? 2 : 4;
 }
 
+/// Whether an expert's last tile multiplies only about as many rows as it has.
+bool narrowsTiles(const GemmSpec &gemm, const Schedule &schedule);
+
 } // namespace qgemm
 
 #endif // QGEMM_SCHEDULE_LEGALITY_H

@@ -98,7 +98,7 @@ bool isPromotable(const GemmSpec &gemm, const Schedule &schedule,
                   Operand operand);
 
 /// Whether codes are looked up in a table in shared memory.
-bool looksUpCodes(const GemmSpec &gemm, const Schedule &schedule);
+bool looksUpCodes(const GemmSpec &gemm);
 
 /// Decoded weights are smaller than they should be by two to this power, which
 /// the epilogue makes up for. See `qtile.decode`.
@@ -118,6 +118,15 @@ int getStoreWidth(int width);
 /// Whether the buffers hold all of a warpgroup's `fragments`, and its warps
 /// finish together, so that it stores them at once.
 bool storesByWarpgroup(const Schedule &schedule, int width, int fragments);
+
+/// Whether the last tile of M loads only the rows that exist.
+bool skipsMissingRows(const GemmSpec &gemm, const Schedule &schedule);
+
+/// Whether products stay in flight from one step of K into the next.
+bool overlapsSteps(const GemmSpec &gemm, const Schedule &schedule);
+
+/// The widths below `width` that a tile with few live rows may take, ascending.
+llvm::SmallVector<int> getNarrowWidths(int width);
 
 } // namespace qgemm
 

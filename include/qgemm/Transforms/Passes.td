@@ -170,6 +170,15 @@ def UnfoldScalesPass : QGemm_Pass<"unfold-scales"> {
   }];
 }
 
+def NarrowTilesPass : QGemm_Pass<"narrow-tiles"> {
+  let summary = "Adds narrower loops over K, for tiles that have few live rows";
+  let description = [{
+    A loop whose sums start from `zero`s with `live` columns becomes a branch between copies of up
+    to four widths. A tile takes the narrowest that holds those columns, and pads its sums.
+    All read the same slots, so the loads and the epilogue are not affected.
+  }];
+}
+
 def MergeMmaPass : QGemm_Pass<"merge-mma"> {
   let summary = "Without `wgmma`, joins the GEMMs that share their wide operand";
   let description = [{

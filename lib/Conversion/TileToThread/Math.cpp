@@ -31,6 +31,16 @@ static Value lowerZero(Emitter &emit, ZeroOp op, ZeroOp::Adaptor /*in*/) {
   return emit.pack(SmallVector<Value>(type.getNumElements(), zero));
 }
 
+// A thread's registers go by groups of 8 columns.
+static Value lowerPad(Emitter &emit, PadOp op, PadOp::Adaptor in) {
+  VectorType type = getRegisterType(op.getType());
+  SmallVector<Value> values = emit.unpack(in.getValue());
+  values.resize(
+      type.getNumElements(),
+      arith::ConstantOp::create(emit, emit.getZeroAttr(type.getElementType())));
+  return emit.pack(values);
+}
+
 static Value lowerSplat(Emitter &emit, SplatOp op, SplatOp::Adaptor /*in*/) {
   return arith::ConstantOp::create(
       emit,
@@ -266,6 +276,7 @@ static Value lowerPin(Emitter &emit, PinOp /*op*/, PinOp::Adaptor in) {
 }
 
 void qgemm::addMathLowerings(TileLowerings &lowerings) {
-  lowerings.add(lowerWarp, lowerZero, lowerSplat, lowerSpread, lowerPromote,
-                lowerConvert, lowerScale, lowerAdd, lowerAddProduct, lowerPin);
+  lowerings.add(lowerWarp, lowerZero, lowerPad, lowerSplat, lowerSpread,
+                lowerPromote, lowerConvert, lowerScale, lowerAdd,
+                lowerAddProduct, lowerPin);
 }

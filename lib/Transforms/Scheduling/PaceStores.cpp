@@ -90,7 +90,7 @@ static bool canPace(ArrayRef<WriteBackOp> stores, const LoopNest &loops) {
          });
 }
 
-/// The loop over K in `block`, or the two that a branch there chooses between.
+/// The loop over K in `block`, or those that a branch there chooses between.
 /// Empty unless they count from zero to a constant.
 static SmallVector<scf::ForOp> findSums(Block &block) {
   SmallVector<scf::ForOp> sums(block.getOps<scf::ForOp>());

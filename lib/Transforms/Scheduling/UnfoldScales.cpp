@@ -93,7 +93,13 @@ static LogicalResult branch(scf::ForOp loop, Value isWide) {
   }
   loop.replaceAllUsesWith(choice);
   loop.erase();
-  for (DecodeOp decode : collect<DecodeOp>(&choice.thenBlock()->front()))
+  auto slow = cast<scf::ForOp>(choice.thenBlock()->front());
+  // So rare a loop is not worth compiling at several widths.
+  builder.setInsertionPoint(slow);
+  for (OpOperand &init : slow.getInitArgsMutable())
+    if (auto zero = init.get().getDefiningOp<ZeroOp>(); zero && zero.getLive())
+      init.set(ZeroOp::create(builder, zero.getType(), /*live=*/nullptr));
+  for (DecodeOp decode : collect<DecodeOp>(slow))
     if (failed(promoteEachSquare(decode)))
       return failure();
   return success();

@@ -110,11 +110,16 @@ void Tiler::emitOutputTile(Integer firstM, Integer firstN) {
   FragmentEpilogue epilogue(builder, gemm, schedule,
                             {firstM, firstN, fragmentRows});
 
+  Value live;
+  if (narrowsTiles(gemm, schedule))
+    live = builder.getLiveRows() - firstM;
   SmallVector<Value> empty(places.size());
   for (Value &sum : empty)
-    sum = ZeroOp::create(builder, builder.getType<FragmentType>(
-                                      hardware::mmaRows, schedule.getWidth(),
-                                      sumsIntegers(gemm)));
+    sum = ZeroOp::create(builder,
+                         builder.getType<FragmentType>(hardware::mmaRows,
+                                                       schedule.getWidth(),
+                                                       sumsIntegers(gemm)),
+                         live);
   Integer steps(builder, countKSteps(gemm, schedule.tileK));
   auto loop =
       scf::ForOp::create(builder, zero, steps, Integer(builder, 1), empty);

@@ -47,7 +47,7 @@ OperandTiles::OperandTiles(KernelBuilder &builder, const GemmSpec &gemm,
                            order.countBrickWords(),
                        0)
             : allocate(Operand::B, rows, columns, hardware::slabBytes));
-  if (looksUpCodes(gemm, schedule)) {
+  if (looksUpCodes(gemm)) {
     auto type = builder.getType<SharedType>(
         ArrayRef<int64_t>{FragmentOrder::tableRows, hardware::warpThreads},
         builder.getI32Type(), 0);
@@ -139,13 +139,12 @@ void OperandTiles::loadFactor(const Factor &factor, Integer column) {
 void OperandTiles::loadStep(Integer step) {
   currentStep = step;
   Integer column = step * schedule.tileK - getKShift(gemm);
-  // With few rows, a second tensor map delays the start by more than it saves.
-  bool isPartial = gemm.moeLayout == MoeLayout::None && schedule.tileM > 16;
   CopyOp::create(
       builder,
       builder.getMatrix(gemm.reordersA() ? Operand::Workspace : Operand::A),
       firstM, column, tileA, getTileAlignment(gemm, Operand::A),
-      schedule.multicast == Multicast::A, /*stream=*/false, isPartial);
+      schedule.multicast == Multicast::A, /*stream=*/false,
+      skipsMissingRows(gemm, schedule));
   for (int part = 0; part < gemm.countParts(); ++part)
     copyWeights(step, column, part);
   for (const Factor &factor : llvm::concat<const Factor>(decoded, scales))
