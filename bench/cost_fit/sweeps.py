@@ -14,7 +14,7 @@ from qgemm_suite.errors import InputError
 from qgemm_suite.files import read_text
 
 COLUMNS = ("scheme", "m", "n", "k", "groups", "schedule", "us", "note")
-SPILLS = re.compile(r"[1-9]\d* bytes spill")
+SPILLS = re.compile(r"[1-9]\d* bytes spill|are serialized")
 
 
 class Shape(NamedTuple):

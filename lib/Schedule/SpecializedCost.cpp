@@ -232,6 +232,8 @@ double Estimator::estimateSlab(double math) const {
                                                    ? fit.overlappedReadSlots
                                                    : 1));
   double latency = fit.loadLatencyUs / (slotsLoading * slabsPerStep);
+  if (isDoubledUp)
+    latency *= fit.doubledUpLatencyFactor;
   // A warp starts one load after another.
   double loads = teams *
                  (fit.loaderUsPerSerialLoad * serialLoads +
@@ -317,6 +319,8 @@ double Estimator::estimateStart() const {
                  (decodes ? fit.startDecodingUs : 0) +
                  (schedule.wgmma ? 0 : fit.startSyncUs) +
                  fit.startUsPerWarpgroup * schedule.warpgroups * teams;
+  if (gemm.moeLayout != MoeLayout::None)
+    start += fit.startExpertsUs;
   if (getBitWidth(gemm.a.codes) == 8)
     start += fit.start8BitUs;
   if (schedule.getClusterSize() > 1)
