@@ -13,10 +13,11 @@ import torch
 from torch import _C, Tensor, uint8
 from torch._C._dynamo import guards
 
+from qgemm._format import WeightFormat
 from qgemm._kernel import LAUNCHED, count_workspace, find_kernel, stamp
 from qgemm._library import LAUNCH_DEPENDENT, WORKSPACE, library
-from qgemm._ops import NO_DERIVATIVE, is_eager, is_plain, launch, reverse_problem
-from qgemm._options import Words, spell
+from qgemm._ops import NO_DERIVATIVE, TO_TRANSPOSED, is_eager, is_plain, launch, reverse_problem
+from qgemm._options import spell
 from qgemm._problem import Problem
 from qgemm._texts import constant
 
@@ -26,16 +27,17 @@ _allocate_on_host: Callable[..., Tensor] = guards._empty_strided_cpu  # type: ig
 _allocate_on_gpu: Callable[..., Tensor] = guards._empty_strided_cuda  # type: ignore[attr-defined]
 
 
-@constant
-def join(
-    gemm: str, quantizer: str | None, dtype: torch.dtype, options: Words
-) -> tuple[str, tuple[str, ...]]:
+def _join(gemm: str, quantizer: str | None, dtype: torch.dtype) -> tuple[str, tuple[str, ...]]:
     """The problem that takes `dtype`, and its inputs after the first. Each is the static scale."""
     first = Problem.parse(quantizer or gemm)
-    if first.get_operands()["a"].dtype != dtype:
+    own = first.get_operands()["a"].dtype
+    if own != dtype:
         first = Problem.parse(first.text, *spell({"act_dtype": dtype}))
     if quantizer is None:
         return first.text, ()
+    # An output of the input's type follows it.
+    follows = dtype != own == Problem.parse(gemm).get_operands()["out"].dtype
+    options = spell({"out_dtype": dtype}) if follows else ()
     made = first.get_operands(m=2).get("out_scale")
     if made and made.dtype.is_floating_point:
         # Codes under a static scale may come with it for each row.
@@ -48,10 +50,19 @@ def join(
     return joined.text, tuple(name for name in joined.signature[0][1:] if name not in joined.weight)
 
 
+@constant
+def describe_call(
+    gemm: str, quantizer: str | None, dtype: torch.dtype
+) -> tuple[str, tuple[str, ...], str]:
+    """As the first arguments of `project`."""
+    is_linear = quantizer is None and not WeightFormat(Problem.parse(gemm))._is_gated
+    return *_join(gemm, quantizer, dtype), TO_TRANSPOSED if is_linear else ""
+
+
 def project(
     problem: str, names: tuple[str, ...], reverse: str, x: Tensor, others: Sequence[Tensor]
 ) -> Tensor:
-    """`problem` and `names` are `join`'s. `others` are those inputs as bytes, then the weight."""
+    """`others` are the inputs that `names` lists, as bytes, and then the weight."""
     scales = {name: each.view(torch.float32) for name, each in zip(names, others, strict=False)}
     return launch(problem, {"a": x} | scales, others[len(names) :], 0, reverse)[0]
 
@@ -85,7 +96,7 @@ class Call:
         self._pack = struct.Struct("iP16x" * (len(order) + 1)).pack
         self._plans: dict[tuple[torch.Size, int], _Plan] = {}
 
-    def __call__(self, x: Tensor, others: Sequence[Tensor]) -> Tensor:
+    def multiply(self, x: Tensor, others: Sequence[Tensor]) -> Tensor:
         # `is_plain` takes several times as long. What else it would find has no address.
         has_memory = type(x) is Tensor is type(others[-1]) and _C._has_storage(x)
         if not has_memory or x.is_neg():
@@ -105,7 +116,7 @@ class Call:
         back = self.transposed
         if gradient.dtype != self._a.dtype:
             gradient = gradient.to(self._a.dtype)
-        return back(gradient, weight) if is_eager() else back._project(gradient, weight)
+        return (back.multiply if is_eager() else back._project)(gradient, weight)
 
     def _run_and_plan(self, x: Tensor, others: Sequence[Tensor]) -> Tensor:
         out = self._project(x, others)
@@ -151,6 +162,11 @@ class Call:
         stream = None if index < 0 else _C._cuda_getCurrentRawStream(index)
         library.qgemm_layer_launch(layer, m, 0, self._pack(*views), count, LAUNCH_DEPENDENT, stream)
         return out
+
+
+@functools.cache
+def find_call(gemm: str, quantizer: str | None, dtype: torch.dtype) -> Call:
+    return Call(*describe_call(gemm, quantizer, dtype))
 
 
 class _Eager(torch.autograd.Function):

@@ -80,7 +80,7 @@ class QuantExperts(torch.nn.Module):
             weights = top_k_weights, self.gate_up, self.down
             return moe(x, top_k_index, *weights, static_scales=(first, second), **self._form)
 
-        return self.gate_up._hold(lambda: self.down._hold(run)).to(hidden_states.dtype)
+        return self.gate_up.forward(lambda: self.down.forward(run)).to(hidden_states.dtype)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "QuantExperts":
         super()._apply(keep_bytes(fn), recurse)  # type: ignore[no-untyped-call]

@@ -102,6 +102,7 @@ class WeightView:
     def __init__(self, weight_format: WeightFormat, tensors: list[Tensor]) -> None:
         self.shape = weight_format.shape
         self._format = weight_format
+        self._problem, self._names = weight_format._problem, weight_format.sizes
         self._tensors = tensors
 
     def get_format(self) -> WeightFormat:

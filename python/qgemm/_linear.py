@@ -1,6 +1,5 @@
 """A linear layer with a quantised weight."""
 
-import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -10,14 +9,17 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from qgemm._checkpoint import Checkpoint, StoredLayer
-from qgemm._dense import Call, join, project
+from qgemm._dense import describe_call, find_call, project
 from qgemm._kernel import find_kernel
-from qgemm._ops import TO_TRANSPOSED, get_autocast_dtype, is_eager
-from qgemm._options import CheckpointOptions, SchemeOptions, spell
+from qgemm._ops import get_autocast_dtype, is_eager
+from qgemm._options import CheckpointOptions, SchemeOptions
 from qgemm._packing import quantize_weight
 from qgemm._problem import Problem
 from qgemm._quantizers import derive_quantizer
+from qgemm._texts import get_act_dtype
 from qgemm._weight import PackedWeight, keep_bytes, list_tensors_for
+
+_HALVES = torch.bfloat16, torch.float16
 
 
 def _derive_quantizer(weight: PackedWeight) -> str | None:
@@ -32,19 +34,6 @@ def _derive_quantizer(weight: PackedWeight) -> str | None:
 
 def wrap_weight(weight: PackedWeight) -> StoredLayer:
     return StoredLayer(weight, _derive_quantizer(weight) if len(weight.shape) == 2 else None)
-
-
-def _describe_call(
-    gemm: str, quantizer: str | None, is_gated: bool, follows: bool, dtype: torch.dtype
-) -> tuple[str, tuple[str, ...], str]:
-    """As the first arguments of `project`. The output has the input's type if it `follows`."""
-    options = spell({"out_dtype": dtype}) if follows else ()
-    return *join(gemm, quantizer, dtype, options), "" if quantizer or is_gated else TO_TRANSPOSED
-
-
-@functools.cache
-def _find_call(*key: Any) -> Call:  # noqa: ANN401
-    return Call(*_describe_call(*key))
 
 
 class _Bias(Tensor):
@@ -92,16 +81,10 @@ class QuantLinear(torch.nn.Linear):
             Problem.parse(self.weight._format._problem).get_operands()["out"].columns
         )
         self._quantizer = layer.quantizer
-        self._read_types()
-        self.weight.dtype = self._dtype = self._in_dtype
+        self.weight.dtype = self._dtype = get_act_dtype(self._quantizer or self.weight._problem)
         # As bytes, so that a change of the model's type does not round it.
         scale = layer.input_scale
         self.register_buffer("input_scale", None if scale is None else scale.view(torch.uint8))
-
-    def _read_types(self) -> None:
-        first = Problem.parse(self._quantizer or self.weight._format._problem).get_operands()
-        self._in_dtype = first["a"].dtype
-        self._out_dtype = Problem.parse(self.weight._format._problem).get_operands()["out"].dtype
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
@@ -109,8 +92,7 @@ class QuantLinear(torch.nn.Linear):
         if "_dtype" not in state:
             if self.weight._format._act_scale_dtype == torch.float16:
                 self._quantizer = _derive_quantizer(self.weight)
-            self._read_types()
-            self._dtype = self._in_dtype
+            self._dtype = get_act_dtype(self._quantizer or self.weight._problem)
         self.weight.dtype = self._dtype
 
     @property
@@ -152,34 +134,28 @@ class QuantLinear(torch.nn.Linear):
     def prepare(self) -> None:
         """Compiles or loads the kernels for every M now, and not in the first call."""
         dtype = torch.float16 if self._dtype == torch.float16 else torch.bfloat16
-        problem, *_ = _describe_call(*self._identify(self.weight, dtype))
+        problem, *_ = describe_call(self.weight._problem, self._quantizer, dtype)
         find_kernel(problem).prepare(self.weight.device)
-
-    def _identify(
-        self, weight: PackedWeight, dtype: torch.dtype
-    ) -> tuple[str, str | None, bool, bool, torch.dtype]:
-        form, quantizer = weight._format, self._quantizer
-        follows = quantizer is not None and dtype != self._in_dtype == self._out_dtype
-        return form._problem, quantizer, form._is_gated, follows, dtype
 
     def forward(self, x: Tensor) -> Tensor:
         given = x.dtype
-        dtype = get_autocast_dtype(x) or given
-        half = torch.bfloat16 if dtype == torch.float32 == self._dtype else dtype
-        if half not in (torch.bfloat16, torch.float16):
-            raise TypeError(f"the input is {dtype}, but the layer is {self._dtype}")
+        half = dtype = get_autocast_dtype(x) or given
+        if dtype not in _HALVES:
+            if not dtype == torch.float32 == self._dtype:
+                raise TypeError(f"the input is {dtype}, but the layer is {self._dtype}")
+            half = torch.bfloat16
         # Attributes that Module looks up take a microsecond each.
         weight: PackedWeight = self._modules["weight"]  # type: ignore[assignment]
-        y = weight._hold(self._multiply, x if given == half else x.to(half), weight, half)
-        return y.float() if dtype == torch.float32 else y
+        y = weight.forward(lambda: self._multiply(x if given is half else x.to(half), weight, half))
+        return y if dtype is half else y.float()
 
     def _multiply(self, x: Tensor, weight: PackedWeight, dtype: torch.dtype) -> Tensor:
-        key, tensors = self._identify(weight, dtype), list_tensors_for(weight, dtype)
+        tensors = list_tensors_for(weight, dtype)
         scale: Any = self._buffers["input_scale"]
         if is_eager():
-            call = _find_call(*key)
-            return call(x, [scale] * len(call.names) + tensors if call.names else tensors)
-        problem, names, reverse = _describe_call(*key)
+            call = find_call(weight._problem, self._quantizer, dtype)
+            return call.multiply(x, [scale] * len(call.names) + tensors if call.names else tensors)
+        problem, names, reverse = describe_call(weight._problem, self._quantizer, dtype)
         return project(problem, names, reverse, x, [scale] * len(names) + tensors)
 
     def _load_from_state_dict(self, *arguments: Any) -> None:  # noqa: ANN401

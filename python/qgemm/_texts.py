@@ -62,6 +62,11 @@ def list_result_roles(problem: str) -> tuple[str, ...]:
 
 
 @constant
+def get_act_dtype(problem: str) -> torch.dtype:
+    return Problem.parse(problem).get_operands()["a"].dtype
+
+
+@constant
 def describe_result(problem: str) -> tuple[torch.dtype, int]:
     """The first one's type and columns."""
     out = Problem.parse(problem).get_operands()["out"]

@@ -10,6 +10,7 @@ from torch import Tensor
 from qgemm._format import WeightFormat, WeightView, describe, find_difference
 from qgemm._library import library
 from qgemm._problem import Problem, to_buffers
+from qgemm._texts import get_act_dtype
 from qgemm._values import dequantize
 
 _ALIGNMENT = 16
@@ -67,13 +68,19 @@ class PackedWeight(torch.nn.Module):
     ) -> None:
         """Use `pack_weight`, `quantize_weight` or a `Checkpoint`."""
         super().__init__()
-        self._format = WeightFormat(problem)
+        self._set_format(WeightFormat(problem))
         self.shape = self._format.shape
         for name, size in self._format.sizes.items():
             data = tensors[name] if tensors else torch.zeros(size, dtype=torch.uint8, device=device)
             self.register_buffer(name, data)
         text = json.dumps(self._format._description).encode()
         self.register_buffer("format", data.new_tensor(list(text)))
+
+    def _set_format(self, weight_format: WeightFormat) -> None:
+        self._format = weight_format
+        # All that a linear layer's call reads of it. Dynamo skips the guards of an unchanged
+        # module only if they reach nothing but modules, dicts, tensors and literals.
+        self._problem, self._names = weight_format._problem, tuple(weight_format.sizes)
 
     @property
     def device(self) -> torch.device:
@@ -119,11 +126,11 @@ class PackedWeight(torch.nn.Module):
 
     def get_tensors(self) -> dict[str, Tensor]:
         """Its own bytes, which `get_format().view` takes back. Experts lie one after another."""
-        return dict(zip(self._format.sizes, self._list_tensors(), strict=True))
+        return dict(zip(self._names, self._list_tensors(), strict=True))
 
     def _list_tensors(self) -> list[Tensor]:
         buffers: dict[str, Any] = self._buffers
-        return [buffers[name] for name in self._format.sizes]
+        return [buffers[name] for name in self._names]
 
     def _get_bias(self) -> Tensor | None:
         if "bias" not in self._buffers:
@@ -131,13 +138,8 @@ class PackedWeight(torch.nn.Module):
         return self.get_buffer("bias").view(self._format._bias_dtype).view(self.shape[:-1])  # type: ignore[arg-type]
 
     def forward(self, use: Callable[[], Tensor]) -> Tensor:
+        """An offloaded weight's bytes are present only in here, where accelerate hooks it."""
         return use()
-
-    def _hold(self, use: Callable[..., Tensor], *arguments: object) -> Tensor:
-        """An offloaded weight's bytes are present only inside the forward that accelerate hooks."""
-        if "_hf_hook" in self.__dict__:
-            return self.forward(lambda: use(*arguments))
-        return use(*arguments)
 
     def copy_(self, other: "PackedWeight") -> "PackedWeight":
         """Takes a weight of the same format in place, so that CUDA graphs see it."""
@@ -168,15 +170,16 @@ class PackedWeight(torch.nn.Module):
     def __getstate__(self) -> dict[str, Any]:
         """The IR stands for the format, so that a pickle names no other class."""
         state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
-        weight_format = state.pop("_format")
-        return state | {"_problem": str(weight_format), "_description": weight_format._description}
+        del state["_format"], state["_names"]
+        return state | {"_description": self._format._description}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle may come from a version that packs in another order."""
         problem, description = Problem.parse(state.pop("_problem")), state.pop("_description")
         if describe(problem) != description:
             raise ValueError(f"this version cannot read a weight of {description}")
-        super().__setstate__(state | {"_format": WeightFormat(problem)})  # type: ignore[no-untyped-call]
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        self._set_format(WeightFormat(problem))
         if flaw := find_byte_nan(problem, self.get_tensors()):
             raise ValueError(f"the packed weight cannot be used: {flaw}")
 
@@ -230,7 +233,7 @@ def check_weight(name: str, weight: Weight) -> None:
 
 def list_tensors_for(weight: Weight, dtype: torch.dtype) -> list[Tensor]:
     """For 16-bit activations of that type, which a weight that is not quantised must have too."""
-    tensors, form = weight._list_tensors(), weight._format
-    if "b_scale" not in form.sizes and dtype != form.act_dtype:
-        tensors[0] = tensors[0].view(form.act_dtype).to(dtype)
+    tensors = weight._list_tensors()
+    if "b_scale" not in weight._names and dtype != (own := get_act_dtype(weight._problem)):
+        tensors[0] = tensors[0].view(own).to(dtype)
     return tensors
