@@ -6,7 +6,6 @@ An eager model makes hundreds for each token, and the GPU waits for the host.
 import functools
 import struct
 from collections.abc import Callable, Sequence
-from ctypes import c_int64, c_void_p
 from typing import Any, NamedTuple
 
 import torch
@@ -14,8 +13,8 @@ from torch import _C, Tensor, uint8
 from torch._C._dynamo import guards
 
 from qgemm._format import WeightFormat
-from qgemm._kernel import LAUNCHED, count_workspace, find_kernel, stamp
-from qgemm._library import LAUNCH_DEPENDENT, WORKSPACE, library
+from qgemm._kernel import count_workspace, find_kernel, locate_unchanged
+from qgemm._library import WORKSPACE, bind_launch
 from qgemm._ops import NO_DERIVATIVE, TO_TRANSPOSED, is_eager, is_plain, launch, reverse_problem
 from qgemm._options import spell
 from qgemm._problem import Problem
@@ -70,9 +69,7 @@ def project(
 class _Plan(NamedTuple):
     """What follows from the input's shape and device."""
 
-    # ctypes would convert them for each call.
-    layer: c_void_p
-    m: c_int64
+    launch: Callable[[bytes, int], None]
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     workspace: int
@@ -89,11 +86,15 @@ class Call:
         operands, weight = self._kernel.problem.get_operands(m=1), self._kernel.problem.weight
         self._a, self._out = operands["a"], operands["out"]
         self._dtype = self._out.dtype
-        self._sizes = [*enumerate((each.bytes for each in weight.values()), len(names))]
+        # Where each is in `others`, its operand, and a weight's bytes.
+        self._scales = [(place, operands[name].operand) for place, name in enumerate(names)]
+        self._weight = [
+            (place, each.operand, each.bytes)
+            for place, each in enumerate(weight.values(), len(names))
+        ]
         # Each view is an operand, an address, and two strides of zero. The workspace's is last.
-        order = self._a, self._out, *(operands[name] for name in names), *weight.values()
-        self._views = [field for each in order for field in (each.operand, 0)] + [WORKSPACE, 0]
-        self._pack = struct.Struct("iP16x" * (len(order) + 1)).pack
+        self._view_count = len(names) + len(weight) + 3
+        self._pack = struct.Struct("iP16x" * self._view_count).pack
         self._plans: dict[tuple[torch.Size, int], _Plan] = {}
 
     def multiply(self, x: Tensor, others: Sequence[Tensor]) -> Tensor:
@@ -124,13 +125,9 @@ class Call:
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
             layer = self._kernel.layers[x.device]
-            plan = _Plan(
-                c_void_p(layer),
-                c_int64(m),
-                tuple(out.shape),
-                out.stride(),
-                *count_workspace(layer, m),
-            )
+            size, zeroed = count_workspace(layer, m)
+            bound = bind_launch(layer, m, self._view_count - (not size))
+            plan = _Plan(bound, tuple(out.shape), out.stride(), size, zeroed)
             self._plans[x.shape, x.get_device()] = plan
         return out
 
@@ -139,14 +136,15 @@ class Call:
         plan = self._plans.get((x.shape, index))
         if not (plan and address and x.is_contiguous()) or address % self._a.alignment:
             return self._run_and_plan(x, others)
-        addresses = [each.data_ptr() for each in others[: len(self.names)]] if self.names else []
-        for place, size in self._sizes:
+        views = [self._a.operand, address]
+        for place, operand in self._scales:
+            views += operand, others[place].data_ptr()
+        for place, operand, size in self._weight:
             tensor = others[place]
-            now = stamp(tensor)
-            if tensor.__dict__.get(LAUNCHED) != now or tensor.nbytes != size:
+            if not (address := locate_unchanged(tensor)) or tensor.nbytes != size:
                 return self._run_and_plan(x, others)
-            addresses.append(now[0])
-        layer, m, shape, strides, size, zeroed = plan
+            views += operand, address
+        start, shape, strides, size, zeroed = plan
         if index < 0 or index == _C._cuda_getDevice():
             allocate = _allocate_on_host if index < 0 else _allocate_on_gpu
             out = allocate(shape, strides, self._dtype)
@@ -156,11 +154,8 @@ class Call:
             scratch = x.new_empty(size, dtype=uint8) if size else out
         if zeroed:
             scratch[:zeroed].zero_()
-        views = self._views.copy()
-        views[1::2] = address, out.data_ptr(), *addresses, scratch.data_ptr()
-        count = len(views) // 2 - (not size)
-        stream = None if index < 0 else _C._cuda_getCurrentRawStream(index)
-        library.qgemm_layer_launch(layer, m, 0, self._pack(*views), count, LAUNCH_DEPENDENT, stream)
+        views += self._out.operand, out.data_ptr(), WORKSPACE, scratch.data_ptr()
+        start(self._pack(*views), 0 if index < 0 else _C._cuda_getCurrentRawStream(index))
         return out
 
 

@@ -22,8 +22,8 @@ Targets = Sequence[Tensor | None]
 # A caller's scratch bytes, or a function that gives at least so many.
 Workspace = Tensor | Callable[[int], Tensor]
 
-# The attribute that holds a weight's `stamp` at its last launch.
-LAUNCHED = "_qgemm_version"
+# The attribute that holds a weight's address, identity and version at its last launch.
+_LAUNCHED = "_qgemm_launched"
 
 _pack_view = struct.Struct("iPqq").pack
 
@@ -42,9 +42,16 @@ def count_workspace(layer: int, m: int) -> tuple[int, int]:
     return size.value, zeroed.value
 
 
-def stamp(tensor: Tensor) -> tuple[int, int, int]:
-    """Its address first. It changes with every write that PyTorch knows of."""
-    return tensor.data_ptr(), id(tensor), 0 if tensor.is_inference() else tensor._version
+def _stamp(tensor: Tensor) -> None:
+    version = None if tensor.is_inference() else tensor._version
+    tensor.__dict__[_LAUNCHED] = tensor.data_ptr(), id(tensor), version
+
+
+def locate_unchanged(tensor: Tensor) -> int:
+    """A weight's address, or 0 unless it was launched since the last write that PyTorch saw."""
+    address, identity, version = tensor.__dict__.get(_LAUNCHED, (0, 0, 0))
+    is_same = identity == id(tensor) and address == tensor.data_ptr()
+    return address if is_same and (version is None or version == tensor._version) else 0
 
 
 def _take_workspace(given: Workspace, size: int, busy: list[Tensor]) -> Tensor:
@@ -190,9 +197,10 @@ class Kernel:
                 # As in a file that is mapped.
                 tensor = tensor.clone()
                 held.append(tensor)
-            if tensor.__dict__.get(LAUNCHED) != (now := stamp(tensor)):
+            if not locate_unchanged(tensor):
                 # A dependent launch reads its weight while the kernel before it runs.
-                flags, tensor.__dict__[LAUNCHED] = 0, now
+                flags = 0
+                _stamp(tensor)
             views.append(_pack_view(operand.operand, tensor.data_ptr(), 0, 0))
         outputs, busy = [], [*held, *weight] if targets else held
         for index, matrix in enumerate(self._outputs):

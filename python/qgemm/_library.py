@@ -108,6 +108,23 @@ def _load() -> ctypes.CDLL:
 library = _load()
 
 
+# Without `argtypes`, for arguments that are converted already.
+_launch = library["qgemm_layer_launch"]
+_to_pointer = c_void_p.from_param
+
+
+def bind_launch(layer: int, m: int, count: int) -> Callable[[bytes, int], None]:
+    """A dependent launch of `count` views on a stream, with the other arguments converted once."""
+    handle, rows, expected_m = _to_pointer(layer), c_int64.from_param(m), c_int64.from_param(0)
+    length, flags = c_size_t.from_param(count), c_uint32.from_param(LAUNCH_DEPENDENT)
+
+    def launch(views: bytes, stream: int) -> None:
+        if status := _launch(handle, rows, expected_m, views, length, flags, _to_pointer(stream)):
+            _raise_on_failure(status)
+
+    return launch
+
+
 def encode(text: str | os.PathLike[str]) -> bytes:
     """C would stop reading at a null, and so take another name."""
     data = os.fsencode(text)

@@ -1,11 +1,13 @@
 """A linear layer with a quantised weight."""
 
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from typing_extensions import Unpack
 
 from qgemm._checkpoint import Checkpoint, StoredLayer
@@ -144,19 +146,29 @@ class QuantLinear(torch.nn.Linear):
             if not dtype == torch.float32 == self._dtype:
                 raise TypeError(f"the input is {dtype}, but the layer is {self._dtype}")
             half = torch.bfloat16
+        if given is not half:
+            x = x.to(half)
         # Attributes that Module looks up take a microsecond each.
         weight: PackedWeight = self._modules["weight"]  # type: ignore[assignment]
-        y = weight.forward(lambda: self._multiply(x if given is half else x.to(half), weight, half))
+        # Dynamo notices a later hook only on a method that it has traced.
+        if is_dynamo_compiling() or "forward" in weight.__dict__:
+            y = weight.forward(functools.partial(self._multiply, x, weight, half))
+        else:
+            y = self._multiply(x, weight, half)
         return y if dtype is half else y.float()
 
     def _multiply(self, x: Tensor, weight: PackedWeight, dtype: torch.dtype) -> Tensor:
         tensors = list_tensors_for(weight, dtype)
-        scale: Any = self._buffers["input_scale"]
         if is_eager():
             call = find_call(weight._problem, self._quantizer, dtype)
-            return call.multiply(x, [scale] * len(call.names) + tensors if call.names else tensors)
+            others = self._add_scales(call.names, tensors) if call.names else tensors
+            return call.multiply(x, others)
         problem, names, reverse = describe_call(weight._problem, self._quantizer, dtype)
-        return project(problem, names, reverse, x, [scale] * len(names) + tensors)
+        return project(problem, names, reverse, x, self._add_scales(names, tensors))
+
+    def _add_scales(self, names: tuple[str, ...], tensors: list[Tensor]) -> list[Tensor]:
+        buffers: dict[str, Any] = self._buffers
+        return [buffers["input_scale"] for _ in names] + tensors
 
     def _load_from_state_dict(self, *arguments: Any) -> None:  # noqa: ANN401
         super()._load_from_state_dict(*arguments)

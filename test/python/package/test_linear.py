@@ -181,14 +181,52 @@ def test_first_call_may_be_captured():
     assert torch.equal(out, layer(x))
 
 
+@pytest.fixture
+def launch(monkeypatch):
+    """Sees the launches of both the `general` and the `short` way."""
+    seen = mock.Mock()
+    seen.general.side_effect = qgemm.library.qgemm_layer_launch
+    seen.short.side_effect = qgemm._library._launch
+    monkeypatch.setattr(qgemm.library, "qgemm_layer_launch", seen.general)
+    monkeypatch.setattr(qgemm._library, "_launch", seen.short)
+    return seen
+
+
 @pytest.mark.parametrize("scheme", ["w4a16", "fp8-block", "w8a8", "w4a8-channel"])
-def test_a_call_is_one_launch_with_the_bits_of_matmul(scheme, monkeypatch):
+def test_a_call_is_one_launch_with_the_bits_of_matmul(scheme, launch):
     layer = qgemm.QuantLinear(qgemm.quantize_weight(draw(64, 256), scheme, bias=draw(64)))
-    wide, launch = draw(6, 520), mock.Mock(wraps=qgemm.library.qgemm_layer_launch)
-    monkeypatch.setattr(qgemm.library, "qgemm_layer_launch", launch)
+    wide = draw(6, 520)
     # Dense before and after its kernels are there, then strided, and then not aligned.
     dense = wide[:, :256].contiguous()
     for x in dense, dense.view(2, 3, 256), wide[:, 8:264], wide.flatten()[1:257]:
         expected = qgemm.matmul(x, layer.weight)
         launch.reset_mock()
-        assert torch.equal(layer(x), expected) and launch.call_count == 1
+        assert torch.equal(layer(x), expected) and len(launch.mock_calls) == 1
+
+
+@pytest.mark.parametrize("is_inference", [False, True])
+def test_only_an_unchanged_weight_takes_the_short_way(is_inference, launch):
+    def expect_a_full_launch_first(layer):
+        launch.reset_mock()
+        assert torch.equal(layer(x), layer(x))
+        assert [name for name, *_ in launch.mock_calls] == ["general", "short"]
+        assert launch.general.call_args.args[-2] != qgemm._library.LAUNCH_DEPENDENT
+
+    with torch.inference_mode(is_inference):
+        layer, x = make_layer("w8a8"), draw(3, K)
+        expect_a_full_launch_first(layer)
+        expect_a_full_launch_first(copy.deepcopy(layer))
+        layer.weight.b.data = layer.weight.b.clone()
+        expect_a_full_launch_first(layer)
+        if not is_inference:
+            layer.weight.bias.zero_()
+            expect_a_full_launch_first(layer)
+
+
+def test_the_short_way_raises_the_librarys_errors(launch):
+    layer, x = make_layer(), draw(3, K)
+    layer(x)
+    real = launch.short.side_effect
+    launch.short.side_effect = lambda _, *others: real(None, *others)
+    with pytest.raises(ValueError, match="'layer' is null"):
+        layer(x)
