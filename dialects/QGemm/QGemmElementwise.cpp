@@ -93,7 +93,12 @@ LogicalResult ReduceOp::verify() {
       failed(verifyAnyLiveRows(*this, getInput(), getLiveRows())))
     return failure();
   SmallVector<int64_t> shape(getInput().getType().getShape());
-  shape.back() = 1;
+  int64_t blocks = getColumns(getResult());
+  if (blocks < 1 || shape.back() % blocks != 0)
+    return emitOpError() << "returns " << getType()
+                         << ", whose columns must divide the input's "
+                         << shape.back();
+  shape.back() = blocks;
   if (Type needed = getType().clone(shape); getType() != needed)
     return emitOpError() << "returns " << getType() << ", but needs " << needed;
   return success();

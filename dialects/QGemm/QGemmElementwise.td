@@ -106,13 +106,15 @@ def QGemm_CombinerAttr : I32EnumAttr<"Combiner", "how a row's values are combine
 }
 
 def QGemm_ReduceOp : QGemm_Op<"reduce"> {
-  let summary = "The sum or the maximum of each row";
+  let summary = "The sum or the maximum of each row, or of each block of a row";
   let description = [{
-    A sum is taken in FP32, in an order that depends only on the row's length. A maximum is NaN if
-    any value is. RMSNorm is a `map` that squares, a `reduce` and a `map` that scales.
+    A row is cut into as many equal blocks as the result has columns. A sum is taken in FP32, in an
+    order that depends only on the block's length. A maximum is NaN if any value is. RMSNorm is a
+    `map` that squares, a `reduce` and a `map` that scales.
 
     ```mlir
     %sum = qgemm.reduce add %squares : tensor<?x4096xf32> -> tensor<?x1xf32>
+    %sums_of_64 = qgemm.reduce add %squares : tensor<?x4096xf32> -> tensor<?x64xf32>
     ```
   }];
   let arguments = (ins QGemm_CombinerAttr:$combiner,
@@ -121,6 +123,12 @@ def QGemm_ReduceOp : QGemm_Op<"reduce"> {
   let assemblyFormat = [{
     $combiner $input (`live_rows` $liveRows^ `:` type($liveRows))?
     attr-dict `:` type($input) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    /// Whether a row is one block.
+    bool isWhole() { return getColumns(getResult()) == 1; }
+    /// The columns of a block.
+    int64_t getLength() { return getColumns(getInput()) / getColumns(getResult()); }
   }];
   let hasVerifier = 1;
 }

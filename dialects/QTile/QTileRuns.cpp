@@ -104,6 +104,21 @@ LogicalResult PutOp::verify() {
   return success();
 }
 
+static LogicalResult verifyRowOfReals(Operation *op, SharedType tile) {
+  if (tile.getRows() != 1 || tile.getSwizzle() != 0 ||
+      !tile.getElementType().isF32())
+    return op->emitOpError() << "needs one plain row of f32, but has " << tile;
+  return success();
+}
+
+LogicalResult SetOp::verify() {
+  return verifyRowOfReals(*this, getTile().getType());
+}
+
+LogicalResult GetOp::verify() {
+  return verifyRowOfReals(*this, getTile().getType());
+}
+
 LogicalResult MultiplyOp::verify() {
   if (!getFactor().getType().isF32() && getFactor().getType() != getType())
     return emitOpError() << "cannot combine " << getFactor().getType()

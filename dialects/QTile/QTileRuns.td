@@ -95,6 +95,21 @@ def QTile_PutOp : QTile_Op<"put"> {
   let hasVerifier = 1;
 }
 
+def QTile_SetOp : QTile_Op<"set"> {
+  let summary = "The thread writes an element of a tile that is one row of FP32";
+  let arguments = (ins F32:$value, QTile_Tile:$tile, I32:$index);
+  let assemblyFormat = "$value `to` $tile `[` $index `]` attr-dict `:` type($tile)";
+  let hasVerifier = 1;
+}
+
+def QTile_GetOp : QTile_Op<"get", [MemoryEffects<[MemRead]>]> {
+  let summary = "The thread reads an element of a tile that is one row of FP32";
+  let arguments = (ins QTile_Tile:$tile, I32:$index);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$tile `[` $index `]` attr-dict `:` type($tile)";
+  let hasVerifier = 1;
+}
+
 def QTile_MapOp : QTile_Op<"map", [Pure, IsolatedFromAbove, SingleBlock]> {
   let summary = "Computes each value of a fragment or a run, as a `qgemm.map` does";
   let description = [{

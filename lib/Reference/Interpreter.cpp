@@ -28,12 +28,16 @@ Interpreter::create(const Computation &kernel) {
   };
   made->operands = kernel.operands;
   made->onlyQuantizes = llvm::all_of(ops, llvm::IsaPred<QuantizeOp>);
+  bool onlyReduces = llvm::all_of(ops, llvm::IsaPred<ReduceOp>);
   made->columns = maxExtent;
   for (Operation &op : ops) {
-    if (!isa<DequantizeOp>(op))
-      made->columns = std::min(
-          made->columns,
-          getColumns(isa<ReduceOp>(op) ? op.getOperand(0) : op.getResult(0)));
+    auto reduce = dyn_cast<ReduceOp>(op);
+    if (reduce && !reduce.isWhole())
+      made->reducedBlock = std::max(made->reducedBlock, reduce.getLength());
+    if (!isa<DequantizeOp>(op) && (!reduce || onlyReduces))
+      made->columns =
+          std::min(made->columns,
+                   getColumns(reduce ? op.getOperand(0) : op.getResult(0)));
     made->splits |= isa<SplitOp, SiluMulOp>(op);
     made->hasMaps |= isa<MapOp, DispatchOp, CombineOp>(op);
     if (auto split = dyn_cast<SplitOp>(op))
@@ -52,8 +56,13 @@ Interpreter::create(const Computation &kernel) {
 std::vector<int64_t>
 Interpreter::findColumns(const std::vector<int64_t> &sample,
                          int64_t width) const {
-  if (width < columns)
-    return {0};
+  if (width < columns) {
+    std::vector<int64_t> blocks;
+    for (int64_t column : sample)
+      if (blocks.empty() || blocks.back() != column / (columns / width))
+        blocks.push_back(column / (columns / width));
+    return blocks;
+  }
   if (width == columns)
     return sample;
   std::vector<int64_t> wide;
@@ -97,7 +106,9 @@ public:
 
 private:
   const Intervals &get(Value value);
-  Intervals read(Operand operand, int64_t row) const;
+  /// The sampled columns of a row, or all.
+  Intervals read(Operand operand, int64_t row, bool isWhole = false) const;
+  Intervals readArgument(Value argument, bool isWhole);
   /// Adds `weight` times a row of A to `sum`, or starts the sum.
   void addTerm(Intervals &sum, std::optional<int64_t> row, float weight) const;
   /// Of the slot `t * topK + j`.
@@ -120,7 +131,7 @@ private:
 
 } // namespace
 
-Intervals RowWalker::read(Operand operand, int64_t row) const {
+Intervals RowWalker::read(Operand operand, int64_t row, bool isWhole) const {
   const Buffer &buffer = reference.operands.signature[operand];
   const Matrix &matrix = reference.operands[operand];
   if (!buffer.rows.followsM())
@@ -128,20 +139,27 @@ Intervals RowWalker::read(Operand operand, int64_t row) const {
   std::vector<double> line(buffer.columns.count);
   matrix.read(row, 0, line);
   Intervals sampled;
-  for (int64_t column :
-       interpreter.findColumns(reference.outputColumns, buffer.columns.count))
-    sampled.low.push_back(static_cast<float>(line[column]));
+  if (isWhole)
+    sampled.low.assign(line.begin(), line.end());
+  else
+    for (int64_t column :
+         interpreter.findColumns(reference.outputColumns, buffer.columns.count))
+      sampled.low.push_back(static_cast<float>(line[column]));
   sampled.high = sampled.low;
   return sampled;
 }
 
+Intervals RowWalker::readArgument(Value argument, bool isWhole) {
+  Intervals row = read(operands[cast<BlockArgument>(argument).getArgNumber()],
+                       reference.rows[index], isWhole);
+  result.isFinite &= row.isFinite();
+  return row;
+}
+
 const Intervals &RowWalker::get(Value value) {
   auto [place, isNew] = values.try_emplace(value.getAsOpaquePointer());
-  if (isNew) {
-    place->second = read(operands[cast<BlockArgument>(value).getArgNumber()],
-                         reference.rows[index]);
-    result.isFinite &= place->second.isFinite();
-  }
+  if (isNew)
+    place->second = readArgument(value, /*isWhole=*/false);
   return place->second;
 }
 
@@ -184,14 +202,31 @@ Intervals RowWalker::applyGate(SiluMulOp gate) {
   return multiply(silu, takePart(input, 1, /*isInterleaved=*/false));
 }
 
+static std::pair<double, double> combine(Combiner combiner,
+                                         const Intervals &block) {
+  if (!block.isFinite())
+    return {NAN, NAN};
+  if (combiner == Combiner::Add)
+    return block.boundSum();
+  return {std::ranges::max(block.low), std::ranges::max(block.high)};
+}
+
 Intervals RowWalker::applyReduce(ReduceOp reduce) {
-  const Intervals &input = get(reduce.getInput());
-  if (!input.isFinite())
-    return repeat(NAN, NAN, 1);
-  if (reduce.getCombiner() == Combiner::Max)
-    return repeat(std::ranges::max(input.low), std::ranges::max(input.high), 1);
-  auto [low, high] = input.boundSum();
-  return repeat(static_cast<float>(low), static_cast<float>(high), 1);
+  Value tensor = reduce.getInput();
+  Intervals input = reduce.isWhole() && isa<BlockArgument>(tensor)
+                        ? readArgument(tensor, /*isWhole=*/true)
+                        : get(tensor);
+  Intervals block(reduce.getLength());
+  Intervals reduced(input.size() / block.size());
+  for (size_t place = 0; place < reduced.size(); ++place) {
+    std::copy_n(&input.low[place * block.size()], block.size(),
+                block.low.begin());
+    std::copy_n(&input.high[place * block.size()], block.size(),
+                block.high.begin());
+    std::tie(reduced.low[place], reduced.high[place]) =
+        combine(reduce.getCombiner(), block);
+  }
+  return reduced;
 }
 
 void RowWalker::addTerm(Intervals &sum, std::optional<int64_t> row,

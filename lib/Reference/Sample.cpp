@@ -115,6 +115,8 @@ void qgemm::chooseSample(Reference &reference, int64_t budget) {
       block.height);
   int64_t count =
       reference.rows.empty() ? gemm.n : affordable / std::ssize(reference.rows);
+  if (operands.epilogue)
+    block.width = std::max(block.width, operands.epilogue->reducedBlock);
   reference.outputColumns =
       sampleColumns(extent, count / (gemm.n / extent), block.width);
   reference.columns =

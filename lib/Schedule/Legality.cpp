@@ -68,6 +68,9 @@ SharedFootprint qgemm::getSharedFootprint(const GemmSpec &gemm,
     bytes.fixed += sizeof(int32_t) * FragmentOrder::tableRows * warpThreads;
   if (gemm.epilogue.readsRows())
     bytes.fixed += int64_t{schedule.tileM} * schedule.tileN * halfBytes;
+  bytes.fixed +=
+      gemm.epilogue.reducedInputs *
+      static_cast<int64_t>(alignTo(schedule.tileM * sizeof(float), 128));
   if (schedule.splitK > 1 && schedule.getArchitecture().hasClusters) {
     int64_t owned = llvm::divideCeil(
         schedule.countWarps(), gemm.epilogue.readsRows() ? 1 : schedule.splitK);
@@ -196,7 +199,7 @@ static std::string checkFeatures(const GemmSpec &gemm,
         Need{"multicast", schedule.multicast != Multicast::None, "clusters",
              architecture.hasClusters},
         Need{"teams", schedule.teams > 1, "clusters", architecture.hasClusters},
-        Need{"split_k before a quantiser",
+        Need{"split_k before a quantiser or a reduction",
              schedule.splitK > 1 && gemm.epilogue.readsRows(), "clusters",
              architecture.hasClusters}})
     if (isUsed && !exists)
@@ -375,10 +378,10 @@ static std::string checkRowVectors(const GemmSpec &gemm,
   if (least == 0)
     return {};
   if (!llvm::isPowerOf2_32(schedule.tileN) || schedule.tileN < least)
-    return formatv("the tile's N is {0}, but quantising or pairing columns "
-                   "needs a power of two from {1}",
+    return formatv("the tile's N is {0}, but quantising, reducing or pairing "
+                   "columns needs a power of two from {1}",
                    schedule.tileN, least);
-  return schedule.teams > 1 ? "teams cannot quantise or pair columns" : "";
+  return {};
 }
 
 static std::string checkStores(const GemmSpec &gemm, const Schedule &schedule) {

@@ -41,7 +41,8 @@ RowTiling RowTiling::choose(const RowSpec &rows,
   if (rows.quantization && rows.quantization->scale)
     block = rows.quantization->scale->blocking;
   int blockLanes =
-      std::max(1, static_cast<int>(block.columns.size / runLength));
+      std::max({1, static_cast<int>(block.columns.size / runLength),
+                rows.reducedBlock / runLength});
 
   RowTiling tiling;
 

@@ -205,7 +205,8 @@ void Search::chooseCluster() {
       multicasts.push_back(Multicast::A);
     if (splitK == 1 && m > std::max(start.tileM, mmaRows))
       multicasts.push_back(Multicast::B);
-    if (splitK > 1 && start.getHeight() <= 2 * mmaRows)
+    if (splitK > 1 && start.getHeight() <= 2 * mmaRows &&
+        (!gemm.epilogue.readsRows() || gemm.epilogue.reducesBlocks))
       teamCounts.append({2, 3, 4});
 
     for (int teams : choose(given.getTeams(), teamCounts))

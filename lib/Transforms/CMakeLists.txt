@@ -2,9 +2,9 @@ add_subdirectory(${PROJECT_SOURCE_DIR}/include/qgemm/Transforms
   ${PROJECT_BINARY_DIR}/include/qgemm/Transforms)
 
 qgemm_add_library(QGemmTransforms MLIR
-  SOURCES Fusion/FormMaps.cpp Fusion/Fuse.cpp Fusion/FusionGroup.cpp
-    Fusion/Grouper.cpp Fusion/ReadGemm.cpp Fusion/ReadRouting.cpp
-    Fusion/Supported.cpp Integer.cpp Kernel.cpp
+  SOURCES Fusion/Exchange.cpp Fusion/FormMaps.cpp Fusion/Fuse.cpp
+    Fusion/FusionGroup.cpp Fusion/Grouper.cpp Fusion/ReadGemm.cpp
+    Fusion/ReadRouting.cpp Fusion/Supported.cpp Integer.cpp Kernel.cpp
     Scheduling/LookAhead.cpp Scheduling/LoopNest.cpp
     Scheduling/MergeMma.cpp Scheduling/NarrowTiles.cpp
     Scheduling/OverlapMma.cpp Scheduling/PaceStores.cpp
@@ -16,6 +16,7 @@ qgemm_add_library(QGemmTransforms MLIR
     Tiling/Epilogue.cpp Tiling/FragmentEpilogue.cpp Tiling/KernelBuilder.cpp
     Tiling/LowerToTiles.cpp Tiling/OperandTiles.cpp Tiling/OutlineReorder.cpp
     Tiling/Quantize.cpp Tiling/RoutedRows.cpp Tiling/RowEpilogue.cpp
-    Tiling/SelectSchedule.cpp Tiling/TileRoute.cpp Tiling/TileRows.cpp
+    Tiling/SelectSchedule.cpp Tiling/SideReduction.cpp Tiling/TileRoute.cpp
+    Tiling/TileRows.cpp
   LINK QGemmSchedule QThreadDialect QTileDialect MLIRFuncDialect MLIRLinalgDialect
     MLIRPass MLIRSCFDialect MLIRTransformUtils)

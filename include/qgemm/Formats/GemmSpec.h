@@ -57,6 +57,12 @@ struct EpilogueSpec {
   int64_t rowBytes = 0;
   /// For each output, beyond what the cost model was fitted with.
   int instructions = 0;
+  /// Whether blocks of those rows are reduced.
+  bool reducesBlocks = false;
+  /// The inputs whose rows a block reduces before the loop over K, and the
+  /// bytes in a row of them all.
+  int reducedInputs = 0;
+  int reducedBytes = 0;
 
   bool readsRows() const { return rowVectorColumns != 0; }
   bool operator==(const EpilogueSpec &) const = default;

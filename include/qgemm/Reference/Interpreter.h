@@ -44,6 +44,9 @@ public:
 
   /// Those of a row after any split.
   int64_t columns = 0;
+  /// The longest block that is reduced, short of a row. A sample has whole
+  /// ones.
+  int64_t reducedBlock = 1;
   bool splits = false;
   bool isInterleaved = false;
   /// A map may make a NaN of numbers.

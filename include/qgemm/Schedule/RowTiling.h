@@ -12,6 +12,8 @@ namespace qgemm {
 inline constexpr int runLength = 16;
 /// The longest row that a block holds whole.
 inline constexpr int64_t maxWholeRow = int64_t{1} << 18;
+/// The longest row of an input that any kernel reduces on the side.
+inline constexpr int64_t maxSideRow = 256;
 
 /// What the ops of a kernel without a GEMM ask of its tiling.
 struct RowSpec {
@@ -21,6 +23,8 @@ struct RowSpec {
   int64_t columns = 0;
   std::optional<Quantization> quantization;
   bool reduces = false;
+  /// The longest block that is reduced, short of a row; or zero.
+  int reducedBlock = 0;
   /// For how many runs beside its own a thread needs registers.
   int extraRuns = 0;
 };

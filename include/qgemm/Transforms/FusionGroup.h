@@ -30,6 +30,17 @@ struct FusionGroup {
   }
   /// Whether `tensor` is computed in the registers of the GEMM's sums.
   bool isInFragments(mlir::Value tensor) const;
+  /// Whether it is stored from them too.
+  bool isStoredFromFragments(mlir::Value tensor) const {
+    return isInFragments(tensor) &&
+           (tensor != exchanged || pastExchange.empty());
+  }
+  /// Whether `op` is one of the `sideReductions`.
+  bool isOnSide(mlir::Operation *op) const {
+    return llvm::is_contained(sideReductions, op);
+  }
+  /// Whether an op takes the elements of `input` in fragments, or else in runs.
+  bool isTaken(mlir::Value input, bool inFragments) const;
   Signature getPackedSignature() const {
     return gemm ? packSignature(signature, {&*gemm, 1}) : signature;
   }
@@ -45,6 +56,10 @@ struct FusionGroup {
   Pairing pairing = Pairing::None;
   /// What passes through shared memory, from fragments to rows; or null.
   mlir::Value exchanged;
+  /// If blocks are reduced, the tensors that rows make of it.
+  llvm::DenseSet<mlir::Value> pastExchange;
+  /// These reduce the short rows of an input, whatever the kernel's columns.
+  llvm::SmallVector<ReduceOp> sideReductions;
 
   std::optional<GemmSpec> gemm;
   RowSpec rows;

@@ -234,7 +234,17 @@ static void lowerPut(Emitter &emit, PutOp op, PutOp::Adaptor in) {
                                                  emit(in.getColumn())));
 }
 
+static void lowerSet(Emitter &emit, SetOp /*op*/, SetOp::Adaptor in) {
+  qthread::StoreOp::create(emit, in.getValue(),
+                           emit(in.getIndex()) * sizeof(float) + in.getTile());
+}
+
+static Value lowerGet(Emitter &emit, GetOp op, GetOp::Adaptor in) {
+  return qthread::LoadOp::create(
+      emit, op.getType(), emit(in.getIndex()) * sizeof(float) + in.getTile());
+}
+
 void qgemm::addRunLowerings(TileLowerings &lowerings) {
   lowerings.add(lowerLoad, lowerRead, lowerClip, lowerUnzip, lowerReduce,
-                lowerStore, lowerPut);
+                lowerStore, lowerPut, lowerSet, lowerGet);
 }

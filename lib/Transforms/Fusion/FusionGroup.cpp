@@ -2,6 +2,7 @@
 
 #include "qgemm/Transforms/FusionGroup.h"
 
+#include "Exchange.h"
 #include "ReadGemm.h"
 #include "ReadRouting.h"
 #include "Supported.h"
@@ -64,7 +65,15 @@ std::optional<Operand> FusionGroup::findOutput(Value tensor) const {
 
 bool FusionGroup::isInFragments(Value tensor) const {
   return gemm && !tensor.getDefiningOp<QuantizeOp>() &&
+         !pastExchange.contains(tensor) &&
          (pairing != Pairing::Interleaved || isWide(getColumns(tensor)));
+}
+
+bool FusionGroup::isTaken(Value input, bool inFragments) const {
+  return llvm::any_of(input.getUsers(), [&](Operation *user) {
+    return !isa<MatmulOp, DequantizeOp>(user) && !isOnSide(user) &&
+           isInFragments(user->getResult(0)) == inFragments;
+  });
 }
 
 /// The tensor for each of whose elements `op` does its work.
@@ -101,7 +110,9 @@ namespace {
 
 class Reader {
 public:
-  explicit Reader(ArrayRef<Operation *> ops) { group.ops.assign(ops); }
+  explicit Reader(ArrayRef<Operation *> ops) : first(ops.front()) {
+    group.ops.assign(ops);
+  }
   FailureOr<FusionGroup> read(ValueRange results);
 
 private:
@@ -110,7 +121,9 @@ private:
   }
 
   LogicalResult findSource();
+  void findSideReductions();
   LogicalResult findShape();
+  LogicalResult readReduce(ReduceOp reduce);
   LogicalResult checkShape(Operation *op);
   LogicalResult readMatmul();
   LogicalResult readRouted();
@@ -118,13 +131,14 @@ private:
   LogicalResult readInput(Operation *op, Value tensor, Value whole);
   LogicalResult readInputs(Operation *op);
   LogicalResult readOutput(Value result);
-  LogicalResult findExchanged();
   LogicalResult add(Buffer buffer, Value tensor);
   void describeWork();
 
   FusionGroup group;
   /// The op that reads other rows than it makes, or null.
   Operation *source = nullptr;
+  /// The first op that is not on the side.
+  Operation *first;
   Signature &signature = group.signature;
   int64_t &columns = group.rows.columns;
 };
@@ -150,17 +164,51 @@ LogicalResult Reader::findSource() {
   return success();
 }
 
+void Reader::findSideReductions() {
+  auto isShort = [&](Operation *op) {
+    auto reduce = dyn_cast<ReduceOp>(op);
+    return reduce && reduce.isWhole() && !isInside(reduce.getInput()) &&
+           reduce.getLength() <= maxSideRow;
+  };
+  auto other = llvm::find_if_not(group.ops, isShort);
+  if (other == group.ops.end())
+    return;
+  first = *other;
+  // A row kernel holds rows of its own length anyway.
+  for (Operation *op : llvm::make_filter_range(group.ops, isShort))
+    if (group.matmul || getShape(getDomain(op)) != getShape(getDomain(first)))
+      group.sideReductions.push_back(cast<ReduceOp>(op));
+}
+
+LogicalResult Reader::readReduce(ReduceOp reduce) {
+  if (reduce.isWhole()) {
+    group.rows.reduces = true;
+    return success();
+  }
+  int64_t length = reduce.getLength();
+  if (!isSharedByLanes(length))
+    return reduce.emitOpError()
+           << "has blocks of " << length
+           << " columns, but needs whole rows or a power of two from 16 to 512";
+  group.rows.reducedBlock =
+      std::max(group.rows.reducedBlock, static_cast<int>(length));
+  return success();
+}
+
 LogicalResult Reader::findShape() {
-  Operation *first = group.ops.front();
+  findSideReductions();
   Value domain = getDomain(first);
   for (Operation *op : group.ops) {
+    if (group.isOnSide(op))
+      continue;
     if (getShape(getDomain(op)).size() < 2)
       return op->emitOpError(
           "has no rows, so only another map can use its result");
     if (isa<QuantizeOp>(op) &&
         std::exchange(group.quantize, cast<QuantizeOp>(op)))
       return op->emitOpError("is the second of its kind in one kernel");
-    group.rows.reduces |= isa<ReduceOp>(op);
+    if (isa<ReduceOp>(op) && failed(readReduce(cast<ReduceOp>(op))))
+      return failure();
     signature.columns = std::max(signature.columns, getColumns(getDomain(op)));
     if (group.pairing == Pairing::None && getPairing(op) != Pairing::None) {
       group.pairing = getPairing(op);
@@ -184,13 +232,13 @@ LogicalResult Reader::findShape() {
 }
 
 LogicalResult Reader::checkShape(Operation *op) {
-  Operation *first = group.ops.front();
   if (getShape(getDomain(op)).drop_back() !=
           getShape(getDomain(first)).drop_back() ||
       getLiveRows(op) != getLiveRows(first))
     return op->emitOpError("has other rows than the rest of its kernel");
   int64_t width = getColumns(getDomain(op));
-  if (width != columns && !(group.isWide(width) && isa<MatmulOp, MapOp>(op)))
+  if (width != columns && !group.isOnSide(op) &&
+      !(group.isWide(width) && isa<MatmulOp, MapOp>(op)))
     return op->emitOpError("has other columns than the rest of its kernel");
   if (getPairing(op) != Pairing::None && getPairing(op) != group.pairing)
     return op->emitOpError("pairs other columns than the rest of its kernel");
@@ -268,7 +316,7 @@ LogicalResult Reader::readRouted() {
 }
 
 LogicalResult Reader::readCounts() {
-  Value counts = getLiveRows(group.ops.front());
+  Value counts = getLiveRows(first);
   if (!counts || group.matmul)
     return success();
   return add({Operand::Groups,
@@ -284,9 +332,9 @@ LogicalResult Reader::readCounts() {
 LogicalResult Reader::readInput(Operation *op, Value tensor, Value whole) {
   if (isInside(tensor)) {
     Operation *maker = tensor.getDefiningOp();
-    if (isa<ReduceOp>(maker)
-            ? isa<MapOp>(op)
-            : !isa<QuantizeOp>(maker) && getShape(tensor) == getShape(whole))
+    auto reduce = dyn_cast<ReduceOp>(maker);
+    if (reduce ? reduce.isWhole() && isa<MapOp>(op)
+               : !isa<QuantizeOp>(maker) && getShape(tensor) == getShape(whole))
       return success();
     return op->emitOpError(
         "cannot share a kernel with what makes its operands");
@@ -326,26 +374,6 @@ LogicalResult Reader::readInputs(Operation *op) {
       given);
 }
 
-LogicalResult Reader::findExchanged() {
-  for (Operation *op : group.ops) {
-    if (isa<ReduceOp>(op))
-      return op->emitOpError(
-          "needs whole rows, and so cannot share a kernel with a GEMM");
-    bool crosses = group.pairing == Pairing::Interleaved ? isa<SplitOp>(op)
-                                                         : isa<QuantizeOp>(op);
-    if (!crosses)
-      continue;
-    Value input = op->getOperand(0);
-    if (!isInside(input) || getBitWidth(getElementType(input)) != 16 ||
-        (group.exchanged && group.exchanged != input) ||
-        !group.isInFragments(group.matmul))
-      return op->emitOpError("can share a kernel with a GEMM only for one "
-                             "16-bit tensor that comes from it");
-    group.exchanged = input;
-  }
-  return success();
-}
-
 LogicalResult Reader::readOutput(Value result) {
   Operation *op = result.getDefiningOp();
   if (group.findOutput(result))
@@ -364,6 +392,8 @@ LogicalResult Reader::readOutput(Value result) {
     buffer.operand = signature.findUnused(Operand::Out);
     return add(buffer, result);
   }
+  if (group.isOnSide(op))
+    return op->emitOpError("cannot be stored by a kernel of other columns");
   if (group.isWide(getColumns(getDomain(op))) &&
       !(group.gemm && group.pairing == Pairing::Interleaved))
     return op->emitOpError("cannot be stored by a kernel that splits it");
@@ -392,8 +422,8 @@ void Reader::describeWork() {
   bool isGatedAtOnce = group.pairing != Pairing::None && how && !how->scale;
   if (epilogue.instructions != 0 || isGatedAtOnce)
     group.rows.extraRuns = runs > 3 ? 2 : 1;
-  // All of a token's rows are on their way at once.
-  if (group.combine && signature.topK > 1)
+  // All of a token's rows are on their way at once, as is a row on the side.
+  if ((group.combine && signature.topK > 1) || !group.sideReductions.empty())
     group.rows.extraRuns = 2;
   // Its work items are the experts, and the slots that have none.
   if (group.route)
@@ -414,9 +444,17 @@ void Reader::describeWork() {
     epilogue.parts = 2;
   if (group.exchanged)
     epilogue.rowVectorColumns =
-        static_cast<int>(how && how->scale ? how->scale->blocking.columns.size
-                                           : runLength) *
+        std::max(group.rows.reducedBlock,
+                 static_cast<int>(how && how->scale
+                                      ? how->scale->blocking.columns.size
+                                      : runLength)) *
         (group.pairing == Pairing::Interleaved ? 2 : 1);
+  epilogue.reducesBlocks = group.rows.reducedBlock != 0;
+  for (ReduceOp reduce : group.sideReductions) {
+    ++epilogue.reducedInputs;
+    epilogue.reducedBytes += static_cast<int>(reduce.getLength()) *
+                             getByteWidth(getElementType(reduce.getInput()));
+  }
   group.gemm->epilogue = epilogue;
 }
 
@@ -432,7 +470,7 @@ FailureOr<FusionGroup> Reader::read(ValueRange results) {
       return failure();
   if (failed(readCounts()))
     return failure();
-  if (group.matmul && failed(findExchanged()))
+  if (group.matmul && failed(findExchange(group)))
     return failure();
   for (Value result : results)
     if (failed(readOutput(result)))

@@ -32,6 +32,13 @@ static OpGroup makeGroup(const Ops &ops) {
   return group;
 }
 
+/// Whether no kernel can both make `value` and use it.
+static bool isAlwaysStored(Value value) {
+  auto reduce = value.getDefiningOp<ReduceOp>();
+  return value.getDefiningOp<QuantizeOp>() || (reduce && !reduce.isWhole()) ||
+         llvm::all_of(value.getUsers(), llvm::IsaPred<MatmulOp>);
+}
+
 /// For each row, the bits that are moved only because the group ends here.
 static int64_t countTraffic(const OpGroup &group, const Ops &ops) {
   int64_t bits = 0;
@@ -39,9 +46,7 @@ static int64_t countTraffic(const OpGroup &group, const Ops &ops) {
     auto isRead = [&](Operation *user) {
       return !ops.contains(user) && !isa<func::ReturnOp>(user);
     };
-    // A quantiser's results are stored wherever the group ends.
-    if (result.getDefiningOp<QuantizeOp>() ||
-        llvm::none_of(result.getUsers(), isRead))
+    if (isAlwaysStored(result) || llvm::none_of(result.getUsers(), isRead))
       continue;
     bool isReturned =
         llvm::any_of(result.getUsers(), llvm::IsaPred<func::ReturnOp>);

@@ -149,6 +149,11 @@ std::string qgemm::checkFormats(const GemmSpec &gemm) {
   return {};
 }
 
+bool qgemm::isSharedByLanes(int64_t columns) {
+  return llvm::isPowerOf2_64(columns) && columns >= runLength &&
+         columns <= int64_t{runLength} * hardware::warpThreads;
+}
+
 std::string qgemm::checkRows(const RowSpec &spec) {
   if (spec.takesWholeRows() && spec.columns > maxWholeRow)
     return formatv(
@@ -159,12 +164,9 @@ std::string qgemm::checkRows(const RowSpec &spec) {
   const Quantization &how = *spec.quantization;
   auto [rows, columns, columnMajor] = how.scale->blocking;
   bool isSquare = rows.size == 128 && columns.size == 128 && !how.sums &&
-                  !how.hasGivenScale && !spec.reduces;
+                  !how.hasGivenScale && !spec.reduces && spec.reducedBlock == 0;
   bool isInRow =
-      rows.size == 1 &&
-      (columns.isWhole() ||
-       (llvm::isPowerOf2_64(columns.size) && columns.size >= runLength &&
-        columns.size <= runLength * hardware::warpThreads));
+      rows.size == 1 && (columns.isWhole() || isSharedByLanes(columns.size));
   if (rows.origin != 0 || columns.origin != 0 || !(isSquare || isInRow))
     return "needs blocks with no origin that are whole rows or 1 x a power of "
            "two from 16 to 512; or, with no row_sums or given_scale, 128 x 128";
@@ -183,6 +185,9 @@ std::string qgemm::checkEpilogue(const GemmSpec &gemm, const RowSpec &rows,
     return formatv("can share a kernel with packed weights only if its halves "
                    "are a multiple of {0}",
                    FragmentOrder::side);
+  if (rows.reducedBlock > 128)
+    return "can share a kernel with a GEMM only if no reduced block has over "
+           "128 columns";
   const std::optional<Quantization> &how = rows.quantization;
   if (rows.takesWholeRows() || (how && how->scale &&
                                 (how->scale->blocking.rows.size != 1 ||

@@ -25,6 +25,9 @@ std::string checkRows(const RowSpec &spec);
 std::string checkEpilogue(const GemmSpec &gemm, const RowSpec &rows,
                           bool hasInputs);
 
+/// Whether some lanes of a warp hold a block of so many columns, a run each.
+bool isSharedByLanes(int64_t columns);
+
 } // namespace qgemm
 
 #endif // QGEMM_LIB_TRANSFORMS_FUSION_SUPPORTED_H

@@ -2,8 +2,8 @@
 //
 // Warp w of every team of every block sums the same rows. In a cluster, their
 // owner is in block w % splits, so that all blocks share the reduction and the
-// epilogue. Warps that must finish together are all in the first. Without
-// clusters, the owner is whichever arrives last.
+// epilogue. Warps that must finish together are all in the first team of the
+// first block. Without clusters, the owner is whichever arrives last.
 //
 //===----------------------------------------------------------------------===//
 
@@ -128,6 +128,21 @@ static Value formTeams(func::FuncOp kernel, int64_t warps) {
   return team;
 }
 
+/// Leaves it to the first team to write the tiles that all read after `loop`.
+static void shareSetTiles(scf::ForOp loop, int teams, Value team) {
+  for (Operation &op :
+       llvm::make_range(loop->getBlock()->begin(), loop->getIterator())) {
+    if (auto barrier = dyn_cast<qthread::SyncFirstOp>(op))
+      barrier.setWarps(barrier.getWarps() * teams);
+    auto branch = dyn_cast<scf::IfOp>(op);
+    if (!branch || collect<SetOp>(branch).empty())
+      continue;
+    ImplicitLocOpBuilder builder(branch.getLoc(), branch);
+    branch.getConditionMutable().set(Integer(builder, team).equals(0) &
+                                     branch.getCondition());
+  }
+}
+
 static void splitInCluster(func::FuncOp kernel, scf::ForOp items,
                            scf::ForOp loop, int splits, int teams) {
   keepOneTrip(items, items.getLowerBound());
@@ -136,10 +151,12 @@ static void splitInCluster(func::FuncOp kernel, scf::ForOp items,
   if (teams > 1) {
     team = formTeams(kernel, warps);
     dealSteps(loop, teams, team);
+    shareSetTiles(loop, teams, team);
   }
 
-  int owners =
-      loop->getBlock()->getOps<qthread::SyncFirstOp>().empty() ? splits : 1;
+  SmallVector<Operation *> epilogue = getEpilogue(loop);
+  bool isTogether = llvm::any_of(epilogue, llvm::IsaPred<qthread::SyncFirstOp>);
+  int owners = isTogether ? 1 : splits;
   int64_t owned = llvm::divideCeilSigned(warps, owners);
   int64_t fragments = loop.getNumResults();
   int64_t partials = (splits * teams - 1) * fragments;
@@ -160,7 +177,6 @@ static void splitInCluster(func::FuncOp kernel, scf::ForOp items,
                             builder, qthread::Register::ClusterRank));
   takeShare(loop, rank, splits);
 
-  SmallVector<Operation *> epilogue = getEpilogue(loop);
   builder.setInsertionPoint(loop->getBlock()->getTerminator());
   Integer warp(builder, WarpOp::create(builder));
   if (team)
@@ -169,7 +185,8 @@ static void splitInCluster(func::FuncOp kernel, scf::ForOp items,
   Integer mailbox = warp / owners;
   Integer firstPartial = mailbox * partials;
   Integer self = team ? rank * teams + team : rank;
-  Integer owner = team ? ownerRank * teams + mailbox % teams : ownerRank;
+  Integer owner =
+      team && !isTogether ? ownerRank * teams + mailbox % teams : ownerRank;
   auto branch =
       scf::IfOp::create(builder, owner.equals(self), /*withElseRegion=*/true);
 

@@ -35,6 +35,9 @@ public:
               bool isRounded = true);
 
 protected:
+  bool isDefined(mlir::Value tensor, Slot slot) {
+    return bool(find(tensor, slot).unrounded);
+  }
   /// The values of an input that was not defined, a `matmul` or a `reduce`.
   virtual mlir::Value produce(mlir::Value tensor, Slot slot) = 0;
 

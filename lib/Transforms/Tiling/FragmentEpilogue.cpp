@@ -3,6 +3,7 @@
 #include "FragmentEpilogue.h"
 
 #include "RowEpilogue.h"
+#include "SideReduction.h"
 #include "qgemm/Schedule/Legality.h"
 #include "qgemm/Schedule/TileGeometry.h"
 
@@ -11,34 +12,42 @@ using namespace qgemm;
 using namespace qgemm::qtile;
 
 FragmentEpilogue::FragmentEpilogue(KernelBuilder &builder, const GemmSpec &gemm,
-                                   const Schedule &schedule, Tile tile)
+                                   const Schedule &schedule,
+                                   const Storage &storage, Tile tile)
     : Epilogue(builder, builder.getType<FragmentType>(
                             hardware::mmaRows, schedule.getWidth(), false)),
-      gemm(gemm), schedule(schedule), tile(tile) {
+      gemm(gemm), schedule(schedule), storage(storage), tile(tile) {
+  reduceOnSide(builder, storage.reduced, tile.firstM, schedule.countWarps());
   // Threads that load for themselves need more for addresses.
   int margin = schedule.getArchitecture().hasTma ? 24 : 64;
-  int64_t spare = std::min(32, countSpareRegisters(gemm, schedule) - margin);
+  int64_t spare = countSpareRegisters(gemm, schedule) - margin;
+  if (!group.pastExchange.empty())
+    for (Operand operand : group.inputs)
+      if (group.isTaken(group.values.at(operand), /*inFragments=*/false))
+        loadRunEarly(operand, spare);
+  spare = std::min<int64_t>(spare, 32);
   for (Operand operand : group.inputs)
-    if (llvm::any_of(group.values.at(operand).getUsers(), [&](Operation *user) {
-          return !isa<MatmulOp, DequantizeOp>(user) &&
-                 group.isInFragments(user->getResult(0));
-        }))
+    if (group.isTaken(group.values.at(operand), /*inFragments=*/true))
       loadEarly(operand, spare);
 }
 
-Value FragmentEpilogue::allocateExchange(KernelBuilder &builder,
-                                         const Schedule &schedule) {
-  Value tensor = builder.group.exchanged;
-  if (!tensor)
-    return nullptr;
-  ElementType element = getElementType(tensor);
-  return AllocOp::create(builder,
-                         builder.getType<SharedType>(
-                             ArrayRef<int64_t>{schedule.tileM, schedule.tileN},
-                             getType(builder.getContext(), element),
-                             std::min(hardware::slabBytes,
-                                      schedule.tileN * getByteWidth(element))),
-                         /*offset=*/nullptr);
+FragmentEpilogue::Storage FragmentEpilogue::allocate(KernelBuilder &builder,
+                                                     const Schedule &schedule) {
+  auto allocateTile = [&](ArrayRef<int64_t> shape, Value tensor, int swizzle) {
+    Type element = cast<ShapedType>(tensor.getType()).getElementType();
+    return AllocOp::create(builder,
+                           builder.getType<SharedType>(shape, element, swizzle),
+                           /*offset=*/nullptr);
+  };
+  Storage storage;
+  if (Value tensor = builder.group.exchanged)
+    storage.exchange = allocateTile(
+        {schedule.tileM, schedule.tileN}, tensor,
+        std::min(hardware::slabBytes,
+                 schedule.tileN * getByteWidth(getElementType(tensor))));
+  for (qgemm::ReduceOp reduce : builder.group.sideReductions)
+    storage.reduced[reduce] = allocateTile({1, schedule.tileM}, reduce, 0);
+  return storage;
 }
 
 std::pair<Integer, Integer> FragmentEpilogue::locate(int place) {
@@ -76,7 +85,32 @@ void FragmentEpilogue::loadEarly(Operand operand, int64_t &spareRegisters) {
       get(group.values.at(operand), {place, part});
 }
 
+void FragmentEpilogue::loadRunEarly(Operand operand, int64_t &spareRegisters) {
+  const Buffer &input = builder.signature[operand];
+  int registers = runLength * getByteWidth(input.type) / 4;
+  if (input.rows.followsM() || input.columns.count == 1 ||
+      registers > spareRegisters)
+    return;
+  spareRegisters -= registers;
+  Integer thread = builder.read(qthread::Register::ThreadId);
+  Integer column = thread * runLength % schedule.tileN + tile.firstN;
+  earlyRuns.emplace_back(
+      group.values.at(operand),
+      RunLoadOp::create(builder, builder.getMatrix(operand),
+                        Integer(builder, 0), column, 0, input.columns.count,
+                        /*stream=*/nullptr, /*exists=*/nullptr));
+}
+
 Value FragmentEpilogue::produce(Value tensor, Slot slot) {
+  if (Value reduced = storage.reduced.lookup(tensor))
+    return SpreadOp::create(
+        builder,
+        builder.getType<FragmentType>(schedule.swap ? 1 : hardware::mmaRows,
+                                      schedule.swap ? schedule.tileM : 1,
+                                      false),
+        reduced, /*segment=*/0, /*skip=*/nullptr,
+        schedule.swap ? nullptr : tile.fragmentRows[slot.place], /*step=*/1,
+        /*finite=*/false);
   std::optional<Operand> operand = group.findInput(tensor);
   if (!operand)
     return getSum(slot);
@@ -107,7 +141,8 @@ SmallVector<Value> FragmentEpilogue::getFragments(Value tensor) {
   return fragments;
 }
 
-void FragmentEpilogue::finishAsRows(ArrayRef<Value> fragments, Value exchange) {
+void FragmentEpilogue::finishAsRows(ArrayRef<Value> fragments) {
+  Value exchange = storage.exchange;
   qthread::SyncFirstOp::create(builder, schedule.countWarps());
   for (auto [fragment, row] : llvm::zip_equal(fragments, tile.fragmentRows))
     DepositOp::create(builder, fragment, exchange, row, schedule.swap);
@@ -128,6 +163,12 @@ void FragmentEpilogue::finishAsRows(ArrayRef<Value> fragments, Value exchange) {
                   RunReadOp::create(builder, exchange,
                                     row.min(schedule.tileM - 1),
                                     column * parts + part * RunType::length));
+    for (auto [tensor, values] : earlyRuns)
+      rows.define(tensor, {0}, values);
+    for (qgemm::ReduceOp reduce : group.sideReductions)
+      rows.define(reduce, {0},
+                  GetOp::create(builder, storage.reduced.at(reduce),
+                                row.min(schedule.tileM - 1)));
     row = row + tile.firstM;
     RowVector run{nullptr, row, tile.firstN / parts + column, row < end};
     rows.addRun(run, row.min(builder.getLiveRows() - 1).max(0));
@@ -135,11 +176,11 @@ void FragmentEpilogue::finishAsRows(ArrayRef<Value> fragments, Value exchange) {
   }
 }
 
-void FragmentEpilogue::finish(function_ref<Value(Slot)> finishSum, Value order,
-                              Value exchange) {
+void FragmentEpilogue::finish(function_ref<Value(Slot)> finishSum,
+                              Value order) {
   getSum = finishSum;
   for (auto [operand, tensor] : group.values) {
-    if (!isOutput(operand) || !group.isInFragments(tensor))
+    if (!isOutput(operand) || !group.isStoredFromFragments(tensor))
       continue;
     for (auto [place, fragment] : llvm::enumerate(getFragments(tensor))) {
       auto [row, column] = locate(static_cast<int>(place));
@@ -148,5 +189,5 @@ void FragmentEpilogue::finish(function_ref<Value(Slot)> finishSum, Value order,
     }
   }
   if (group.exchanged)
-    finishAsRows(getFragments(group.exchanged), exchange);
+    finishAsRows(getFragments(group.exchanged));
 }

@@ -45,7 +45,7 @@ private:
   /// A fragment's parts are neighbours.
   SmallVector<SumPlace> places;
   SmallVector<Value> fragmentRows;
-  Value exchange;
+  FragmentEpilogue::Storage storage;
 };
 
 } // namespace
@@ -107,7 +107,7 @@ void Tiler::emitOutputTile(Integer firstM, Integer firstN) {
   tiles.moveTo(firstM, firstN);
   Integer zero(builder, 0);
   tiles.loadOnce();
-  FragmentEpilogue epilogue(builder, gemm, schedule,
+  FragmentEpilogue epilogue(builder, gemm, schedule, storage,
                             {firstM, firstN, fragmentRows});
 
   Value live;
@@ -135,11 +135,11 @@ void Tiler::emitOutputTile(Integer firstM, Integer firstN) {
                     (gemm.countParts() > 1 ? slot.part : 0);
         return finishSum(loop.getResult(index), places[index]);
       },
-      tiles.getOutputOrder(), exchange);
+      tiles.getOutputOrder());
 }
 
 void Tiler::emitKernel() {
-  exchange = FragmentEpilogue::allocateExchange(builder, schedule);
+  storage = FragmentEpilogue::allocate(builder, schedule);
 
   Integer warpgroup =
       Integer(builder, WarpOp::create(builder)) / hardware::warpgroupWarps;

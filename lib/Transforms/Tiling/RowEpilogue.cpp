@@ -3,6 +3,7 @@
 #include "RowEpilogue.h"
 
 #include "RoutedRows.h"
+#include "SideReduction.h"
 
 using namespace mlir;
 using namespace qgemm;
@@ -48,14 +49,19 @@ int RowEpilogue::addRun(RowVector run, Integer source) {
            /*isRounded=*/false);
   for (Operand operand : group.inputs) {
     Value tensor = group.values.at(operand);
-    if (group.gemm && llvm::all_of(tensor.getUsers(), [&](Operation *user) {
-          return isa<MatmulOp, DequantizeOp>(user) ||
-                 group.isInFragments(user->getResult(0));
-        }))
+    if (!group.isTaken(tensor, /*inFragments=*/false) ||
+        isDefined(tensor, {place}))
       continue;
     int parts = group.isWide(builder.signature[operand].columns.count) ? 2 : 1;
     for (int part = 0; part < parts; ++part)
       define(tensor, {place, part}, load(operand, part, source, run.column));
+  }
+  for (qgemm::ReduceOp reduce : group.sideReductions) {
+    if (isDefined(reduce, {place}))
+      continue;
+    SideReduction side(builder, reduce, lanes);
+    define(reduce, {place},
+           side.combine(side.load(source, run.column / runLength)));
   }
   return place;
 }
@@ -76,23 +82,38 @@ Value RowEpilogue::produce(Value tensor, Slot slot) {
   if (slot.place != 0)
     return get(tensor, {0});
   auto reduce = tensor.getDefiningOp<qgemm::ReduceOp>();
-  bool adds = reduce.getCombiner() == Combiner::Add;
   auto values =
-      llvm::map_to_vector(getClipped(reduce.getInput(), adds ? 0 : -INFINITY),
+      llvm::map_to_vector(getClipped(reduce.getInput(), getIdentity(reduce)),
                           [](const RowVector &run) { return run.values; });
-  return RunReduceOp::create(builder, values, sharers.threads, adds, !adds,
-                             sharers.scratch);
+  return reduceRuns(builder, reduce, values, sharers);
 }
 
-void RowEpilogue::store(Operand operand, Value tensor) {
+void RowEpilogue::storeReduced(Operand operand, qgemm::ReduceOp reduce) {
   Value matrix = builder.getMatrix(operand);
-  if (tensor.getDefiningOp<qgemm::ReduceOp>()) {
-    Value value = get(tensor, {0});
+  if (reduce.isWhole()) {
+    Value value = get(reduce, {0});
     const RowVector &first = runs.front();
     return emitIf(builder, first.isLive & first.column.equals(0), [&] {
       PutOp::create(builder, value, matrix, first.row, first.column);
     });
   }
+  int64_t length = reduce.getLength();
+  for (size_t place = 0; place < runs.size(); ++place) {
+    Value value = reduceRuns(builder, reduce,
+                             get(reduce.getInput(), {static_cast<int>(place)}),
+                             {static_cast<int>(length / runLength), nullptr});
+    const RowVector &run = runs[place];
+    Integer isFirst = run.isLive & (run.column % length).equals(0);
+    emitIf(builder, isFirst & (run.column < group.rows.columns), [&] {
+      PutOp::create(builder, value, matrix, run.row, run.column / length);
+    });
+  }
+}
+
+void RowEpilogue::store(Operand operand, Value tensor) {
+  if (auto reduce = tensor.getDefiningOp<qgemm::ReduceOp>())
+    return storeReduced(operand, reduce);
+  Value matrix = builder.getMatrix(operand);
   SmallVector<RowVector> stored = runs;
   const std::optional<Quantization> &how = group.rows.quantization;
   bool isCodes = how && tensor == group.quantize.getCodes();
@@ -121,6 +142,6 @@ void RowEpilogue::finish() {
     for (Value result : op->getResults())
       if (std::optional<Operand> operand = group.findOutput(result);
           operand && getRole(*operand) == Operand::Out &&
-          !group.isInFragments(result))
+          !group.isStoredFromFragments(result))
         store(*operand, result);
 }

@@ -18,8 +18,9 @@ public:
       : Epilogue(builder, builder.getType<qtile::RunType>()), sharers(sharers),
         lanes(lanes), isRagged(isRagged), stream(stream) {}
 
-  /// Gives the thread a run, and returns its place. Its inputs are loaded at
-  /// once, from the row `source`, so that all loads overlap.
+  /// Gives the thread a run, and returns its place. Its inputs that are not
+  /// defined are loaded at once, from the row `source`, so that all loads
+  /// overlap.
   int addRun(RowVector run, Integer source);
   /// Computes and stores the outputs of all runs.
   void finish();
@@ -29,6 +30,7 @@ private:
   mlir::Value load(Operand operand, int part, Integer row, Integer column);
   /// The runs of `tensor`, with `fill` past its last column.
   llvm::SmallVector<RowVector> getClipped(mlir::Value tensor, float fill);
+  void storeReduced(Operand operand, ReduceOp reduce);
   void store(Operand operand, mlir::Value tensor);
 
   Sharers sharers;
