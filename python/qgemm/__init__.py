@@ -8,7 +8,7 @@ from qgemm._library import UnsupportedError, library
 from qgemm._linear import QuantLinear
 from qgemm._models import load_checkpoint, swap_linear_layers
 from qgemm._moe import moe
-from qgemm._norm import rms_norm
+from qgemm._norm import matmul_prenorm, rms_norm
 from qgemm._packing import check_supported, pack_weight, quantize_weight
 from qgemm._pretrained import from_pretrained
 from qgemm._quantizers import (
@@ -37,6 +37,7 @@ __all__ = [
     "from_pretrained",
     "load_checkpoint",
     "matmul",
+    "matmul_prenorm",
     "matmul_quantize",
     "moe",
     "pack_weight",

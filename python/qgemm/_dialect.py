@@ -19,6 +19,8 @@ WHOLE, FIRST_HALF, SECOND_HALF, EVEN, ODD = range(5)
 # An argument after the GEMM's result: an input's index and its part, or a number's and NUMBER.
 Feed = tuple[int, int]
 NUMBER = -1
+# Steps that take an "input" step, and give a value for each of its rows.
+REDUCTIONS = ("add", "max")
 
 _ARITH = ("addf", "subf", "mulf", "divf", "negf", "maximumf", "minimumf", "maxnumf", "minnumf")
 _MATH = (
@@ -57,7 +59,7 @@ def _find_needs(steps: tuple[Step, ...], result: int) -> list[set[int]]:
             if needs[index] != {WHOLE}:
                 raise UnsupportedError("an epilogue cannot fuse a split of a half")
             needs[arguments[0]].add(arguments[1])
-        elif op not in ("input", "number", "part"):
+        elif op not in ("input", "number", "part", *REDUCTIONS):
             for each in arguments:
                 needs[each] |= needs[index]
     return needs
@@ -68,29 +70,47 @@ class _Writer:
         self.forms, self.experts = forms, experts
         # The map's inputs, by name, and their types.
         self.inputs: dict[str, str] = {}
-        self.feeds: dict[Feed, str] = {}
-        self.splits: dict[str, str] = {}
+        # The arguments after the GEMM's result: their names and their types.
+        self.feeds: dict[Feed, tuple[str, str]] = {}
+        # The ops before the map, by their results.
+        self.earlier: dict[str, str] = {}
+        # Masked experts' counts, if an op has to name them.
+        self.counts = ""
         self.body: list[str] = []
 
     def take(self, name: str, form: Form) -> str:
         self.inputs[f"%{name}"] = write_type(form, self.experts)
         return f"%{name}.x"
 
+    def add_argument(self, feed: Feed, form: Form) -> str:
+        argument = f"in{len(self.feeds)}", write_type(form, self.experts)
+        return self.feeds.setdefault(feed, argument)[0]
+
     def take_number(self, index: int) -> str:
-        name = self.feeds.setdefault((index, NUMBER), f"in{len(self.feeds)}")
-        return self.take(name, ("tensor", 1, torch.float32))
+        form = "tensor", 1, torch.float32
+        return self.take(self.add_argument((index, NUMBER), form), form)
+
+    def take_reduced(self, combiner: str, index: int) -> str:
+        given, form = self.forms[index], ("row", 1, torch.float32)
+        argument = self.add_argument((index, WHOLE), given)
+        self.counts = f"%counts: tensor<{self.experts}xi32>" if self.experts else ""
+        live = self.counts and f" live_rows {self.counts}"
+        types = " -> ".join(write_type(each, self.experts) for each in (given, form))
+        name = f"{argument}.{combiner}"
+        self.earlier[f"%{name}"] = f"qgemm.reduce {combiner} %{argument}{live} : {types}"
+        return self.take(name, form)
 
     def take_input(self, index: int, part: int) -> str:
         unit, width, dtype = self.forms[index]
         part = WHOLE if width == 1 else part
         form = unit, width if part == WHOLE else width // 2, dtype
         if index:
-            return self.take(self.feeds.setdefault((index, part), f"in{len(self.feeds)}"), form)
+            return self.take(self.add_argument((index, part), form), form)
         if part != WHOLE:
             names = f"%y{EVEN}, %y{ODD}" if part >= EVEN else f"%y{FIRST_HALF}, %y{SECOND_HALF}"
             whole, half = (write_type(each, self.experts) for each in (self.forms[0], form))
             order = " interleaved" if part >= EVEN else ""
-            self.splits[names] = f"  {names} = qgemm.split %y{WHOLE}{order} : {whole} -> {half}"
+            self.earlier[names] = f"qgemm.split %y{WHOLE}{order} : {whole} -> {half}"
         return self.take(f"y{part}", form)
 
     def compute(self, expression: str) -> str:
@@ -100,7 +120,8 @@ class _Writer:
     def finish(self, result: str, width: int) -> str:
         whole = write_type(self.forms[0], self.experts)
         out = write_type(("row", width, self.forms[0][2]), self.experts)
-        arguments = "".join(f", %{name}: {self.inputs[f'%{name}']}" for name in self.feeds.values())
+        arguments = "".join(f", %{name}: {kind}" for name, kind in self.feeds.values())
+        arguments += self.counts and f", {self.counts}"
         # The GEMM's result leads.
         names = sorted(self.inputs, key=lambda name: not name.startswith("%y"))
         if not names or not names[0].startswith("%y"):
@@ -108,7 +129,7 @@ class _Writer:
         types = ", ".join(self.inputs[name] for name in names)
         lines = [
             f"func.func @epilogue(%y{WHOLE}: {whole}{arguments}) -> {out} {{",
-            *self.splits.values(),
+            *(f"  {results} = {op}" for results, op in self.earlier.items()),
             f"  %out = qgemm.map {', '.join(names)} : {types} -> {out} {{",
             f"  ^bb0({', '.join(f'{name}.x: f32' for name in names)}):",
             *self.body,
@@ -138,6 +159,8 @@ def write_epilogue(
                 name = writer.take_input(arguments[0], part)
             elif op == "part":
                 name = names[arguments[0], arguments[1]]
+            elif op in REDUCTIONS:
+                name = writer.take_reduced(op, steps[arguments[0]][1][0])
             elif op == "same":
                 name = names[arguments[0], part]
             elif op != "number":

@@ -368,6 +368,35 @@ rule("zeros_like")(lambda input: full_like(input, 0))
 rule("ones_like")(lambda input: full_like(input, 1))
 
 
+def _reduce(name: str, combiner: str, x: Value, dim: object, keepdim: bool) -> Value:
+    op, arguments = x.tape.steps[x.read()]
+    if op != "input" or not x.is_operand:
+        refuse(f"'{name}', except of an operand as it is given")
+    if dim != -1 or not keepdim:
+        refuse(f"'{name}', except with dim=-1 and keepdim=True")
+    if x.width == 1:
+        return x
+    # Only what has rows can be reduced.
+    if x.tape.forms[arguments[0]][0] != "row":
+        x.tape.forms[arguments[0]] = "expanded", x.width, x.dtype
+    return Value(x.tape, x.tape.record(combiner, x.read()), 1, x.dtype)
+
+
+@rule("sum")
+def add_columns(input: Value, dim: object = None, keepdim: bool = False) -> Value:
+    return _reduce("sum", "add", input, dim, keepdim)
+
+
+@rule("mean")
+def mean(input: Value, dim: object = None, keepdim: bool = False) -> Value:
+    return div(_reduce("mean", "add", input, dim, keepdim), input.width)
+
+
+@rule("amax")
+def amax(input: Value, dim: object = None, keepdim: bool = False) -> Value:
+    return _reduce("amax", "max", input, dim, keepdim)
+
+
 def _take_part(x: Value, part: int) -> Value:
     if x.width % 2:
         raise ValueError(f"the epilogue cannot halve {x.width} columns")

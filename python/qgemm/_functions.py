@@ -57,7 +57,7 @@ def _name_inputs(a: Quantized, weight: Weight, masked: int) -> tuple[dict[str, T
     return inputs, options
 
 
-def _bind(
+def bind(
     a: Tensor | Quantized,
     weight: Weight,
     options: Words,
@@ -103,7 +103,7 @@ def multiply(
     """Plain activations are taken as `act_dtype`, whichever type the weight was packed for."""
     options += _regroup(weight, grouping)
     masked = weight.shape[0] if (grouping or weight._format._grouping) == "masked" else 0
-    gemm, inputs, tensors = _bind(a, weight, options, groups, act_dtype, masked)
+    gemm, inputs, tensors = bind(a, weight, options, groups, act_dtype, masked)
     is_linear = len(inputs) == 1 and not weight._format._is_gated
     problem = gemm
     if epilogue is not None:

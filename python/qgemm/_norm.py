@@ -1,16 +1,20 @@
-"""A residual add, RMSNorm and a quantiser in one kernel."""
+"""A residual add, RMSNorm and a quantiser: as one kernel, or shared between two GEMMs."""
 
 import math
+from collections.abc import Sequence
 from typing import overload
 
 import torch
 from torch import Tensor
 
 from qgemm._dialect import FLOATS, write_number, write_type
-from qgemm._ops import launch
+from qgemm._functions import bind
+from qgemm._ops import get_autocast_dtype, launch
 from qgemm._quantizers import Quantized, append_quantizer, check_rows, collect, list_targets, narrow
-from qgemm._texts import constant, list_arguments, specialize
+from qgemm._texts import append, constant, describe_result, list_arguments, specialize
 from qgemm._weight import Weight
+
+_SHORTEST_BLOCK = 16
 
 
 @constant
@@ -61,6 +65,22 @@ def _write(
 }}"""
 
 
+def _check_gain(name: str, gain: Tensor, width: int) -> None:
+    if gain.dtype not in FLOATS:
+        raise TypeError(f"{name} is {gain.dtype}, but must be bfloat16, float16 or float32")
+    if gain.shape != (width,):
+        raise ValueError(f"{name} has shape {list(gain.shape)}, but must have {[width]}")
+
+
+def _check_residual(residual: Tensor, dtype: torch.dtype, shape: Sequence[int]) -> None:
+    if residual.dtype != dtype:
+        raise TypeError(f"the residual is {residual.dtype}, but must be {dtype}")
+    if residual.shape != shape:
+        raise ValueError(
+            f"the residual has shape {list(residual.shape)}, but must have {list(shape)}"
+        )
+
+
 @overload
 def rms_norm(
     x: Tensor,
@@ -104,19 +124,11 @@ def rms_norm(
     x = narrow(x)
     check_rows(x)
     width = specialize(x.shape[-1])
-    if weight.dtype not in FLOATS:
-        raise TypeError(f"the weight is {weight.dtype}, but must be bfloat16, float16 or float32")
-    if weight.shape != (width,):
-        raise ValueError(f"the weight has shape {list(weight.shape)}, but must have {[width]}")
+    _check_gain("the weight", weight, width)
     tensors = [x, weight]
     if residual is not None:
         residual = narrow(residual)
-        if residual.dtype != x.dtype:
-            raise TypeError(f"the residual is {residual.dtype}, but must be {x.dtype}")
-        if residual.shape != x.shape:
-            raise ValueError(
-                f"the residual has shape {list(residual.shape)}, but must have {list(x.shape)}"
-            )
+        _check_residual(residual, x.dtype, x.shape)
         tensors.append(residual)
     elif residual_out is not None:
         raise ValueError("there is a residual_out, but no residual")
@@ -130,3 +142,66 @@ def rms_norm(
     inputs = dict(zip(list_arguments(problem), tensors, strict=True))
     results = launch(problem, inputs, targets=targets)
     return collect(results) if residual is None else (collect(results[:-1]), results[-1])
+
+
+@constant
+def _write_prenorm(dtype: torch.dtype, width: int, gain_dtype: torch.dtype, longest: int) -> str:
+    block = math.gcd(width, longest)
+    rows, squares, sums, gain = (
+        write_type(form, 0)
+        for form in (
+            ("row", width, dtype),
+            ("row", width, torch.float32),
+            ("row", width // block if block >= _SHORTEST_BLOCK else 1, torch.float32),
+            ("tensor", width, gain_dtype),
+        )
+    )
+    return f"""func.func @prenorm(%y: {rows}, %residual: {rows}, %gain: {gain})
+    -> ({rows}, {rows}, {sums}) {{
+  %h = arith.addf %y, %residual : {rows}
+  %scaled = qgemm.map %h, %gain : {rows}, {gain} -> {rows} {{
+  ^bb0(%a: f32, %g: f32):
+    %product = arith.mulf %a, %g : f32
+    qgemm.yield %product
+  }}
+  %squares = qgemm.map %h : {rows} -> {squares} {{
+  ^bb0(%a: f32):
+    %square = arith.mulf %a, %a : f32
+    qgemm.yield %square
+  }}
+  %sums = qgemm.reduce add %squares : {squares} -> {sums}
+  return %scaled, %h, %sums : {rows}, {rows}, {sums}
+}}"""
+
+
+def matmul_prenorm(
+    a: Tensor | Quantized,
+    weight: Weight,
+    residual: Tensor,
+    gain: Tensor,
+    *,
+    quantize_for: Weight | None = None,
+) -> tuple[Tensor | Quantized, Tensor, Tensor]:
+    """With `h = matmul(a, weight) + residual`: `h * gain`, `h`, and partial sums of `h` squared.
+
+    That is an RMSNorm but for the row's factor, which the next GEMM's epilogue applies:
+    `y * torch.rsqrt(sums.sum(-1, keepdim=True) / h.shape[-1] + eps)`.
+    With `quantize_for`, the first result is quantised as that weight needs its input.
+    """
+    if weight._format._grouping is not None or weight._format._quantizes:
+        raise ValueError("matmul_prenorm takes no weight that has experts or ends in a quantiser")
+    act_dtype = get_autocast_dtype(a) if isinstance(a, Tensor) else None
+    gemm, inputs, tensors = bind(a, weight, (), None, act_dtype, 0)
+    dtype, width = describe_result(gemm)
+    residual = residual if dtype == torch.float32 else narrow(residual)
+    _check_residual(residual, dtype, (*inputs["a"].shape[:-1], width))
+    _check_gain("the gain", gain, width)
+    # A tile holds a whole block. Longer ones leave the next GEMM less to read.
+    quantizes = quantize_for is not None and quantize_for._format._act_scale_dtype is not None
+    text = _write_prenorm(dtype, width, gain.dtype, 128 if quantizes else 64)
+    problem, names = append(gemm, text)
+    if quantize_for is not None:
+        problem = append_quantizer(problem, dtype, width, 0, quantize_for)
+    inputs |= dict(zip(names, (residual, gain), strict=True))
+    *scaled, h, sums = launch(problem, inputs, tensors)
+    return collect(scaled), h, sums
