@@ -13,6 +13,7 @@ import statistics
 import sys
 import time
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 import torch
@@ -25,25 +26,41 @@ from qgemm_suite import serving, stopwatch
 from qgemm_suite.kernel import Kernel
 
 # The hidden size, the columns of K and V together, and the MLP's size.
-LLAMA_8B, TINY = (4096, 2048, 14336), (128, 128, 128)
+LLAMA_8B, TINY = (4096, 2048, 14336), (256, 128, 128)
 EPS = 1e-5
 # What an H100 80GB HBM3 reads, in bytes a microsecond.
 READ_RATE = 3155e3
-# The relative error of a row, in 16 bits and where e4m3 rounds it.
-BOUND, FP8_BOUND = 8e-3, 2**-4
+# The relative error of a row, in 16 bits, where e4m3 rounds it, and in float32.
+BOUND, FP8_BOUND, SUM_BOUND = 8e-3, 2**-4, 1e-5
 
 Steps = dict[str, Tensor | Quantized]
 
 
+class Plan(Enum):
+    ADDS_IN_GEMMS = "adds in GEMMs"
+    # The next layer's first norm takes this one's last add.
+    ADDS_IN_NORMS = "adds in norms"
+    # A layer hands the next its last add, that times the norm's weight, and its sums of squares.
+    NORMS_IN_GEMMS = "norms in GEMMs"
+
+
 @dataclass(frozen=True)
 class Variant:
-    # Otherwise the norms add the residual, and the next layer's takes this one's last add.
-    adds_in_gemm: bool
+    plan: Plan
     fuses_swiglu: bool
 
     def __str__(self) -> str:
-        adds = "GEMMs" if self.adds_in_gemm else "norms"
-        return f"adds in {adds}; SwiGLU {'fused' if self.fuses_swiglu else 'apart'}"
+        return f"{self.plan.value}; SwiGLU {'fused' if self.fuses_swiglu else 'apart'}"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What the last layer left. `x` is the sum, unless a norm is to add `residual`."""
+
+    x: Tensor
+    residual: Tensor
+    scaled: Tensor | Quantized
+    sums: Tensor
 
 
 def swiglu(y: Tensor) -> Tensor:
@@ -65,6 +82,7 @@ class Decoder:
             values = torch.randn(n, k, device=device) / math.sqrt(k)
             return qgemm.quantize_weight(values.bfloat16(), scheme)
 
+        self.hidden = hidden
         self.is_fp8 = scheme == "fp8-block"
         self.qkv, self.o = draw(hidden + kv, hidden), draw(hidden, hidden)
         self.gate_up, self.down = draw(2 * inner, hidden), draw(hidden, inner)
@@ -78,24 +96,58 @@ class Decoder:
         buffers = (each for weight in self.weights for each in weight.named_buffers())
         return sum(tensor.nbytes for name, tensor in buffers if name != "format")
 
-    def activate(self, x: Tensor | Quantized, variant: Variant) -> Tensor | Quantized:
+    def draw_inputs(self, m: int) -> Inputs:
+        first = self.norms[0]
+        queries, residual = torch.randn(2, m, self.hidden, device=first.device).bfloat16()
+        scaled, x, sums = qgemm.matmul_prenorm(
+            queries, self.o, residual, first, quantize_for=self.qkv
+        )
+        return Inputs(x, residual, scaled, sums)
+
+    def normalize(self, y: Tensor, sums: Tensor) -> Tensor:
+        return y * torch.rsqrt(sums.sum(-1, keepdim=True) / self.hidden + EPS)
+
+    def activate(
+        self, x: Tensor | Quantized, variant: Variant, sums: Tensor | None = None
+    ) -> Tensor | Quantized:
+        """With `sums`, `x` still lacks the norm's factor."""
+        operands = () if sums is None else (sums,)
+        finish = None if sums is None else self.normalize
         if variant.fuses_swiglu:
-            return qgemm.matmul(x, self.gate_up, epilogue=swiglu, quantize_for=self.down)
-        y = qgemm.matmul(x, self.gate_up)
+            gate = swiglu if sums is None else lambda y, sums: swiglu(self.normalize(y, sums))
+            return qgemm.matmul(
+                x, self.gate_up, epilogue=gate, operands=operands, quantize_for=self.down
+            )
+        y = qgemm.matmul(x, self.gate_up, epilogue=finish, operands=operands)
         if self.is_fp8:
             return qgemm.silu_mul_fp8(y, scale_layout="column-major")
         return qgemm.silu_mul(y)
 
-    def run(self, x: Tensor, residual: Tensor, variant: Variant) -> Steps:
-        """The queries stand in for attention's result."""
+    def run_without_norms(self, given: Inputs, variant: Variant) -> Steps:
         first, second = self.norms
-        if variant.adds_in_gemm:
-            h1, n1 = x, qgemm.rms_norm(x, first, EPS, quantize_for=self.qkv)
+        qkv = qgemm.matmul(given.scaled, self.qkv, epilogue=self.normalize, operands=(given.sums,))
+        n2, h2, sums2 = qgemm.matmul_prenorm(
+            qkv[:, : self.hidden], self.o, given.x, second, quantize_for=self.gate_up
+        )
+        inner = self.activate(n2, variant, sums2)
+        n3, out, sums3 = qgemm.matmul_prenorm(inner, self.down, h2, first, quantize_for=self.qkv)
+        handed: Steps = {"n3": n3, "out": out, "sums3": sums3}
+        return {"qkv": qkv, "h2": h2, "n2": n2, "sums2": sums2, "inner": inner, **handed}
+
+    def run(self, given: Inputs, variant: Variant) -> Steps:
+        """What the layer writes. The queries stand in for attention's result."""
+        if variant.plan is Plan.NORMS_IN_GEMMS:
+            return self.run_without_norms(given, variant)
+        first, second = self.norms
+        steps = Steps()
+        if variant.plan is Plan.ADDS_IN_GEMMS:
+            h1, n1 = given.x, qgemm.rms_norm(given.x, first, EPS, quantize_for=self.qkv)
         else:
-            n1, h1 = qgemm.rms_norm(x, first, EPS, residual, quantize_for=self.qkv)
+            n1, h1 = qgemm.rms_norm(given.x, first, EPS, given.residual, quantize_for=self.qkv)
+            steps["h1"] = h1
         qkv = qgemm.matmul(n1, self.qkv)
-        queries = qkv[:, : x.shape[1]]
-        if variant.adds_in_gemm:
+        queries = qkv[:, : self.hidden]
+        if variant.plan is Plan.ADDS_IN_GEMMS:
             h2 = qgemm.matmul(queries, self.o, epilogue=torch.add, operands=(h1,))
             n2 = qgemm.rms_norm(h2, second, EPS, quantize_for=self.gate_up)
             inner = self.activate(n2, variant)
@@ -105,25 +157,33 @@ class Decoder:
             n2, h2 = qgemm.rms_norm(o, second, EPS, h1, quantize_for=self.gate_up)
             inner = self.activate(n2, variant)
             out = qgemm.matmul(inner, self.down)
-        return {"h1": h1, "n1": n1, "qkv": qkv, "h2": h2, "n2": n2, "inner": inner, "out": out}
+        return steps | {"n1": n1, "qkv": qkv, "h2": h2, "n2": n2, "inner": inner, "out": out}
 
-    def check(
-        self, x: Tensor, residual: Tensor, variant: Variant, steps: Steps, values: list[Tensor]
-    ) -> None:
+    def check(self, given: Inputs, variant: Variant, steps: Steps, values: list[Tensor]) -> None:
         """Each step is held to float32 on the input that it had, so that errors do not pile up."""
-        found = {name: decode(each) for name, each in steps.items()}
+        handed: Steps = {"h1": given.x, "n1": given.scaled, "sums1": given.sums}
+        found = {name: decode(each) for name, each in (handed | steps).items()}
         qkv, o, gate_up, down = values
         first, second = (each.float() for each in self.norms)
         rounded = FP8_BOUND if self.is_fp8 else BOUND
-        h1, h2 = found["h1"], found["h2"]
-        expected = {
-            "h1": (x.float() + (0 if variant.adds_in_gemm else residual), BOUND),
+        h1, h2, out = found["h1"], found["h2"], found["out"]
+        adds_late = variant.plan is Plan.ADDS_IN_NORMS
+        expected = {}
+        if variant.plan is Plan.NORMS_IN_GEMMS:
+            for index, h in enumerate((h1, h2, out), 1):
+                sums = found[f"sums{index}"]
+                found[f"n{index}"] = self.normalize(found[f"n{index}"], sums)
+                blocks = h.square().unflatten(1, (sums.shape[1], -1))
+                expected[f"sums{index}"] = blocks.sum(-1), SUM_BOUND
+            expected["n3"] = F.rms_norm(out, first.shape, first, EPS), rounded
+        expected |= {
+            "h1": (given.x.float() + (given.residual if adds_late else 0), BOUND),
             "n1": (F.rms_norm(h1, first.shape, first, EPS), rounded),
             "qkv": (found["n1"] @ qkv.T, BOUND),
-            "h2": (found["qkv"][:, : x.shape[1]] @ o.T + h1, rounded),
+            "h2": (found["qkv"][:, : self.hidden] @ o.T + h1, rounded),
             "n2": (F.rms_norm(h2, second.shape, second, EPS), rounded),
             "inner": (swiglu(found["n2"] @ gate_up.T), rounded),
-            "out": (found["inner"] @ down.T + (h2 if variant.adds_in_gemm else 0), BOUND),
+            "out": (found["inner"] @ down.T + (0 if adds_late else h2), BOUND),
         }
         for name, (right, bound) in expected.items():
             error = float(((found[name] - right).norm(dim=1) / right.norm(dim=1)).max())
@@ -131,16 +191,14 @@ class Decoder:
                 raise ValueError(f"{variant}: a row of {name} is wrong by {error:.2g}")
 
 
-def time_layers(
-    layers: list[Decoder], x: Tensor, residual: Tensor, variant: Variant
-) -> tuple[float, Steps]:
+def time_layers(layers: list[Decoder], given: Inputs, variant: Variant) -> tuple[float, Steps]:
     """The median microseconds of a layer, and what the last one wrote while it was timed."""
     turns, steps = itertools.cycle(layers), Steps()
 
     def launch() -> Tensor:
         steps.clear()
-        steps.update(next(turns).run(x, residual, variant))
-        return x
+        steps.update(next(turns).run(given, variant))
+        return given.x
 
     # A weight's first launch cannot overlap the kernel before it.
     for _ in layers:
@@ -152,8 +210,7 @@ def time_layers(
     graph = stopwatch.Graph(kernel, [()] * count)
     graph.replay()
     for step in steps.values():
-        if step is not x:
-            (step if isinstance(step, Tensor) else step.scale).fill_(math.nan)
+        (step if isinstance(step, Tensor) else step.scale).fill_(math.nan)
     torch.cuda.synchronize()
     time.sleep(stopwatch.IDLE_SECONDS)
     times = [graph.replay() / count for _ in range(stopwatch.REPLAYS)]
@@ -170,16 +227,16 @@ def measure(scheme: str, rows: list[int], device: torch.device) -> list[dict[str
     layers = [layer, *(copy.deepcopy(layer) for _ in range(copies if device.type == "cuda" else 0))]
     results = []
     for m in rows:
-        x, residual = torch.randn(2, m, sizes[0], device=device).bfloat16()
+        given = layer.draw_inputs(m)
         case, times = f"decoder/{scheme}/{m}", {}
-        for variant in itertools.starmap(Variant, itertools.product((True, False), repeat=2)):
+        for variant in itertools.starmap(Variant, itertools.product(Plan, (True, False))):
             if device.type == "cuda":
-                times[variant], steps = time_layers(layers, x, residual, variant)
+                times[variant], steps = time_layers(layers, given, variant)
                 figure = f"{times[variant]:6.1f} us, {read_us / times[variant]:.2f} of the reading"
             else:
-                steps, figure = layer.run(x, residual, variant), "right; not timed without a GPU"
-            layer.check(x, residual, variant, steps, values)
-            print(f"{case:22} {variant!s:28} {figure}", flush=True)
+                steps, figure = layer.run(given, variant), "right; not timed without a GPU"
+            layer.check(given, variant, steps, values)
+            print(f"{case:22} {variant!s:29} {figure}", flush=True)
         if times:
             best = min(times, key=times.__getitem__)
             results.append({"case": case, "us": f"{times[best]:.2f}", "peer_us": f"{read_us:.2f}"})
