@@ -153,7 +153,7 @@ TEST(Batch, ExpertsAndEndingsAreInvariant) {
 static void expectSoundPlan(const Problem &problem) {
   KernelPlan plan = take(planKernels(problem, {}));
   EXPECT_THAT(plan.schedules.size(),
-              testing::AllOf(testing::Gt(1U), testing::Le(16U)));
+              testing::AllOf(testing::Gt(1U), testing::Le(maxLayerKernels)));
   ASSERT_EQ(plan.ranges.back().first, maxExtent);
   std::vector<std::unique_ptr<DeviceKernel>> kernels;
   kernels.reserve(plan.schedules.size());

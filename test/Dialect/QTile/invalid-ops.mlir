@@ -154,8 +154,8 @@ func.func @past_the_tile(%i: i32, %t: !tile) {
 
 !tile = !qtile.shared<64x128xf8E4M3FN, swizzle 128>
 func.func @wrong_width(%i: i32, %t: !tile) {
-  // expected-error @below {{cannot make '!qtile.fragment<64x8>' from 64 and 64 rows}}
-  %0 = qtile.mma %t[%i], %t k 0 to 128 : !tile, !tile -> !qtile.fragment<64x8>
+  // expected-error @below {{cannot make '!qtile.fragment<64x72>' from 64 and 64 rows}}
+  %0 = qtile.mma %t[%i], %t k 0 to 128 : !tile, !tile -> !qtile.fragment<64x72>
   return
 }
 

@@ -116,7 +116,7 @@ TEST_F(ApiCard, NoLaunchCompilesAndNoRestartDoes) {
                             "cuTensorMapEncodeTiled"));
   }
   EXPECT_THAT(compiled,
-              ElementsAre(testing::AllOf(testing::Gt(1U), testing::Le(16U))));
+              ElementsAre(testing::AllOf(testing::Gt(1U), testing::Le(maxLayerKernels))));
 }
 
 TEST_F(ApiCard, TheFirstLaunchMayBeCapturedButPackingMayNot) {
