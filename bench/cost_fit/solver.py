@@ -14,9 +14,9 @@ FOCUS = 10
 # An error in log time beyond this counts linearly, and not by its square.
 OUTLIER = 0.05
 # An error that a shape's schedules share counts for this much of one that tells them apart.
-SHARED_ERROR = 0.15
+SHARED_ERROR = 0.3
 # Moving a constant by a factor of e costs as much as this error throughout one shape.
-PRIOR = 0.015
+PRIOR = 0.08
 # The search ends at a step that lowers the cost by less than this share.
 TOLERANCE = 1e-3
 MOST_STEPS = 16
