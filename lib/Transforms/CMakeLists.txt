@@ -15,8 +15,8 @@ qgemm_add_library(QGemmTransforms MLIR
     Scheduling/WarpSpecialize.cpp
     Tiling/Epilogue.cpp Tiling/FragmentEpilogue.cpp Tiling/KernelBuilder.cpp
     Tiling/LowerToTiles.cpp Tiling/OperandTiles.cpp Tiling/OutlineReorder.cpp
-    Tiling/Quantize.cpp Tiling/RoutedRows.cpp Tiling/RowEpilogue.cpp
-    Tiling/SelectSchedule.cpp Tiling/SideReduction.cpp Tiling/TileRoute.cpp
+    Tiling/Quantize.cpp Tiling/Reduce.cpp Tiling/RoutedRows.cpp
+    Tiling/RowEpilogue.cpp Tiling/SelectSchedule.cpp Tiling/TileRoute.cpp
     Tiling/TileRows.cpp
   LINK QGemmSchedule QThreadDialect QTileDialect MLIRFuncDialect MLIRLinalgDialect
     MLIRPass MLIRSCFDialect MLIRTransformUtils)

@@ -59,10 +59,8 @@ struct EpilogueSpec {
   int instructions = 0;
   /// Whether blocks of those rows are reduced.
   bool reducesBlocks = false;
-  /// The inputs whose rows a block reduces before the loop over K, and the
-  /// bytes in a row of them all.
+  /// The inputs whose rows a block reduces before the loop over K.
   int reducedInputs = 0;
-  int reducedBytes = 0;
 
   bool readsRows() const { return rowVectorColumns != 0; }
   bool operator==(const EpilogueSpec &) const = default;

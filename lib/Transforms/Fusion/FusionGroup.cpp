@@ -170,7 +170,7 @@ void Reader::findSideReductions() {
     return reduce && reduce.isWhole() && !isInside(reduce.getInput()) &&
            reduce.getLength() <= maxSideRow;
   };
-  auto other = llvm::find_if_not(group.ops, isShort);
+  auto *other = llvm::find_if_not(group.ops, isShort);
   if (other == group.ops.end())
     return;
   first = *other;
@@ -450,11 +450,7 @@ void Reader::describeWork() {
                                       : runLength)) *
         (group.pairing == Pairing::Interleaved ? 2 : 1);
   epilogue.reducesBlocks = group.rows.reducedBlock != 0;
-  for (ReduceOp reduce : group.sideReductions) {
-    ++epilogue.reducedInputs;
-    epilogue.reducedBytes += static_cast<int>(reduce.getLength()) *
-                             getByteWidth(getElementType(reduce.getInput()));
-  }
+  epilogue.reducedInputs = static_cast<int>(group.sideReductions.size());
   group.gemm->epilogue = epilogue;
 }
 

@@ -2,8 +2,8 @@
 
 #include "FragmentEpilogue.h"
 
+#include "Reduce.h"
 #include "RowEpilogue.h"
-#include "SideReduction.h"
 #include "qgemm/Schedule/Legality.h"
 #include "qgemm/Schedule/TileGeometry.h"
 
@@ -87,11 +87,11 @@ void FragmentEpilogue::loadEarly(Operand operand, int64_t &spareRegisters) {
 
 void FragmentEpilogue::loadRunEarly(Operand operand, int64_t &spareRegisters) {
   const Buffer &input = builder.signature[operand];
-  int registers = runLength * getByteWidth(input.type) / 4;
   if (input.rows.followsM() || input.columns.count == 1 ||
-      registers > spareRegisters)
+      runLength > spareRegisters)
     return;
-  spareRegisters -= registers;
+  // It needs room to be widened, but can wait as it was loaded.
+  spareRegisters -= runLength * getByteWidth(input.type) / 4;
   Integer thread = builder.read(qthread::Register::ThreadId);
   Integer column = thread * runLength % schedule.tileN + tile.firstN;
   earlyRuns.emplace_back(

@@ -2,8 +2,8 @@
 
 #include "RowEpilogue.h"
 
+#include "Reduce.h"
 #include "RoutedRows.h"
-#include "SideReduction.h"
 
 using namespace mlir;
 using namespace qgemm;

@@ -1,6 +1,6 @@
-//===- SideReduction.cpp - Reducing an input's short rows -----------------===//
+//===- Reduce.cpp - Reducing runs, and rows on the side -------------------===//
 
-#include "SideReduction.h"
+#include "Reduce.h"
 
 #include "qgemm/Schedule/Hardware.h"
 

@@ -1,12 +1,12 @@
-//===- SideReduction.h - Reducing an input's short rows ---------*- C++ -*-===//
+//===- Reduce.h - Reducing runs, and rows on the side -----------*- C++ -*-===//
 //
 // However many threads share a row, they add in the same balanced tree as a row
 // kernel that does nothing else. So fusion changes no bits.
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QGEMM_LIB_TRANSFORMS_TILING_SIDEREDUCTION_H
-#define QGEMM_LIB_TRANSFORMS_TILING_SIDEREDUCTION_H
+#ifndef QGEMM_LIB_TRANSFORMS_TILING_REDUCE_H
+#define QGEMM_LIB_TRANSFORMS_TILING_REDUCE_H
 
 #include "Quantize.h"
 
@@ -49,4 +49,4 @@ void reduceOnSide(KernelBuilder &builder,
 
 } // namespace qgemm
 
-#endif // QGEMM_LIB_TRANSFORMS_TILING_SIDEREDUCTION_H
+#endif // QGEMM_LIB_TRANSFORMS_TILING_REDUCE_H
