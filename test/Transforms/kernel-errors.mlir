@@ -41,3 +41,31 @@ func.func @two_pairings(%x: !x) -> (!half, !half) {
   %even, %odd = qgemm.split %x interleaved : !x -> !half
   return %first, %odd : !half, !half
 }
+
+// -----
+
+func.func @odd_blocks(%x: tensor<?x96xbf16>) -> tensor<?x4xf32> {
+  // expected-error @below {{has blocks of 24 columns, but needs whole rows or a power of two from 16 to 512}}
+  %0 = qgemm.reduce add %x : tensor<?x96xbf16> -> tensor<?x4xf32>
+  return %0 : tensor<?x4xf32>
+}
+
+// -----
+
+!x = tensor<?x256xbf16>
+func.func @blocks_of_wide_values(%x: !x, %w: tensor<256x256xbf16>) -> tensor<?x4xf32> {
+  %y = qgemm.matmul %x, %w : !x, tensor<256x256xbf16> -> tensor<?x256xf32>
+  // expected-error @below {{can share a kernel with a GEMM only for one 16-bit tensor}}
+  %0 = qgemm.reduce add %y : tensor<?x256xf32> -> tensor<?x4xf32>
+  return %0 : tensor<?x4xf32>
+}
+
+// -----
+
+!x = tensor<?x256xbf16>
+func.func @a_stored_side(%x: !x, %w: tensor<256x256xbf16>, %p: tensor<?x8xf32>) -> (!x, tensor<?x1xf32>) {
+  %y = qgemm.matmul %x, %w : !x, tensor<256x256xbf16> -> !x
+  // expected-error @below {{cannot be stored by a kernel of other columns}}
+  %0 = qgemm.reduce add %p : tensor<?x8xf32> -> tensor<?x1xf32>
+  return %y, %0 : !x, tensor<?x1xf32>
+}

@@ -6,6 +6,7 @@
 #include "qgemm/Compiler/Edit.h"
 #include "qgemm/Compiler/Program.h"
 #include "qgemm/Harness/ProgramRun.h"
+#include "qgemm/Simulator/Simulator.h"
 #include "qgemm/Support/Scalars.h"
 
 using namespace llvm;
@@ -54,13 +55,18 @@ static Problem drawGemm(Dice &dice) {
   return gemm;
 }
 
-static void checkEpilogue(uint64_t seed) {
+static void checkEpilogue(uint64_t seed, bool reduces) {
   Dice dice(seed);
   Problem gemm = drawGemm(dice);
+  if (reduces)
+    gemm.n =
+        static_cast<int64_t>(alignTo(gemm.n, dice.pick({32, 64, 128, 256})));
+  if (reduces && gemm.moeLayout == MoeLayout::Masked && dice.oneIn(2))
+    gemm.moeLayout = MoeLayout::Ragged;
   // Only then is the order of a sum the same under any schedule.
   gemm.batchInvariant = dice.oneIn(2) && !gemm.fastAccumulation;
   int64_t m = drawExtent(dice, 150);
-  Source source = drawEpilogue(dice, gemm);
+  Source source = (reduces ? drawReductions : drawEpilogue)(dice, gemm);
   SCOPED_TRACE("seed " + std::to_string(seed) + ", M = " + std::to_string(m) +
                "\n" + source.text);
   if (isFp8(gemm.a.codes) && !getArchitecture().hasFp8)
@@ -98,7 +104,66 @@ INSTANTIATE_TEST_SUITE_P(Shard, RandomEpilogues,
 
 TEST_P(RandomEpilogues, AreRightAndKeepTheirBitsApart) {
   for (uint64_t seed = GetParam() * 15; seed < (GetParam() + 1) * 15; ++seed)
-    checkEpilogue(seed);
+    checkEpilogue(seed, /*reduces=*/false);
+}
+
+TEST_P(RandomEpilogues, ThatReduceAreRightAndKeepTheirBitsApart) {
+  for (uint64_t seed = GetParam() * 15; seed < (GetParam() + 1) * 15; ++seed)
+    checkEpilogue(seed, /*reduces=*/true);
+}
+
+/// What each GEMM does around an RMSNorm, after the one GEMM.
+static constexpr const char *aroundNorm = R"(
+  !rows = tensor<?x384xbf16>
+  func.func @f(%y: !rows, %earlier: tensor<?x40xf32>, %residual: !rows,
+               %gain: tensor<384xbf16>) -> (!rows, !rows, tensor<?x6xf32>) {
+    %sum = qgemm.reduce add %earlier : tensor<?x40xf32> -> tensor<?x1xf32>
+    %h = qgemm.map %y, %sum, %residual : !rows, tensor<?x1xf32>, !rows -> !rows {
+    ^bb0(%value: f32, %factor: f32, %r: f32):
+      %added = math.fma %value, %factor, %r : f32
+      qgemm.yield %added
+    }
+    %scaled = qgemm.map %h, %gain : !rows, tensor<384xbf16> -> !rows {
+    ^bb0(%value: f32, %factor: f32):
+      %product = arith.mulf %value, %factor : f32
+      qgemm.yield %product
+    }
+    %sums = qgemm.reduce add %h : !rows -> tensor<?x6xf32>
+    return %scaled, %h, %sums : !rows, !rows, tensor<?x6xf32>
+  })";
+
+TEST(Reductions, AreRightUnderEachKindOfSchedule) {
+  Source source =
+      take(append(getProblem("bf16", 384, 1024), {"", aroundNorm}, 1));
+  ASSERT_VALUE(program, splitProgram(source));
+  ASSERT_EQ(program.steps.size(), 1U);
+  for (const char *schedule :
+       {"tile = [8, 64, 128], split_k = 2, teams = 2",
+        "tile = [40, 128, 64], warpgroups = 2, split_k = 3, teams = 2",
+        "tile = [64, 64, 64], swap = false, split_k = 2, teams = 3",
+        "tile = [256, 64, 64], swap = false, warpgroups = 2, split_k = 1",
+        "tile = [16, 256, 64], warpgroups = 1, split_k = 4", "multicast = a",
+        "multicast = b"})
+    for (int64_t m : {1, 75}) {
+      Outputs outputs;
+      runSteps(
+          program, take(makeRandomOperands(program, m, m)),
+          [&](auto &) { return schedule; }, outputs);
+    }
+}
+
+TEST(Reductions, KeepTheirBitsWhenABlockTakesManyTiles) {
+  Source source =
+      take(append(getProblem("bf16", 384, 64), {"", aroundNorm}, 1));
+  Operands operands = take(makeRandomOperands(take(summarize(source)), 50));
+  ASSERT_VALUE(kernel,
+               compile(source, 50, "tile = [16, 128, 64], warpgroups = 2"));
+  ASSERT_VALUE(spread, runKernel(*createSimulator({}), kernel, operands));
+  EXPECT_TRUE(isCorrect(operands, spread));
+  ASSERT_VALUE(crowded,
+               runKernel(*createSimulator({.seed = 1, .residentClusters = 1}),
+                         kernel, operands));
+  EXPECT_TRUE(haveSameBits(operands, spread, crowded));
 }
 
 static Source applyToRows(StringRef op) {

@@ -8,6 +8,8 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include <numeric>
+
 using namespace llvm;
 using namespace qgemm;
 using namespace qgemm::test;
@@ -27,6 +29,7 @@ public:
       stack = formatv("{0}x", gemm.experts);
   }
   std::string write();
+  std::string writeReductions();
 
 private:
   std::string getName() { return "%v" + std::to_string(count++); }
@@ -54,6 +57,15 @@ private:
   Tensor drawMap(SmallVector<Tensor> inputs, StringRef element);
   Tensor drawSplit(const Tensor &input);
   Tensor drawNorm(const Tensor &input);
+  Tensor drawReduce(const Tensor &input, int64_t blocks,
+                    StringRef liveRows = {});
+  /// Combines `input` with what the rows of a new operand reduce to.
+  Tensor drawSide(const Tensor &input);
+  /// Returns the codes, and adds the scales to `results`.
+  Tensor quantize(const Tensor &input, SmallVector<Tensor> &results);
+  /// Empty unless experts have counts.
+  std::string nameLiveRows();
+  std::string finish(ArrayRef<Tensor> results);
 
   Dice &dice;
   const Problem &gemm;
@@ -171,14 +183,48 @@ Tensor Author::drawSplit(const Tensor &input) {
   return drawMap({first, second}, "bf16");
 }
 
+std::string Author::nameLiveRows() {
+  if (!hasCounts(gemm.moeLayout))
+    return {};
+  std::string type = formatv("tensor<{0}xi32>", gemm.experts);
+  if (none_of(arguments,
+              [](const Tensor &each) { return each.name == "%live"; }))
+    arguments.push_back({"%live", 0, type});
+  return "live_rows %live : " + type;
+}
+
+Tensor Author::drawReduce(const Tensor &input, int64_t blocks,
+                          StringRef liveRows) {
+  Tensor result = getTensor(blocks, "f32");
+  body += formatv("{0} = qgemm.reduce {1} {2} {3} : {4} -> {5}\n", result.name,
+                  dice.pick({"add", "max"}), input.name, liveRows, input.type,
+                  result.type);
+  return result;
+}
+
+Tensor Author::drawSide(const Tensor &input) {
+  Tensor operand = arguments.emplace_back(
+      getTensor(dice.pick({2, 5, 16, 32, 45, 64, 112, 256, 300}),
+                dice.pick({"f32", "f32", "bf16"})));
+  return drawMap({input, drawReduce(operand, 1, nameLiveRows())}, "bf16");
+}
+
+Tensor Author::quantize(const Tensor &input, SmallVector<Tensor> &results) {
+  Tensor codes = getTensor(input.columns, "f8E4M3FN");
+  Tensor scales = getTensor(divideCeilSigned(input.columns, 64), "f32");
+  body += formatv(
+      "{0}, {1} = qgemm.quantize {2} {3} : {4} -> {5} scale {6} per <1 x 64>\n",
+      codes.name, scales.name, input.name, nameLiveRows(), input.type,
+      codes.type, scales.type);
+  results.push_back(scales);
+  return codes;
+}
+
 Tensor Author::drawNorm(const Tensor &input) {
   Tensor terms = map(input, "f32", [&](ArrayRef<std::string> x) {
     return emit("arith.subf " + x[0] + ", " + constant(20) + " : f32");
   });
-  Tensor total = getTensor(1, "f32");
-  body +=
-      formatv("{0} = qgemm.reduce {1} {2} : {3} -> {4}\n", total.name,
-              dice.pick({"add", "max"}), terms.name, terms.type, total.type);
+  Tensor total = drawReduce(terms, 1);
   Tensor inverse = map(total, "f32", [&](ArrayRef<std::string> x) {
     return emit("arith.divf " + constant(20) + ", " + x[0] + " : f32");
   });
@@ -203,23 +249,42 @@ std::string Author::write() {
     value = drawNorm(value);
   else if (quantizes || !results.empty() || dice.oneIn(2))
     value = drawMap({value}, quantizes ? "f16" : drawType());
-  if (quantizes) {
-    Tensor codes = getTensor(value.columns, "f8E4M3FN");
-    Tensor scales = getTensor(divideCeilSigned(value.columns, 64), "f32");
-    body +=
-        formatv("{0}, {1} = qgemm.quantize {2} {3} : {4} -> {5} scale {6} per "
-                "<1 x 64>\n",
-                codes.name, scales.name, value.name,
-                stack.empty()
-                    ? ""
-                    : formatv("live_rows %live : tensor<{0}i32>", stack).str(),
-                value.type, codes.type, scales.type);
-    if (!stack.empty())
-      arguments.push_back({"%live", 0, "tensor<" + stack + "i32>"});
-    results.push_back(scales);
-    value = codes;
-  }
+  if (quantizes)
+    value = quantize(value, results);
   results.push_back(value);
+  return finish(results);
+}
+
+std::string Author::writeReductions() {
+  Tensor value =
+      arguments.emplace_back(getTensor(gemm.n, qgemm::getName(gemm.output)));
+  bool reducesBlocks = !dice.oneIn(3);
+  bool scalesFirst = dice.oneIn(reducesBlocks ? 4 : 2);
+  if (scalesFirst)
+    value = drawSide(value);
+  if (dice.oneIn(3))
+    value = drawSplit(value);
+  bool scalesLast = dice.oneIn(4) || !(reducesBlocks || scalesFirst);
+  value = scalesLast ? drawSide(value) : drawMap({value}, "bf16");
+
+  SmallVector<Tensor> results;
+  if (reducesBlocks) {
+    if (dice.oneIn(2))
+      results.push_back(value);
+    int64_t length =
+        std::gcd(value.columns, dice.pick({16, 32, 64, 64, 128, 256}));
+    results.push_back(
+        drawReduce(dice.oneIn(4) ? value : drawMap({value}, "f32"),
+                   value.columns / length));
+    value = dice.oneIn(4) ? drawSide(value) : drawMap({value}, "f16");
+  }
+  if (dice.oneIn(3))
+    value = quantize(value, results);
+  results.push_back(value);
+  return finish(results);
+}
+
+std::string Author::finish(ArrayRef<Tensor> results) {
   std::string types =
       join(map_range(results, [](const Tensor &result) { return result.type; }),
            ", ");
@@ -236,4 +301,9 @@ std::string Author::write() {
 
 Source test::drawEpilogue(Dice &dice, const Problem &gemm) {
   return take(append(gemm, {"epilogue", Author(dice, gemm).write()}, 1));
+}
+
+Source test::drawReductions(Dice &dice, const Problem &gemm) {
+  return take(
+      append(gemm, {"epilogue", Author(dice, gemm).writeReductions()}, 1));
 }

@@ -10,6 +10,9 @@ namespace qgemm::test {
 /// `gemm`, and then maps with operands of every kind; perhaps also a split, a
 /// norm and a quantiser. Its values stay finite. N is even.
 Source drawEpilogue(Dice &dice, const Problem &gemm);
+/// One that reduces blocks of columns, or an operand's short rows. N is a
+/// multiple of 32.
+Source drawReductions(Dice &dice, const Problem &gemm);
 
 } // namespace qgemm::test
 

@@ -116,8 +116,16 @@ func.func @split_converts(%y: tensor<?x64xbf16>) {
 // -----
 
 func.func @reduce_keeps_columns(%y: tensor<?x64xbf16>) {
-  // expected-error @below {{returns 'tensor<?x2xf32>', but needs 'tensor<?x1xf32>'}}
-  %0 = qgemm.reduce add %y : tensor<?x64xbf16> -> tensor<?x2xf32>
+  // expected-error @below {{returns 'tensor<?x3xf32>', whose columns must divide the input's 64}}
+  %0 = qgemm.reduce add %y : tensor<?x64xbf16> -> tensor<?x3xf32>
+  return
+}
+
+// -----
+
+func.func @reduce_changes_rows(%y: tensor<?x64xbf16>) {
+  // expected-error @below {{returns 'tensor<4x2xf32>', but needs 'tensor<?x2xf32>'}}
+  %0 = qgemm.reduce add %y : tensor<?x64xbf16> -> tensor<4x2xf32>
   return
 }
 

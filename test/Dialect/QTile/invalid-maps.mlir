@@ -74,3 +74,19 @@ func.func @sum_and_max(%v: !qtile.run) {
   %0 = qtile.run.reduce sum max %v over 8
   return
 }
+
+// -----
+
+func.func @gets_a_half(%i: i32, %tile: !qtile.shared<1x16xbf16>) {
+  // expected-error @below {{needs one plain row of f32}}
+  %0 = qtile.get %tile[%i] : !qtile.shared<1x16xbf16>
+  return
+}
+
+// -----
+
+func.func @sets_two_rows(%i: i32, %value: f32, %tile: !qtile.shared<2x16xf32>) {
+  // expected-error @below {{needs one plain row of f32}}
+  qtile.set %value to %tile[%i] : !qtile.shared<2x16xf32>
+  return
+}
