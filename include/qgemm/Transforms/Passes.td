@@ -31,8 +31,9 @@ def FormMapsPass : QGemm_Pass<"form-maps"> {
 def FusePass : QGemm_Pass<"fuse", "::mlir::ModuleOp"> {
   let summary = "Cuts a function into kernels, and calls them";
   let description = [{
-    A GEMM takes its epilogue: the maps, splits and quantiser after it. The other ops form
-    kernels over rows, which may also reduce. A kernel ends where that leaves the fewest bytes
+    A GEMM takes its epilogue: the maps, splits, quantiser and reductions of blocks after it.
+    The other ops form kernels over rows, which may also reduce whole rows. Either kind can
+    reduce an input's short rows on the side. A kernel ends where that leaves the fewest bytes
     to be read again. Every rounding stays where it was. A function that is one kernel already
     is left as it is.
   }];
@@ -68,8 +69,9 @@ def TilePass : QGemm_Pass<"tile"> {
     K it copies codes and scales to shared memory and multiplies them, cutting K
     wherever a scale can change.
 
-    The ops after the `matmul` become maps of its fragments. For a quantiser or interleaved
-    columns, the tile then passes through shared memory, and is read as runs.
+    The ops after the `matmul` become maps of its fragments. For a quantiser, a reduction of
+    blocks or interleaved columns, the tile then passes through shared memory, and is read as
+    runs. An input's short rows are reduced into shared memory before the loop over K.
 
     With experts, only tiles that have live rows are numbered, or multiplied. Without a
     `matmul`, each thread takes runs of 16 values straight from memory.
@@ -111,7 +113,8 @@ def SplitKPass : QGemm_Pass<"split-k"> {
     A cluster of `split_k` blocks computes one tile. In each block, `teams` copies
     of the warpgroups take one tile of K each at every step. Each warp's rows have
     an owner, which receives the others' sums in its shared memory, adds them in a
-    fixed order and finishes the rows.
+    fixed order and finishes the rows. If a barrier follows the sum, all owners are in
+    one team. What is set in shared memory before the sum, the first team sets for all.
 
     Without clusters, each warp leaves its sums in scratch space, and the last to
     arrive adds them in the order of K. No block waits for another.
