@@ -31,6 +31,7 @@ void qgemm::addKernelPasses(OpPassManager &module, bool twoLevelAccumulation) {
     functions.addPass(createTwoLevelAccumulationPass());
   functions.addPass(createSplitKPass());
   functions.addPass(createStageStoresPass());
+  functions.addPass(createSumChunksPass());
   functions.addPass(createPipelinePass());
   functions.addPass(createSkewLoopsPass());
   functions.addPass(createWarpSpecializePass());

@@ -10,7 +10,7 @@ qgemm_add_library(QGemmTransforms MLIR
     Scheduling/OverlapMma.cpp Scheduling/PaceStores.cpp
     Scheduling/Pipeline.cpp Scheduling/PlaceScales.cpp
     Scheduling/PlanSharedMemory.cpp Scheduling/SkewLoops.cpp Scheduling/Slice.cpp
-    Scheduling/SplitK.cpp Scheduling/StageStores.cpp
+    Scheduling/SplitK.cpp Scheduling/StageStores.cpp Scheduling/SumChunks.cpp
     Scheduling/TwoLevelAccumulation.cpp Scheduling/UnfoldScales.cpp
     Scheduling/WarpSpecialize.cpp
     Tiling/Epilogue.cpp Tiling/FragmentEpilogue.cpp Tiling/KernelBuilder.cpp

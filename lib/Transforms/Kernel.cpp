@@ -3,12 +3,14 @@
 #include "qgemm/Transforms/Kernel.h"
 
 #include "QThread/QThread.h"
+#include "QTile/QTile.h"
 
 using namespace mlir;
 using namespace qgemm;
 
 static constexpr StringLiteral launchName =
     qthread::QThreadDialect::LaunchAttrHelper::getNameStr();
+static constexpr StringLiteral chunkStepsName = "qtile.chunk_steps";
 
 LaunchShape LaunchShape::get(func::FuncOp kernel) {
   auto launch = kernel->getAttrOfType<qthread::LaunchAttr>(launchName);
@@ -64,4 +66,27 @@ Schedule qgemm::getSchedule(func::FuncOp kernel) {
   return Schedule::get(
       kernel->getAttrOfType<ScheduleAttr>(QGemmDialect::scheduleName),
       {&getArchitecture(kernel)});
+}
+
+bool qgemm::isSumFromZero(scf::ForOp loop) {
+  return loop.getNumResults() > 0 && isZeroInteger(loop.getLowerBound()) &&
+         isOneInteger(loop.getStep()) &&
+         getConstantIntValue(loop.getUpperBound()) &&
+         llvm::all_equal(loop.getResultTypes()) &&
+         llvm::all_of(loop.getInits(), [](Value init) {
+           return init.getDefiningOp<qtile::ZeroOp>();
+         });
+}
+
+void qgemm::setChunkSteps(scf::ForOp loop, int steps) {
+  loop->setDiscardableAttr(chunkStepsName,
+                           Builder(loop).getI32IntegerAttr(steps));
+}
+
+std::optional<int64_t> qgemm::takeChunkSteps(scf::ForOp loop) {
+  auto steps = dyn_cast_if_present<IntegerAttr>(
+      loop->removeDiscardableAttr(chunkStepsName));
+  if (!steps || !steps.getValue().isStrictlyPositive())
+    return std::nullopt;
+  return steps.getValue().getLimitedValue(maxExtent);
 }

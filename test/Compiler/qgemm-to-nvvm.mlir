@@ -4,7 +4,7 @@
 // Each pass leaves text that the next one can take up.
 // RUN: qgemm-opt %s --qgemm-select-schedule=m=8 | qgemm-opt --qgemm-tile \
 // RUN:   | qgemm-opt --qgemm-place-scales | qgemm-opt --qgemm-two-level-accumulation \
-// RUN:   | qgemm-opt --qgemm-split-k | qgemm-opt --qgemm-stage-stores \
+// RUN:   | qgemm-opt --qgemm-split-k | qgemm-opt --qgemm-stage-stores | qgemm-opt --qgemm-sum-chunks \
 // RUN:   | qgemm-opt --qgemm-pipeline | qgemm-opt --qgemm-warp-specialize \
 // RUN:   | qgemm-opt --qgemm-overlap-mma | qgemm-opt --qgemm-look-ahead | qgemm-opt --qgemm-pace-stores \
 // RUN:   | qgemm-opt --qgemm-plan-shared-memory | qgemm-opt --convert-qtile-to-qthread \

@@ -70,3 +70,29 @@ func.func @an_unknown_count_of_steps_changes_nothing(%n: i32, %out: !out) {
   }
   return
 }
+
+// CHECK-LABEL: func @parts_are_spread_over_the_steps_of_all_chunks
+// CHECK:       scf.for
+// CHECK:         scf.for
+// CHECK-NEXT:      arith.addi
+// CHECK-NEXT:      scf.for %[[STEP:.+]] = %
+// CHECK:             %[[PART:.+]] = arith.divui %[[STEP]], %c4_i32
+// CHECK:             qtile.write_back %{{.+}} from %[[PART]] count 1
+func.func @parts_are_spread_over_the_steps_of_all_chunks(%n: i32, %out: !out) {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %chunk = arith.constant 3 : i32
+  %steps = arith.constant 9 : i32
+  %tile = qtile.alloc : !tile
+  scf.for %item = %zero to %n step %one : i32 {
+    scf.for %first = %zero to %steps step %chunk : i32 {
+      %end = arith.addi %first, %chunk : i32
+      scf.for %k = %first to %end step %one : i32 {
+        qtile.mma.wait 1
+      }
+    }
+    qtile.write_back %tile from %zero count 2 to %out[%item, %n] : !tile, !out
+    qthread.tma.commit
+  }
+  return
+}

@@ -51,3 +51,26 @@ func.func @already_paired(%i: i32, %t: !codes, %out: !halves, %bias: !rows)
   }
   return
 }
+
+// -----
+
+!halves = !qtile.global<?x256xbf16, align 16>
+!codes = !qtile.shared<64x128xf8E4M3FN, swizzle 128>
+!sum = !qtile.fragment<64x64>
+
+// expected-error @below {{a block or a team for each chunk}}
+func.func @more_chunks_than_blocks(%i: i32, %t: !codes, %out: !halves)
+    attributes {qgemm.schedule = #qgemm.schedule<split_k = 2>} {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %c8 = arith.constant 8 : i32
+  scf.for %tile = %i to %c8 step %c1 : i32 {
+    %zero = qtile.zero : !sum
+    %0 = scf.for %k = %c0 to %c8 step %c1 iter_args(%sum = %zero) -> !sum : i32 {
+      %1 = qtile.mma %t[%i], %t k 0 to 128 into %sum : !codes, !codes -> !sum
+      scf.yield %1 : !sum
+    } {qtile.chunk_steps = 3 : i32}
+    qtile.store %0 to %out[%tile, %c0] : !sum, !halves
+  }
+  return
+}

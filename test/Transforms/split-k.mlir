@@ -66,3 +66,35 @@ func.func @without_clusters_sums_meet_in_memory(%i: i32, %t: !codes, %out: !halv
   }
   return
 }
+
+// The owner adds its own chunk in its turn, and then +0.
+// CHECK-LABEL: func @chunks_are_added_in_order
+// CHECK:       %[[RANK:.+]] = qthread.read cluster_rank
+// CHECK:       %[[BEGIN:.+]] = arith.muli %[[RANK]], %c3_i32
+// CHECK:       %[[OWN:.+]] = scf.for %{{.+}} = %[[BEGIN]] to
+// CHECK-NOT:   chunk_steps
+// CHECK:       %[[FIRST:.+]] = qtile.receive
+// CHECK:       %[[EARLY:.+]] = scf.if
+// CHECK-NEXT:    qtile.add %[[FIRST]], %[[OWN]]
+// CHECK:       %[[SECOND:.+]] = qtile.receive
+// CHECK-NEXT:  %[[BOTH:.+]] = qtile.add %[[EARLY]], %[[SECOND]]
+// CHECK:       %[[LATE:.+]] = scf.if
+// CHECK-NEXT:    qtile.add %[[BOTH]], %[[OWN]]
+// CHECK:       %[[ZERO:.+]] = qtile.splat 0.0
+// CHECK-NEXT:  %[[ALL:.+]] = qtile.add %[[LATE]], %[[ZERO]]
+// CHECK-NEXT:  qtile.store %[[ALL]]
+func.func @chunks_are_added_in_order(%i: i32, %t: !codes, %out: !halves)
+    attributes {qgemm.schedule = #qgemm.schedule<split_k = 3>} {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %c8 = arith.constant 8 : i32
+  scf.for %tile = %i to %c8 step %c1 : i32 {
+    %zero = qtile.zero : !sum
+    %0 = scf.for %k = %c0 to %c8 step %c1 iter_args(%sum = %zero) -> !sum : i32 {
+      %1 = qtile.mma %t[%i], %t k 0 to 128 into %sum : !codes, !codes -> !sum
+      scf.yield %1 : !sum
+    } {qtile.chunk_steps = 3 : i32}
+    qtile.store %0 to %out[%tile, %c0] : !sum, !halves
+  }
+  return
+}

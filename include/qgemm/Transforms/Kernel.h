@@ -6,6 +6,7 @@
 #include "qgemm/Schedule/Schedule.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace qgemm {
 
@@ -43,6 +44,16 @@ void joinGrid(mlir::ImplicitLocOpBuilder &builder,
 
 /// The schedule that the remaining passes apply to `kernel`.
 Schedule getSchedule(mlir::func::FuncOp kernel);
+
+/// Whether `loop` sums like fragments from zero, over steps from zero to a
+/// constant.
+bool isSumFromZero(mlir::scf::ForOp loop);
+
+/// Asks that each run of `steps` trips be summed alone, and those sums in
+/// order.
+void setChunkSteps(mlir::scf::ForOp loop, int steps);
+/// Removes that request, for the pass that meets it.
+std::optional<int64_t> takeChunkSteps(mlir::scf::ForOp loop);
 
 /// Every `Op` under `root`, in program order, so that they can be rewritten.
 template <typename Op>

@@ -119,7 +119,9 @@ def SplitKPass : QGemm_Pass<"split-k"> {
     Without clusters, each warp leaves its sums in scratch space, and the last to
     arrive adds them in the order of K. No block waits for another.
 
-    This changes rounding, but the same schedule always gives the same bits.
+    This changes rounding, but the same schedule always gives the same bits. If the loop
+    has `qtile.chunk_steps`, each block or team takes one chunk of so many steps, and the
+    bits are those of `qgemm-sum-chunks`.
   }];
 }
 
@@ -129,6 +131,14 @@ def StageStoresPass : QGemm_Pass<"stage-stores"> {
     Each warp rotates through `store_buffers` buffers of its own, so it meets no
     other warp at a barrier, and its stores finish during the next tile. If the buffers
     hold a whole tile of wide fragments, each warpgroup stores its own at once instead.
+  }];
+}
+
+def SumChunksPass : QGemm_Pass<"sum-chunks"> {
+  let summary = "Sums the chunks of a batch-invariant K one after another";
+  let description = [{
+    A loop that still has `qtile.chunk_steps` goes inside a loop over chunks of so many
+    steps. Each chunk is summed from zero, and then added to a total.
   }];
 }
 

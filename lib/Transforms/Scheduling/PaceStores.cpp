@@ -57,15 +57,16 @@ static void emitParts(ImplicitLocOpBuilder &builder,
   qthread::TmaCommitOp::create(builder);
 }
 
-/// Starts the parts at even distances in `sum`, if `isWaiting`.
-static void spreadOver(scf::ForOp sum, ArrayRef<WriteBackOp> stores,
-                       Value isWaiting, ValueRange place) {
+/// Starts the parts at even distances among all `steps`, of which `sum` runs
+/// some, if `isWaiting`.
+static void spreadOver(scf::ForOp sum, int64_t steps,
+                       ArrayRef<WriteBackOp> stores, Value isWaiting,
+                       ValueRange place) {
   auto builder =
       ImplicitLocOpBuilder::atBlockBegin(sum.getLoc(), sum.getBody());
   // There the branch costs nothing, since the tensor cores are busy.
   if (auto waits = sum.getOps<MmaWaitOp>(); !waits.empty())
     builder.setInsertionPoint(*waits.begin());
-  int64_t steps = getConstantIntValue(sum.getUpperBound()).value_or(1);
   int64_t parts = countParts(stores);
   int64_t together = llvm::divideCeilSigned(parts, steps);
   int64_t distance = llvm::bit_floor<uint64_t>(steps * together / parts);
@@ -90,8 +91,16 @@ static bool canPace(ArrayRef<WriteBackOp> stores, const LoopNest &loops) {
          });
 }
 
+/// The loops within the loop over chunks `sum`, or else `sum` itself.
+static SmallVector<scf::ForOp> getStepLoops(scf::ForOp sum) {
+  SmallVector<scf::ForOp> loops = collect<scf::ForOp>(sum);
+  if (loops.size() > 1)
+    loops.erase(loops.begin());
+  return loops;
+}
+
 /// The loop over K in `block`, or those that a branch there chooses between.
-/// Empty unless they count from zero to a constant.
+/// Empty unless they count steps from zero to a constant.
 static SmallVector<scf::ForOp> findSums(Block &block) {
   SmallVector<scf::ForOp> sums(block.getOps<scf::ForOp>());
   if (sums.size() > 1)
@@ -102,7 +111,8 @@ static SmallVector<scf::ForOp> findSums(Block &block) {
         llvm::append_range(sums, collect<scf::ForOp>(branch));
   for (scf::ForOp sum : sums)
     if (getConstantIntValue(sum.getUpperBound()).value_or(0) < 1 ||
-        !isZeroInteger(sum.getLowerBound()) || !isOneInteger(sum.getStep()))
+        !isZeroInteger(sum.getLowerBound()) ||
+        !isOneInteger(getStepLoops(sum).front().getStep()))
       return {};
   return sums;
 }
@@ -123,7 +133,9 @@ static void pace(ArrayRef<WriteBackOp> stores) {
       arith::ConstantOp::create(builder, builder.getBoolAttr(false)));
   state = loops.carryIn(state);
   for (scf::ForOp sum : sums)
-    spreadOver(sum, stores, state.back(), ArrayRef(state).drop_back());
+    for (scf::ForOp loop : getStepLoops(sum))
+      spreadOver(loop, getConstantIntValue(sum.getUpperBound()).value_or(1),
+                 stores, state.back(), ArrayRef(state).drop_back());
 
   state = getPlace(stores);
   state.push_back(yes);

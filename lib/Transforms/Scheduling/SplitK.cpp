@@ -65,16 +65,40 @@ static void moveEpilogue(OpBuilder &builder, ArrayRef<Operation *> epilogue,
     op->erase();
 }
 
-static void takeShare(scf::ForOp loop, Value rank, int splits) {
+namespace {
+
+/// How the steps of K are shared.
+struct Shares {
+  int splits;
+  int teams;
+  /// If set, each share is one run of so many steps. Otherwise blocks share
+  /// evenly, and their teams take turns.
+  std::optional<int64_t> chunkSteps;
+
+  int count() const { return splits * teams; }
+};
+
+} // namespace
+
+/// Leaves `loop` the trips of block `rank`. With chunks, those are the steps of
+/// its first team.
+static void takeShare(scf::ForOp loop, Value rank, Shares shares) {
   ImplicitLocOpBuilder builder(loop.getLoc(), loop);
   Integer steps(builder, loop.getUpperBound());
-  loop.setLowerBound(steps * rank / splits);
-  loop.setUpperBound(steps * (Integer(builder, rank) + 1) / splits);
+  if (shares.chunkSteps) {
+    Integer first =
+        Integer(builder, rank) * (shares.teams * *shares.chunkSteps);
+    loop.setLowerBound(first);
+    loop.setUpperBound((first + *shares.chunkSteps).min(steps));
+    return;
+  }
+  steps = steps.divideCeil(shares.teams);
+  loop.setLowerBound(steps * rank / shares.splits);
+  loop.setUpperBound(steps * (Integer(builder, rank) + 1) / shares.splits);
 }
 
-/// Makes each trip of `loop` load the tiles of `teams` trips, and read its
-/// team's.
-static void dealSteps(scf::ForOp loop, int teams, Value team) {
+/// Makes each trip of `loop` load a step for every team, and read its team's.
+static void dealSteps(scf::ForOp loop, Shares shares, Value team) {
   Block &body = *loop.getBody();
   SmallVector<Operation *> loading;
   for (Operation &op : body)
@@ -85,22 +109,22 @@ static void dealSteps(scf::ForOp loop, int teams, Value team) {
       loading, [](Operation *op) { return bool(getLoadedMatrix(op)); }));
 
   ImplicitLocOpBuilder builder(loop.getLoc(), loop);
-  loop.setUpperBound(Integer(builder, loop.getUpperBound()).divideCeil(teams));
   builder.setInsertionPointToStart(&body);
   SmallVector<Value> arrays;
   for (Operation *load : loads) {
     auto tile = cast<TypedValue<SharedType>>(getLoadedTile(load).get());
-    tile.setType(tile.getType().getArray(teams));
+    tile.setType(tile.getType().getArray(shares.teams));
     auto own = ViewOp::create(builder, tile, team);
     tile.replaceAllUsesExcept(own, own);
     arrays.push_back(tile);
   }
 
-  for (int index = 0; index < teams; ++index) {
+  for (int index = 0; index < shares.teams; ++index) {
+    Integer trip(builder, loop.getInductionVar());
+    Value step = shares.chunkSteps ? trip + index * *shares.chunkSteps
+                                   : trip * shares.teams + index;
     IRMapping mapping;
-    mapping.map(
-        loop.getInductionVar(),
-        Value(Integer(builder, loop.getInductionVar()) * teams + index));
+    mapping.map(loop.getInductionVar(), step);
     for (auto [load, array] : llvm::zip_equal(loads, arrays))
       mapping.map(
           getLoadedTile(load).get(),
@@ -143,14 +167,47 @@ static void shareSetTiles(scf::ForOp loop, int teams, Value team) {
   }
 }
 
+/// Adds `own`, which is the sum of share `self`, and those of the others.
+static Value addShares(ImplicitLocOpBuilder &builder, Shares shares, Value own,
+                       Integer self, function_ref<Value(int)> receive) {
+  // The first two may change places.
+  bool isAnyOrder = !shares.chunkSteps || shares.count() == 2;
+  Value total = isAnyOrder ? own : receive(0);
+  for (int next = isAnyOrder ? 0 : 1; next < shares.count(); ++next) {
+    if (!isAnyOrder) {
+      auto turn =
+          scf::IfOp::create(builder, own.getType(), self.max(1).equals(next),
+                            /*withElseRegion=*/true);
+      OpBuilder::InsertionGuard guard(builder);
+      builder.setInsertionPointToStart(turn.thenBlock());
+      scf::YieldOp::create(builder,
+                           AddOp::create(builder, total, own).getResult());
+      builder.setInsertionPointToStart(turn.elseBlock());
+      scf::YieldOp::create(builder, total);
+      total = turn.getResult(0);
+    }
+    if (next + 1 < shares.count())
+      total = AddOp::create(builder, total, receive(next));
+  }
+  if (!shares.chunkSteps)
+    return total;
+  // A total that starts from +0 is never -0.
+  auto column = builder.getType<FragmentType>(FragmentType::height, 1, false);
+  return AddOp::create(
+      builder, total,
+      SplatOp::create(builder, column, builder.getF32FloatAttr(0)));
+}
+
 static void splitInCluster(func::FuncOp kernel, scf::ForOp items,
-                           scf::ForOp loop, int splits, int teams) {
+                           scf::ForOp loop, Shares shares) {
+  int splits = shares.splits;
+  int teams = shares.teams;
   keepOneTrip(items, items.getLowerBound());
   int64_t warps = LaunchShape::get(kernel).threads / hardware::warpThreads;
   Value team;
   if (teams > 1) {
     team = formTeams(kernel, warps);
-    dealSteps(loop, teams, team);
+    dealSteps(loop, shares, team);
     shareSetTiles(loop, teams, team);
   }
 
@@ -159,7 +216,7 @@ static void splitInCluster(func::FuncOp kernel, scf::ForOp items,
   int owners = isTogether ? 1 : splits;
   int64_t owned = llvm::divideCeilSigned(warps, owners);
   int64_t fragments = loop.getNumResults();
-  int64_t partials = (splits * teams - 1) * fragments;
+  int64_t partials = (shares.count() - 1) * fragments;
   auto fragmentType = cast<FragmentType>(loop.getResultTypes().front());
 
   auto builder =
@@ -175,7 +232,7 @@ static void splitInCluster(func::FuncOp kernel, scf::ForOp items,
   builder.setInsertionPoint(loop);
   Integer rank(builder, qthread::ReadOp::create(
                             builder, qthread::Register::ClusterRank));
-  takeShare(loop, rank, splits);
+  takeShare(loop, rank, shares);
 
   builder.setInsertionPoint(loop->getBlock()->getTerminator());
   Integer warp(builder, WarpOp::create(builder));
@@ -195,14 +252,12 @@ static void splitInCluster(func::FuncOp kernel, scf::ForOp items,
                         partials * inboxType.getTileBytes());
   IRMapping totals;
   for (OpResult own : loop.getResults()) {
-    Value total = own;
-    for (int64_t partial = own.getResultNumber(); partial < partials;
-         partial += fragments) {
+    auto receive = [&](int sender) -> Value {
+      int64_t partial = sender * fragments + own.getResultNumber();
       Value buffer = ViewOp::create(builder, inbox, firstPartial + partial);
-      total = AddOp::create(builder, total,
-                            ReceiveOp::create(builder, fragmentType, buffer));
-    }
-    totals.map(own, total);
+      return ReceiveOp::create(builder, fragmentType, buffer);
+    };
+    totals.map(own, addShares(builder, shares, own, self, receive));
   }
   moveEpilogue(builder, epilogue, totals);
 
@@ -224,7 +279,7 @@ static int64_t splitInMemory(func::FuncOp kernel, scf::ForOp items,
   Integer item = block / splits;
   Integer rank = block % splits;
   keepOneTrip(items, item);
-  takeShare(loop, rank, splits);
+  takeShare(loop, rank, {splits, 1, std::nullopt});
 
   SmallVector<Operation *> epilogue = getEpilogue(loop);
   builder.setInsertionPoint(loop->getBlock()->getTerminator());
@@ -280,14 +335,8 @@ static int64_t splitInMemory(func::FuncOp kernel, scf::ForOp items,
   return warps * loop.getNumResults() * splits * type.getWarpBytes();
 }
 
-/// Whether `loop` sums fragments over a fixed range from zero.
-static bool isSum(scf::ForOp loop, int leastSteps) {
-  return loop.getNumResults() > 0 && isZeroInteger(loop.getLowerBound()) &&
-         isOneInteger(loop.getStep()) &&
-         getConstantIntValue(loop.getUpperBound()).value_or(0) >= leastSteps &&
-         llvm::all_equal(loop.getResultTypes()) &&
-         llvm::all_of(loop.getInits(),
-                      [](Value init) { return init.getDefiningOp<ZeroOp>(); });
+static int64_t countSteps(scf::ForOp loop) {
+  return getConstantIntValue(loop.getUpperBound()).value_or(0);
 }
 
 /// Whether each loop but the last carries nothing, and has the next in its
@@ -312,14 +361,26 @@ struct SplitK : qgemm::impl::SplitKPassBase<SplitK> {
     SmallVector<scf::ForOp> loops = collect<scf::ForOp>(kernel);
     if (launch.clusterSize != 1 || loops.size() < 2 ||
         loops.front()->getParentOp() != kernel || !isNest(loops) ||
-        !isSum(loops.back(), (splits - 1) * teams + 1)) {
+        !isSumFromZero(loops.back()) ||
+        countSteps(loops.back()) <= int64_t{splits - 1} * teams) {
       kernel.emitOpError() << "needs lone blocks that loop over tiles, and sum "
                            << splits << " or more steps for each, to split K";
       return signalPassFailure();
     }
 
-    if (getArchitecture(kernel).hasClusters) {
-      splitInCluster(kernel, loops.front(), loops.back(), splits, teams);
+    Shares shares{splits, teams, takeChunkSteps(loops.back())};
+    bool hasClusters = getArchitecture(kernel).hasClusters;
+    if (shares.chunkSteps &&
+        (!hasClusters ||
+         llvm::divideCeilSigned(countSteps(loops.back()), *shares.chunkSteps) !=
+             shares.count())) {
+      kernel.emitOpError("needs a cluster with a block or a team for each "
+                         "chunk, to split K");
+      return signalPassFailure();
+    }
+
+    if (hasClusters) {
+      splitInCluster(kernel, loops.front(), loops.back(), shares);
       launch.threads *= teams;
       launch.clusterSize = splits;
     } else {
