@@ -1,4 +1,5 @@
 qgemm_add_library(QGemmSchedule MLIR
-  SOURCES AdjustableModel.cpp CostModel.cpp Cover.cpp Legality.cpp RowTiling.cpp
-    Schedule.cpp Search.cpp SkewedCost.cpp SpecializedCost.cpp TileGeometry.cpp Work.cpp
+  SOURCES AdjustableModel.cpp Chunks.cpp CostModel.cpp Cover.cpp Legality.cpp
+    RowTiling.cpp Schedule.cpp Search.cpp SkewedCost.cpp SpecializedCost.cpp
+    TileGeometry.cpp Work.cpp
   LINK QGemmDialect)

@@ -2,6 +2,7 @@
 
 #include "qgemm/Schedule/Legality.h"
 
+#include "qgemm/Schedule/Chunks.h"
 #include "qgemm/Schedule/RowTiling.h"
 #include "qgemm/Schedule/TileGeometry.h"
 
@@ -109,11 +110,19 @@ static int countRegistersInFlight(const GemmSpec &gemm,
   return registers + (schedule.getArchitecture().hasTma ? 0 : forCopies);
 }
 
-int qgemm::countSpareRegisters(const GemmSpec &gemm, const Schedule &schedule) {
+/// Those that are spare, if there are `totals` more in the loop over K.
+static int countSpare(const GemmSpec &gemm, const Schedule &schedule,
+                      int totals) {
   int width = schedule.getWidth();
   int sum = width / 2;
-  int inLoop = countRegistersInFlight(gemm, schedule);
+  int inLoop = countRegistersInFlight(gemm, schedule) + totals;
   int inEpilogue = schedule.splitK > 1 ? sum : 0;
+  // An owner's sum waits for its turn, while earlier chunks are loaded and
+  // added.
+  if (constexpr int forLoads = 16;
+      schedule.splitK > 1 &&
+      getChunks(gemm, schedule.getArchitecture()).count > 2)
+    inEpilogue += sum + forLoads;
   if (schedule.splitK > 1 && !schedule.getArchitecture().hasClusters)
     inEpilogue = std::max(sum, std::min(countSums(gemm, schedule) * sum,
                                         schedule.getRegisters().consumer / 4));
@@ -139,6 +148,10 @@ int qgemm::countSpareRegisters(const GemmSpec &gemm, const Schedule &schedule) {
   }
   return schedule.getRegisters().consumer - countSums(gemm, schedule) * sum -
          std::max(inLoop, inEpilogue);
+}
+
+int qgemm::countSpareRegisters(const GemmSpec &gemm, const Schedule &schedule) {
+  return countSpare(gemm, schedule, countTotalRegisters(gemm, schedule));
 }
 
 bool qgemm::narrowsTiles(const GemmSpec &gemm, const Schedule &schedule) {
@@ -324,9 +337,16 @@ static std::string checkInvariance(const GemmSpec &gemm,
                                    const Schedule &schedule) {
   if (!gemm.batchInvariant || sumsIntegers(gemm))
     return {};
-  if (schedule.countShares() > 1)
-    return "a batch_invariant GEMM can split K only if its sums are "
-           "integers";
+  Chunks chunks = getChunks(gemm, schedule.getArchitecture());
+  if (int shares = schedule.countShares();
+      shares != 1 && shares != chunks.count)
+    return formatv(
+        "split_k times teams is {0}, but batch_invariant needs 1{1}", shares,
+        chunks.count > 1 ? formatv(" or {0}", chunks.count).str() : "");
+  if (chunks.length % schedule.tileK != 0)
+    return formatv("the tile's K is {0}, but batch_invariant needs a divisor "
+                   "of {1}",
+                   schedule.tileK, chunks.length);
   int interval = needsPromotion(gemm) ? maxPromotionInterval : 0;
   // The shortest tile of 16-bit values.
   if (llvm::any_of(getFactors(gemm), [&](Operand operand) {
@@ -397,7 +417,8 @@ static std::string checkRegisters(const GemmSpec &gemm,
                                   const Schedule &schedule) {
   RegisterSplit registers = schedule.getRegisters();
   constexpr int forIndices = 16;
-  if (int spare = countSpareRegisters(gemm, schedule); spare < forIndices)
+  // Totals are touched once in a chunk, so ptxas may keep them in memory.
+  if (int spare = countSpare(gemm, schedule, /*totals=*/0); spare < forIndices)
     return formatv(
         "a thread needs {0} registers, but has {1} with warpgroups = {2}",
         registers.consumer - spare + forIndices, registers.consumer,

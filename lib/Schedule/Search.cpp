@@ -8,6 +8,7 @@
 #include "qgemm/Schedule/Search.h"
 
 #include "Work.h"
+#include "qgemm/Schedule/Chunks.h"
 #include "qgemm/Schedule/CostModel.h"
 #include "qgemm/Schedule/Legality.h"
 #include "qgemm/Schedule/TileGeometry.h"
@@ -37,6 +38,8 @@ private:
   void chooseBuffers();
   void chooseStagesAndOrder();
 
+  /// Completes a given `split_k` or `teams` by the least of the other.
+  void takeFewestShares();
   int64_t countTiles() const {
     return std::llround(estimateRowTiles(gemm, m, candidate.tileM)) *
            llvm::divideCeilSigned(gemm.getPartColumns(), candidate.tileN);
@@ -52,6 +55,7 @@ private:
 
   const Target &target;
   const Architecture &architecture = *target.architecture;
+  int chunks = getChunks(gemm, architecture).count;
   Schedule candidate;
   std::vector<Schedule> found;
   /// Each with its index in `found`, which breaks ties.
@@ -99,6 +103,13 @@ static Choices getRaggedSides(int64_t most, int step) {
   return sides;
 }
 
+void Search::takeFewestShares() {
+  if (!given.getSplitK() && candidate.teams > 1)
+    candidate.splitK = std::max(2, chunks / candidate.teams);
+  if (!given.getTeams() && candidate.splitK > 1)
+    candidate.teams = std::max(1, chunks / candidate.splitK);
+}
+
 void Search::chooseTiles() {
   for (bool swap :
        choose(getFlag(given.getSwap()), decodesWeights(gemm)
@@ -143,8 +154,7 @@ void Search::chooseTiles() {
             candidate.tileN = tileN;
             candidate.tileK = tileK;
             candidate.warpgroups = warpgroups;
-            candidate.splitK =
-                given.getSplitK().value_or(candidate.teams > 1 ? 2 : 1);
+            takeFewestShares();
             chooseProduct();
           }
   }
@@ -198,14 +208,14 @@ void Search::chooseCluster() {
       splits.push_back(count);
 
   for (int splitK : choose(given.getSplitK(), splits)) {
-    Choices teamCounts{1};
+    Choices teamCounts{start.teams};
     SmallVector<Multicast> multicasts{Multicast::None};
     // A pair shares a tile only where one block would not do.
     if (splitK == 1 && gemm.getPartColumns() > start.tileN)
       multicasts.push_back(Multicast::A);
     if (splitK == 1 && m > std::max(start.tileM, mmaRows))
       multicasts.push_back(Multicast::B);
-    if (splitK > 1 && start.getHeight() <= 2 * mmaRows &&
+    if (splitK > 1 && start.teams == 1 && start.getHeight() <= 2 * mmaRows &&
         (!gemm.epilogue.readsRows() || gemm.epilogue.reducesBlocks))
       teamCounts.append({2, 3, 4});
 

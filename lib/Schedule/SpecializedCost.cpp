@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Work.h"
+#include "qgemm/Schedule/Chunks.h"
 #include "qgemm/Schedule/Legality.h"
 
 #include <cmath>
@@ -132,6 +133,9 @@ Estimator::Estimator(const GemmSpec &gemm, int64_t m, const Schedule &schedule,
   int steps = countKSteps(gemm, schedule.tileK * schedule.teams);
   slabs =
       slabsPerStep * static_cast<double>(divideCeil(steps, schedule.splitK));
+  if (Chunks chunks = getChunks(gemm, schedule.getArchitecture());
+      chunks.count > 1 && schedule.splitK > 1)
+    slabs = chunks.length / slabColumns;
   rounds = slabs * waves / (schedule.stages * slabsPerStep);
 }
 

@@ -2,6 +2,8 @@
 
 #include "qgemm/Schedule/TileGeometry.h"
 
+#include "qgemm/Schedule/Chunks.h"
+
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -70,8 +72,9 @@ int qgemm::getDecodeDepth(const GemmSpec &gemm, const Schedule &schedule) {
   if (schedule.promote != 0)
     return std::min(schedule.promote, schedule.tileK);
   int fragments = countSums(gemm, schedule);
-  int spare =
-      schedule.getRegisters().consumer - fragments * schedule.getWidth() / 2;
+  int spare = schedule.getRegisters().consumer -
+              fragments * schedule.getWidth() / 2 -
+              countTotalRegisters(gemm, schedule);
   int slab = countColumns(gemm, hardware::slabBytes);
   if (!schedule.wgmma)
     return spare < 88 + 16 * fragments ? slab / 2 : slab;

@@ -3,7 +3,10 @@
 #include "Flavors.h"
 
 #include "qgemm/Compiler/KernelPlan.h"
+#include "qgemm/Jit/Knobs.h"
+#include "qgemm/Schedule/Chunks.h"
 
+#include <random>
 #include <set>
 
 using namespace llvm;
@@ -129,6 +132,117 @@ TEST_P(EachFlavor, IsBatchInvariant) {
   expectInvariance(GetParam().variant.transposed
                        ? getProblem(getTerms(), getWidth())
                        : getProblem(getWidth(), getTerms()));
+}
+
+/// One schedule, drawn by `seed`, for each way to share K.
+static std::vector<std::string> drawShares(const Problem &problem,
+                                           uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::vector<std::string> ranked =
+      take(rankSchedules(problem, getOptions(seed % 2 == 0 ? 16 : 200)));
+  llvm::shuffle(ranked.begin(), ranked.end(), random);
+  std::set<std::pair<StringRef, StringRef>> seen;
+  std::vector<std::string> drawn;
+  for (const std::string &schedule : ranked)
+    if (Knobs knobs(schedule);
+        seen.emplace(knobs.get("split_k"), knobs.get("teams")).second)
+      drawn.push_back(schedule);
+  return drawn;
+}
+
+/// Returns the outputs, on which all `schedules` must agree.
+static Outputs expectSameBits(const Operands &operands,
+                              ArrayRef<std::string> schedules) {
+  Outputs first = take(runAll(operands, schedules.front()));
+  for (const std::string &schedule : schedules.drop_front())
+    EXPECT_TRUE(haveSameBits(operands, first, take(runAll(operands, schedule))))
+        << schedules.front() << "\n"
+        << schedule;
+  return first;
+}
+
+/// The sums have 2, 4 and 8 chunks, and the last one is short.
+static void expectSameBitsInAnyShares(function_ref<Problem(int64_t)> withTerms,
+                                      uint64_t seed) {
+  for (int64_t k : {701, 803, 1900}) {
+    SCOPED_TRACE(k);
+    Problem problem = withTerms(k);
+    problem.batchInvariant = true;
+    if (isFp8(problem.a.codes) && !getArchitecture().hasFp8)
+      return;
+    std::vector<std::string> schedules = drawShares(problem, ++seed);
+    if (getChunks(problem.getPacked(), getArchitecture()).count > 1)
+      EXPECT_GT(schedules.size(), 1U);
+    Operands operands = take(makeRandomOperands(problem, 19, seed));
+    EXPECT_TRUE(isCorrect(operands, expectSameBits(operands, schedules)));
+  }
+}
+
+TEST_P(EachFlavor, HasTheSameBitsHoweverChunksAreShared) {
+  expectSameBitsInAnyShares(
+      [](int64_t k) {
+        Problem problem = GetParam().variant.transposed ? getProblem(k, 72)
+                                                        : getProblem(72, k);
+        problem.output = ElementType::F32;
+        return problem;
+      },
+      GetParam().name.size());
+}
+
+TEST(Batch, ShardsAndEndingsHaveTheSameBitsHoweverChunksAreShared) {
+  for (const char *scheme : {"fp8-block", "w4a16", "mxfp4-fp8"}) {
+    SCOPED_TRACE(scheme);
+    expectSameBitsInAnyShares(
+        [&](int64_t k) {
+          Problem shard = getProblem(scheme, 72, k, ElementType::F32);
+          BlockAxis &blocks = shard.b.scale->blocking.columns;
+          blocks.origin = 96 % blocks.size;
+          if (shard.a.scale)
+            shard.a.scale->blocking.columns.origin = blocks.origin;
+          return shard;
+        },
+        0);
+    expectSameBitsInAnyShares(
+        [&](int64_t k) {
+          Problem gated = getProblem(scheme, 256, k);
+          gated.gate = GatedActivation::Silu;
+          gated.quantization =
+              findScheme("silu-mul-fp8")->getProblem(0, 256).quantization;
+          return gated;
+        },
+        1);
+  }
+}
+
+TEST(Batch, ChunksThatUnderflowGiveOneZero) {
+  if (!getArchitecture().hasClusters)
+    GTEST_SKIP() << "K has chunks only with clusters";
+  for (int64_t k : {512, 1024}) {
+    Problem problem = getProblem("fp8-block", 64, k, ElementType::F32);
+    problem.batchInvariant = true;
+    // Each partial sum is a quarter of the least float, and rounds to -0.
+    Operands operands = makeOnes(problem, 1);
+    operands[Operand::A].fill(-0x1p-9F);
+    operands[Operand::AScale].fill(0x1p-75F);
+    operands[Operand::BScale].fill(0x1p-74F);
+    Outputs outputs = expectSameBits(operands, drawShares(problem, 0));
+    EXPECT_FALSE(std::signbit(outputs.at(Operand::Out).get(0, 0)));
+  }
+}
+
+// Tuning files hold such tiles, from before K had chunks.
+TEST(Batch, TilesWithNoRoomForTotalsKeepTheBits) {
+  if (!getArchitecture().hasWgmma)
+    GTEST_SKIP() << "these are Hopper's tiles";
+  for (auto [scheme, tile] :
+       {std::pair("w4a16", "tile = [256, 128, 64], warpgroups = 2"),
+        {"fp8-block", "tile = [256, 128, 128], warpgroups = 2"}}) {
+    Problem problem = getProblem(scheme, 256, 1024);
+    problem.batchInvariant = true;
+    // On a card, each block has several tiles, and paces their stores.
+    expectSameBits(take(makeRandomOperands(problem, isOnGpu() ? 40000 : 260)),
+                   {"split_k = 2", "split_k = 1", tile});
+  }
 }
 
 TEST(Batch, ExpertsAndEndingsAreInvariant) {

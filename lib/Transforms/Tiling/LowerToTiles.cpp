@@ -10,6 +10,7 @@
 
 #include "FragmentEpilogue.h"
 #include "OperandTiles.h"
+#include "qgemm/Schedule/Chunks.h"
 #include "qgemm/Schedule/Legality.h"
 #include "qgemm/Transforms/FusionGroup.h"
 #include "qgemm/Transforms/Kernel.h"
@@ -123,6 +124,9 @@ void Tiler::emitOutputTile(Integer firstM, Integer firstN) {
   Integer steps(builder, countKSteps(gemm, schedule.tileK));
   auto loop =
       scf::ForOp::create(builder, zero, steps, Integer(builder, 1), empty);
+  if (Chunks chunks = getChunks(gemm, schedule.getArchitecture());
+      chunks.count > 1)
+    setChunkSteps(loop, chunks.length / schedule.tileK);
   builder.setInsertionPointToStart(loop.getBody());
   scf::YieldOp::create(builder,
                        emitStep({builder, loop.getInductionVar()},

@@ -2,6 +2,8 @@
 
 #include "OperandTiles.h"
 
+#include "qgemm/Schedule/Chunks.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -186,6 +188,11 @@ bool OperandTiles::paddingMayOverflow() const {
   bool hasInnerPadding =
       getKShift(gemm) != 0 ||
       (!gemm.transposed && (gemm.gaps != 0 || gemm.getColumnPadding()));
+  // The last team's chunk is as long as the others'.
+  Chunks chunks = getChunks(gemm, schedule.getArchitecture());
+  bool passesEnd =
+      gemm.k % schedule.tileK != 0 ||
+      (schedule.teams > 1 && int64_t{chunks.count} * chunks.length > gemm.k);
   return llvm::any_of(decoded, [&](const Factor &factor) {
     if (isInteger(getFactorType(gemm, factor.operand)))
       return false;
@@ -194,7 +201,7 @@ bool OperandTiles::paddingMayOverflow() const {
     BlockAxis axis = gemm.transposed ? blocking.rows : blocking.columns;
     bool endsInZeros = factor.shape.isBox && !axis.isWhole() &&
                        (axis.origin + gemm.k) % axis.size == 0;
-    return hasInnerPadding || (gemm.k % schedule.tileK != 0 && !endsInZeros);
+    return hasInnerPadding || (passesEnd && !endsInZeros);
   });
 }
 

@@ -5,6 +5,7 @@
 #include "Matchers.h"
 #include "qgemm/Compiler/KernelPlan.h"
 #include "qgemm/Frontend/Schemes.h"
+#include "qgemm/Schedule/Chunks.h"
 #include "qgemm/Schedule/CostModel.h"
 #include "qgemm/Schedule/Cover.h"
 #include "qgemm/Schedule/Legality.h"
@@ -112,14 +113,38 @@ TEST(Search, AnInvariantProductKeepsTheOrderOfItsSum) {
     Problem problem = findScheme(scheme)->getProblem(512, 8192);
     ASSERT_GT(search(problem, 8).front().countShares(), 1);
     problem.batchInvariant = true;
+    int chunks = getChunks(problem, getDefaultArchitecture()).count;
+    ASSERT_GT(chunks, 1);
+    EXPECT_EQ(search(problem, 8).front().countShares(), chunks);
     for (const Schedule &schedule : search(problem, 8)) {
-      ASSERT_EQ(schedule.countShares(), 1);
+      ASSERT_THAT(schedule.countShares(), testing::AnyOf(1, chunks));
       ASSERT_EQ(schedule.promote, isFp8(problem.a.codes) ? 128 : 0);
     }
   }
   Problem exact = findScheme("w8a8")->getProblem(512, 8192);
   exact.batchInvariant = true;
   EXPECT_GT(search(exact, 8).front().countShares(), 1);
+}
+
+// Users' bits follow these, so a change belongs in the changelog.
+TEST(Chunks, AreThoseOfTheManual) {
+  auto get = [](const char *scheme, int64_t n, int64_t k,
+                const char *arch = "sm_90a") {
+    Problem problem = findScheme(scheme)->getProblem(n, k);
+    problem.batchInvariant = true;
+    Chunks chunks = getChunks(problem.getPacked(), **findArchitecture(arch));
+    return std::pair(chunks.count, chunks.length);
+  };
+  EXPECT_EQ(get("w4a16", 1280, 4096), std::pair(8, 512));
+  EXPECT_EQ(get("w4a16", 1280, 7168), std::pair(4, 1792));
+  EXPECT_EQ(get("w4a16", 5120, 13824), std::pair(4, 3584));
+  EXPECT_EQ(get("w4a16", 10240, 4096), std::pair(2, 2048));
+  EXPECT_EQ(get("fp8-block", 1280, 4096), std::pair(4, 1024));
+  EXPECT_EQ(get("fp8-block", 2560, 257), std::pair(2, 256));
+  for (auto whole : {get("w4a16", 10248, 4096), get("fp8-block", 2568, 4096),
+                     get("w4a16", 64, 256), get("w8a8", 64, 4096),
+                     get("w4a16", 64, 4096, "sm_89")})
+    EXPECT_EQ(whole.first, 1);
 }
 
 TEST(Cover, EveryBatchIsNearItsOwnBest) {
