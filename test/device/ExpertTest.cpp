@@ -99,6 +99,25 @@ TEST(Experts, RaggedStoresEndWithTheirExpert) {
     EXPECT_TRUE(isCorrect(operands, runAll(operands, schedule))) << schedule;
 }
 
+TEST(Experts, ALastTileIsRightAtEachWidth) {
+  if (!test::getArchitecture().hasWgmma)
+    GTEST_SKIP() << "only wgmma has narrower loops";
+  // A tile of 96 rows also has loops of 32, 48 and 80.
+  for (auto [scheme, moeLayout] :
+       {std::pair{"w4a16", Ragged}, {"mxfp4-fp8", Ragged}, {"w8a8", Masked}}) {
+    Problem problem = withExperts(getProblem(scheme, 128, 256), moeLayout, 6);
+    Operands operands =
+        take(makeRandomOperands(problem, moeLayout == Ragged ? 420 : 130, 0,
+                                {32, 33, 49, 80, 81, 129}));
+    for (const char *knob : {"split_k = 1", "split_k = 2", "multicast = a"}) {
+      std::string schedule =
+          std::string("tile = [96, 64, 128], swap = true, ") + knob;
+      EXPECT_TRUE(isCorrect(operands, runAll(operands, schedule)))
+          << scheme << ", " << schedule;
+    }
+  }
+}
+
 TEST(Experts, MaySplitK) {
   for (MoeLayout moeLayout : {Masked, Contiguous, Ragged}) {
     Problem problem = withExperts(getProblem("w4a16", 64, 512), moeLayout, 3);
