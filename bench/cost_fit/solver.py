@@ -10,13 +10,13 @@ from cost_fit.shapes import Shapes
 from cost_fit.table import format_value
 
 # A schedule's weight is its slowdown to minus this power.
-FOCUS = 10
+FOCUS = 4
 # An error in log time beyond this counts linearly, and not by its square.
 OUTLIER = 0.05
 # An error that a shape's schedules share counts for this much of one that tells them apart.
 SHARED_ERROR = 0.3
 # Moving a constant by a factor of e costs as much as this error throughout one shape.
-PRIOR = 0.08
+PRIOR = 0.03
 # The search ends at a step that lowers the cost by less than this share.
 TOLERANCE = 1e-3
 MOST_STEPS = 16

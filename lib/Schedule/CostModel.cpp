@@ -38,6 +38,9 @@ static int countMargin(const GemmSpec &gemm, const Schedule &schedule) {
   int copies = static_cast<int>(getSharedFootprint(gemm, schedule).perStage) /
                (copyBytes * hardware::warpgroupThreads * schedule.warpgroups);
   margin += static_cast<int>(copies * held::marginRegistersPerCopy);
+  // Likewise for the sums that split K passes through memory.
+  if (schedule.splitK > 1)
+    margin += held::exchangeMarginRegisters;
   // It fares worse once the sums take half of the most registers.
   int sums = countSums(gemm, schedule) * schedule.getWidth() / 2;
   margin += (decodesWeights(gemm) ? held::decodedMarginRegistersPerSum

@@ -236,8 +236,6 @@ double Estimator::estimateSlab(double math) const {
                                                    ? fit.overlappedReadSlots
                                                    : 1));
   double latency = fit.loadLatencyUs / (slotsLoading * slabsPerStep);
-  if (isDoubledUp)
-    latency *= fit.doubledUpLatencyFactor;
   // A warp starts one load after another.
   double loads = teams *
                  (fit.loaderUsPerSerialLoad * serialLoads +
@@ -323,8 +321,6 @@ double Estimator::estimateStart() const {
                  (decodes ? fit.startDecodingUs : 0) +
                  (schedule.wgmma ? 0 : fit.startSyncUs) +
                  fit.startUsPerWarpgroup * schedule.warpgroups * teams;
-  if (gemm.moeLayout != MoeLayout::None)
-    start += fit.startExpertsUs;
   if (getBitWidth(gemm.a.codes) == 8)
     start += fit.start8BitUs;
   if (schedule.getClusterSize() > 1)
@@ -362,9 +358,9 @@ double Estimator::estimateLaunch() const {
   // A low band and streaming suit one tile of M. With more, weights leave L2
   // before all have read them.
   if (lacksBand || (!isReadOnce && schedule.stream && waves > 1))
-    body *= fit.evictedWeightsFactor;
+    body *= held::misfitFactor;
   if (schedule.deferNext != shouldDeferNext())
-    body *= fit.mistimedLaunchFactor;
+    body *= held::misfitFactor;
   double lastStep = fit.lastStepFactor * math * slabsPerStep;
   // Nothing hides the last tiles' way to L2, which competes with loads.
   double drain = blocks / schedule.splitK * schedule.tileM * schedule.tileN /

@@ -168,6 +168,24 @@ TEST(Cover, EveryBatchIsNearItsOwnBest) {
   }
 }
 
+TEST(Cover, ManyRowsKeepTheWeightsInCache) {
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  context.loadDialect<QGemmDialect>();
+  // The order of a kernel for few rows would take up to twice as long.
+  for (auto [scheme, n, k] : {std::tuple("fp8-block", 28672, 4096),
+                              {"fp8-block", 32768, 512},
+                              {"w8a8", 28672, 4096}}) {
+    Cover cover =
+        take(coverRows(findScheme(scheme)->getProblem(n, k),
+                       getOpenSchedule(&context), {}, maxLayerKernels));
+    for (int64_t m : {700, 1500, 4096}) {
+      const Schedule &schedule = cover.schedules[findKernel(cover.ranges, m)];
+      EXPECT_FALSE(schedule.stream) << scheme << " at " << m;
+      EXPECT_GT(schedule.band, 1) << scheme << " at " << m;
+    }
+  }
+}
+
 TEST(Cover, APlanKeepsWhatIsGiven) {
   CompileOptions options;
   options.schedule = "split_k = 1, warpgroups = 1";
