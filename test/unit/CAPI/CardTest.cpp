@@ -115,8 +115,8 @@ TEST_F(ApiCard, NoLaunchCompilesAndNoRestartDoes) {
                             "cuPointerGetAttributes",
                             "cuTensorMapEncodeTiled"));
   }
-  EXPECT_THAT(compiled,
-              ElementsAre(testing::AllOf(testing::Gt(1U), testing::Le(maxLayerKernels))));
+  EXPECT_THAT(compiled, ElementsAre(testing::AllOf(
+                            testing::Gt(1U), testing::Le(maxLayerKernels))));
 }
 
 TEST_F(ApiCard, TheFirstLaunchMayBeCapturedButPackingMayNot) {
