@@ -115,8 +115,9 @@ Estimator::Estimator(const GemmSpec &gemm, int64_t m, const Schedule &schedule,
       llvm::alignTo(m, schedule.getWorkRows()) - m, schedule.tileM));
   bool isRagged = gemm.moeLayout == MoeLayout::Ragged;
   // The next expert's rows fill a ragged tile.
-  if ((isRagged && m >= schedule.getWorkRows()) ||
-      skipsMissingRows(gemm, schedule))
+  if (isRagged && m >= schedule.getWorkRows())
+    missingRows = 0;
+  if (skipsMissingRows(gemm, schedule) && m > fewRows)
     missingRows = 0;
   if (narrowsTiles(gemm, schedule))
     paddingShare = 1 - getNarrowedShare(gemm, m, schedule.tileM);

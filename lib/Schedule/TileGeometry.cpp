@@ -287,8 +287,7 @@ bool qgemm::storesByWarpgroup(const Schedule &schedule, int width,
 }
 
 bool qgemm::skipsMissingRows(const GemmSpec &gemm, const Schedule &schedule) {
-  // With few rows, a second tensor map delays the start by more than it saves.
-  return gemm.moeLayout == MoeLayout::None && schedule.tileM > 16;
+  return gemm.moeLayout == MoeLayout::None && schedule.tileM > fewRows;
 }
 
 bool qgemm::overlapsSteps(const GemmSpec &gemm, const Schedule &schedule) {

@@ -119,6 +119,8 @@ int getStoreWidth(int width);
 /// finish together, so that it stores them at once.
 bool storesByWarpgroup(const Schedule &schedule, int width, int fragments);
 
+/// With no more, a second tensor map delays the start by more than it saves.
+inline constexpr int fewRows = 16;
 /// Whether the last tile of M loads only the rows that exist.
 bool skipsMissingRows(const GemmSpec &gemm, const Schedule &schedule);
 
