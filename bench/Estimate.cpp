@@ -72,12 +72,10 @@ Expected<const GemmSpec *> RowReader::getGemm(const Trial &trial) {
   std::pair key(trial.subject, trial.shape);
   if (!gemms.contains(key)) {
     Session own;
-    Expected<FusionGroup> group = own.parseKernel(trial.getProblem());
-    if (!group)
-      return group.takeError();
-    if (!group->gemm)
-      return makeInputError("only a GEMM has schedules");
-    gemms.emplace(key, group->gemm->getPacked());
+    Expected<GemmSpec> gemm = own.parseGemm(trial.getProblem());
+    if (!gemm)
+      return gemm.takeError();
+    gemms.emplace(key, gemm->getPacked());
   }
   return &gemms.at(key);
 }

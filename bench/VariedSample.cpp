@@ -66,14 +66,12 @@ bench::sampleSchedules(const Source &source, const CompileOptions &options,
   if (!target)
     return target.takeError();
   Session session;
-  Expected<FusionGroup> group = session.parseKernel(source);
-  if (!group)
-    return group.takeError();
-  if (!group->gemm)
-    return makeInputError("only a GEMM has schedules");
+  Expected<GemmSpec> gemm = session.parseGemm(source);
+  if (!gemm)
+    return gemm.takeError();
   int64_t m = options.expectedM;
-  Expected<std::vector<Schedule>> ranked = searchSchedules(
-      *group->gemm, m, getOpenSchedule(&session.context), *target);
+  Expected<std::vector<Schedule>> ranked =
+      searchSchedules(*gemm, m, getOpenSchedule(&session.context), *target);
   if (!ranked)
     return ranked.takeError();
 
@@ -82,7 +80,7 @@ bench::sampleSchedules(const Source &source, const CompileOptions &options,
       xxh3_64bits(formatv("{0} {1} {2}", seed, m, source.text).str());
   std::vector<RankedSchedule> sample;
   for (size_t index :
-       draw(findEligible(group->gemm->getPacked(), m, *ranked), count, ownSeed))
+       draw(findEligible(gemm->getPacked(), m, *ranked), count, ownSeed))
     sample.push_back(
         {static_cast<int>(index + 1),
          printSchedule((*ranked)[index].getAttribute(&session.context))});

@@ -80,16 +80,14 @@ qgemm::rankSchedules(const Source &source, const CompileOptions &options) {
   if (!target)
     return target.takeError();
   Session session;
-  Expected<FusionGroup> group = session.parseKernel(source);
-  if (!group)
-    return group.takeError();
-  if (!group->gemm)
-    return makeInputError("only a GEMM has schedules");
+  Expected<GemmSpec> gemm = session.parseGemm(source);
+  if (!gemm)
+    return gemm.takeError();
   Expected<ScheduleAttr> given = session.parseSchedule(options.schedule);
   if (!given)
     return given.takeError();
   Expected<std::vector<Schedule>> ranked =
-      searchSchedules(*group->gemm, options.expectedM, *given, *target);
+      searchSchedules(*gemm, options.expectedM, *given, *target);
   if (!ranked)
     return ranked.takeError();
   std::vector<std::string> texts;

@@ -72,6 +72,15 @@ llvm::Expected<FusionGroup> Session::parseKernel(const Source &source) {
   return std::move(*group);
 }
 
+llvm::Expected<GemmSpec> Session::parseGemm(const Source &source) {
+  llvm::Expected<FusionGroup> group = parseKernel(source);
+  if (!group)
+    return group.takeError();
+  if (!group->gemm)
+    return makeInputError("only a GEMM has schedules");
+  return *group->gemm;
+}
+
 llvm::Error Session::cut(func::FuncOp function, const FusionOptions &fusion) {
   if (!holdsSource(function)) {
     function.emitOpError("has no matmul, or any other op that makes a kernel");

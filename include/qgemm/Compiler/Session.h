@@ -23,6 +23,8 @@ public:
   llvm::Expected<mlir::func::FuncOp> parse(const Source &source);
   /// The same, for a function of one kernel.
   llvm::Expected<FusionGroup> parseKernel(const Source &source);
+  /// That kernel's GEMM, to be scheduled. It is an error if it has none.
+  llvm::Expected<GemmSpec> parseGemm(const Source &source);
   /// Cuts that function into kernels, which stand before it if there are
   /// several.
   llvm::Error cut(mlir::func::FuncOp function, const FusionOptions &fusion);
