@@ -75,6 +75,7 @@ PEERS = (
         True,
     ),
     Peer("humming-symmetric", "humming-kernels", "humming:multiply_symmetric", W4A8, True),
+    Peer("flashinfer", "flashinfer-python", "flashinfer:multiply", BLOCK, True),
     Peer("tilelang", "tilelang", "tilelang:multiply", BLOCK, True),
     Peer("gemlite", "gemlite", "gemlite:multiply", INT4, True),
     Peer("torchao-hqq-triton", "torchao", "torchao:multiply", INT4 + INT4_BACKWARD, True),

@@ -1,5 +1,9 @@
 """The peers' reference and check, on the CPU. These need torch."""
 
+import runpy
+import sys
+from types import SimpleNamespace
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -40,6 +44,32 @@ def test_dequantising_passes_the_check_and_one_bad_row_fails_it(blank, scheme):
         output[3] = spoiled
         with pytest.raises(RunError, match="wrong in 1 of 8 rows"):
             measure_error(operands, output)
+
+
+def multiply_as_flashinfer(a, b, a_scale, b_scale, out):
+    """It takes only the tensors' addresses, and pads M to 4 in the scales' stride."""
+    (m, k), n = a.shape, len(b)
+    a, b = a.as_strided((m, k), (k, 1)), b.as_strided((n, k), (k, 1))
+    a_scale = a_scale.as_strided((m, k // 128), (1, m + -m % 4))
+    b_scale = b_scale.as_strided((-(-n // 128), k // 128), (k // 128, 1))
+    a = a.float() * a_scale.repeat_interleave(128, 1)
+    b = b.float() * b_scale.repeat_interleave(128, 0)[:n].repeat_interleave(128, 1)
+    return out.copy_(a @ b.T)
+
+
+@pytest.mark.parametrize("m", [1, 7, 40])
+def test_flashinfer_gets_the_layouts_that_it_reads(blank, monkeypatch, m):
+    library = SimpleNamespace(fp8_blockscale_gemm_sm90=multiply_as_flashinfer)
+    monkeypatch.setitem(sys.modules, "flashinfer.gemm", library)
+    multiply = runpy.run_module("qgemm_suite.adapters.flashinfer")["multiply"]
+    operands = blank(Case("fp8-block", m, 192, 384))
+    torch.manual_seed(0)
+    for tensor in operands.tensors.values():
+        tensor.copy_(torch.randn(tensor.shape))
+    kernel = multiply(operands)
+    assert measure_error(operands, kernel.decode(kernel.launch(*kernel.rotated))) < 0.005
+    with pytest.raises(RunError, match="multiple of 64"):
+        multiply(blank(Case("fp8-block", m, 160, 384)))
 
 
 @pytest.mark.parametrize("bits", range(2, 9))
