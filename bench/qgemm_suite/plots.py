@@ -1,6 +1,7 @@
 """Plots of results, as SVG."""
 
 import io
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,16 +10,31 @@ from pathlib import Path
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from .files import write_text
-from .peers import is_ours
-from .report import FASTEST, Timings, find_speedups, group_by_scheme, list_names
+from .peers import BASELINE, OURS, is_ours
+from .report import (
+    FASTEST,
+    PARITY,
+    Timings,
+    find_losses,
+    find_speedups,
+    find_times,
+    group_by_scheme,
+    list_names,
+)
 from .results import Row
+from .suites import EVERY_M, SERVED_LAYERS, cross
 
 # Text stays text, which keeps files small, and the same rows give the same bytes.
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "qgemm", "font.size": 8, "text.parse_math": False}
 MOST_COLUMNS = 4
+EVERY_M_COLUMNS = 5
+# Colours that the colour-blind can tell apart. The first is drawn on top.
+EVERY_M_COLORS = {OURS: "#0072b2", FASTEST: "#e69f00", BASELINE: "#aaaaaa"}
+LOSS = f"qgemm is under {PARITY}x of that peer"
 
 
 def make_panels(count: int) -> tuple[Figure, list[Axes]]:
@@ -80,17 +96,90 @@ def plot_speedups(schemes: dict[str, Timings]) -> Figure:
     return figure
 
 
+def find_every_m(scheme: str, timings: Timings) -> list[Timings]:
+    """The suite's layers that have most of its M, as other suites share a few."""
+    layers = [
+        {case: timings[case] for case in cross(scheme, [size], EVERY_M) if case in timings}
+        for size in SERVED_LAYERS
+    ]
+    return [layer for layer in layers if 2 * len(layer) > len(EVERY_M)]
+
+
+def draw_times(panel: Axes, times: dict[int, float], color: str) -> Line2D:
+    """A line through neighbouring M, and a point for an M that has no neighbour."""
+    values = [times.get(m, math.nan) for m in EVERY_M]
+    step = EVERY_M.step
+    alone = [m in times and m - step not in times and m + step not in times for m in EVERY_M]
+    (line,) = panel.plot(EVERY_M, values, color=color, linewidth=1, clip_on=False)
+    if any(alone):
+        line.set(marker="o", markersize=3, markeredgewidth=0, markevery=alone)
+    return line
+
+
+def draw_layer(panel: Axes, layer: Timings) -> dict[str, Line2D]:
+    """Returns what the legend should name."""
+    lines, longest = {}, 0.0
+    for index, (name, color) in enumerate(EVERY_M_COLORS.items()):
+        if times := {case.m: us for case, us in find_times(layer, name).items()}:
+            lines[name] = draw_times(panel, times, color)
+            lines[name].set_zorder(10 - index)
+            longest = max(longest, *times.values())
+    if losses := find_losses(layer):
+        # One broken line takes fewer bytes than a marker for each.
+        rows = [case.m for case in losses for _ in range(3)]
+        heights = [0, 0.07 * longest, math.nan] * len(losses)
+        (lines[LOSS],) = panel.plot(rows, heights, color="#cc0000", linewidth=1.2, clip_on=False)
+    panel.set_title(next(iter(layer)).size, fontsize="medium", pad=2)
+    panel.set(xlim=(EVERY_M[0], EVERY_M[-1]), ylim=(0, 1.05 * longest or 1))
+    panel.set_xticks([EVERY_M[0], 256, EVERY_M[-1]])
+    panel.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    panel.tick_params(left=False, bottom=False, pad=0, labelsize="small")
+    panel.spines[["top", "right"]].set_visible(False)
+    return lines
+
+
+def plot_every_m(schemes: dict[str, list[Timings]]) -> Figure:
+    heights = [-(-len(layers) // EVERY_M_COLUMNS) for layers in schemes.values()]
+    figure = Figure((9, 1.45 * sum(heights) + 0.3 * len(heights) + 0.3), layout="constrained")
+    grid = figure.add_gridspec(len(heights), height_ratios=heights)
+    lines: dict[str, Line2D] = {}
+    for row, (scheme, layers) in enumerate(schemes.items()):
+        part = figure.add_subfigure(grid[row])
+        part.suptitle(f"{scheme}: microseconds against M, for each N x K", fontweight="bold")
+        for place, layer in enumerate(layers):
+            lines |= draw_layer(part.add_subplot(heights[row], EVERY_M_COLUMNS, place + 1), layer)
+    names = [name for name in (*EVERY_M_COLORS, LOSS) if name in lines]
+    handles = [lines[name] for name in names]
+    if LOSS in lines:
+        handles[-1] = Line2D([], [], color=lines[LOSS].get_color(), marker="|", linestyle="")
+    figure.legend(handles, names, loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def format_svg(figure: Figure) -> str:
+    """Paths are rounded to a tenth of a point, and lines lose their indents."""
+    drawing = io.StringIO()
+    figure.savefig(drawing, format="svg", metadata={"Date": None})
+
+    def shorten(path: re.Match[str]) -> str:
+        rounded = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.1f}", path[0])
+        return re.sub(r"\s*([MLQCz])\s*", r"\1", rounded)
+
+    return re.sub(r"\n +<", "\n<", re.sub(r' d="M[^"]*"', shorten, drawing.getvalue()))
+
+
 def save_plots(rows: Sequence[Row], folder: Path) -> None:
-    """Writes SCHEME.svg for each scheme, and speedups.svg if any has a peer."""
+    """Writes SCHEME.svg for each scheme, speedups.svg if any has a peer, and every-m.svg."""
     schemes = group_by_scheme(rows)
     rivalled = {name: each for name, each in schemes.items() if find_speedups(each, FASTEST)}
+    served = {name: found for name, each in schemes.items() if (found := find_every_m(name, each))}
     folder.mkdir(parents=True, exist_ok=True)
     with style.context(STYLE):
         figures = {name: plot_times(name, each) for name, each in schemes.items()}
         if rivalled:
             figures["speedups"] = plot_speedups(rivalled)
+        if served:
+            figures["every-m"] = plot_every_m(served)
         for name, figure in figures.items():
             stem = re.sub(r"[^\w+-]", "_", name)
-            drawing = io.StringIO()
-            figure.savefig(drawing, format="svg", metadata={"Date": None})
-            write_text(folder / f"{stem}.svg", drawing.getvalue())
+            write_text(folder / f"{stem}.svg", format_svg(figure))

@@ -13,6 +13,8 @@ from .results import Row, Timing
 REGIMES = ("M up to 64", "M from 65 to 256", "M above 256")
 FASTEST = "the fastest peer"
 NOISE = 1.03
+# A speed over a peer's that is not yet a loss.
+PARITY = 0.99
 
 Timings = dict[Case, dict[str, Timing]]
 
@@ -39,15 +41,24 @@ def is_rival(name: str) -> bool:
     return not is_ours(name) and not name.startswith(YARDSTICK)
 
 
+def find_times(timings: Timings, name: str) -> dict[Case, float]:
+    """`name` may be FASTEST."""
+    times = {}
+    for case, each in timings.items():
+        if names := list(filter(is_rival, each) if name == FASTEST else each.keys() & {name}):
+            times[case] = min(each[other].us for other in names)
+    return times
+
+
 def find_speedups(timings: Timings, name: str) -> dict[Case, float]:
     """Its time over ours, on each case that both have."""
-    speedups = {}
-    for case, each in timings.items():
-        others = filter(is_rival, each) if name == FASTEST else each.keys() & {name}
-        times = [each[other].us for other in others]
-        if times and OURS in each:
-            speedups[case] = min(times) / each[OURS].us
-    return speedups
+    ours = find_times(timings, OURS)
+    return {case: us / ours[case] for case, us in find_times(timings, name).items() if case in ours}
+
+
+def find_losses(timings: Timings) -> dict[Case, float]:
+    speedups = find_speedups(timings, FASTEST)
+    return {case: speedup for case, speedup in speedups.items() if speedup < PARITY}
 
 
 def format_table(lines: Iterable[Sequence[object]], headers: Sequence[str]) -> str:
@@ -108,6 +119,12 @@ def format_report(rows: Sequence[Row]) -> str:
         table = format_table(summary, ["Scheme", "Against", *REGIMES, "Worst", "Shapes"])
         parts.append(f"## Summary\n\nThe other's time over qgemm's, as geometric means.\n\n{table}")
     for timings in schemes.values():
+        if speedups := find_speedups(timings, FASTEST):
+            worst = min(speedups, key=speedups.__getitem__)
+            parts.append(
+                f"{len(find_losses(timings))} of {len(speedups)} shapes with a peer are under "
+                f"{PARITY}x of the fastest. The worst is at {speedups[worst]:.3f}x: {worst}."
+            )
         if inversions := find_inversions(timings):
             worst = max(inversions, key=inversions.__getitem__)
             parts.append(
