@@ -70,6 +70,12 @@ def read_rows(path: Path) -> list[Row]:
         raise InputError(f"{path}:{reader.line_num}: {error}") from error
 
 
+def format_line(fields: Iterable[object]) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(fields)
+    return line.getvalue()
+
+
 class Results:
     """The rows of one file, which on disk is always whole."""
 
@@ -86,6 +92,7 @@ class Results:
         if foreign := [column for column in header if column not in COLUMNS]:
             raise InputError(f"resuming {path} would lose its column {foreign[0]!r}")
         self.rows = {(row.case, row.peer): row for row in kept}
+        self.lines = {key: format_line(self.format_row(row)) for key, row in self.rows.items()}
 
     def check_origin(self, card: str, versions: Mapping[str, str]) -> None:
         """Fails if rows from this card and these versions would not belong with those kept."""
@@ -110,10 +117,13 @@ class Results:
         ]
 
     def add(self, rows: Iterable[Row]) -> None:
-        self.rows.update({(row.case, row.peer): row for row in rows})
-        if not self.rows:
-            return
-        table = io.StringIO()
-        writer = csv.writer(table, lineterminator="\n")
-        writer.writerows([COLUMNS, *map(self.format_row, self.rows.values())])
-        write_text(self.path, table.getvalue())
+        added = {(row.case, row.peer): row for row in rows}
+        self.rows |= added
+        # A yardstick's time is also in the rows that its case already had.
+        if cases := {case for case, peer in added if peer == YARDSTICK}:
+            added = {
+                key: row for key, row in self.rows.items() if row.case in cases or key in added
+            }
+        self.lines |= {key: format_line(self.format_row(row)) for key, row in added.items()}
+        if self.rows:
+            write_text(self.path, "".join([format_line(COLUMNS), *self.lines.values()]))

@@ -50,3 +50,11 @@ def test_a_plot_that_cannot_be_finished_leaves_the_old_one(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert before and before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_a_late_yardstick_reaches_the_rows_of_its_case(tmp_path):
+    rows = sorted(read_rows(PUBLISHED), key=lambda row: row.peer == "cublas-bf16")
+    Results(tmp_path / "once.csv", fresh=True).add(rows)
+    Results(tmp_path / "twice.csv", fresh=True).add(rows[:100])
+    Results(tmp_path / "twice.csv", fresh=False).add(rows[100:])
+    assert (tmp_path / "twice.csv").read_text() == (tmp_path / "once.csv").read_text()
