@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -58,6 +58,8 @@ class Operands:
     case: Case
     description: Description
     tensors: Mapping[str, Tensor]
+    # Where adapters keep what they make of the weights, for the layer's other M.
+    packed: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def from_bytes(cls, case: Case, about: Description, raw: Mapping[str, Tensor]) -> "Operands":
@@ -84,7 +86,7 @@ class Operands:
 
     def without(self, name: str, **replaced: Tensor) -> "Operands":
         kept = {key: tensor for key, tensor in self.tensors.items() if key != name}
-        return replace(self, tensors=kept | replaced)
+        return replace(self, tensors=kept | replaced, packed={})
 
     @property
     def output_type(self) -> torch.dtype:

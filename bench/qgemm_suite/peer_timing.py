@@ -3,9 +3,10 @@
 import pkgutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import torch
 from safetensors.torch import load_file
@@ -51,17 +52,18 @@ def use_card() -> Iterator[None]:
 
 
 @lru_cache(maxsize=1)
-def load_weights(path: Path, layer: object) -> dict[str, Tensor]:
-    """The file changes with `layer`."""
+def load_weights(path: Path, layer: object) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """And a place for what adapters make of them. The file changes with `layer`."""
     torch.cuda.empty_cache()
-    return dict(load_file(path, "cuda"))
+    return dict(load_file(path, "cuda")), {}
 
 
 def time_peer(name: str, case: Case, description: Description, files: tuple[Path, Path]) -> Timing:
     adapter = load_adapter(name)
     with use_card():
-        raw = load_weights(files[0], case.layer) | load_file(files[1], "cuda")
-        operands = Operands.from_bytes(case, description, raw)
+        weights, packed = load_weights(files[0], case.layer)
+        raw = weights | load_file(files[1], "cuda")
+        operands = replace(Operands.from_bytes(case, description, raw), packed=packed)
         kernel = adapter(operands)
         operands = kernel.operands or operands
         error = measure_error(operands, kernel.decode(kernel.launch(*kernel.rotated)))

@@ -90,6 +90,12 @@ def test_an_offset_becomes_the_nearest_whole_zero(blank):
     assert operands.with_whole_zeros().dequantize("b", 0).unique().item() == -14
 
 
+def test_changed_weights_are_packed_anew(blank):
+    operands = blank(Case("w4a8-channel", 1, 1, 32))
+    operands.packed["peer"] = operands["b"]
+    assert not operands.without("b_offset").packed
+
+
 def test_an_input_rotates_by_its_live_bytes(blank):
     operands = blank(Case("silu-mul-fp8", 2048, 512, 1024, 2, (256, 768)))
     assert count_turns(operands, operands["a"]) == 64

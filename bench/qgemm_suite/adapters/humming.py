@@ -65,7 +65,9 @@ def make_layer(operands: Operands) -> HummingLayer:
 
 
 def multiply(operands: Operands) -> Kernel:
-    layer = make_layer(operands)
+    if __name__ not in operands.packed:
+        operands.packed[__name__] = make_layer(operands)
+    layer = operands.packed[__name__]
     a = operands["a"].flatten(0, -2)
     arguments = {"inputs": a, "outputs": operands.make_output().flatten(0, -2)}
     compute: dict[str, object] = {"gemm_type": "dense"}
