@@ -94,6 +94,8 @@ class Run:
         foreign = [
             (case, peer) for case in cases for peer in self.list_due_peers(case) if peer.compiles
         ]
+        # Neighbouring M share a kernel, which several processes would compile or wait for at once.
+        foreign.sort(key=lambda use: use[0].m)
         processes = [IsolatedProcess() for _ in range(jobs)]
         idle: queue.SimpleQueue[IsolatedProcess] = queue.SimpleQueue()
         for process in processes:
@@ -125,6 +127,16 @@ class Run:
             for process in processes:
                 process.close()
 
+    def prepare(self, case: Case) -> None:
+        """Two builds make their operands at once, and both finish before either is timed."""
+        if self.baseline and {OURS, BASELINE} <= set(self.list_due_native(case)):
+            with ThreadPoolExecutor() as pool:
+                tasks = [pool.submit(each.prepare, case) for each in (self.worker, self.baseline)]
+            for task in tasks:
+                # It will fail again, and be reported, when it is timed.
+                with suppress(RunError):
+                    task.result()
+
     def time_native(self, case: Case, name: str) -> Timing:
         worker, kernel = self.find_worker(name)
         answer = worker.time(case, kernel)
@@ -140,6 +152,7 @@ class Run:
         return weights, batch
 
     def time_case(self, case: Case, process: IsolatedProcess, folder: Path) -> dict[str, Timing]:
+        self.prepare(case)
         timings = {}
         for name in self.list_due_native(case):
             try:

@@ -76,6 +76,10 @@ class Worker:
         self.open()
         return self.ask("time", peer=peer, **asdict(case))
 
-    def save(self, case: Case, batch: Path, weights: Path | None) -> None:
+    def save(self, case: Case, batch: Path | None, weights: Path | None) -> None:
         self.open()
-        self.ask("save", batch=str(batch), weights=str(weights or ""), **asdict(case))
+        self.ask("save", batch=str(batch or ""), weights=str(weights or ""), **asdict(case))
+
+    def prepare(self, case: Case) -> None:
+        """Makes the operands and their reference, which `time` then finds ready."""
+        self.save(case, None, None)

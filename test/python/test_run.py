@@ -2,6 +2,7 @@
 
 import csv
 import re
+import threading
 from xml.etree import ElementTree
 
 import pytest
@@ -191,6 +192,20 @@ def test_a_baseline_is_timed_by_its_own_tool(card, suite, tmp_path, monkeypatch)
     assert suite(*report)[0] == 0
     row = "every-m/w8a16-fp8-f16,11.31,16.97,qgemm-baseline"
     assert (tmp_path / "serving.csv").read_text().splitlines()[1:] == [row]
+
+
+def test_two_builds_prepare_at_once_but_never_during_a_timing(card, suite, monkeypatch):
+    both = threading.Barrier(2, timeout=30)
+
+    def prepare(_, case):
+        both.wait()
+        card.timed.append(("prepared", case.m))
+        raise RunError("the timing is still tried")
+
+    monkeypatch.setattr(Worker, "prepare", prepare)
+    assert suite(*SMALL, "--peers", "none", "--no-plots", "--baseline", "old-bench")[0] == 0
+    steps = ["prepared", "prepared", "cublas-bf16", "qgemm", "qgemm"]
+    assert card.timed == [(step, m) for m in (1, 128) for step in steps]
 
 
 @pytest.mark.parametrize(("factor", "is_named"), [(1.02, False), (1.25, True)])
