@@ -46,24 +46,18 @@ private:
 };
 } // namespace
 
+/// With the card that it was timed on.
 static Expected<Trial> readTrial(const json::Object &fields) {
-  auto getText = [&](StringRef key) {
-    return fields.getString(key).value_or("");
-  };
-  auto getSize = [&](StringRef key) {
-    return fields.getInteger(key).value_or(0);
-  };
-  Trial trial;
-  if (Error error = Subject::parse(getText("scheme")).moveInto(trial.subject))
-    return error;
-  trial.shape = {getSize("n"), getSize("k"), getSize("groups"), getSize("m")};
-  trial.schedule = getText("schedule");
-  if (!getText("arch").empty())
-    trial.target.arch = getText("arch");
-  if (getSize("sms") > 0)
-    trial.target.card = {static_cast<int>(getSize("capability")),
-                         static_cast<int>(getSize("sms"))};
-  if (Error error = trial.check())
+  Expected<Trial> trial = Trial::read(fields);
+  if (!trial)
+    return trial;
+  if (StringRef arch = fields.getString("arch").value_or(""); !arch.empty())
+    trial->target.arch = arch;
+  if (int64_t sms = fields.getInteger("sms").value_or(0); sms > 0)
+    trial->target.card = {
+        static_cast<int>(fields.getInteger("capability").value_or(0)),
+        static_cast<int>(sms)};
+  if (Error error = trial->check())
     return error;
   return trial;
 }

@@ -100,6 +100,22 @@ CompileOptions Trial::getOptions() const {
   return options;
 }
 
+Expected<Trial> Trial::read(const json::Object &fields) {
+  Trial trial;
+  if (Error error = Subject::parse(fields.getString("scheme").value_or(""))
+                        .moveInto(trial.subject))
+    return error;
+  auto getSize = [&](StringRef key) {
+    return fields.getInteger(key).value_or(-1);
+  };
+  trial.shape = {getSize("n"), getSize("k"), getSize("groups"), getSize("m")};
+  if (const json::Array *counts = fields.getArray("live_rows"))
+    for (const json::Value &count : *counts)
+      trial.liveRows.push_back(count.getAsInteger().value_or(-1));
+  trial.schedule = fields.getString("schedule").value_or("");
+  return trial;
+}
+
 Problem Trial::getProblem() const {
   Variant variant{.zeroPoint =
                       subject.floatZeros ? ZeroPoint::Float : ZeroPoint::None,

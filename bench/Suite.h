@@ -8,6 +8,7 @@
 
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
+#include "llvm/Support/JSON.h"
 
 #include <compare>
 #include <optional>
@@ -50,6 +51,10 @@ struct Shape {
 
 /// One kernel to time.
 struct Trial {
+  /// Reads the subject, the shape, and any `live_rows` and `schedule`,
+  /// unchecked.
+  static llvm::Expected<Trial> read(const llvm::json::Object &fields);
+
   /// With constant weights.
   Problem getProblem() const;
   /// The M of a launch, with any dead rows.

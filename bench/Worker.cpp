@@ -64,19 +64,11 @@ static StringRef getArch(StringRef peer) {
 }
 
 static Expected<Trial> readTrial(const json::Object &request) {
-  Trial trial;
-  if (Error error =
-          Subject::parse(getText(request, "scheme")).moveInto(trial.subject))
-    return error;
-  auto getSize = [&](StringRef key) {
-    return request.getInteger(key).value_or(-1);
-  };
-  trial.shape = {getSize("n"), getSize("k"), getSize("groups"), getSize("m")};
-  if (const json::Array *counts = request.getArray("live_rows"))
-    for (const json::Value &count : *counts)
-      trial.liveRows.push_back(count.getAsInteger().value_or(-1));
-  trial.target = aimAtCard(getArch(getText(request, "peer")));
-  if (Error error = trial.check())
+  Expected<Trial> trial = Trial::read(request);
+  if (!trial)
+    return trial;
+  trial->target = aimAtCard(getArch(getText(request, "peer")));
+  if (Error error = trial->check())
     return error;
   return trial;
 }
