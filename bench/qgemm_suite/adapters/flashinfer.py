@@ -1,6 +1,6 @@
 """FlashInfer's block-FP8 GEMM for Hopper, which swaps its operands below 32 rows."""
 
-from flashinfer.gemm import fp8_blockscale_gemm_sm90  # type: ignore[import-not-found,unused-ignore]
+from flashinfer.gemm import fp8_blockscale_gemm_sm90
 
 from ..errors import RunError
 from ..kernel import Kernel
