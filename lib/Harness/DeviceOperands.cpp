@@ -56,7 +56,8 @@ Expected<DeviceOperands> DeviceOperands::upload(Device &device,
                                                 const Operands &operands,
                                                 const Borrowed &borrowed) {
   PackedWeight packed;
-  if (operands.hasGemm() && operands.gemm.needsPacking())
+  if (operands.hasGemm() && operands.gemm.needsPacking() &&
+      !borrowed.contains(Operand::B))
     if (Error error = packWeight(operands).moveInto(packed))
       return error;
 

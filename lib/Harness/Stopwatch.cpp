@@ -80,6 +80,15 @@ Expected<Stopwatch> Stopwatch::create(ArrayRef<const DeviceOperands *> steps) {
   return watch;
 }
 
+void Stopwatch::setBatch(const DeviceOperands &batch) {
+  for (std::vector<LaunchArguments> &turn : round) {
+    turn.front().m = batch.getArguments().m;
+    for (auto [operand, view] : batch.getArguments().operands)
+      if (!isWeight(operand))
+        turn.front()[operand] = view;
+  }
+}
+
 static Status toStatus(Error error) {
   return error ? fail(toString(std::move(error))) : Status{};
 }

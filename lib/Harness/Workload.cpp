@@ -14,8 +14,6 @@ Error Workload::prepare(const Computation &kernel, int64_t m,
   bool sameLayer = operands && operands->kernel->text == kernel.text;
   if (sameLayer && operands->m == m && equal(counts, drawnCounts) && stopwatch)
     return Error::success();
-  stopwatch.reset();
-  placed.reset();
 
   Expected<Operands> drawn = sameLayer
                                  ? redrawActivations(*operands, m, 0, counts)
@@ -23,7 +21,10 @@ Error Workload::prepare(const Computation &kernel, int64_t m,
   if (!drawn)
     return drawn.takeError();
   drawnCounts = counts;
-  return prepare(std::move(*drawn));
+  bool keepsWeights = sameLayer && stopwatch && drawn->hasGemm() &&
+                      drawn->signature.moeLayout == MoeLayout::None;
+  return keepsWeights ? replaceBatch(std::move(*drawn))
+                      : prepare(std::move(*drawn));
 }
 
 /// Ample time for a kernel, yet so little that a hang is noticed soon.
@@ -37,12 +38,34 @@ static std::chrono::seconds getPatience(const Operands &operands) {
   return std::chrono::seconds(3 + static_cast<int64_t>(seconds));
 }
 
-Error Workload::prepare(Operands given) {
-  stopwatch.reset();
-  placed.reset();
+void Workload::setOperands(Operands given) {
   operands = std::move(given);
   device.getGpu()->setPatience(getPatience(*operands));
   reference = Reference::compute(*operands, care.budget);
+}
+
+Error Workload::replaceBatch(Operands batch) {
+  if (!lender)
+    lender = std::move(placed);
+  DeviceOperands::Borrowed weights;
+  for (auto [operand, view] : lender->getArguments().operands)
+    if (isWeight(operand))
+      weights[operand] = view;
+  setOperands(std::move(batch));
+  if (Error error =
+          DeviceOperands::upload(device, *operands, weights).moveInto(placed)) {
+    stopwatch.reset();
+    return error;
+  }
+  stopwatch->setBatch(*placed);
+  return toError(device.getGpu()->synchronize());
+}
+
+Error Workload::prepare(Operands given) {
+  stopwatch.reset();
+  placed.reset();
+  lender.reset();
+  setOperands(std::move(given));
   if (Error error = DeviceOperands::upload(device, *operands).moveInto(placed))
     return error;
   return Stopwatch::create(*placed).moveInto(stopwatch);

@@ -50,6 +50,10 @@ public:
   static llvm::Expected<Stopwatch>
   create(llvm::ArrayRef<const DeviceOperands *> steps);
 
+  /// Keeps the copies of a lone GEMM's weights, and takes all else from
+  /// `batch`.
+  void setBatch(const DeviceOperands &batch);
+
   /// The seconds that a launch takes, in the median replay.
   llvm::Expected<double> time(DeviceKernel &kernel, Effort effort) const {
     return time(llvm::ArrayRef<DeviceKernel *>{&kernel}, effort);

@@ -55,6 +55,9 @@ public:
   measure(DeviceKernel &kernel, Ordering ordering = Ordering::Dependent) const;
 
 private:
+  /// Takes another batch for the dense GEMM that is prepared.
+  llvm::Error replaceBatch(Operands batch);
+  void setOperands(Operands given);
   /// Returns the output's error, or fails if it is past the bound.
   llvm::Expected<double> verifyOutput() const;
 
@@ -63,6 +66,8 @@ private:
   std::optional<Operands> operands;
   std::vector<int64_t> drawnCounts;
   Reference reference;
+  /// The first batch of a layer, whose weights the later ones borrow.
+  std::optional<DeviceOperands> lender;
   std::optional<DeviceOperands> placed;
   std::optional<Stopwatch> stopwatch;
 };
