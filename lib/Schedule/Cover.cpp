@@ -5,6 +5,8 @@
 #include "qgemm/Schedule/CostModel.h"
 #include "qgemm/Schedule/Search.h"
 
+#include "llvm/Support/ThreadPool.h"
+
 #include <cmath>
 #include <set>
 
@@ -91,14 +93,32 @@ stretch(const GemmSpec &gemm, int64_t m, ScheduleAttr given,
     int64_t step = shape.swap ? hardware::mmaColumnStep : hardware::mmaRows;
     auto side =
         static_cast<int>(llvm::divideCeilSigned(m, tiles * step) * step);
-    std::optional<Schedule> found = searchWithTile(gemm, m, given, shape, side);
-    if (!found)
-      continue;
-    if (double time = estimateMicroseconds(gemm.getPacked(), m, *found);
-        time < least)
-      std::tie(least, best) = std::pair(time, found);
+    if (std::optional<TimedSchedule> found =
+            searchWithTile(gemm, m, given, shape, side);
+        found && found->microseconds < least)
+      std::tie(least, best) = std::pair(found->microseconds, found->schedule);
   }
   return best;
+}
+
+/// Side by side, as these searches are most of a layer's planning.
+static llvm::Expected<std::vector<std::vector<Schedule>>>
+searchEach(const GemmSpec &gemm, llvm::ArrayRef<int64_t> sizes,
+           ScheduleAttr given, const Target &target) {
+  std::vector<std::vector<Schedule>> rankings(sizes.size());
+  std::vector<std::string> refusals(sizes.size());
+  llvm::DefaultThreadPool pool;
+  for (size_t index : llvm::seq(sizes.size()))
+    pool.async([&, index] {
+      refusals[index] =
+          llvm::toString(searchSchedules(gemm, sizes[index], given, target)
+                             .moveInto(rankings[index]));
+    });
+  pool.wait();
+  for (auto [ranked, refusal] : llvm::zip_equal(rankings, refusals))
+    if (ranked.empty())
+      return llvm::createStringError(refusal);
+  return rankings;
 }
 
 static llvm::Expected<Candidates> listCandidates(const GemmSpec &gemm,
@@ -116,16 +136,16 @@ static llvm::Expected<Candidates> listCandidates(const GemmSpec &gemm,
     sizes.push_back(hugeRows);
   // Ragged rows fit no tile better than another.
   bool stretches = !given.getTile() && gemm.moeLayout != MoeLayout::Ragged;
+  llvm::Expected<std::vector<std::vector<Schedule>>> rankings =
+      searchEach(gemm, sizes, given, target);
+  if (!rankings)
+    return rankings.takeError();
   std::vector<std::pair<int64_t, Schedule>> shapes;
   int64_t last = 0;
-  for (int64_t m : sizes) {
-    llvm::Expected<std::vector<Schedule>> ranked =
-        searchSchedules(gemm, m, given, target);
-    if (!ranked)
-      return ranked.takeError();
+  for (auto [m, ranked] : llvm::zip_equal(sizes, *rankings)) {
     llvm::append_range(candidates,
-                       llvm::ArrayRef(*ranked).take_front(perSearch));
-    for (const Schedule &shape : takeShapes(*ranked))
+                       llvm::ArrayRef(ranked).take_front(perSearch));
+    for (const Schedule &shape : takeShapes(ranked))
       shapes.emplace_back(m, shape);
     for (Batch batch : batches)
       if (stretches && batch.rows > last && batch.rows < m)
@@ -134,8 +154,8 @@ static llvm::Expected<Candidates> listCandidates(const GemmSpec &gemm,
           candidates.push_back(*best);
     llvm::erase_if(shapes, [&](const auto &each) { return each.first < m; });
     last = m;
-    llvm::erase_if(*ranked, std::not_fn(hasNoCluster));
-    llvm::append_range(spares, llvm::ArrayRef(*ranked).take_front(perSearch));
+    llvm::erase_if(ranked, std::not_fn(hasNoCluster));
+    llvm::append_range(spares, llvm::ArrayRef(ranked).take_front(perSearch));
   }
   size_t favourites = candidates.size();
   llvm::append_range(candidates, spares);

@@ -28,7 +28,7 @@ public:
       : gemm(gemm), m(m), given(given), target(target) {}
 
   llvm::Expected<std::vector<Schedule>> run();
-  std::optional<Schedule> runWithTile(const Schedule &shape, int tileM);
+  std::optional<TimedSchedule> runWithTile(const Schedule &shape, int tileM);
 
 private:
   void chooseTiles();
@@ -305,20 +305,21 @@ llvm::Expected<std::vector<Schedule>> Search::run() {
   return ranked;
 }
 
-std::optional<Schedule> Search::runWithTile(const Schedule &shape, int tileM) {
+std::optional<TimedSchedule> Search::runWithTile(const Schedule &shape,
+                                                 int tileM) {
   candidate = shape;
   candidate.tileM = tileM;
   candidate.stages = given.getStages().value_or(minStages);
   chooseBuffers();
   if (found.empty())
     return std::nullopt;
-  return found[llvm::min_element(times)->second];
+  auto [time, index] = *llvm::min_element(times);
+  return TimedSchedule{found[index], time};
 }
 
-std::optional<Schedule> qgemm::searchWithTile(const GemmSpec &gemm, int64_t m,
-                                              ScheduleAttr given,
-                                              const Schedule &shape,
-                                              int tileM) {
+std::optional<TimedSchedule>
+qgemm::searchWithTile(const GemmSpec &gemm, int64_t m, ScheduleAttr given,
+                      const Schedule &shape, int tileM) {
   return Search(gemm.getPacked(), m, given, shape.target)
       .runWithTile(shape, tileM);
 }

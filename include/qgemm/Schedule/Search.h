@@ -19,11 +19,16 @@ llvm::Expected<std::vector<Schedule>> searchSchedules(const GemmSpec &gemm,
                                                       ScheduleAttr given,
                                                       const Target &target);
 
+struct TimedSchedule {
+  Schedule schedule;
+  double microseconds;
+};
+
 /// The fastest that is like `shape`, but has `tileM` rows in a tile and may
 /// differ in its buffers and its order. `shape` agrees with `given`.
-std::optional<Schedule> searchWithTile(const GemmSpec &gemm, int64_t m,
-                                       ScheduleAttr given,
-                                       const Schedule &shape, int tileM);
+std::optional<TimedSchedule> searchWithTile(const GemmSpec &gemm, int64_t m,
+                                            ScheduleAttr given,
+                                            const Schedule &shape, int tileM);
 
 } // namespace qgemm
 
