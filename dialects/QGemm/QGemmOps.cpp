@@ -198,7 +198,10 @@ LogicalResult MatmulOp::verify() {
       failed(verifyExtents(*this, getB())) || failed(verifyExperts(*this)))
     return failure();
 
-  int64_t m = getExtent(getA(), 0);
+  FailureOr<int64_t> rows = verifyRows();
+  if (failed(rows))
+    return failure();
+  int64_t m = *rows;
   int64_t n = getExtent(getB(), getTransposed() ? 1 : 0);
   int64_t k = getExtent(getB(), getTransposed() ? 0 : 1);
   if (getExtent(getA(), 1) != k)

@@ -109,6 +109,9 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
       multiple of 128, and padding follows them. A row that breaks this rule, or names an
       expert that does not exist, may get NaN, and never gets another expert's product.
 
+    With ragged rows, `row_tokens` saves a `dispatch`. `a` then has T rows and no scale, and row `r` of the
+    T x k results takes its row `row_tokens[r / k, r % k]`. One that names no row is unspecified.
+
     Dead rows of `a` may hold anything, and those of the result are unspecified.
 
     ```mlir
@@ -124,6 +127,7 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
     Arg<Optional<QGemm_VectorOf<QGemm_Floats>>, "[N]">:$bias,
     QGemm_LiveRows:$liveRows,
     Arg<Optional<1DTensorOf<[I32]>>, "[M]">:$rowExperts,
+    Arg<Optional<2DTensorOf<[I32]>>, "[T, k]">:$rowTokens,
     UnitAttr:$transposed,
     UnitAttr:$fast_accumulation,
     UnitAttr:$batch_invariant,
@@ -134,9 +138,14 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
     (`row_sums` $rowSums^ `:` type($rowSums))? (`bias` $bias^ `:` type($bias))?
     (`live_rows` $liveRows^ `:` type($liveRows))?
     (`row_experts` $rowExperts^ `:` type($rowExperts))?
+    (`row_tokens` $rowTokens^ `:` type($rowTokens))?
     (`fast_accumulation` $fast_accumulation^)?
     (`batch_invariant` $batch_invariant^)? (`schedule` $schedule^)?
     attr-dict `:` type($a) `,` type($b) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    /// Returns M, unless `row_tokens` is amiss.
+    ::mlir::FailureOr<int64_t> verifyRows();
   }];
   let hasVerifier = 1;
 }

@@ -34,8 +34,22 @@ LogicalResult RouteOp::verify() {
       ids < 1 || ids > maxExtent)
     return emitOpError() << "needs an expert_map of a fixed length from 1 to "
                          << maxExtent;
-  return verifyShape(*this, "places", getPlaces(),
-                     getIds().getType().getShape());
+  ArrayRef<int64_t> shape = getIds().getType().getShape();
+  return failure(failed(verifyShape(*this, "places", getPlaces(), shape)) ||
+                 failed(verifyShape(*this, "tokens", getTokens(), shape)));
+}
+
+FailureOr<int64_t> MatmulOp::verifyRows() {
+  int64_t rows = getRows(getA());
+  if (!getRowTokens())
+    return rows;
+  if (!getLiveRows() || countExperts(getA()))
+    return emitOpError("can have row_tokens only with ragged rows");
+  int64_t topK = getColumns(getRowTokens());
+  if (failed(verifyTopK(*this, topK)) ||
+      failed(verifyShape(*this, "row_tokens", getRowTokens(), {rows, topK})))
+    return failure();
+  return countSlots(rows, topK);
 }
 
 LogicalResult DispatchOp::verify() {

@@ -16,6 +16,7 @@ def QGemm_RouteOp : QGemm_Op<"route"> {
     | --- | --- |
     | `counts` [E] | Each expert's rows: the `live_rows` of the ops that follow |
     | `places` [T, k] | Each slot's row |
+    | `tokens` [T, k], if asked for | Each row's token, in row-major order: the `row_tokens` of a `matmul` |
 
     An `expert_map` gives each id's expert. A slot whose id or expert is -1 is skipped, and has the place
     -1. One whose id or expert is otherwise out of range has -2.
@@ -26,10 +27,11 @@ def QGemm_RouteOp : QGemm_Op<"route"> {
   }];
   let arguments = (ins Arg<2DTensorOf<[I32, I64]>, "[T, k]">:$ids,
                        Optional<1DTensorOf<[I32]>>:$expertMap);
-  let results = (outs 1DTensorOf<[I32]>:$counts, 2DTensorOf<[I32]>:$places);
+  let results = (outs 1DTensorOf<[I32]>:$counts, 2DTensorOf<[I32]>:$places,
+                      Optional<2DTensorOf<[I32]>>:$tokens);
   let assemblyFormat = [{
     $ids (`expert_map` $expertMap^ `:` type($expertMap))? attr-dict
-    `:` type($ids) `->` type($counts) `,` type($places)
+    `:` type($ids) `->` type($counts) `,` type($places) (`,` type($tokens)^)?
   }];
   let extraClassDeclaration = [{
     static constexpr int skipped = -1;

@@ -79,7 +79,8 @@ def QThread_ParameterKind
   I32EnumCase<"TensorMap", 4, "tensor_map">,
   I32EnumCase<"Scratch", 5, "scratch">,
   I32EnumCase<"ClippedMap", 6, "clipped_map">,
-  I32EnumCase<"TailMap", 7, "tail_map">]>;
+  I32EnumCase<"TailMap", 7, "tail_map">,
+  I32EnumCase<"DramPace", 8, "dram_pace">]>;
 
 def QThread_TensorMapType : TypeDef<QThread_Dialect, "TensorMap"> {
   let mnemonic = "tensor_map";
@@ -97,8 +98,8 @@ def QThread_ParameterAttr : AttrDef<QThread_Dialect, "Parameter"> {
   let mnemonic = "parameter";
   let summary = "Tells the launcher what to pass for a kernel argument";
   let description = [{
-    `operand` counts the buffers of the launch. `rows` is M and `scratch` an
-    address, whatever the operand. Strides are in bytes.
+    `operand` counts the buffers of the launch. Whatever the operand, `rows` is M, `scratch` an
+    address, and `dram_pace` the nanoseconds in which DRAM gives tiles 1 MiB of weights. Strides are in bytes.
   }];
   let parameters = (ins EnumParameter<QThread_ParameterKind>:$kind,
                         "unsigned":$operand);

@@ -162,6 +162,18 @@ def QThread_SetRegistersOp : QThread_Op<"set_registers"> {
   let hasVerifier = 1;
 }
 
+def QThread_ClockOp : QThread_Op<"clock"> {
+  let summary = "The time in nanoseconds, which wraps around (`%globaltimer_lo`)";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def QThread_SleepOp : QThread_Op<"sleep"> {
+  let summary = "Waits until the `clock` is so many nanoseconds past `start`";
+  let arguments = (ins I32:$nanoseconds, I32:$start);
+  let assemblyFormat = "$nanoseconds `from` $start attr-dict";
+}
+
 def QThread_GridWaitOp : QThread_BareOp<"grid.wait"> {
   let summary = "Waits until the previous kernel has finished and flushed";
   let description = [{

@@ -144,6 +144,10 @@ LogicalResult CopyOp::verify() {
     return emitOpError("needs an alignment of whole elements");
   if (getPartial() && ShapedType::isStatic(source.getShape()[0]))
     return emitOpError("can be partial only if its source has M rows");
+  if (GlobalType tokens = getTokens() ? getTokens().getType() : nullptr;
+      tokens && (!tokens.getElementType().isSignlessInteger(32) ||
+                 tokens.isStack() || tokens.getShape()[1] < 1))
+    return emitOpError("needs tokens of i32, in rows of a fixed length");
   if (getMulticast() && (!usesTma() || tile.getRows() % 16 != 0))
     return emitOpError("can multicast only by TMA, in halves of a multiple of "
                        "8 rows");

@@ -24,106 +24,6 @@ def QTile_WarpOp : QTile_Op<"warp", [Pure]> {
 }
 
 //===----------------------------------------------------------------------===//
-// Experts
-//===----------------------------------------------------------------------===//
-
-def QTile_SelectOp : QTile_Op<"select", [Pure,
-    TypesMatchWith<"the result is a matrix of the stack", "stack", "result",
-                   "::llvm::cast<GlobalType>($_self).getMatrix()">]> {
-  let summary = "One matrix of a stack";
-  let arguments = (ins QTile_GlobalType:$stack, I32:$index);
-  let results = (outs QTile_GlobalType:$result);
-  let assemblyFormat = "$stack `[` $index `]` attr-dict `:` type($stack)";
-  let hasVerifier = 1;
-}
-
-def QTile_ClipOp : QTile_Op<"clip", [Pure, AllTypesMatch<["matrix", "result"]>]> {
-  let summary = "The first `rows` rows of a matrix, so that stores end there";
-  let arguments = (ins QTile_Matrix:$matrix, I32:$rows);
-  let results = (outs QTile_Matrix:$result);
-  let assemblyFormat = "$matrix `to` $rows attr-dict `:` type($matrix)";
-}
-
-def QTile_CountTilesOp : QTile_Op<"count_tiles", [MemoryEffects<[MemRead]>]> {
-  let summary = "How many tiles of `height` rows cover all experts' live rows";
-  let description = [{
-    Each count is clamped to between 0 and M. For `find_tile`, lane i is told the tiles and the
-    rows that come before expert 32 i.
-  }];
-  let arguments = (ins QTile_Matrix:$counts, QTile_Size:$height);
-  let results = (outs I32:$total, I32:$tilesBefore, I32:$rowsBefore);
-  let assemblyFormat = "$counts `per` $height attr-dict `:` type($counts)";
-  let hasVerifier = 1;
-}
-
-def QTile_FindTileOp : QTile_Op<"find_tile", [MemoryEffects<[MemRead]>]> {
-  let summary = "The expert that has one of the tiles which `count_tiles` counts";
-  let description = [{
-    It also gives that expert's `first` tile and its live `rows`. With `rowsBefore`, `start` is
-    the sum of all earlier experts' rows.
-  }];
-  let arguments = (ins QTile_Matrix:$counts, I32:$index, I32:$tilesBefore,
-                       Optional<I32>:$rowsBefore, QTile_Size:$height);
-  let results = (outs I32:$expert, I32:$first, I32:$rows, I32:$start);
-  let assemblyFormat = [{
-    $counts `[` $index `]` `after` $tilesBefore (`,` $rowsBefore^)? `per` $height
-    attr-dict `:` type($counts)
-  }];
-  let hasVerifier = 1;
-}
-
-def QTile_ScanOp : QTile_Op<"scan"> {
-  let summary = "The sum of the values of the block's earlier threads, and that of all";
-  let description = [{ `scratch` has an `i32` for each warp. }];
-  let arguments = (ins I32:$value, QTile_Tile:$scratch);
-  let results = (outs I32:$before, I32:$total);
-  let assemblyFormat = "$value `via` $scratch attr-dict `:` type($scratch)";
-  let hasVerifier = 1;
-}
-
-def QTile_FindExpertOp : QTile_Op<"find_expert", [MemoryEffects<[MemRead]>]> {
-  let summary = "The expert of `height` rows from `row`, given each row's";
-  let description = [{
-    It is the least that they name, clamped to those that exist. They are `live` unless all
-    are padding, and `mixed` if any names another.
-  }];
-  let arguments = (ins QTile_Matrix:$rowExperts, I32:$row, QTile_Size:$height,
-                       QTile_Size:$experts);
-  let results = (outs I32:$expert, I1:$live, I1:$mixed);
-  let assemblyFormat = [{
-    $rowExperts `[` $row `]` `height` $height `of` $experts attr-dict `:` type($rowExperts)
-  }];
-  let hasVerifier = 1;
-}
-
-def QTile_PoisonOp : QTile_Op<"poison", [MemoryEffects<[MemRead]>,
-                                         AllTypesMatch<["value", "result"]>]> {
-  let summary = "If rows are `mixed`, makes NaN those that name an expert other than `expert`";
-  let description = [{
-    The fragment's rows, or when `transposed` its columns, are the rows from `row`.
-  }];
-  let arguments = (ins QTile_Reals:$value, QTile_Matrix:$rowExperts, I32:$row, I32:$expert,
-                       I1:$mixed, UnitAttr:$transposed);
-  let results = (outs QTile_Reals:$result);
-  let assemblyFormat = [{
-    (`transposed` $transposed^)? $value `where` $rowExperts `[` $row `]` `is` `not` $expert
-    `if` $mixed attr-dict `:` type($value) `,` type($rowExperts)
-  }];
-  let hasVerifier = 1;
-}
-
-def QTile_FetchOp : QTile_Op<"fetch", [MemoryEffects<[MemRead]>]> {
-  let summary = "The thread reads an element that exists";
-  let description = [{ Floats are widened to FP32. Integers saturate to `i32`. }];
-  let arguments = (ins QTile_Matrix:$source, I32:$row, I32:$column);
-  let results = (outs AnyTypeOf<[F32, I32]>:$result);
-  let assemblyFormat = [{
-    $source `[` $row `,` $column `]` attr-dict `:` type($source) `->` type($result)
-  }];
-  let hasVerifier = 1;
-}
-
-//===----------------------------------------------------------------------===//
 // Shared memory
 //===----------------------------------------------------------------------===//
 
@@ -143,7 +43,7 @@ def QTile_ViewOp : QTile_Op<"view", [Pure,
   let assemblyFormat = "$array `[` $index `]` attr-dict `:` type($array)";
 }
 
-def QTile_CopyOp : QTile_Op<"copy"> {
+def QTile_CopyOp : QTile_Op<"copy", [AttrSizedOperandSegments]> {
   let summary = "Copies a box of a matrix, with zeros outside the matrix";
   let description = [{
     `alignment` bytes divide the address of each of the box's rows. From 16, TMA
@@ -153,19 +53,39 @@ def QTile_CopyOp : QTile_Op<"copy"> {
 
     With `partial`, the matrix has M rows, `row` is a multiple of the box's, and rows past the last
     are left undefined. TMA takes longer to fill a row with zeros than to load it.
+
+    With `tokens`, row `r` of M is the source's row `tokens[r / k, r % k]`, or the nearest that exists.
+    Threads then make the copy.
+
+    `streams` asks for the copy to be paced: so many output tiles are reading the matrix at once.
   }];
   let arguments = (ins QTile_Matrix:$source, I32:$row, I32:$column,
                        QTile_Tile:$destination, QTile_Size:$alignment,
-                       UnitAttr:$multicast, UnitAttr:$stream, UnitAttr:$partial);
+                       UnitAttr:$multicast, UnitAttr:$stream, UnitAttr:$partial,
+                       Optional<I32>:$streams, Optional<QTile_Matrix>:$tokens);
   let assemblyFormat = [{
     $source `[` $row `,` $column `]` `to` $destination `align` $alignment
-    (`multicast` $multicast^)? (`stream` $stream^)? (`partial` $partial^)? attr-dict
+    (`multicast` $multicast^)? (`stream` $stream^)? (`partial` $partial^)?
+    (`among` $streams^)? (`tokens` `(` $tokens^ `:` type($tokens) `)`)? attr-dict
     `:` type($source) `,` type($destination)
   }];
+  let builders = [
+    OpBuilder<(ins "::mlir::Value":$source, "::mlir::Value":$row, "::mlir::Value":$column,
+                   "::mlir::Value":$destination, "uint32_t":$alignment), [{
+      build($_builder, $_state, source, row, column, destination, alignment,
+            /*multicast=*/false, /*stream=*/false, /*partial=*/false, /*streams=*/nullptr,
+            /*tokens=*/nullptr);
+    }]>];
   let extraClassDeclaration = [{
-    bool usesTma() { return getAlignment() >= 16; }
+    bool usesTma() { return getAlignment() >= 16 && !getTokens(); }
   }];
   let hasVerifier = 1;
+}
+
+def QTile_PaceOp : QTile_Op<"pace"> {
+  let summary = "Waits until DRAM could have delivered `kibibytes`, from a `qthread.clock`";
+  let arguments = (ins I32:$kibibytes, I32:$start);
+  let assemblyFormat = "$kibibytes `from` $start attr-dict";
 }
 
 def QTile_GatherOp : QTile_Op<"gather"> {
@@ -564,135 +484,10 @@ def QTile_StagedStoreOp : QTile_Op<"staged_store"> {
   let hasVerifier = 1;
 }
 
-//===----------------------------------------------------------------------===//
-// Rings
-//===----------------------------------------------------------------------===//
-
-def QTile_RingCreateOp : QTile_AllocatingOp<"ring.create"> {
-  let summary = "Makes a ring of empty slots";
-  let description = [{
-    A slot is full when every `ring.fill` op of the ring has filled it. It is
-    empty again when `readers` warps have released it, in each of `blocks`
-    blocks that fill one another's slots.
-  }];
-  let arguments = (ins QTile_Size:$readers, QTile_Size:$blocks,
-                       OptionalAttr<QTile_Count>:$offset);
-  let results = (outs QTile_RingType:$result);
-  let assemblyFormat = [{
-    `readers` $readers `blocks` $blocks (`at` $offset^)? attr-dict `:` type($result)
-  }];
-}
-
-class QTile_RingOp<string mnemonic, list<Trait> traits = []>
-    : QTile_Op<"ring." # mnemonic, traits> {
-  let arguments = (ins QTile_RingType:$ring, I32:$cursor);
-  let assemblyFormat = "$ring `[` $cursor `]` attr-dict `:` type($ring)";
-}
-
-def QTile_RingSlotOp : QTile_RingOp<"slot", [Pure]> {
-  let summary = "The index of the cursor's slot";
-  let results = (outs I32:$result);
-}
-
-def QTile_RingAdvanceOp : QTile_RingOp<"advance", [Pure]> {
-  let summary = "The next cursor";
-  let results = (outs I32:$result);
-}
-
-def QTile_RingFillOp : QTile_RingOp<"fill", [SingleBlock, NoTerminator,
-                                             NoRegionArguments]> {
-  let summary = "Waits until the slot is empty, then starts the copies into it";
-  let regions = (region SizedRegion<1>:$copies);
-  let assemblyFormat = "$ring `[` $cursor `]` `:` type($ring) $copies attr-dict";
-  let hasVerifier = 1;
-}
-
-def QTile_RingWaitOp : QTile_RingOp<"wait"> {
-  let summary = "Waits until the slot is full";
-}
-
-def QTile_RingPeekOp : QTile_RingOp<"peek"> {
-  let summary = "Whether the slot is full already, so that it needs no `wait`";
-  let results = (outs I1:$result);
-}
-
-def QTile_RingReleaseOp : QTile_RingOp<"release"> {
-  let summary = "Says that this warp has finished reading the slot";
-}
-
-def QTile_RingDrainOp : QTile_RingOp<"drain"> {
-  let summary = "Waits until every slot is empty";
-  let description = [{
-    A block must outlive the releases that other blocks send to it.
-  }];
-}
-
-//===----------------------------------------------------------------------===//
-// Sums across a cluster
-//===----------------------------------------------------------------------===//
-
-def QTile_MailboxCreateOp : QTile_AllocatingOp<"mailbox.create"> {
-  let summary = "Makes mailboxes that have received nothing";
-  let arguments = (ins OptionalAttr<QTile_Count>:$offset);
-  let results = (outs QTile_MailboxesType:$result);
-  let assemblyFormat = "(`at` $offset^)? attr-dict `:` type($result)";
-}
-
-def QTile_SendOp : QTile_Op<"send"> {
-  let summary = "Sends the warp's rows to `buffer` and a mailbox in block `rank`";
-  let description = [{ Only `receive` knows their order in the buffer. }];
-  let arguments = (ins QTile_Accumulator:$value, QTile_Tile:$buffer,
-                       QTile_MailboxesType:$mailboxes, I32:$index, I32:$rank);
-  let assemblyFormat = [{
-    $value `to` $buffer `signal` $mailboxes `[` $index `]` `in` $rank attr-dict
-    `:` type($value) `,` type($buffer) `,` type($mailboxes)
-  }];
-  let hasVerifier = 1;
-}
-
-def QTile_MailboxWaitOp : QTile_Op<"mailbox.wait"> {
-  let summary = "One warp waits until a mailbox has received `bytes`";
-  let arguments = (ins QTile_MailboxesType:$mailboxes, I32:$index, QTile_Size:$bytes);
-  let assemblyFormat = "$mailboxes `[` $index `]` `for` $bytes attr-dict `:` type($mailboxes)";
-}
-
-def QTile_ReceiveOp : QTile_Op<"receive", [MemoryEffects<[MemRead]>]> {
-  let summary = "Reads the warp's rows of a fragment that was sent to `buffer`";
-  let arguments = (ins QTile_Tile:$buffer);
-  let results = (outs QTile_Accumulator:$result);
-  let assemblyFormat = "$buffer attr-dict `:` type($buffer) `->` type($result)";
-  let hasVerifier = 1;
-}
-
-//===----------------------------------------------------------------------===//
-// Sums through global memory
-//===----------------------------------------------------------------------===//
-
-def QTile_ScratchWriteOp : QTile_Op<"scratch.write"> {
-  let summary = "Writes the warp's rows to the `index`th place of their size in scratch space";
-  let arguments = (ins QTile_Accumulator:$value, I32:$index);
-  let assemblyFormat = "$value `to` $index attr-dict `:` type($value)";
-}
-
-def QTile_ScratchArriveOp : QTile_Op<"scratch.arrive"> {
-  let summary = "Whether this warp is the last of `warps` to arrive at a counter";
-  let description = [{
-    It never waits. The last may read what the others wrote before they arrived, and
-    leaves the counter at zero.
-  }];
-  let arguments = (ins I32:$counter, QTile_Size:$warps);
-  let results = (outs I1:$result);
-  let assemblyFormat = "$counter `of` $warps attr-dict";
-}
-
-def QTile_ScratchReadOp : QTile_Op<"scratch.read", [MemoryEffects<[MemRead]>]> {
-  let summary = "Reads what a `scratch.write` left";
-  let arguments = (ins I32:$index);
-  let results = (outs QTile_Accumulator:$result);
-  let assemblyFormat = "$index attr-dict `:` type($result)";
-}
-
+include "QTileExperts.td"
 include "QTileOrders.td"
+include "QTileRings.td"
 include "QTileRuns.td"
+include "QTileSplitK.td"
 
 #endif // QTILE_OPS_TD

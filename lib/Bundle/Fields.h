@@ -91,6 +91,8 @@ inline std::string_view getWord(KernelParameter::Kind kind) {
     return "clipped_map";
   case KernelParameter::Kind::TailMap:
     return "tail_map";
+  case KernelParameter::Kind::DramPace:
+    return "dram_pace";
   }
   return {};
 }
@@ -147,7 +149,7 @@ void describe(auto &field, Like<Quantization> auto &quantization) {
 void describe(auto &field, Like<GemmSpec> auto &gemm) {
   // A layer's GEMMs are never packed, and their kernels are scheduled already.
   auto &[n, k, a, b, bias, output, fastAccumulation, batchInvariant,
-         constantWeights, transposed, packed, gaps, moeLayout, experts,
+         constantWeights, transposed, packed, gaps, moeLayout, experts, topK,
          alignments, epilogue] = gemm;
   field("n", n);
   field("k", k);
@@ -161,6 +163,7 @@ void describe(auto &field, Like<GemmSpec> auto &gemm) {
   field("transposed", transposed);
   field("grouping", moeLayout);
   field("experts", experts);
+  field.unlessZero("top_k", topK);
   for (size_t index = 0; index < operandRoles; ++index)
     field.unlessZero("align_" +
                          std::string(getName(static_cast<Operand>(index))),

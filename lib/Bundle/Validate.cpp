@@ -65,7 +65,8 @@ static bool hasSoundGroups(const GemmSpec &gemm) {
 
 bool qgemm::isSound(const GemmSpec &gemm) {
   return !checkSizes(0, gemm.n, gemm.k).failed() &&
-         isWithin(gemm.experts, 1, maxExperts) && ::isSound(gemm.a) &&
+         isWithin(gemm.experts, 1, maxExperts) &&
+         isWithin(gemm.topK, 0, maxTopK) && ::isSound(gemm.a) &&
          ::isSound(gemm.b) && getBitWidth(gemm.a.codes) >= 8 &&
          hasSoundIntegers(gemm) && hasSoundGroups(gemm) &&
          (gemm.moeLayout != MoeLayout::None || gemm.experts == 1) &&

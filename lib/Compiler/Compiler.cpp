@@ -140,6 +140,8 @@ static KernelParameter::Kind getKind(qthread::ParameterKind kind) {
     return KernelParameter::Kind::ClippedMap;
   case qthread::ParameterKind::TailMap:
     return KernelParameter::Kind::TailMap;
+  case qthread::ParameterKind::DramPace:
+    return KernelParameter::Kind::DramPace;
   }
   llvm_unreachable("unknown kind of parameter");
 }

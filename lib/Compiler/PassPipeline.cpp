@@ -35,6 +35,7 @@ void qgemm::addKernelPasses(OpPassManager &module, bool twoLevelAccumulation) {
   functions.addPass(createPipelinePass());
   functions.addPass(createSkewLoopsPass());
   functions.addPass(createWarpSpecializePass());
+  functions.addPass(createPaceLoadsPass());
   functions.addPass(createUnfoldScalesPass());
   functions.addPass(createNarrowTilesPass());
   functions.addPass(createMergeMmaPass());

@@ -117,6 +117,8 @@ int Splitter::countRowsPerToken(FusionGroup &group, func::CallOp call) {
   int factor = 1;
   if (group.dispatch)
     factor = group.dispatch.getTopK();
+  else if (group.gemm && group.gemm->topK != 0)
+    factor = group.gemm->topK;
   else if (group.combine)
     factor = group.combine.getUnsummed() ? group.combine.getTopK() : 1;
   else if (call && !group.route)

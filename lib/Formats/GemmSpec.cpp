@@ -15,6 +15,8 @@ static bool reads(const GemmSpec &gemm, Operand operand) {
     return gemm.bias.has_value();
   case Operand::Groups:
     return gemm.moeLayout != MoeLayout::None;
+  case Operand::Ids:
+    return gemm.topK != 0;
   case Operand::Workspace:
     return gemm.packed && gemm.reordersA();
   default:
@@ -87,8 +89,8 @@ static int64_t divideUp(int64_t value, int64_t divisor) {
 }
 
 static Buffer describePlane(const GemmSpec &gemm, Operand operand) {
-  Extent rows =
-      belongsToA(operand) ? Extent::perRow() : Extent{gemm.getWeightRows()};
+  Extent tokens{1, {std::max(gemm.topK, 1)}};
+  Extent rows = belongsToA(operand) ? tokens : Extent{gemm.getWeightRows()};
   int64_t columns = belongsToA(operand) ? gemm.k : gemm.getWeightColumns();
   if (const Scale *scale = gemm.getScale(operand)) {
     if (isWeight(operand) && gemm.b.groupCount != 0 && !gemm.packed)
@@ -124,6 +126,8 @@ static Buffer describePlane(const GemmSpec &gemm, Operand operand) {
     return asVector(ElementType::I32, {columns});
   case Operand::Bias:
     return asVector(gemm.bias.value_or(gemm.output), {outputs});
+  case Operand::Ids:
+    return {operand, ElementType::I32, tokens, {gemm.topK}, 0, sizeof(int32_t)};
   case Operand::Groups:
     return asVector(ElementType::I32, hasCounts(gemm.moeLayout)
                                           ? Extent{gemm.experts}

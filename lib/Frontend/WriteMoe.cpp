@@ -47,7 +47,7 @@ private:
 class Projection {
 public:
   Projection(const MoeProblem &moe, const GemmSpec &spec, std::ostream &text,
-             const string &suffix);
+             const string &suffix, bool gathers = false);
 
   /// Each begins with a comma, unless it has nothing to declare.
   void declareStaticScale();
@@ -76,7 +76,10 @@ private:
 
   const MoeProblem &moe;
   std::ostringstream text;
-  Projection gateUp{moe, moe.gateUp, text, ".up"};
+  /// Whether the first GEMM reads the tokens where they lie.
+  bool gathers =
+      moe.gateUp.canGatherRows() && moe.weighting != Weighting::Input;
+  Projection gateUp{moe, moe.gateUp, text, ".up", gathers};
   Projection down{moe, moe.down, text, ".down"};
 };
 
@@ -121,10 +124,18 @@ string MapWriter::apply(const char *op, const string &x, const string &y) {
   return name;
 }
 
+static Problem getGemm(const MoeProblem &moe, const GemmSpec &spec,
+                       bool gathers) {
+  Problem gemm = moe.getRagged(spec);
+  gemm.topK = gathers ? static_cast<int>(moe.topK) : 0;
+  return gemm;
+}
+
 Projection::Projection(const MoeProblem &moe, const GemmSpec &spec,
-                       std::ostream &text, const string &suffix)
-    : text(text), gemm(moe.getRagged(spec), text, suffix) {
+                       std::ostream &text, const string &suffix, bool gathers)
+    : text(text), gemm(getGemm(moe, spec, gathers), text, suffix) {
   using enum Operand;
+  gemm.bind(Ids, "%tokens");
   gemm.bind(Groups, "%counts");
   std::optional<Problem> problem = moe.getQuantizer(spec);
   if (!problem || !problem->quantization)
@@ -242,11 +253,14 @@ void MoeWriter::mentionWeights(Weighting here) {
 Value MoeWriter::dispatch() {
   string counts = spellIndices(moe.down.experts);
   string places = spell(makeMatrix("", ElementType::I32, moe.topK).shape);
-  text << "%counts, %places = qgemm.route %ids";
+  text << "%counts, %places" << (gathers ? ", %tokens" : "")
+       << " = qgemm.route %ids";
   if (moe.mappedExperts != 0)
     text << " expert_map %map : " << spellIndices(moe.mappedExperts);
   text << " : " << spell(makeMatrix("", moe.idType, moe.topK).shape) << " -> "
-       << counts << ", " << places << '\n';
+       << counts << ", " << places << (gathers ? ", " + places : "") << '\n';
+  if (gathers)
+    return makeMatrix("%x", moe.getValueType(), moe.down.n);
 
   Value rows = makeMatrix("%rows", moe.getValueType(), moe.down.n);
   text << "%rows = qgemm.dispatch %x by %places";

@@ -107,6 +107,7 @@ Writer::Value Writer::multiply() {
   mention("bias", Operand::Bias);
   mention(hasCounts(problem.moeLayout) ? "live_rows" : "row_experts",
           Operand::Groups);
+  mention("row_tokens", Operand::Ids);
   mentionIf(problem.fastAccumulation, "fast_accumulation");
   mentionIf(problem.batchInvariant, "batch_invariant");
   text << " : " << spell(a.shape) << ", " << spell(b.shape) << " -> "

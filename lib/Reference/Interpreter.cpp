@@ -48,7 +48,8 @@ Interpreter::create(const Computation &kernel) {
       made->codes = findResult(quantize.getCodes());
     }
     if (isa<RouteOp>(op))
-      llvm::transform(op.getResults(), made->routed.begin(), findResult);
+      llvm::transform(op.getResults(), std::back_inserter(made->routed),
+                      findResult);
   }
   return made;
 }

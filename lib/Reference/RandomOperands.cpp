@@ -123,6 +123,8 @@ static void drawRows(const Operands &operands, const LiveRows &live,
   const Signature &signature = operands.signature;
   if (signature.moeLayout != MoeLayout::Masked) {
     drawActivations(operands.getExpert(0, operands.m), seed);
+    if (operands.gemm.topK != 0)
+      return drawTokens(operands, seed);
     if (signature.find(Operand::Ids))
       return drawPlaces(operands,
                         signature.moeLayout == MoeLayout::Ragged

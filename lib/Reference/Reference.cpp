@@ -47,6 +47,8 @@ static void apply(const Operands &operands, Operand operand, int64_t row,
 
 static void readActivations(const Operands &operands, int64_t row,
                             int64_t first, MutableArrayRef<double> values) {
+  if (int topK = operands.gemm.topK)
+    row = std::llround(operands[Operand::Ids].get(row / topK, row % topK));
   operands[Operand::A].read(row, first, values);
   apply(operands, Operand::AZero, row, first, values, std::minus());
   for (Operand scale : {Operand::AScale, Operand::AOuterScale})

@@ -72,6 +72,15 @@ void qgemm::drawPlaces(const Operands &operands, int64_t rows, uint64_t seed) {
     drawInput(operands, Operand::RouterWeights, Operand::RouterWeights, seed);
 }
 
+void qgemm::drawTokens(const Operands &operands, uint64_t seed) {
+  const DenseStrides &layout = operands[Operand::Ids].getLayout();
+  std::vector<int64_t> tokens;
+  for (int64_t token : seq(layout.rows))
+    tokens.insert(tokens.end(), layout.columns, token);
+  shuffle(tokens, scramble(seed));
+  fillInOrder(operands[Operand::Ids], tokens);
+}
+
 /// An expert, or one of the two places that are none.
 static int64_t findExpert(const Operands &operands, int64_t slot) {
   int64_t id = getInOrder(operands[Operand::Ids], slot);
@@ -85,7 +94,9 @@ static int64_t findExpert(const Operands &operands, int64_t slot) {
 
 void qgemm::compareRouting(const Operands &operands, const Outputs &outputs,
                            Check &check) {
-  auto [countsOperand, placesOperand] = operands.epilogue->routed;
+  ArrayRef<Operand> results = operands.epilogue->routed;
+  Operand countsOperand = results[0];
+  Operand placesOperand = results[1];
   auto judge = [&](Operand operand, int64_t index, bool isRight,
                    const Twine &reason) {
     ++check.judgedCount;
@@ -122,7 +133,12 @@ void qgemm::compareRouting(const Operands &operands, const Outputs &outputs,
     bool isNew = row >= 0 && row < slots && !isTaken[row];
     judge(placesOperand, slot, isNew && sorted[row] == expert,
           "which is no further row of that slot's expert");
-    if (isNew)
-      isTaken[row] = true;
+    if (!isNew)
+      continue;
+    isTaken[row] = true;
+    int64_t token = slot / operands.signature.topK;
+    for (Operand tokens : results.drop_front(2))
+      judge(tokens, row, getInOrder(outputs.at(tokens), row) == token,
+            "not " + Twine(token));
   }
 }

@@ -16,6 +16,9 @@ void drawIds(const Operands &operands, llvm::ArrayRef<int64_t> counts,
 /// and their weights. The other slots are skipped.
 void drawPlaces(const Operands &operands, int64_t rows, uint64_t seed);
 
+/// The `row_tokens` of a GEMM, which name each token equally often.
+void drawTokens(const Operands &operands, uint64_t seed);
+
 /// Any order of an expert's rows is right.
 void compareRouting(const Operands &operands, const Outputs &outputs,
                     Check &check);

@@ -23,9 +23,11 @@ static Result<GpuProperties> queryProperties(int device) {
   constexpr int memoryBusBits = 37;
   constexpr int major = 75;
   constexpr int minor = 76;
+  constexpr int sharedBytesPerSm = 81;
   GpuProperties properties{.name = name.data(),
                            .capability = 10 * get(major) + get(minor),
                            .multiprocessors = get(multiprocessors),
+                           .sharedBytesPerSm = get(sharedBytesPerSm),
                            .clockHertz = 1e3 * get(clockKilohertz),
                            // Memory transfers on both edges of its clock.
                            .memoryBytesPerSecond = 2e3 * get(memoryKilohertz) *

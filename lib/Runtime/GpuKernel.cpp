@@ -21,12 +21,13 @@ public:
                .sharedBytes = static_cast<unsigned>(info.sharedBytes),
                .stream = stream,
                .attributes = attributes.data(),
-               .attributeCount = 0} {
+               .attributeCount = 0},
+        dependent(ordering == Ordering::Dependent && info.overlaps) {
     if (info.clusterSize > 1)
       attributes[config.attributeCount++] = {
           cuda::LaunchAttribute::clusterDimension,
           {static_cast<unsigned>(info.clusterSize), 1, 1}};
-    if (ordering == Ordering::Dependent && info.overlaps)
+    if (dependent)
       attributes[config.attributeCount++] = {
           cuda::LaunchAttribute::programmaticStreamSerialization, {1}};
   }
@@ -34,10 +35,13 @@ public:
   LaunchShape &operator=(const LaunchShape &) = delete;
 
   const cuda::LaunchConfig *get() const { return &config; }
+  bool isDependent() const { return dependent; }
+  void setSharedBytes(int bytes) { config.sharedBytes = bytes; }
 
 private:
   std::array<cuda::LaunchAttribute, 2> attributes{};
   cuda::LaunchConfig config;
+  bool dependent;
 };
 } // namespace
 
@@ -101,9 +105,8 @@ Result<GpuKernel::Instance> GpuKernel::instantiate() const {
     Result<cuda::Handle> function = library->getFunction(each->name);
     if (function.failed())
       return function.getFailure();
-    instance.entries.push_back({each, *function});
-    if (Status status =
-            instance.entries.back().configure(card, *multiprocessors);
+    instance.entries.push_back({&card, each, *function});
+    if (Status status = instance.entries.back().configure(*multiprocessors);
         status.failed())
       return status.getFailure();
   }
@@ -121,14 +124,33 @@ static Status explainShared(const Status &refusal, int bytes,
                 " has; compile it for " + std::string(own->name));
 }
 
-Status GpuKernel::Instance::Entry::configure(const GpuProperties &card,
-                                             int multiprocessors) {
+int GpuKernel::Instance::Entry::getUnsharedBytes() const {
+  constexpr int reservedBytes = 1024;
+  constexpr int allocationBytes = 128;
+  return std::max(info->sharedBytes,
+                  card->sharedBytesPerSm / 2 - reservedBytes + allocationBytes);
+}
+
+// After another GEMM or a route, SMs come free one by one, and the first would
+// take two of these blocks each, and be twice as slow. A row kernel lets the
+// next launch in when all are free, and this kernel's own last launch has a
+// block on each.
+bool GpuKernel::Instance::Entry::shouldSpread(int blocks) const {
+  static thread_local const Entry *lastOnAllSms = nullptr;
+  bool isGemm = info->signature.find(Operand::B);
+  const Entry *last = std::exchange(
+      lastOnAllSms, isGemm || info->signature.routes() ? this : nullptr);
+  return isGemm && last && last != this &&
+         blocks <= residentClusters * info->clusterSize;
+}
+
+Status GpuKernel::Instance::Entry::configure(int multiprocessors) {
   const cuda::Driver &driver = getDriver();
   constexpr int maxDynamicSharedBytes = 8;
   if (Status status = driver.setFunctionAttribute(
-          function, maxDynamicSharedBytes, info->sharedBytes);
+          function, maxDynamicSharedBytes, getUnsharedBytes());
       status.failed())
-    return explainShared(status, info->sharedBytes, card);
+    return explainShared(status, info->sharedBytes, *card);
 
   residentClusters = multiprocessors / info->clusterSize;
   if (info->clusterSize == 1 || residentClusters == 0)
@@ -181,7 +203,8 @@ static Status encode(const TensorMap &map, cuda::EncodedTensorMap &encoded) {
 Status GpuKernel::Instance::Entry::launch(const LaunchArguments &arguments,
                                           cuda::Handle stream,
                                           Ordering ordering) const {
-  Result<Launch> launch = describeLaunch(*info, arguments, residentClusters);
+  Result<Launch> launch = describeLaunch(*info, arguments, residentClusters,
+                                         card->memoryBytesPerSecond);
   if (launch.failed())
     return launch.getFailure();
   if (launch->blocks == 0)
@@ -204,6 +227,8 @@ Status GpuKernel::Instance::Entry::launch(const LaunchArguments &arguments,
     }
   }
   LaunchShape shape(*info, launch->blocks, stream, ordering);
+  if (shouldSpread(launch->blocks) && shape.isDependent())
+    shape.setSharedBytes(getUnsharedBytes());
   return getDriver().launch(shape.get(), function, pointers.data(), nullptr);
 }
 

@@ -118,9 +118,23 @@ static int64_t countClusters(const KernelInfo &kernel, int64_t items,
   return divideUp(items, divideUp(items, residentClusters));
 }
 
+static int32_t getDramPace(const KernelInfo &kernel, int64_t m,
+                           double peakBytesPerSecond) {
+  // A card that says it is slower than this is not believed.
+  if (constexpr double slowest = 1e11; peakBytesPerSecond < slowest)
+    return 0;
+  // A little more than reads reach, so that DRAM never waits.
+  double rate = 0.96 * peakBytesPerSecond;
+  // Tiles that lie above one another read the same weights.
+  if (kernel.signature.moeLayout == MoeLayout::None)
+    rate *= static_cast<double>(divideUp(m, kernel.workRows));
+  return static_cast<int32_t>(1e9 * (1 << 20) / rate);
+}
+
 static ParameterValue getArgument(const KernelParameter &parameter,
-                                  const Signature &signature,
-                                  const LaunchArguments &arguments) {
+                                  const KernelInfo &kernel,
+                                  const LaunchArguments &arguments,
+                                  double memoryBytesPerSecond) {
   OperandView view = arguments[parameter.operand];
   switch (parameter.kind) {
   case KernelParameter::Kind::Rows:
@@ -133,12 +147,14 @@ static ParameterValue getArgument(const KernelParameter &parameter,
     return view.planeStride;
   case KernelParameter::Kind::Scratch:
     return static_cast<int64_t>(arguments.scratch);
+  case KernelParameter::Kind::DramPace:
+    return getDramPace(kernel, arguments.m, memoryBytesPerSecond);
   case KernelParameter::Kind::TensorMap:
   case KernelParameter::Kind::ClippedMap:
   case KernelParameter::Kind::TailMap:
     break;
   }
-  const Buffer &buffer = signature[parameter.operand];
+  const Buffer &buffer = kernel.signature[parameter.operand];
   Storage storage = buffer.getStorage(arguments.m);
   bool hasPlanes = buffer.isStack();
   TensorMap map{.address = view.address,
@@ -165,7 +181,8 @@ static ParameterValue getArgument(const KernelParameter &parameter,
 
 Result<Launch> qgemm::describeLaunch(const KernelInfo &kernel,
                                      const LaunchArguments &arguments,
-                                     int residentClusters) {
+                                     int residentClusters,
+                                     double memoryBytesPerSecond) {
   assert(residentClusters > 0 && "the kernel does not fit the device");
   const Signature &signature = kernel.signature;
   int64_t m = arguments.m;
@@ -197,6 +214,7 @@ Result<Launch> qgemm::describeLaunch(const KernelInfo &kernel,
       countClusters(kernel, items, residentClusters) * kernel.clusterSize);
   launch.parameters.reserve(kernel.parameters.size());
   for (const KernelParameter &parameter : kernel.parameters)
-    launch.parameters.push_back(getArgument(parameter, signature, checked));
+    launch.parameters.push_back(
+        getArgument(parameter, kernel, checked, memoryBytesPerSecond));
   return launch;
 }

@@ -374,6 +374,8 @@ static std::string checkCluster(const GemmSpec &gemm,
   if (schedule.splitK > 1)
     return "a cluster can multicast or split K, but not both";
   bool ofA = schedule.multicast == Multicast::A;
+  if (ofA && gemm.topK != 0)
+    return "rows that are gathered cannot be multicast";
   if (int side = ofA ? schedule.tileM : schedule.tileN; side % 16 != 0)
     return formatv("a multicast tile has {0} rows, but needs a multiple of 16",
                    side);

@@ -47,6 +47,9 @@ private:
   /// The share of blocks that find room to start, and fill their rings, while
   /// the previous launch runs.
   double getEarlyShare() const {
+    // Gathered rows come straight from their routing, as do their counts.
+    if (gemm.topK != 0)
+      return 0;
     return std::clamp(places / blocks - 1, 0.0, 1.0);
   }
 
@@ -87,6 +90,10 @@ private:
   double missingRows;
   /// Of all tiles' columns, those that narrower loops leave out.
   double paddingShare = 0;
+  /// The tiles of ragged rows that are not their expert's first, for each that
+  /// is.
+  double rereadShare = 0;
+  bool isRagged = gemm.moeLayout == MoeLayout::Ragged;
   bool isDoubledUp;
   bool isReadOnce;
   bool lacksBand;
@@ -113,7 +120,10 @@ Estimator::Estimator(const GemmSpec &gemm, int64_t m, const Schedule &schedule,
   lacksBand = schedule.band == 1 && needsBand(gemm, m, schedule);
   missingRows = static_cast<double>(std::min<int64_t>(
       llvm::alignTo(m, schedule.getWorkRows()) - m, schedule.tileM));
-  bool isRagged = gemm.moeLayout == MoeLayout::Ragged;
+  if (isRagged)
+    rereadShare = estimateRowTiles(gemm, m, schedule.getWorkRows()) /
+                      estimateRowTiles(gemm, m, maxExtent) -
+                  1;
   // The next expert's rows fill a ragged tile.
   if (isRagged && m >= schedule.getWorkRows())
     missingRows = 0;
@@ -243,6 +253,9 @@ double Estimator::estimateSlab(double math) const {
                   fit.loaderUsPerBox * boxes + fit.loaderStepUs) /
                  slabsPerStep;
   loads += fit.loaderUsPerMissingRow * teams * missingRows;
+  if (gemm.topK != 0)
+    loads =
+        std::max(loads, fit.loaderUsPerGatheredRow * teams * schedule.tileM);
   // A pair's slot waits for both of its readers.
   if (schedule.multicast != Multicast::None)
     latency *= schedule.multicast == Multicast::A ? fit.multicastALatencyFactor
@@ -295,12 +308,17 @@ double Estimator::estimateDram() const {
   // Weights that stream through L2 leave more of the rest in it.
   double rowCost = isReadOnce && schedule.stream ? fit.streamedRowByteShare
                                                  : fit.rowByteShare;
-  double bytes = weightBytes + rowCost * rowBytes;
+  double bytes =
+      weightBytes * (1 + fit.raggedRereadShare * std::min(rereadShare, 1.0)) +
+      rowCost * rowBytes;
   double shortRows = fit.dramWideTileShare * schedule.tileN / maxTileSide;
   double crowding = schedule.occupancy > 1 ? fit.dramOccupancyShare : 0;
   double idleSms = fit.dramIdleSmShare *
                    std::max(0.0, 1 - blocks / fit.dramSaturatingBlocks);
-  return bytes / fit.dramBytesPerUs * (1 + shortRows + crowding + idleSms);
+  // A block loads nothing while it looks for its next tile's expert.
+  double searches = isRagged ? fit.raggedSearchUs * waves : 0;
+  return bytes / fit.dramBytesPerUs * (1 + shortRows + crowding + idleSms) +
+         searches;
 }
 
 /// How long DRAM idles between two launches.
@@ -362,6 +380,13 @@ double Estimator::estimateLaunch() const {
     body *= held::misfitFactor;
   if (schedule.deferNext != shouldDeferNext())
     body *= held::misfitFactor;
+  // Blocks that split K start anew, counts and all, for each expert's tile.
+  if (isRagged && schedule.splitK > 1 && waves > 1)
+    body *= held::misfitFactor;
+  // Experts' first weights have lain in the ring for long, or are just asked
+  // for.
+  if (isRagged)
+    body += held::exposedLoopShare * std::min(loops, held::exposedLoopUs);
   double lastStep = fit.lastStepFactor * math * slabsPerStep;
   // Nothing hides the last tiles' way to L2, which competes with loads.
   double drain = blocks / schedule.splitK * schedule.tileM * schedule.tileN /

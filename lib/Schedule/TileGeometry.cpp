@@ -290,6 +290,10 @@ bool qgemm::skipsMissingRows(const GemmSpec &gemm, const Schedule &schedule) {
   return gemm.moeLayout == MoeLayout::None && schedule.tileM > fewRows;
 }
 
+bool qgemm::pacesWeights(const GemmSpec &gemm, const Schedule &schedule) {
+  return schedule.stream && gemm.hasNarrowWeights();
+}
+
 bool qgemm::overlapsSteps(const GemmSpec &gemm, const Schedule &schedule) {
   int slabs = schedule.tileK / countColumns(gemm, hardware::slabBytes);
   return schedule.wgmma && schedule.promote == 0 &&

@@ -250,15 +250,15 @@ LogicalResult Translator::translate(Operation *op) {
     return translateLoop(loop);
   if (auto branch = dyn_cast<scf::IfOp>(op))
     return translateIf(branch);
-  // Yields belong to their parents, and the other two only affect speed.
-  if (isa<scf::YieldOp, qthread::GridLaunchNextOp, qthread::TmaPrefetchMapOp>(
-          op))
+  // Yields belong to their parents, and the others only affect speed.
+  if (isa<scf::YieldOp, qthread::GridLaunchNextOp, qthread::SleepOp,
+          qthread::TmaPrefetchMapOp>(op))
     return success();
 
   if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
     translateConstant(constant);
-  } else if (isa<ub::PoisonOp>(op)) {
-    // All ones is a NaN, or a wild address.
+  } else if (isa<ub::PoisonOp, qthread::ClockOp>(op)) {
+    // All ones is a NaN, a wild address, or as good a time as any.
     for (Register result : define(op->getResults()))
       emit(op, {Opcode::Constant, ~uint64_t{0}}, {}, result);
   } else if (auto bitcast = dyn_cast<vector::BitCastOp>(op)) {

@@ -7,7 +7,7 @@ qgemm_add_library(QGemmTransforms MLIR
     Fusion/ReadRouting.cpp Fusion/Supported.cpp Integer.cpp Kernel.cpp
     Scheduling/LookAhead.cpp Scheduling/LoopNest.cpp
     Scheduling/MergeMma.cpp Scheduling/NarrowTiles.cpp
-    Scheduling/OverlapMma.cpp Scheduling/PaceStores.cpp
+    Scheduling/OverlapMma.cpp Scheduling/PaceLoads.cpp Scheduling/PaceStores.cpp
     Scheduling/Pipeline.cpp Scheduling/PlaceScales.cpp
     Scheduling/PlanSharedMemory.cpp Scheduling/SkewLoops.cpp Scheduling/Slice.cpp
     Scheduling/SplitK.cpp Scheduling/StageStores.cpp Scheduling/SumChunks.cpp

@@ -49,12 +49,11 @@ func.func @a_last_tile_loads_only_its_rows(%i: i32, %g: !matrix) {
   return
 }
 
-// CHECK-LABEL: func @an_unaligned_copy_is_fenced_for_the_tensor_cores
+// CHECK-LABEL: func @an_unaligned_copy_arrives_when_it_lands
 // CHECK: qthread.cp_async {{.*}} of 4
-// CHECK: qthread.cp_async.wait
-// CHECK-NEXT: qthread.fence async_proxy
-// CHECK-NEXT: qthread.mbarrier.arrive
-func.func @an_unaligned_copy_is_fenced_for_the_tensor_cores(%i: i32, %g: !matrix) {
+// CHECK-NOT: qthread.cp_async.wait
+// CHECK: qthread.cp_async.arrive
+func.func @an_unaligned_copy_arrives_when_it_lands(%i: i32, %g: !matrix) {
   %t = qtile.alloc at 0 : !codes
   %r = qtile.ring.create readers 4 blocks 1 at 8192 : !ring
   qtile.ring.fill %r[%i] : !ring {

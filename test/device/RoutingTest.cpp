@@ -14,6 +14,7 @@ using testing::ElementsAre;
 
 static constexpr Operand counts = Operand::Out;
 static constexpr Operand places = withIndex(Operand::Out, 1);
+static constexpr Operand rowTokens = withIndex(Operand::Out, 2);
 
 static KernelSummary getRoute(int topK, int experts, int mapped = 0,
                               StringRef type = "i32") {
@@ -23,9 +24,9 @@ static KernelSummary getRoute(int topK, int experts, int mapped = 0,
     !ids = tensor<?x{0}x{2}>
     !counts = tensor<{1}xi32>
     !places = tensor<?x{0}xi32>
-    func.func @f(%ids: !ids {3}) -> (!counts, !places) {{
-      %c, %p = qgemm.route %ids {4} : !ids -> !counts, !places
-      return %c, %p : !counts, !places
+    func.func @f(%ids: !ids {3}) -> (!counts, !places, !places) {{
+      %c, %p, %t = qgemm.route %ids {4} : !ids -> !counts, !places, !places
+      return %c, %p, %t : !counts, !places, !places
     })",
                              topK, experts, type, mapped ? ", " + map : "",
                              mapped ? "expert_map " + map : "")}));
@@ -53,6 +54,12 @@ static KernelSummary getCombine(int topK, int columns, StringRef keyword = "") {
       return %y : !x
     })",
                                      topK, columns, keyword)}));
+}
+
+static Problem getGather(StringRef scheme, int64_t n, int64_t k, int topK) {
+  Problem problem = withExperts(getProblem(scheme, n, k), MoeLayout::Ragged, 3);
+  problem.topK = topK;
+  return problem;
 }
 
 static void fillInOrder(const Matrix &matrix, ArrayRef<float> values) {
@@ -103,7 +110,7 @@ TEST(Routing, TellsSkippedIdsFromThoseOutOfRange) {
 
 TEST(Routing, TheCheckFindsEachWrongResult) {
   Operands operands = take(makeRandomOperands(getRoute(2, 3), 6));
-  for (Operand wrong : {counts, places}) {
+  for (Operand wrong : {counts, places, rowTokens}) {
     Outputs outputs = take(runAll(operands));
     const Matrix &matrix = outputs.at(wrong);
     matrix.set(0, 0, static_cast<float>(matrix.get(0, 0) + 1));
@@ -141,4 +148,32 @@ TEST(Routing, ASumSkipsOnlyMinusOne) {
   fillInOrder(operands[Operand::Ids], {1, 2, -1, 1, -1, -1, 1, -2, 10, 2});
   EXPECT_THAT(readInOrder(take(run(operands))),
               ElementsAre(26, 24, 0, testing::IsNan(), testing::IsNan()));
+}
+
+TEST(Routing, AGemmGathersRowsOfAnyWidth) {
+  for (int columns : {200, 202, 71})
+    EXPECT_TRUE(isRight(getGather("bf16", 72, columns, 3), 21, {9, 0, 5}));
+}
+
+TEST(Routing, AGemmGathersUnderAnySchedule) {
+  Operands operands = take(makeRandomOperands(getGather("w4a16", 128, 512, 5),
+                                              300, 0, {270, 1, 29}));
+  std::vector<std::string> schedules{"tile = [8, 64, 256]",
+                                     "tile = [104, 128, 64]", "split_k = 2"};
+  if (getArchitecture().hasTma)
+    schedules.insert(schedules.end(),
+                     {"tile = [256, 64, 64]", "split_k = 2, teams = 2"});
+  for (const std::string &schedule : schedules)
+    EXPECT_TRUE(isCorrect(operands, runAll(operands, schedule))) << schedule;
+}
+
+TEST(Routing, ATokenOutOfRangeSpoilsOnlyItsRow) {
+  Operands operands =
+      take(makeRandomOperands(getGather("bf16", 64, 64, 2), 4, 0, {4, 0, 0}));
+  fillInOrder(operands[Operand::Ids], {1, 0, 1, 0});
+  Matrix right = take(run(operands));
+  fillInOrder(operands[Operand::Ids], {1, 0x1p30F, -1, 0});
+  Matrix output = take(run(operands));
+  for (int row : {0, 3})
+    EXPECT_EQ(output.getRow(row), right.getRow(row));
 }

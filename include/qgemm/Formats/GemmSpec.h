@@ -92,6 +92,9 @@ struct GemmSpec {
   int64_t gaps = 0;
   MoeLayout moeLayout = MoeLayout::None;
   int64_t experts = 1;
+  /// If not zero, A has a row for each so many of M, and `Ids` says which of
+  /// them each row of the result takes.
+  int topK = 0;
   /// By role, bytes that divide its address and its row stride. Zero takes the
   /// default of `describe`.
   std::array<int, operandRoles> alignments{};
@@ -114,6 +117,11 @@ struct GemmSpec {
   /// is transposed those of the output.
   bool reordersA() const { return b.hasGroupIndex && !transposed; }
   bool reordersOutput() const { return b.hasGroupIndex && transposed; }
+
+  /// Whether nothing but A's values goes with its rows, as `topK` needs.
+  bool canGatherRows() const {
+    return getBitWidth(a.codes) == 16 && !a.scale && !b.hasGroupIndex;
+  }
 
   /// Whether B's codes are narrower than A's, so that kernels decode them.
   bool hasNarrowWeights() const {

@@ -40,8 +40,8 @@ enum class Operand : uint16_t {
   OutSums,
   /// Any other input of an epilogue or a row kernel.
   In,
-  /// Each token's top-k experts; or what `route` makes of them, for `dispatch`
-  /// or `combine`.
+  /// Each token's top-k experts; or what `route` makes of them, for `dispatch`,
+  /// `combine` or a GEMM.
   Ids,
   RouterWeights,
   ExpertMap,

@@ -58,7 +58,7 @@ public:
   /// That of the quantiser's input.
   ElementType quantizedType = ElementType::BF16;
   /// The results of a `route`, in its order.
-  std::array<Operand, 2> routed{};
+  std::vector<Operand> routed;
 
 private:
   Interpreter();

@@ -20,6 +20,7 @@ struct GpuProperties {
   /// The compute capability: 90 for 9.0.
   int capability = 0;
   int multiprocessors = 0;
+  int sharedBytesPerSm = 0;
   double clockHertz = 0;
   double memoryBytesPerSecond = 0;
   /// The CUDA release of its driver: 122 for 12.2.

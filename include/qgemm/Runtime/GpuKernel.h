@@ -29,10 +29,15 @@ public:
 
     /// One of the library's entry points.
     struct Entry {
-      Status configure(const GpuProperties &card, int multiprocessors);
+      Status configure(int multiprocessors);
+      /// The shared memory that leaves an SM room for one such block.
+      int getUnsharedBytes() const;
+      /// Whether that many blocks should take so much.
+      bool shouldSpread(int blocks) const;
       Status launch(const LaunchArguments &arguments, cuda::Handle stream,
                     Ordering ordering) const;
 
+      const GpuProperties *card;
       const KernelInfo *info;
       cuda::Handle function;
       int residentClusters = 0;

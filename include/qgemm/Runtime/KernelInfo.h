@@ -37,6 +37,8 @@ struct KernelParameter {
     ClippedMap,
     /// A tensor map whose box has only the rows that the matrix's last one has.
     TailMap,
+    /// The nanoseconds in which DRAM gives tiles 1 MiB of weights, as an i32.
+    DramPace,
   };
 
   Kind kind = Kind::Rows;

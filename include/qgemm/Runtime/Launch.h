@@ -100,10 +100,12 @@ Result<OperandView> checkView(const Buffer &buffer, int64_t m,
 int64_t countScratchBytes(const KernelInfo &kernel, int64_t m);
 
 /// `residentClusters` is how many of the kernel's clusters the device runs at
-/// once, with one block on each SM.
+/// once, with one block on each SM. Without the peak rate of its memory, loads
+/// are not paced.
 Result<Launch> describeLaunch(const KernelInfo &kernel,
                               const LaunchArguments &arguments,
-                              int residentClusters);
+                              int residentClusters,
+                              double memoryBytesPerSecond = 0);
 
 } // namespace qgemm
 

@@ -124,6 +124,10 @@ inline constexpr int fewRows = 16;
 /// Whether the last tile of M loads only the rows that exist.
 bool skipsMissingRows(const GemmSpec &gemm, const Schedule &schedule);
 
+/// Whether the first loads of the weight wait their turn. Decoding is hardly
+/// faster than DRAM, so it never makes up for a first slot that came late.
+bool pacesWeights(const GemmSpec &gemm, const Schedule &schedule);
+
 /// Whether products stay in flight from one step of K into the next.
 bool overlapsSteps(const GemmSpec &gemm, const Schedule &schedule);
 

@@ -174,6 +174,15 @@ def WarpSpecializePass : QGemm_Pass<"warp-specialize"> {
   }];
 }
 
+def PaceLoadsPass : QGemm_Pass<"pace-loads"> {
+  let summary = "Asks for the first weights no faster than DRAM delivers them";
+  let description = [{
+    If every block asks for its whole ring at once, the first slots, the activations and
+    the previous kernel's stores all queue behind microseconds of later ones. After a fill
+    with a copy that is `among` several streams, its warp waits for its next turn.
+  }];
+}
+
 def UnfoldScalesPass : QGemm_Pass<"unfold-scales"> {
   let summary = "Adds a slower loop over K, for weights whose scales do not fold";
   let description = [{

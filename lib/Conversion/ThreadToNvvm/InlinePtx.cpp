@@ -194,6 +194,22 @@ static void lowerBarrierWait(NvvmEmitter &emit, BarrierWaitOp op,
                "r,r", {in.getBarrier(), in.getParity()});
 }
 
+static Value lowerClock(NvvmEmitter &emit, ClockOp op,
+                        ClockOp::Adaptor /*in*/) {
+  return emit.emitPtx("mov.u32 $0, %globaltimer_lo;", "=r", {}, op.getType());
+}
+
+// One long `nanosleep` may take twice its time.
+static void lowerSleep(NvvmEmitter &emit, SleepOp /*op*/, SleepOp::Adaptor in) {
+  emit.emitPtx("{ .reg .pred early; .reg .b32 elapsed;\n"
+               "\tretry: mov.u32 elapsed, %globaltimer_lo;\n"
+               "\tsub.u32 elapsed, elapsed, $1;\n"
+               "\tsetp.lt.u32 early, elapsed, $0;\n"
+               "\t@early nanosleep.u32 20;\n"
+               "\t@early bra retry; }",
+               "r,r", {in.getNanoseconds(), in.getStart()});
+}
+
 static Value lowerBarrierTest(NvvmEmitter &emit, BarrierTestOp op,
                               BarrierTestOp::Adaptor in) {
   return emit.emitPtx("mbarrier.test_wait.parity.shared::cta.b64 $0, [$1], $2;",
@@ -232,6 +248,7 @@ static void lowerCopyAsyncWait(NvvmEmitter &emit, CopyAsyncWaitOp /*op*/,
 void qgemm::addInlinePtxLowerings(NvvmLowerings &lowerings) {
   lowerings.add(lowerPin, lowerLogic, lowerPermute, lowerDot, lowerApproximate,
                 lowerToFp8, lowerMma, lowerHintedLoad, lowerCount, lowerWgmma,
-                lowerWgmmaWait, lowerBarrierWait, lowerBarrierTest,
-                lowerArriveRemote, lowerStoreRemote, lowerCopyAsyncWait);
+                lowerWgmmaWait, lowerBarrierWait, lowerClock, lowerSleep,
+                lowerBarrierTest, lowerArriveRemote, lowerStoreRemote,
+                lowerCopyAsyncWait);
 }

@@ -2,6 +2,8 @@
 
 #include "CpAsync.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -28,6 +30,35 @@ static void startPiece(Emitter &emit, TypedValue<GlobalType> matrix,
                                isInside.select(valid, 0), bytes);
 }
 
+/// The row of the source that `row` of M takes, of a copy with tokens.
+static Integer loadToken(Emitter &emit, CopyOp copy, Integer row) {
+  int64_t topK = copy.getTokens().getType().getShape()[1];
+  Integer last = emit(emit.frame.getRows()) - 1;
+  row = row.min(last);
+  Integer above = row / topK;
+  Value token = qthread::LoadOp::create(
+      emit, emit.getI32Type(),
+      emit.getGlobalAddress(copy.getTokens(), above, row % topK));
+  return emit(token).max(0).min(last / topK);
+}
+
+/// Of the rows that the `across` threads of a row copy in turn, each takes
+/// every `across`th. They are loaded once for all steps of K.
+static SmallVector<Integer> loadTokens(Emitter &emit, CopyOp copy, Crew crew,
+                                       int64_t across) {
+  OpBuilder::InsertionGuard guard(emit);
+  if (auto loop = copy->getParentOfType<scf::ForOp>();
+      loop && loop.isDefinedOutsideOfLoop(copy.getRow()))
+    emit.setInsertionPoint(loop);
+  Integer row = crew.member / across + emit.getLowered(copy.getRow());
+  row = row + crew.member % across * (crew.size / across);
+  SmallVector<Integer> tokens;
+  for (int64_t top = 0; top < copy.getDestination().getType().getRows();
+       top += crew.size)
+    tokens.push_back(loadToken(emit, copy, row + top));
+  return tokens;
+}
+
 /// Each thread's pieces lie at fixed distances from its first, in both
 /// memories, so a step's loads take little arithmetic.
 static void copyAligned(Emitter &emit, CopyOp copy, Crew crew) {
@@ -40,25 +71,43 @@ static void copyAligned(Emitter &emit, CopyOp copy, Crew crew) {
   int64_t width = tile.getRows() == 1 ? tile.getColumns() : slab;
   int64_t across = std::gcd(width / piece, crew.size);
   int64_t down = crew.size / across;
-  assert((tile.getSwizzle() == 0 || down % 8 == 0) &&
-         "the swizzle must repeat");
+  // The swizzle repeats after so many rows.
+  int64_t period = tile.getSwizzle() == 0 ? down : std::lcm(down, 8);
 
   Integer tileRow = crew.member / across;
   Integer tileColumn = crew.member % across * piece;
-  Integer destination = emit.getSharedAddress(
-      tile, emit.getLowered(copy.getDestination()), tileRow, tileColumn);
+  SmallVector<Integer> destinations;
+  for (int64_t top = 0; top < period; top += down)
+    destinations.push_back(
+        emit.getSharedAddress(tile, emit.getLowered(copy.getDestination()),
+                              tileRow + top, tileColumn));
   Integer row = tileRow + emit.getLowered(copy.getRow());
   Integer column = tileColumn + emit.getLowered(copy.getColumn());
   Integer stride = emit(emit.frame.getRowStride(matrix));
   // A shard's first tile begins at a negative row.
   Integer source = row.widenSigned() * stride;
-  source = source + emit.getGlobalAddress(matrix, emit(0), column);
+  Integer start = emit.getGlobalAddress(matrix, emit(0), column);
+  source = source + start;
+  SmallVector<Integer> tokens;
+  if (copy.getTokens()) {
+    tokens = loadTokens(emit, copy, crew, across);
+    emit.pinLane();
+  }
   for (int64_t top = 0; top < tile.getRows(); top += down) {
     Integer hasRow = row + top < emit.getExtent(matrix, 0);
+    if (int64_t turn = top / down; copy.getTokens()) {
+      Integer holder = emit.getLane() / across * across + turn % across;
+      Integer token =
+          emit(qthread::ShuffleOp::create(emit, tokens[turn / across], holder));
+      source = token.widen() * stride + start;
+      hasRow = emit(arith::ConstantOp::create(emit, emit.getBoolAttr(true)));
+    }
+    Integer destination = destinations[top % period / down];
     auto copyRow = [&] {
       for (int64_t left = 0; left < tile.getColumns(); left += across * piece) {
         int64_t offset =
-            (left / slab * tile.getRows() + top) * slab + left % slab;
+            (left / slab * tile.getRows() + top - top % period) * slab +
+            left % slab;
         Integer from = source + left * bytes;
         Integer to = destination + offset * bytes;
         startPiece(emit, matrix, from, hasRow, column + left, to, widestPiece);
@@ -72,12 +121,14 @@ static void copyAligned(Emitter &emit, CopyOp copy, Crew crew) {
   }
 }
 
+bool qgemm::isAsync(CopyOp copy) { return copy.getAlignment() >= 4; }
+
 static void copyUnaligned(Emitter &emit, CopyOp copy, Crew crew) {
   SharedType tile = copy.getDestination().getType();
   TypedValue<GlobalType> matrix = copy.getSource();
   int bytes = tile.getElementBytes();
-  bool isAsync = copy.getAlignment() >= 4;
-  int piece = (isAsync ? static_cast<int>(copy.getAlignment()) : 8) / bytes;
+  int piece =
+      (isAsync(copy) ? static_cast<int>(copy.getAlignment()) : 8) / bytes;
   int64_t piecesInRow = tile.getColumns() / piece;
 
   emit.emitLoop(
@@ -89,8 +140,10 @@ static void copyUnaligned(Emitter &emit, CopyOp copy, Crew crew) {
         Integer row = tileRow + emit.getLowered(copy.getRow());
         Integer first = tileColumn + emit.getLowered(copy.getColumn());
         Integer hasRow = row < emit.getExtent(matrix, 0);
+        if (copy.getTokens())
+          row = loadToken(emit, copy, row);
         Integer start = emit.getGlobalAddress(matrix, row, first);
-        if (isAsync)
+        if (isAsync(copy))
           return startPiece(emit, matrix, start, hasRow, first, destination,
                             piece * bytes);
         SmallVector<Value> elements;

@@ -18,6 +18,7 @@ void emitCopy(Emitter &emit, qtile::CopyOp copy, Crew crew);
 void emitGather(Emitter &emit, qtile::GatherOp gather, Crew crew);
 
 int64_t countValues(qtile::GatherOp gather);
+bool isAsync(qtile::CopyOp copy);
 bool isTooNarrowForAsync(qtile::GatherOp gather);
 
 } // namespace qgemm

@@ -70,6 +70,11 @@ Value Frame::getScratch() {
                       Builder(kernel).getI64Type());
 }
 
+Value Frame::getDramPace() {
+  return getParameter(ParameterKind::DramPace, kernel.getArgument(1),
+                      Builder(kernel).getI32Type());
+}
+
 void Frame::replaceMatrices() {
   Block &entry = kernel.front();
   ImplicitLocOpBuilder builder(kernel.getLoc(), kernel.getContext());

@@ -26,6 +26,7 @@ public:
   mlir::Value getTensorMap(mlir::Value matrix, int64_t rows, int64_t columns,
                            int swizzle, bool isTail = false);
   mlir::Value getScratch();
+  mlir::Value getDramPace();
 
   /// Call when nothing uses the matrices any more.
   void replaceMatrices();

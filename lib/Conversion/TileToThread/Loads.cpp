@@ -66,7 +66,7 @@ static void emitBox(Emitter &emit, CopyOp copy, Integer barrier) {
   }
 }
 
-Loads::Loads(RingFillOp fill) {
+Loads::Loads(RingFillOp fill) : warps(static_cast<int>(fill.getWarps())) {
   int64_t pieces = 0;
   for (Operation &load : *fill.getBody()) {
     if (auto gather = dyn_cast<GatherOp>(load)) {
@@ -76,7 +76,7 @@ Loads::Loads(RingFillOp fill) {
       (isTmaCopy(&load) ? boxes : copies).push_back(cast<CopyOp>(load));
     }
   }
-  lanes = copies.empty()
+  lanes = copies.empty() && warps == 1
               ? static_cast<int>(std::min<int64_t>(pieces, warpThreads))
               : warpThreads;
 }
@@ -96,18 +96,25 @@ void Loads::emitBoxes(Emitter &emitter, Integer barrier) const {
 }
 
 void Loads::emitPieces(Emitter &emitter, Integer barrier) const {
+  Crew crew{emitter.getLane(), lanes * warps};
+  if (warps > 1) {
+    // Where all of the kernel sees it.
+    OpBuilder::InsertionGuard guard(emitter);
+    emitter.setInsertionPointAfterValue(emitter.frame.thread);
+    crew.member = emitter(emitter.frame.thread) -
+                  (emitter.frame.countThreads() - crew.size);
+  }
   for (GatherOp gather : gathers)
-    emitGather(emitter, gather, {emitter.getLane(), lanes});
+    emitGather(emitter, gather, crew);
   for (CopyOp copy : copies)
-    emitCopy(emitter, copy, {emitter.getLane(), warpThreads});
+    emitCopy(emitter, copy, crew);
 
-  if (copies.empty() && llvm::none_of(gathers, isTooNarrowForAsync)) {
+  if (llvm::all_of(copies, isAsync) &&
+      llvm::none_of(gathers, isTooNarrowForAsync)) {
     qthread::CopyAsyncArriveOp::create(emitter, barrier);
     return;
   }
   qthread::CopyAsyncWaitOp::create(emitter);
-  if (!copies.empty())
-    qthread::FenceOp::create(emitter, qthread::FenceKind::AsyncProxy);
   qthread::BarrierArriveOp::create(emitter, barrier, 0, /*missing=*/nullptr);
 }
 

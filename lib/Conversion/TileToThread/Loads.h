@@ -13,7 +13,7 @@ public:
   explicit Loads(qtile::RingFillOp fill);
 
   /// How often `emit` arrives at its barrier.
-  int countArrivals() const { return (boxes.empty() ? 0 : 1) + lanes; }
+  int countArrivals() const { return (boxes.empty() ? 0 : 1) + lanes * warps; }
 
   /// Emits the loads, after `acquire` in each thread that makes one. They have
   /// all landed when the arrivals at `barrier` are complete.
@@ -30,6 +30,8 @@ private:
   llvm::SmallVector<qtile::CopyOp> copies;
   llvm::SmallVector<qtile::GatherOp> gathers;
   int lanes = 0;
+  /// Those that share the pieces.
+  int warps;
 };
 
 } // namespace qgemm

@@ -80,6 +80,11 @@ static void lowerFill(Emitter &emit, RingFillOp op, RingFillOp::Adaptor in) {
                  [&] { position.waitUntilEmpty(emit); });
 }
 
+static void lowerPace(Emitter &emit, PaceOp /*op*/, PaceOp::Adaptor in) {
+  Integer time = emit(in.getKibibytes()) * emit.frame.getDramPace() / 1024;
+  qthread::SleepOp::create(emit, time, in.getStart());
+}
+
 static void lowerWait(Emitter &emit, RingWaitOp op, RingWaitOp::Adaptor in) {
   Position position(emit, op, in);
   Integer barrier = position.getFullBarrier();
@@ -119,5 +124,6 @@ static void lowerDrain(Emitter &emit, RingDrainOp op, RingDrainOp::Adaptor in) {
 
 void qgemm::addRingLowerings(TileLowerings &lowerings) {
   lowerings.add(lowerAlloc, lowerView, lowerCreate, lowerSlot, lowerAdvance,
-                lowerFill, lowerWait, lowerPeek, lowerRelease, lowerDrain);
+                lowerFill, lowerPace, lowerWait, lowerPeek, lowerRelease,
+                lowerDrain);
 }

@@ -84,6 +84,10 @@ FailureOr<GemmSpec> qgemm::readGemm(MatmulOp matmul, Values &values) {
         countExperts(matmul.getA()) ? MoeLayout::Masked : MoeLayout::Ragged;
     values[Operand::Groups] = counts;
   }
+  if (Value tokens = matmul.getRowTokens()) {
+    gemm.topK = static_cast<int>(getColumns(tokens));
+    values[Operand::Ids] = tokens;
+  }
   if (Value bias = matmul.getBias()) {
     gemm.bias = getElementType(bias);
     values[Operand::Bias] = bias;

@@ -47,6 +47,6 @@ SmallVector<std::pair<Buffer, Value>> qgemm::readRouting(Operation *op) {
 }
 
 Buffer qgemm::describeRouted(RouteOp route, Value result) {
-  Extent rows = result == route.getPlaces() ? Extent::perRow() : Extent();
+  Extent rows = result == route.getCounts() ? Extent() : Extent::perRow();
   return describe(Operand::Out, result, rows, {getColumns(result)});
 }

@@ -135,6 +135,9 @@ static std::string checkIntegerSums(const GemmSpec &gemm) {
 }
 
 std::string qgemm::checkFormats(const GemmSpec &gemm) {
+  if (gemm.topK != 0 && !gemm.canGatherRows())
+    return "has row_tokens, which need 16-bit activations with no scale, and "
+           "weights with no group_index";
   if (gemm.b.groupCount > maxGroupCount)
     return formatv("has {0} uneven groups, but the limit is {1}",
                    gemm.b.groupCount, maxGroupCount);

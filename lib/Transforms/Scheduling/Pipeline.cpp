@@ -138,6 +138,11 @@ static LogicalResult buildRing(func::FuncOp kernel, const Loads &loads) {
 
   builder.setInsertionPoint(readers->front());
   RingWaitOp::create(builder, ring, cursor);
+  // The tensor cores are to see what threads have copied.
+  if (getSchedule(kernel).wgmma && llvm::any_of(loads, [](Operation *load) {
+        return isa<CopyOp>(load) && !isTmaCopy(load);
+      }))
+    qthread::FenceOp::create(builder, qthread::FenceKind::AsyncProxy);
   builder.setInsertionPointAfter(readers->back());
   // A release can overtake a thread's loads, and so can TMA's next write.
   if (llvm::any_of(loads, [&](Operation *load) {

@@ -27,6 +27,9 @@ namespace {
 struct Role {
   bool isConstant;
   bool usesTma;
+  /// Those that it takes, from its place among the producers.
+  int first;
+  int warps = 1;
 
   bool loads(Operation &load) const {
     return getLoadedMatrix(&load).getConstant() == isConstant &&
@@ -36,8 +39,29 @@ struct Role {
 
 } // namespace
 
-static constexpr std::array<Role, hardware::warpgroupWarps> roles{
-    {{true, true}, {false, true}, {true, false}, {false, false}}};
+/// One warp gathers rows more slowly than they are multiplied, so that role
+/// takes every warp that no other needs.
+static SmallVector<Role> assignRoles(ArrayRef<RingFillOp> fills) {
+  SmallVector<Role> roles{
+      {true, true, 0}, {false, true, 1}, {true, false, 2}, {false, false, 3}};
+  auto isLoaded = [&](auto isWanted) {
+    return llvm::any_of(fills, [&](RingFillOp fill) {
+      return llvm::any_of(*fill.getBody(), isWanted);
+    });
+  };
+  if (!isLoaded([&](Operation &load) {
+        return roles.back().loads(load) && isa<CopyOp>(load) &&
+               cast<CopyOp>(load).getTokens();
+      }))
+    return roles;
+  llvm::erase_if(roles, [&](const Role &role) {
+    return !isLoaded([&](Operation &load) { return role.loads(load); });
+  });
+  for (auto [index, role] : llvm::enumerate(roles))
+    role.first = static_cast<int>(index);
+  roles.back().warps = hardware::warpgroupWarps - roles.back().first;
+  return roles;
+}
 
 /// Moves the loads of `role` out of `fill`, into a fill of their own.
 static RingFillOp splitOff(RingFillOp fill, Role role) {
@@ -48,6 +72,8 @@ static RingFillOp splitOff(RingFillOp fill, Role role) {
     if (!part) {
       part = OpBuilder(fill).cloneWithoutRegions(fill);
       part.getCopies().emplaceBlock();
+      if (role.warps > 1)
+        part.setWarps(role.warps);
     }
     load.moveBefore(part.getBody(), part.getBody()->end());
   }
@@ -143,10 +169,12 @@ static LogicalResult specialize(func::FuncOp kernel,
   if (getSchedule(kernel).deferNext)
     deferred = collect<qthread::GridLaunchNextOp>(kernel);
   builder.setInsertionPoint(branch.elseYield());
-  for (auto [index, role] : llvm::enumerate(roles))
-    if (failed(emitProducer(builder, consumer, fills, role,
-                            warp.equals(consumerWarps + index), deferred)))
+  for (Role role : assignRoles(fills)) {
+    int first = consumerWarps + role.first;
+    Integer isOwn = role.warps == 1 ? warp.equals(first) : warp >= first;
+    if (failed(emitProducer(builder, consumer, fills, role, isOwn, deferred)))
       return failure();
+  }
   for (RingFillOp fill : fills)
     fill.erase();
 

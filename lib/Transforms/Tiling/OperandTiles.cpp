@@ -78,6 +78,10 @@ Value OperandTiles::getOutputOrder() const {
 
 void OperandTiles::moveTo(Integer row, Integer column) {
   firstM = row;
+  if (pacesWeights(gemm, schedule))
+    streams =
+        builder.getItems().min(builder.read(qthread::Register::ClusterCount)) *
+        (schedule.getWorkColumns() / schedule.tileN);
   firstNs.clear();
   for (int part = 0; part < gemm.countParts(); ++part)
     firstNs.push_back(column + part * gemm.getPartColumns());
@@ -104,7 +108,8 @@ void OperandTiles::copyWeights(Integer step, Integer column, int part) {
     column = column * order.countBrickWords();
   CopyOp::create(builder, builder.getMatrix(Operand::B), row, column,
                  tilesB[part], getTileAlignment(gemm, Operand::B),
-                 schedule.multicast == Multicast::B, schedule.stream);
+                 schedule.multicast == Multicast::B, schedule.stream,
+                 /*partial=*/false, streams, /*tokens=*/nullptr);
 }
 
 void OperandTiles::loadFactor(const Factor &factor, Integer column) {
@@ -146,7 +151,8 @@ void OperandTiles::loadStep(Integer step) {
       builder.getMatrix(gemm.reordersA() ? Operand::Workspace : Operand::A),
       firstM, column, tileA, getTileAlignment(gemm, Operand::A),
       schedule.multicast == Multicast::A, /*stream=*/false,
-      skipsMissingRows(gemm, schedule));
+      skipsMissingRows(gemm, schedule), /*streams=*/nullptr,
+      gemm.topK != 0 ? builder.getMatrix(Operand::Ids) : Value());
   for (int part = 0; part < gemm.countParts(); ++part)
     copyWeights(step, column, part);
   for (const Factor &factor : llvm::concat<const Factor>(decoded, scales))

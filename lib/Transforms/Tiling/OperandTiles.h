@@ -89,6 +89,8 @@ private:
   mlir::Value firstM;
   llvm::SmallVector<mlir::Value> firstNs;
   mlir::Value currentStep;
+  /// The output tiles at work together; null unless their weights are paced.
+  mlir::Value streams;
   /// Whether the current weight's scales do not fold; null if none would.
   mlir::Value isWide;
 };

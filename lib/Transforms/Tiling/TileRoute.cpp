@@ -126,6 +126,10 @@ void Router::emitExpert(Integer expert, Value scratch) {
       Integer otherwise = slot.isSkipped.select(
           Integer(builder, RouteOp::skipped), RouteOp::outOfRange);
       put(isLive.select(row, otherwise), route.getPlaces(), slot.token, choice);
+      if (Value tokens = route.getTokens()) {
+        Integer above = row / topK;
+        put(slot.token, tokens, above, row % topK);
+      }
     });
     next[0] = row + isOwn.widen();
   });

@@ -41,3 +41,22 @@ func.func @weights_of_another_top_k(%y: !rows, %places: tensor<?x2xi32>, %weight
   %0 = qgemm.combine %y by %places weights %weights : tensor<?x4xf32> : !rows, tensor<?x2xi32> -> !rows
   return
 }
+
+// -----
+
+func.func @tokens_without_experts(%x: tensor<3x8xbf16>, %w: tensor<8x8xbf16>, %t: tensor<3x2xi32>) {
+  // expected-error @below {{can have row_tokens only with ragged rows}}
+  %0 = qgemm.matmul %x, %w row_tokens %t : tensor<3x2xi32>
+         : tensor<3x8xbf16>, tensor<8x8xbf16> -> tensor<6x8xbf16>
+  return
+}
+
+// -----
+
+func.func @a_row_for_each_slot(%x: tensor<3x8xbf16>, %w: tensor<4x8x8xbf16>, %c: tensor<4xi32>,
+                               %t: tensor<3x2xi32>) {
+  // expected-error @below {{but the GEMM is 6 x 8}}
+  %0 = qgemm.matmul %x, %w live_rows %c : tensor<4xi32> row_tokens %t : tensor<3x2xi32>
+         : tensor<3x8xbf16>, tensor<4x8x8xbf16> -> tensor<3x8xbf16>
+  return
+}

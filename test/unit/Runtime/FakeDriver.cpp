@@ -186,6 +186,14 @@ static int enqueue(const char *name, void *target, size_t bytes, Object *stream,
   }
 
 // NOLINTBEGIN(readability-identifier-naming): the names are the driver's.
+static int getSharedLimit() {
+  int capability = getFakeDriver().capability;
+  int kibibytes = capability == 80                        ? 163
+                  : capability == 90 || capability == 100 ? 227
+                                                          : 99;
+  return kibibytes << 10;
+}
+
 extern "C" {
 SUCCEEDS(cuDeviceGetName, Driver)
 CREATES(cuStreamCreate)
@@ -235,10 +243,12 @@ int cuDeviceGet(int *device, int ordinal) {
 int cuDeviceGetAttribute(int *value, int attribute) {
   constexpr int major = 75;
   constexpr int minor = 76;
+  constexpr int sharedBytesPerSm = 81;
   int capability = getFakeDriver().capability;
-  *value = attribute == major   ? capability / 10
-           : attribute == minor ? capability % 10
-                                : 132;
+  *value = attribute == major              ? capability / 10
+           : attribute == minor            ? capability % 10
+           : attribute == sharedBytesPerSm ? getSharedLimit() + 1024
+                                           : 132;
   return call(__func__, Needs::Driver);
 }
 
@@ -367,11 +377,7 @@ int cuKernelGetFunction(Object **function, Object *kernel) {
 
 int cuFuncSetAttribute(Object *function, int, int sharedBytes) {
   return call(__func__, Needs::Context, [&] {
-    int capability = getFakeDriver().capability;
-    int kibibytes = capability == 80                        ? 163
-                    : capability == 90 || capability == 100 ? 227
-                                                            : 99;
-    if (sharedBytes > kibibytes << 10)
+    if (sharedBytes > getSharedLimit())
       return InvalidValue;
     function->sharedLimit = sharedBytes;
     return Success;
@@ -427,6 +433,7 @@ int cuLaunchKernelEx(const cuda::LaunchConfig *config, Object *function) {
     if (!driver.isRecording)
       return Success;
     driver.blocks = config->grid[0];
+    driver.sharedBytes = config->sharedBytes;
     driver.attributes.clear();
     for (unsigned index = 0; index < config->attributeCount; ++index)
       driver.attributes.push_back(config->attributes[index].id);

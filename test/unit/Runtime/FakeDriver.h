@@ -29,6 +29,7 @@ struct FakeDriver {
   int residentClusters = 30;
   /// Of the last launch.
   unsigned blocks = 0;
+  unsigned sharedBytes = 0;
   std::vector<unsigned> attributes{};
   int device = -1;
   std::string image{};

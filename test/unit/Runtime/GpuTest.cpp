@@ -105,3 +105,23 @@ TEST_F(FakeGpu, OverlapsOnlyWhenAsked) {
   EXPECT_THAT(driver.attributes,
               ElementsAre(LaunchAttribute::programmaticStreamSerialization));
 }
+
+TEST_F(FakeGpu, AGemmAfterAnotherTakesAnSmForEachBlock) {
+  std::unique_ptr<Gpu> gpu = std::move(*Gpu::open());
+  auto load = [&] {
+    return std::move(*GpuKernel::load(*gpu, {getSampleKernel(), "image"}));
+  };
+  std::unique_ptr<GpuKernel> first = load();
+  std::unique_ptr<GpuKernel> second = load();
+  auto fitsTwice = [&](const GpuKernel &kernel, Ordering ordering) {
+    EXPECT_FALSE(
+        (*kernel.getInstance())
+            ->launch(getSampleArguments(128), gpu->getStream(), ordering)
+            .failed());
+    return 2 * (driver.sharedBytes + 1024) <= 228 << 10;
+  };
+  EXPECT_TRUE(fitsTwice(*first, Ordering::Full));
+  EXPECT_TRUE(fitsTwice(*first, Ordering::Dependent));
+  EXPECT_FALSE(fitsTwice(*second, Ordering::Dependent));
+  EXPECT_FALSE(fitsTwice(*first, Ordering::Dependent));
+}

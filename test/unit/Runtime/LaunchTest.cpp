@@ -90,6 +90,20 @@ TEST(Launch, ATailMapHasTheLastTilesRows) {
   }
 }
 
+TEST(Launch, PacesLoadsByTheCardAndTheTilesThatShareAWeight) {
+  KernelInfo kernel = getSampleKernel();
+  kernel.parameters[0].kind = KernelParameter::Kind::DramPace;
+  auto getPace = [&](int64_t m, double bytesPerSecond) {
+    return std::get<int32_t>(
+        describeLaunch(kernel, getSampleArguments(m), 132, bytesPerSecond)
+            ->parameters[0]);
+  };
+  EXPECT_EQ(getPace(128, 3.352e12), 325);
+  EXPECT_EQ(getPace(128, 4.8e12), 227);
+  EXPECT_EQ(getPace(129, 3.352e12), 162);
+  EXPECT_EQ(getPace(128, 0), 0);
+}
+
 static KernelInfo getMaskedKernel(int64_t experts) {
   KernelInfo kernel = getSampleKernel();
   Problem problem = getSampleProblem();
