@@ -7,6 +7,8 @@
 #include "qgemm/Layout/NamedLayouts.h"
 #include "qgemm/Support/Error.h"
 
+#include "llvm/ADT/Sequence.h"
+
 #include <set>
 
 using namespace llvm;
@@ -186,22 +188,26 @@ Expected<LayerImage> qgemm::compileLayer(const LayerRequest &request) {
   Expected<LayerPlan> plan = planLayer(request);
   if (!plan)
     return plan.takeError();
+  // Each step's last kernels first: they are for the most rows, and take
+  // longest.
+  std::vector<std::pair<size_t, size_t>> order;
+  for (auto [step, planned] : enumerate(plan->steps))
+    for (size_t back : seq(planned.schedules.size()))
+      order.emplace_back(back, step);
+  sort(order);
   std::vector<KernelQueue::Job> jobs;
-  for (const auto &[source, schedules] : plan->steps) {
-    for (const std::string &schedule : schedules) {
-      jobs.push_back({source, request.options});
-      jobs.back().options.schedule = schedule;
-    }
+  for (auto [back, step] : order) {
+    const auto &[source, schedules] = plan->steps[step];
+    jobs.push_back({source, request.options});
+    jobs.back().options.schedule = schedules[schedules.size() - 1 - back];
   }
   KernelQueue queue(jobs, ThreadPriority::Default, hardware_concurrency());
-  size_t job = 0;
-  for (auto [planned, step] : zip_equal(plan->steps, plan->image.steps)) {
-    while (step.kernels.size() < planned.schedules.size()) {
-      const KernelQueue::Entry &entry = queue.get(job++);
-      if (!entry.image)
-        return makeRunFailure("{0}", entry.failure);
-      step.kernels.push_back(static_cast<const KernelImage &>(*entry.image));
-    }
+  for (size_t job : reverse(seq(jobs.size()))) {
+    const KernelQueue::Entry &entry = queue.get(job);
+    if (!entry.image)
+      return makeRunFailure("{0}", entry.failure);
+    plan->image.steps[order[job].second].kernels.push_back(
+        static_cast<const KernelImage &>(*entry.image));
   }
   return std::move(plan->image);
 }

@@ -247,7 +247,10 @@ void Search::chooseBuffers() {
     partials.push_back(2);
 
   Choices occupancies{1};
-  if (start.warpgroups * start.teams <= 2)
+  // A GEMM that gathers follows its routing at once, and can load nothing
+  // early.
+  bool sharesSm = gemm.topK == 0 || !architecture.hasDependentLaunch;
+  if (start.warpgroups * start.teams <= 2 && sharesSm)
     llvm::append_range(occupancies,
                        llvm::seq_inclusive(2, getMostOccupancy(architecture)));
 

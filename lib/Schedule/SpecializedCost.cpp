@@ -47,9 +47,6 @@ private:
   /// The share of blocks that find room to start, and fill their rings, while
   /// the previous launch runs.
   double getEarlyShare() const {
-    // Gathered rows come straight from their routing, as do their counts.
-    if (gemm.topK != 0)
-      return 0;
     return std::clamp(places / blocks - 1, 0.0, 1.0);
   }
 
@@ -383,10 +380,6 @@ double Estimator::estimateLaunch() const {
   // Blocks that split K start anew, counts and all, for each expert's tile.
   if (isRagged && schedule.splitK > 1 && waves > 1)
     body *= held::misfitFactor;
-  // Experts' first weights have lain in the ring for long, or are just asked
-  // for.
-  if (isRagged)
-    body += held::exposedLoopShare * std::min(loops, held::exposedLoopUs);
   double lastStep = fit.lastStepFactor * math * slabsPerStep;
   // Nothing hides the last tiles' way to L2, which competes with loads.
   double drain = blocks / schedule.splitK * schedule.tileM * schedule.tileN /
