@@ -109,8 +109,9 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments]> {
       multiple of 128, and padding follows them. A row that breaks this rule, or names an
       expert that does not exist, may get NaN, and never gets another expert's product.
 
-    With ragged rows, `row_tokens` saves a `dispatch`. `a` then has T rows and no scale, and row `r` of the
-    T x k results takes its row `row_tokens[r / k, r % k]`. One that names no row is unspecified.
+    With ragged rows, `row_tokens` saves a `dispatch`. `a` then has T rows of 16-bit values with no scale, and
+    `b` has no `group_index`. The result, and an epilogue's operands, have T x k rows, and row `r` takes row
+    `row_tokens[r / k, r % k]` of `a`. If there is no such row, that result is unspecified, and nothing is read out of bounds.
 
     Dead rows of `a` may hold anything, and those of the result are unspecified.
 

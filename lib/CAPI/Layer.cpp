@@ -68,6 +68,30 @@ static Status readViews(const qgemm_layer &layer,
   return {};
 }
 
+/// No kernel runs, but a route's counts and a tensor's scale are still results.
+static Status finishWithoutRows(const Signature &signature,
+                                const LaunchArguments &arguments,
+                                void *stream) {
+  Memory memory(stream);
+  for (const auto &[operand, view] : arguments.operands) {
+    auto [type, rows, columns, planes] = signature[operand].getStorage(0);
+    if (!isOutput(operand) || rows * columns == 0)
+      continue;
+    if (view.address == 0)
+      return refuseOperand(operand, "has a null address");
+    if (Status status = memory.add(operand, view.address); status.failed())
+      return status;
+    for (int64_t row = 0; row < planes * rows; ++row)
+      if (Status status =
+              memory.zero(view.address + row / rows * view.planeStride +
+                              row % rows * view.rowStride,
+                          columns * getByteWidth(type));
+          status.failed())
+        return status;
+  }
+  return {};
+}
+
 qgemm_status qgemm_layer_launch(const qgemm_layer *layer, int64_t m,
                                 int64_t expected_m, const qgemm_view *views,
                                 size_t view_count, uint32_t flags,
@@ -84,8 +108,10 @@ qgemm_status qgemm_layer_launch(const qgemm_layer *layer, int64_t m,
           return refuse("there are more views than operands");
         LaunchArguments arguments{.m = m};
         if (Status status = readViews(*layer, {views, view_count}, arguments);
-            status.failed() || m == 0)
+            status.failed())
           return status;
+        if (m == 0)
+          return finishWithoutRows(layer->signature, arguments, stream);
 
         Memory memory(stream);
         if (Status status = memory.add(arguments); status.failed())

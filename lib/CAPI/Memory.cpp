@@ -6,6 +6,9 @@
 
 #include "qgemm/Runtime/Gpu.h"
 
+#include <bit>
+#include <cstring>
+
 using namespace qgemm;
 using namespace qgemm::capi;
 
@@ -34,6 +37,19 @@ Status Memory::add(const LaunchArguments &arguments) {
     if (Status status = add(operand, view.address); status.failed())
       return status;
   return add(Operand::Workspace, arguments.scratch);
+}
+
+Status Memory::zero(uint64_t address, size_t bytes) const {
+  if (!card) {
+    std::memset(std::bit_cast<void *>(address), 0, bytes);
+    return {};
+  }
+  Result<Gpu *> gpu = Gpu::share(*card);
+  if (gpu.failed())
+    return gpu.getFailure();
+  return (*gpu)->whileCurrent(stream, [&] {
+    return cuda::getDriver().fill(address, 0, bytes, stream);
+  });
 }
 
 Failure Memory::refuse(const std::string &need) const {

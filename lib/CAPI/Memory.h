@@ -18,6 +18,8 @@ public:
   Status add(Operand operand, uint64_t address);
   /// Likewise all of a launch's, with the workspace as its scratch space.
   Status add(const LaunchArguments &arguments);
+  /// Clears bytes of an operand that was added, in the order of the stream.
+  Status zero(uint64_t address, size_t bytes) const;
 
   bool isEmpty() const { return !first; }
   /// Its ordinal; nothing for the host.

@@ -106,11 +106,16 @@ LogicalResult Splitter::checkUse(const Use &use) {
   std::array<int64_t, 4> shape{storage.planes, storage.rows, storage.columns,
                                isNarrow ? step.getGemm()->getOrder().unitBits
                                         : 0};
-  if (shapes.try_emplace(use.value, shape).first->second != shape)
-    return emitError(use.value.getLoc())
-           << "this value is used as " << getName(use.own)
-           << " in a shape or a packing that it does not have elsewhere";
-  return success();
+  if (shapes.try_emplace(use.value, shape).first->second == shape)
+    return success();
+  InFlightDiagnostic error =
+      emitError(use.value.getLoc())
+      << "this value is used as " << getName(use.own)
+      << " in a shape or a packing that it does not have elsewhere";
+  if (step.rowsPerToken > 1)
+    error << "; that kernel has " << step.rowsPerToken
+          << " rows for each token";
+  return error;
 }
 
 int Splitter::countRowsPerToken(FusionGroup &group, func::CallOp call) {

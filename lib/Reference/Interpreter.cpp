@@ -135,7 +135,8 @@ private:
 Intervals RowWalker::read(Operand operand, int64_t row, bool isWhole) const {
   const Buffer &buffer = reference.operands.signature[operand];
   const Matrix &matrix = reference.operands[operand];
-  if (!buffer.rows.followsM())
+  // A single row serves them all, be it a lone token that a GEMM gathers.
+  if (!buffer.rows.followsM() || buffer.rows.get(reference.operands.m) == 1)
     row = buffer.isStack() ? row / reference.operands.m : 0;
   std::vector<double> line(buffer.columns.count);
   matrix.read(row, 0, line);

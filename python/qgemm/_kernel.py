@@ -178,7 +178,8 @@ class Kernel:
         """
         axes, m = self.check(inputs, weight)
         if m == 0:
-            return self.allocate(inputs, axes)
+            # A route's counts and a tensor's scale have values even so.
+            return [output.zero_() for output in self.allocate(inputs, axes)]
         a = inputs[self._lead.name]
         device = a.device
         layer = self.layers.get(device) or self.prepare(device)

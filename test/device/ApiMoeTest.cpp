@@ -127,6 +127,25 @@ TEST(ApiMoe, RunsFromIdsToTheSum) {
     checkLayer(layer, tokens);
 }
 
+TEST(ApiMoe, NoTokensGiveCountsOfZero) {
+  ApiLayer layer({"", R"(
+    !ids = tensor<?x2xi32>
+    func.func @route(%ids: !ids) -> (tensor<3xi32>, !ids) {
+      %counts, %places = qgemm.route %ids : !ids -> tensor<3xi32>, !ids
+      return %counts, %places : tensor<3xi32>, !ids
+    })"},
+                 1);
+  Buffers buffers(layer.problem, 1);
+  std::vector<int32_t> counts{7, 7, 7};
+  buffers.write(Operand::Out, counts);
+  buffers.arguments.m = 0;
+  ASSERT_OK(layer.launch(buffers.arguments, Ordering::Full));
+  ASSERT_OK(getApiDevice().read(buffers.arguments[Operand::Out].address,
+                                {reinterpret_cast<uint8_t *>(counts.data()),
+                                 counts.size() * sizeof(int32_t)}));
+  EXPECT_EQ(counts, std::vector<int32_t>(experts));
+}
+
 using ApiMoeBundle = InFolder;
 
 TEST_F(ApiMoeBundle, ItsKernelsRun) {

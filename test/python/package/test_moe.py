@@ -397,6 +397,8 @@ def test_a_layer_takes_a_lone_route():
     rows, slots = places.flatten().sort()
     assert rows.tolist() == list(range(6))
     assert ids.flatten()[slots].tolist() == [0, 0, 2, 2, 2, 2]
+    del counts
+    assert layer(ids[:0])[0].flatten().tolist() == [0, 0, 0]
 
 
 def pack(scheme, *shape, **options):
