@@ -65,7 +65,9 @@ def _replace(arguments: tuple[Any, ...], results: list[fx.Node], old: list[fx.No
         fused = graph.call_function(project, arguments)
         fused.meta[_VALUE] = [_get_value(each) for each in results]
         for index, result in enumerate(results):
-            new = graph.call_function(operator.getitem, (fused, index))
+            # A piece numbers its nodes on from any input named like them. With an input called
+            # `getitem_108`, no two layers' pieces would be alike, and vLLM would compile each.
+            new = graph.create_node("call_function", operator.getitem, (fused, index), name="fused")
             result.replace_all_uses_with(new, propagate_meta=True)
     for node in old:
         graph.erase_node(node)

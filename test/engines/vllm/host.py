@@ -53,6 +53,17 @@ def route(weights, ids, _, logits, renormalize=False, **options):
     ids.copy_(chosen.indices)
 
 
+@torch.library.custom_op("host::attend", mutates_args=())
+def attend_opaquely(
+    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, head: int, scale: float
+) -> torch.Tensor:
+    """One op, as vLLM's is, at which a graph can be split."""
+    return attend(q, k, v, head, scale).contiguous()
+
+
+attend_opaquely.register_fake(lambda q, *_: q.new_empty(q.flatten(1).shape))
+
+
 def install():
     platform = type(current_platform)
     platform.check_and_update_config = classmethod(lambda *_: None)
@@ -68,7 +79,7 @@ def install():
                     setattr(module, key, lambda *_, **__: (mock.MagicMock(), mock.MagicMock()))
                 elif key.startswith(("check_moe_marlin", "verify_marlin")):
                     setattr(module, key, lambda *_, **__: True)
-    Attention.forward = lambda self, q, k, v, *_, **__: attend(
+    Attention.forward = lambda self, q, k, v, *_, **__: attend_opaquely(
         q, k, v, self.head_size, self.impl.scale
     )
     Attention.process_weights_after_loading = lambda *_: None

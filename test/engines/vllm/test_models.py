@@ -6,7 +6,9 @@ from harness import link_golden, needs_golden
 from host import Model
 from safetensors.torch import load_file
 from stored import FORMATS, compute_logits, measure_error, write_model
+from torch._functorch._aot_autograd.autograd_cache import normalize_placeholder_names
 from transformers import AutoModelForCausalLM, Mxfp4Config
+from vllm.compilation.backends import split_graph
 
 from qgemm_engines.projection import project
 from qgemm_engines.vllm.fusion import fuse
@@ -14,7 +16,7 @@ from qgemm_engines.vllm.fusion import fuse
 IDS = torch.tensor([3, 17, 60, 5, 9, 41])
 
 
-def compile_fused(model):
+def compile_fused(model, inspect=lambda module: None):
     """Also returns each `project` as its count of layers, and whether it has a norm and an add."""
     calls = []
 
@@ -23,6 +25,7 @@ def compile_fused(model):
         for node in module.graph.find_nodes(op="call_function", target=project):
             _, _, _, biases, norm, _, residual = (*node.args, None, None, None)[:7]
             calls.append((len(biases), norm is not None, residual is not None))
+        inspect(module)
         return torch._dynamo.lookup_backend("aot_eager")(module, inputs)
 
     torch._dynamo.reset()
@@ -66,6 +69,25 @@ def test_values_with_other_uses_are_kept(tmp_path):
     logits = model.compute_logits(IDS.clone(), run)
     assert measure_error(logits, compute_logits(tmp_path, values, IDS)) < 0.024
     assert calls == [(1, False, False), (1, False, False), (1, True, True), (1, False, False)]
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen3"])
+def test_layers_share_their_compiled_pieces(family, tmp_path):
+    """vLLM compiles one piece for all whose code is the same but for its inputs' names."""
+    write_model(tmp_path, family, "w4a16")
+    model = Model(tmp_path, load_format="dummy", hf_overrides={"num_hidden_layers": 3})
+    codes = []
+
+    @torch._functorch.config.patch(autograd_cache_normalize_inputs=True)
+    def list_pieces(module):
+        for piece in split_graph(module, ["host::attend"])[1]:
+            if not piece.is_splitting_graph:
+                with normalize_placeholder_names(piece.graph):
+                    codes.append(piece.graph.code)
+
+    model.compute_logits(IDS.clone(), compile_fused(model, list_pieces)[0])
+    _, second, third, _ = codes
+    assert second == third
 
 
 @needs_golden
