@@ -13,7 +13,8 @@ from torch import Tensor
 import qgemm
 from qgemm_engines.resident import Resident
 
-# Up to so many rows, a weight-only MLP is faster with SwiGLU apart: see bench/decoder.py.
+# Up to so many rows, a weight-only MLP keeps SwiGLU apart: fusing gains about 1% of a layer there,
+# and has not been timed in an engine.
 _FEW_ROWS = 8
 
 _residents: dict[str, Resident] = {}
