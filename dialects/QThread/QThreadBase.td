@@ -80,7 +80,8 @@ def QThread_ParameterKind
   I32EnumCase<"Scratch", 5, "scratch">,
   I32EnumCase<"ClippedMap", 6, "clipped_map">,
   I32EnumCase<"TailMap", 7, "tail_map">,
-  I32EnumCase<"DramPace", 8, "dram_pace">]>;
+  I32EnumCase<"DramPace", 8, "dram_pace">,
+  I32EnumCase<"Bridges", 9, "bridges">]>;
 
 def QThread_TensorMapType : TypeDef<QThread_Dialect, "TensorMap"> {
   let mnemonic = "tensor_map";
@@ -99,7 +100,8 @@ def QThread_ParameterAttr : AttrDef<QThread_Dialect, "Parameter"> {
   let summary = "Tells the launcher what to pass for a kernel argument";
   let description = [{
     `operand` counts the buffers of the launch. Whatever the operand, `rows` is M, `scratch` an
-    address, and `dram_pace` the nanoseconds in which DRAM gives tiles 1 MiB of weights. Strides are in bytes.
+    address, `dram_pace` the nanoseconds in which DRAM gives tiles 1 MiB of weights, and
+    `bridges` 1 if the next kernel may start at once. Strides are in bytes.
   }];
   let parameters = (ins EnumParameter<QThread_ParameterKind>:$kind,
                         "unsigned":$operand);

@@ -82,6 +82,11 @@ def QTile_CopyOp : QTile_Op<"copy", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
+def QTile_BridgeOp : QTile_Op<"bridge"> {
+  let summary = "Lets the next kernel start before the previous has ended, if the launch allows";
+  let assemblyFormat = "attr-dict";
+}
+
 def QTile_PaceOp : QTile_Op<"pace"> {
   let summary = "Waits until DRAM could have delivered `kibibytes`, from a `qthread.clock`";
   let arguments = (ins I32:$kibibytes, I32:$start);

@@ -270,7 +270,10 @@ typedef struct qgemm_view {
 enum {
   /** The kernel may start, and read its weight and bias, while the one before
       it on the stream still runs. That one must not write them. */
-  QGEMM_LAUNCH_DEPENDENT = 1
+  QGEMM_LAUNCH_DEPENDENT = 1,
+  /** Likewise, and the next launch may start as early. So no kernel that this
+      one may overlap can write that launch's weight and bias either. */
+  QGEMM_LAUNCH_BRIDGING = 2
 };
 
 /** Queues the layer on `stream`, a `cudaStream_t` of the card that holds the

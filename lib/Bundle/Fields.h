@@ -93,6 +93,8 @@ inline std::string_view getWord(KernelParameter::Kind kind) {
     return "tail_map";
   case KernelParameter::Kind::DramPace:
     return "dram_pace";
+  case KernelParameter::Kind::Bridges:
+    return "bridges";
   }
   return {};
 }

@@ -92,6 +92,12 @@ static Status finishWithoutRows(const Signature &signature,
   return {};
 }
 
+static Ordering getOrdering(uint32_t flags) {
+  if (flags & QGEMM_LAUNCH_BRIDGING)
+    return Ordering::Bridging;
+  return flags ? Ordering::Dependent : Ordering::Full;
+}
+
 qgemm_status qgemm_layer_launch(const qgemm_layer *layer, int64_t m,
                                 int64_t expected_m, const qgemm_view *views,
                                 size_t view_count, uint32_t flags,
@@ -102,7 +108,8 @@ qgemm_status qgemm_layer_launch(const qgemm_layer *layer, int64_t m,
           return status;
         if (expected_m < 0)
           return refuse("the expected M is negative");
-        if ((flags & ~uint32_t{QGEMM_LAUNCH_DEPENDENT}) != 0)
+        if ((flags &
+             ~uint32_t{QGEMM_LAUNCH_DEPENDENT | QGEMM_LAUNCH_BRIDGING}) != 0)
           return refuse("the flags have a bit that this release does not know");
         if (view_count > std::max(operandRoles, layer->operands.size()))
           return refuse("there are more views than operands");
@@ -120,9 +127,9 @@ qgemm_status qgemm_layer_launch(const qgemm_layer *layer, int64_t m,
           return refuseOperand(Operand::A, "has a null address");
         bool isExpected =
             layer->signature.moeLayout == MoeLayout::Masked && expected_m != 0;
-        return layer->launch(
-            arguments, isExpected ? std::min(expected_m, m) : m, memory,
-            flags ? Ordering::Dependent : Ordering::Full, stream);
+        return layer->launch(arguments,
+                             isExpected ? std::min(expected_m, m) : m, memory,
+                             getOrdering(flags), stream);
       });
 }
 

@@ -142,6 +142,8 @@ static KernelParameter::Kind getKind(qthread::ParameterKind kind) {
     return KernelParameter::Kind::TailMap;
   case qthread::ParameterKind::DramPace:
     return KernelParameter::Kind::DramPace;
+  case qthread::ParameterKind::Bridges:
+    return KernelParameter::Kind::Bridges;
   }
   llvm_unreachable("unknown kind of parameter");
 }

@@ -22,7 +22,7 @@ public:
                .stream = stream,
                .attributes = attributes.data(),
                .attributeCount = 0},
-        dependent(ordering == Ordering::Dependent && info.overlaps) {
+        dependent(ordering != Ordering::Full && info.overlaps) {
     if (info.clusterSize > 1)
       attributes[config.attributeCount++] = {
           cuda::LaunchAttribute::clusterDimension,
@@ -132,14 +132,15 @@ int GpuKernel::Instance::Entry::getUnsharedBytes() const {
 }
 
 // After another GEMM or a route, SMs come free one by one, and the first would
-// take two of these blocks each, and be twice as slow. A row kernel lets the
-// next launch in when all are free, and this kernel's own last launch has a
-// block on each.
-bool GpuKernel::Instance::Entry::shouldSpread(int blocks) const {
+// take two of these blocks each, and be twice as slow. A row kernel that is no
+// bridge lets the next launch in when all are free, and this kernel's own last
+// launch has a block on each.
+bool GpuKernel::Instance::Entry::shouldSpread(int blocks, bool isBridge) const {
   static thread_local const Entry *lastOnAllSms = nullptr;
   bool isGemm = info->signature.find(Operand::B);
   const Entry *last = std::exchange(
-      lastOnAllSms, isGemm || info->signature.routes() ? this : nullptr);
+      lastOnAllSms,
+      isGemm || isBridge || info->signature.routes() ? this : nullptr);
   return isGemm && last && last != this &&
          blocks <= residentClusters * info->clusterSize;
 }
@@ -204,7 +205,7 @@ Status GpuKernel::Instance::Entry::launch(const LaunchArguments &arguments,
                                           cuda::Handle stream,
                                           Ordering ordering) const {
   Result<Launch> launch = describeLaunch(*info, arguments, residentClusters,
-                                         card->memoryBytesPerSecond);
+                                         card->memoryBytesPerSecond, ordering);
   if (launch.failed())
     return launch.getFailure();
   if (launch->blocks == 0)
@@ -227,7 +228,8 @@ Status GpuKernel::Instance::Entry::launch(const LaunchArguments &arguments,
     }
   }
   LaunchShape shape(*info, launch->blocks, stream, ordering);
-  if (shouldSpread(launch->blocks) && shape.isDependent())
+  if (shouldSpread(launch->blocks, bridges(*info, arguments.m, ordering)) &&
+      shape.isDependent())
     shape.setSharedBytes(getUnsharedBytes());
   return getDriver().launch(shape.get(), function, pointers.data(), nullptr);
 }

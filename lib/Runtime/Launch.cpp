@@ -131,10 +131,19 @@ static int32_t getDramPace(const KernelInfo &kernel, int64_t m,
   return static_cast<int32_t>(1e9 * (1 << 20) / rate);
 }
 
+bool qgemm::bridges(const KernelInfo &kernel, int64_t m, Ordering ordering) {
+  // With more, the next GEMM's loads delay this kernel by more than they gain.
+  constexpr int64_t mostRows = 16;
+  return ordering == Ordering::Bridging && m <= mostRows &&
+         std::ranges::count(kernel.parameters, KernelParameter::Kind::Bridges,
+                            &KernelParameter::kind) != 0;
+}
+
 static ParameterValue getArgument(const KernelParameter &parameter,
                                   const KernelInfo &kernel,
                                   const LaunchArguments &arguments,
-                                  double memoryBytesPerSecond) {
+                                  double memoryBytesPerSecond,
+                                  Ordering ordering) {
   OperandView view = arguments[parameter.operand];
   switch (parameter.kind) {
   case KernelParameter::Kind::Rows:
@@ -149,6 +158,8 @@ static ParameterValue getArgument(const KernelParameter &parameter,
     return static_cast<int64_t>(arguments.scratch);
   case KernelParameter::Kind::DramPace:
     return getDramPace(kernel, arguments.m, memoryBytesPerSecond);
+  case KernelParameter::Kind::Bridges:
+    return int32_t{bridges(kernel, arguments.m, ordering)};
   case KernelParameter::Kind::TensorMap:
   case KernelParameter::Kind::ClippedMap:
   case KernelParameter::Kind::TailMap:
@@ -182,7 +193,8 @@ static ParameterValue getArgument(const KernelParameter &parameter,
 Result<Launch> qgemm::describeLaunch(const KernelInfo &kernel,
                                      const LaunchArguments &arguments,
                                      int residentClusters,
-                                     double memoryBytesPerSecond) {
+                                     double memoryBytesPerSecond,
+                                     Ordering ordering) {
   assert(residentClusters > 0 && "the kernel does not fit the device");
   const Signature &signature = kernel.signature;
   int64_t m = arguments.m;
@@ -214,7 +226,7 @@ Result<Launch> qgemm::describeLaunch(const KernelInfo &kernel,
       countClusters(kernel, items, residentClusters) * kernel.clusterSize);
   launch.parameters.reserve(kernel.parameters.size());
   for (const KernelParameter &parameter : kernel.parameters)
-    launch.parameters.push_back(
-        getArgument(parameter, kernel, checked, memoryBytesPerSecond));
+    launch.parameters.push_back(getArgument(parameter, kernel, checked,
+                                            memoryBytesPerSecond, ordering));
   return launch;
 }

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 import torch
 from torch import Tensor
 
-from qgemm._library import LAUNCH_DEPENDENT, SIMULATOR, WORKSPACE, create, library, to_list
+from qgemm._library import LAUNCH_BRIDGING, SIMULATOR, WORKSPACE, create, library, to_list
 from qgemm._matrix import PROBES, Matrix, View, may_overlap
 from qgemm._problem import Problem
 
@@ -190,7 +190,7 @@ class Kernel:
             placed, view = matrix.place(inputs[name], m)
             held.append(placed)
             views.append(_pack_view(matrix.code, *view))
-        flags = LAUNCH_DEPENDENT
+        flags = LAUNCH_BRIDGING
         for operand, tensor in zip(self._weight, weight, strict=False):
             if tensor.nbytes != operand.bytes or not tensor.is_contiguous():
                 raise ValueError(f"{operand.name} must be {operand.bytes} contiguous bytes")
@@ -199,7 +199,7 @@ class Kernel:
                 tensor = tensor.clone()
                 held.append(tensor)
             if not locate_unchanged(tensor):
-                # A dependent launch reads its weight while the kernel before it runs.
+                # A dependent launch reads its weight while the kernels before it run.
                 flags = 0
                 _stamp(tensor)
             views.append(_pack_view(operand.operand, tensor.data_ptr(), 0, 0))

@@ -163,3 +163,13 @@ func.func @no_two_zeros_are_alike(%m: i32, %g: !matrix) {
   %2 = qtile.zero : !qtile.fragment<64x8>
   return
 }
+
+// CHECK-LABEL: func @a_bridge_asks_the_launch
+// CHECK-SAME:  %[[FLAG:[a-z0-9]+]]: i32 {qthread.parameter = #qthread.parameter<bridges of 0>}
+// CHECK:       %[[ASKED:.+]] = arith.cmpi eq, %[[FLAG]]
+// CHECK:       scf.if %[[ASKED]]
+// CHECK-NEXT:  qthread.grid.launch_next
+func.func @a_bridge_asks_the_launch(%m: i32, %g: !matrix) {
+  qtile.bridge
+  return
+}

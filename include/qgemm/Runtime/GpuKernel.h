@@ -33,7 +33,7 @@ public:
       /// The shared memory that leaves an SM room for one such block.
       int getUnsharedBytes() const;
       /// Whether that many blocks should take so much.
-      bool shouldSpread(int blocks) const;
+      bool shouldSpread(int blocks, bool isBridge) const;
       Status launch(const LaunchArguments &arguments, cuda::Handle stream,
                     Ordering ordering) const;
 

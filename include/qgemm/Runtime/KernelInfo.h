@@ -39,6 +39,8 @@ struct KernelParameter {
     TailMap,
     /// The nanoseconds in which DRAM gives tiles 1 MiB of weights, as an i32.
     DramPace,
+    /// 1 if the next kernel may start at once, or else 0, as an i32.
+    Bridges,
   };
 
   Kind kind = Kind::Rows;

@@ -58,6 +58,8 @@ enum class Ordering : uint8_t {
   Full,
   /// While the previous kernel still runs (programmatic dependent launch).
   Dependent,
+  /// Likewise, and the next kernel may start as early.
+  Bridging,
 };
 
 /// A tiled tensor map. Loads outside the matrix give zeros, and stores
@@ -99,13 +101,17 @@ Result<OperandView> checkView(const Buffer &buffer, int64_t m,
 /// Zero for a kernel that needs no scratch space. `m` is within the limits.
 int64_t countScratchBytes(const KernelInfo &kernel, int64_t m);
 
+/// Whether a launch lets the next one start before the previous has ended.
+bool bridges(const KernelInfo &kernel, int64_t m, Ordering ordering);
+
 /// `residentClusters` is how many of the kernel's clusters the device runs at
 /// once, with one block on each SM. Without the peak rate of its memory, loads
 /// are not paced.
 Result<Launch> describeLaunch(const KernelInfo &kernel,
                               const LaunchArguments &arguments,
                               int residentClusters,
-                              double memoryBytesPerSecond = 0);
+                              double memoryBytesPerSecond = 0,
+                              Ordering ordering = Ordering::Full);
 
 } // namespace qgemm
 

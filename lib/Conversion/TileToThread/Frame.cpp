@@ -75,6 +75,11 @@ Value Frame::getDramPace() {
                       Builder(kernel).getI32Type());
 }
 
+Value Frame::getBridges() {
+  return getParameter(ParameterKind::Bridges, kernel.getArgument(1),
+                      Builder(kernel).getI32Type());
+}
+
 void Frame::replaceMatrices() {
   Block &entry = kernel.front();
   ImplicitLocOpBuilder builder(kernel.getLoc(), kernel.getContext());

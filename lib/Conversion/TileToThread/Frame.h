@@ -27,6 +27,7 @@ public:
                            int swizzle, bool isTail = false);
   mlir::Value getScratch();
   mlir::Value getDramPace();
+  mlir::Value getBridges();
 
   /// Call when nothing uses the matrices any more.
   void replaceMatrices();

@@ -85,6 +85,12 @@ static void lowerPace(Emitter &emit, PaceOp /*op*/, PaceOp::Adaptor in) {
   qthread::SleepOp::create(emit, time, in.getStart());
 }
 
+static void lowerBridge(Emitter &emit, BridgeOp /*op*/,
+                        BridgeOp::Adaptor /*in*/) {
+  emitIf(emit, emit(emit.frame.getBridges()).equals(1),
+         [&] { qthread::GridLaunchNextOp::create(emit); });
+}
+
 static void lowerWait(Emitter &emit, RingWaitOp op, RingWaitOp::Adaptor in) {
   Position position(emit, op, in);
   Integer barrier = position.getFullBarrier();
@@ -124,6 +130,6 @@ static void lowerDrain(Emitter &emit, RingDrainOp op, RingDrainOp::Adaptor in) {
 
 void qgemm::addRingLowerings(TileLowerings &lowerings) {
   lowerings.add(lowerAlloc, lowerView, lowerCreate, lowerSlot, lowerAdvance,
-                lowerFill, lowerPace, lowerWait, lowerPeek, lowerRelease,
-                lowerDrain);
+                lowerFill, lowerPace, lowerBridge, lowerWait, lowerPeek,
+                lowerRelease, lowerDrain);
 }

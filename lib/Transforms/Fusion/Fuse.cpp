@@ -67,8 +67,8 @@ static LogicalResult checkFunction(func::FuncOp function) {
 }
 
 /// Whether `input` is a `route`'s, and some kernel runs between that and the
-/// builder. Each kernel waits for the last before it lets the next one start,
-/// so it is then complete, and what it points to can be asked for early.
+/// builder. A layer's later kernels wait for the last before they let the next
+/// one start, so it is then complete, and can be asked for early.
 static bool isSettled(Value input, OpBuilder &caller,
                       const IRMapping &available) {
   return input.getDefiningOp<RouteOp>() &&

@@ -80,6 +80,8 @@ void qgemm::tileRows(func::FuncOp function, FusionGroup &group) {
   Integer thread = builder.read(qthread::Register::ThreadId);
   Integer threadRow = thread / tiling.lanes;
   Integer threadColumn = thread % tiling.lanes * runLength;
+  if (architecture.hasDependentLaunch)
+    BridgeOp::create(builder);
   joinGrid(builder, architecture);
   if (group.rows.quantization && group.rows.quantization->takesLargest)
     builder.largestScale = findLargestScale(builder);

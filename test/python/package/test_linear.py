@@ -210,7 +210,7 @@ def test_only_an_unchanged_weight_takes_the_short_way(is_inference, launch):
         launch.reset_mock()
         assert torch.equal(layer(x), layer(x))
         assert [name for name, *_ in launch.mock_calls] == ["general", "short"]
-        assert launch.general.call_args.args[-2] != qgemm._library.LAUNCH_DEPENDENT
+        assert launch.general.call_args.args[-2] == 0
 
     with torch.inference_mode(is_inference):
         layer, x = make_layer("w8a8"), draw(3, K)

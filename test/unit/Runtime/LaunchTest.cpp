@@ -104,6 +104,21 @@ TEST(Launch, PacesLoadsByTheCardAndTheTilesThatShareAWeight) {
   EXPECT_EQ(getPace(128, 0), 0);
 }
 
+TEST(Launch, BridgesOnlyWhenAskedAndWithFewRows) {
+  KernelInfo kernel = getSampleKernel();
+  EXPECT_FALSE(bridges(kernel, 1, Ordering::Bridging));
+  kernel.parameters[0].kind = KernelParameter::Kind::Bridges;
+  auto getFlag = [&](int64_t m, Ordering ordering) {
+    return std::get<int32_t>(
+        describeLaunch(kernel, getSampleArguments(m), 132, 0, ordering)
+            ->parameters[0]);
+  };
+  EXPECT_EQ(getFlag(16, Ordering::Bridging), 1);
+  EXPECT_EQ(getFlag(17, Ordering::Bridging), 0);
+  EXPECT_EQ(getFlag(16, Ordering::Dependent), 0);
+  EXPECT_EQ(getFlag(16, Ordering::Full), 0);
+}
+
 static KernelInfo getMaskedKernel(int64_t experts) {
   KernelInfo kernel = getSampleKernel();
   Problem problem = getSampleProblem();
