@@ -13,10 +13,6 @@ from torch import Tensor
 import qgemm
 from qgemm_engines.resident import Resident
 
-# Up to so many rows, a weight-only MLP keeps SwiGLU apart: fusing gains about 1% of a layer there,
-# and has not been timed in an engine.
-_FEW_ROWS = 8
-
 _residents: dict[str, Resident] = {}
 
 
@@ -74,7 +70,7 @@ def _project(
     # The kernel before a layer quantises for it, unless its scale is static.
     takers = [weight if scale is None else None for weight, scale in layers]
     a: Tensor | qgemm.Quantized = x
-    sums, has_few_rows = [], x.numel() <= _FEW_ROWS * x.shape[-1]
+    sums = []
     if norm is not None and residual is not None:
         a, total = qgemm.rms_norm(x, norm, eps, residual, quantize_for=takers[0])
         sums.append(total)
@@ -84,19 +80,13 @@ def _project(
         if scale is not None and isinstance(a, Tensor):
             a = _quantize(a, weight, scale)
         is_gated = index < len(layers)
-        # A bias would then be rounded, and so a token's bits would depend on the batch.
-        is_plain = bias is None and weight.get_format().act_dtype.itemsize == 2
-        is_apart = is_gated and has_few_rows and is_plain
         a = qgemm.matmul(
             a,
             weight,
-            epilogue=_EPILOGUES[bias is not None, is_gated and not is_apart],
+            epilogue=_EPILOGUES[bias is not None, is_gated],
             operands=() if bias is None else (bias.detach(),),
-            quantize_for=takers[index] if is_gated and not is_apart else None,
+            quantize_for=takers[index] if is_gated else None,
         )
-        if is_apart:
-            assert isinstance(a, Tensor)
-            a = qgemm.silu_mul(a)
     assert isinstance(a, Tensor)
     return [a.view(-1, a.shape[-1]), *sums]
 
@@ -146,7 +136,6 @@ def warm_up(
         tensors += [like.new_zeros(size, dtype=torch.uint8) for size in sizes]
         tensors += [like.new_ones((), dtype=torch.float32)] * (len(resident.names) - len(sizes))
         biases.append(like.new_zeros(resident.format.shape[0]) if has_bias else None)
-    for rows in (1, _FEW_ROWS + 1) if len(residents) > 1 else (1,):
-        x = like.new_zeros(rows, residents[0].format.shape[1])
-        norm = None if eps is None else x[0]
-        _project(x, keys, tensors, biases, norm, eps or 0.0, x if has_residual else None)
+    x = like.new_zeros(1, residents[0].format.shape[1])
+    norm = None if eps is None else x[0]
+    _project(x, keys, tensors, biases, norm, eps or 0.0, x if has_residual else None)
