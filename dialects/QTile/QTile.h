@@ -30,6 +30,12 @@ mlir::Operation *getMatrixView(mlir::Value matrix);
 
 bool isTmaCopy(mlir::Operation *op);
 
+/// The array that `tile` is a view of, or else `tile` itself.
+mlir::TypedValue<SharedType> getAllocation(mlir::Value tile);
+
+/// The ops that use `allocation` or a view of it.
+llvm::SmallVector<mlir::Operation *> getAccesses(mlir::Value allocation);
+
 } // namespace qgemm::qtile
 
 #endif // QGEMM_DIALECTS_QTILE_QTILE_H

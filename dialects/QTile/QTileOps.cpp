@@ -60,6 +60,22 @@ bool qgemm::qtile::isTmaCopy(Operation *op) {
   return copy && copy.usesTma();
 }
 
+TypedValue<SharedType> qgemm::qtile::getAllocation(Value tile) {
+  auto view = tile.getDefiningOp<ViewOp>();
+  return view ? view.getArray() : cast<TypedValue<SharedType>>(tile);
+}
+
+SmallVector<Operation *> qgemm::qtile::getAccesses(Value allocation) {
+  SmallVector<Operation *> accesses;
+  for (Operation *user : allocation.getUsers()) {
+    if (isa<ViewOp>(user))
+      llvm::append_range(accesses, user->getUsers());
+    else
+      accesses.push_back(user);
+  }
+  return accesses;
+}
+
 //===----------------------------------------------------------------------===//
 // Experts
 //===----------------------------------------------------------------------===//
@@ -184,8 +200,13 @@ LogicalResult SpreadOp::verify() {
   FragmentType type = getType();
   if (type.isFull() || (type.getRows() > 1) != bool(getFirst()))
     return emitOpError("makes 64 x 1 from a first row, or 1 x n without one");
+  if (getUntil() &&
+      (getFirst() || tile.getColumns() != 2 || getStep() % 8 != 0))
+    return emitOpError(
+        "takes `until` only for two values, and whole groups of 8 columns");
   if (getSegment() >= tile.getRows() ||
-      type.getRows() * type.getColumns() > tile.getColumns() * getStep())
+      (!getUntil() &&
+       type.getRows() * type.getColumns() > tile.getColumns() * getStep()))
     return emitOpError() << "reads outside " << tile;
   if (!type.getIsInteger())
     return verifyScaleTile(*this, tile);

@@ -131,13 +131,17 @@ def QTile_SpreadOp : QTile_Op<"spread", [AttrSizedOperandSegments,
     `result[i] = source[segment + skip, (first + i) / step]`, where `first` is a
     multiple of 64, and absent for columns. Floats are widened to FP32, and
     signed integers to `i32`. An 8-bit NaN stays one, unless the values are known to be `finite`.
+
+    With `until`, a multiple of `step`, a segment has two values: one for the columns
+    before it, and one for the rest.
   }];
   let arguments = (ins QTile_Tile:$source, QTile_Count:$segment, Optional<I32>:$skip,
-                       Optional<I32>:$first, QTile_Size:$step, UnitAttr:$finite);
+                       Optional<I32>:$first, QTile_Size:$step, UnitAttr:$finite,
+                       Optional<I32>:$until);
   let results = (outs QTile_FragmentType:$result);
   let assemblyFormat = [{
     $source `[` $segment (`+` $skip^)? (`,` $first^)? `]` `step` $step
-    (`finite` $finite^)? attr-dict
+    (`until` $until^)? (`finite` $finite^)? attr-dict
     `:` type($source) `->` type($result)
   }];
   let hasVerifier = 1;

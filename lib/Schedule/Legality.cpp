@@ -131,7 +131,7 @@ static int countSpare(const GemmSpec &gemm, const Schedule &schedule,
     bool alongWidth = belongsToA(operand) == schedule.swap;
     (tile.isReadEachStep() ? inLoop : inEpilogue) +=
         (tile.isReadEachStep() ? 1 : countTiles(gemm, operand)) *
-        std::min(tile.entries, alongWidth ? width / 4 : 2);
+        std::min(tile.runs, alongWidth ? width / 4 : 2);
     // What is decoded at once may span several groups.
     if (tile.isDecoded && !schedule.getArchitecture().hasTma &&
         tile.columnStep < getDecodeDepth(gemm, schedule))

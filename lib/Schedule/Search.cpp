@@ -210,10 +210,12 @@ void Search::chooseCluster() {
   for (int splitK : choose(given.getSplitK(), splits)) {
     Choices teamCounts{start.teams};
     SmallVector<Multicast> multicasts{Multicast::None};
-    // A pair shares a tile only where one block would not do.
-    if (splitK == 1 && gemm.getPartColumns() > start.tileN)
+    // A pair shares a tile only where one block would not do. Ragged tiles
+    // vary, and lose more by waiting for each other than they gain.
+    bool mayPair = splitK == 1 && gemm.moeLayout != MoeLayout::Ragged;
+    if (mayPair && gemm.getPartColumns() > start.tileN)
       multicasts.push_back(Multicast::A);
-    if (splitK == 1 && m > std::max(start.tileM, mmaRows))
+    if (mayPair && m > std::max(start.tileM, mmaRows))
       multicasts.push_back(Multicast::B);
     if (splitK > 1 && start.teams == 1 && start.getHeight() <= 2 * mmaRows &&
         (!gemm.epilogue.readsRows() || gemm.epilogue.reducesBlocks))

@@ -169,6 +169,15 @@ Estimator::Pace Estimator::paceSharedOperands() const {
     issue += fit.thirdWarpgroupIssueCycles;
   if (schedule.promote != 0 && schedule.getWidth() % 32 != 0)
     issue += fit.oddWidthIssueCycles;
+  // Each step asks whether a store is due, which only a wide product hides.
+  if (schedule.promote != 0 && isWhole)
+    issue += fit.pacedStoreIssueCycles *
+             std::max(0.0, 1 - width / fit.pacedStoreHidingColumns) /
+             (slabsPerStep * fragments);
+  // A step's fence waits for all of its tokens' scales.
+  if (schedule.promote != 0 && schedule.swap && !isRagged)
+    issue +=
+        fit.fenceIssueCyclesPerScale * scaleLoads / (slabsPerStep * fragments);
   double latency = std::max(tensor, fit.mmaLatencyCycles +
                                         fit.mmaLatencyCyclesPerColumn * width);
   return {blend(fit.issueSharpness, {tensor, issue}),
@@ -371,6 +380,9 @@ double Estimator::estimateLaunch() const {
       waves * slabs * estimateSlab(math) + (waves - 1) * (epilogue + restart);
   double dram = estimateDram();
   double body = blend(fit.bodySharpness, {loops, fit.bodyDramFactor * dram});
+  if (schedule.multicast == Multicast::A && waves == 1 &&
+      schedule.promote != 0 && !decodes)
+    body *= held::loneWaveMulticastFactor;
   // A low band and streaming suit one tile of M. With more, weights leave L2
   // before all have read them.
   if (lacksBand || (!isReadOnce && schedule.stream && waves > 1))

@@ -166,7 +166,7 @@ FactorTile qgemm::getFactorTile(const GemmSpec &gemm, const Schedule &schedule,
 
   tile.rowStep = rows.getRun(tile.blocking.rows);
   tile.columnStep = columns.getRun(tile.blocking.columns);
-  tile.entries = rows.side / tile.rowStep;
+  tile.entries = tile.runs = rows.side / tile.rowStep;
   tile.segments = columns.side / tile.columnStep;
 
   // A single block is the first of its axis, wherever the tile lies.
@@ -196,13 +196,19 @@ FactorTile qgemm::getFactorTile(const GemmSpec &gemm, const Schedule &schedule,
                tile.rowStep == rowsInEntry && segmentsAreStoredRows &&
                getAlignment() >= hardware::tmaAlignment;
 
-  if (!tile.changesAlongK || tile.isBox || tile.isDecoded ||
-      schedule.teams != 1)
+  if (!tile.changesAlongK || tile.isBox || tile.isDecoded)
     return tile;
+  // Shared memory is the bound, and choosing between two values takes none of
+  // it.
+  if (belongsToA(operand) == schedule.swap && tile.runs > 2 &&
+      tile.rowStep % hardware::mmaColumnStep == 0 &&
+      rows.side - tile.rowStep <= tile.blocking.rows.size)
+    tile.entries = 2;
   constexpr int64_t mostForAllOfK = 4096;
   int steps = countKSteps(gemm, schedule.tileK);
   tile.coversK =
-      int64_t{steps} * tile.segments * tile.entries * bytes <= mostForAllOfK;
+      schedule.teams == 1 &&
+      int64_t{steps} * tile.segments * tile.runs * bytes <= mostForAllOfK;
   if (tile.coversK)
     tile.segments *= steps;
   return tile;

@@ -115,8 +115,8 @@ void Work::addFactor(Operand operand) {
 
   if (!tile.isDecoded) {
     promotions = std::max(promotions, slabColumns / tile.columnStep);
-    if (belongsToA(operand) == schedule.swap && tile.entries > 1)
-      scaleLoads += std::min<double>(tile.entries, width / 8);
+    if (belongsToA(operand) == schedule.swap && tile.runs > 1)
+      scaleLoads += std::min<double>(tile.runs, width / 8);
     return;
   }
   double loads =

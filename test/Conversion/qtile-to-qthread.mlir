@@ -173,3 +173,31 @@ func.func @a_bridge_asks_the_launch(%m: i32, %g: !matrix) {
   qtile.bridge
   return
 }
+
+// CHECK-LABEL: func @two_scales_are_one_load
+// CHECK:         qthread.load %{{.+}} : i32 -> vector<2xf32>
+// CHECK-NOT:     qthread.load
+// CHECK-COUNT-2: arith.select
+// CHECK-NOT:     arith.select
+// CHECK:         return
+func.func @two_scales_are_one_load(%i: i32, %g: !matrix) {
+  %s = qtile.alloc at 0 : !qtile.shared<1x2xf32>
+  %0 = qtile.spread %s[0] step 32 until %i : !qtile.shared<1x2xf32> -> !qtile.fragment<1x96>
+  return
+}
+
+// CHECK-LABEL: func @a_long_gather_has_no_loop
+// CHECK-NOT:     scf.for
+// CHECK-COUNT-3: qthread.cp_async %
+// CHECK:         scf.if
+// CHECK:         qthread.cp_async %
+// CHECK:         qthread.cp_async.arrive
+func.func @a_long_gather_has_no_loop(%i: i32, %g: !qtile.global<8x?xf32, align 4>) {
+  %s = qtile.alloc at 0 : !qtile.shared<1x112xf32>
+  %r = qtile.ring.create readers 4 blocks 1 at 8192 : !ring
+  qtile.ring.fill %r[%i] : !ring {
+    qtile.gather %g[%i, %i] to %s per <1 x 128, column_major> step [1, 128]
+      : !qtile.global<8x?xf32, align 4>, !qtile.shared<1x112xf32>
+  }
+  return
+}

@@ -77,3 +77,22 @@ func.func @a_fence_after_the_promotion_still_precedes_the_release(%i: i32, %t: !
   qtile.ring.release %r[%i] : !ring
   return %1 : !sum
 }
+
+// CHECK-LABEL: func @gathered_scales_need_no_fence
+// CHECK:       qtile.decode
+// CHECK-NEXT:  qtile.mma.issue
+// CHECK-NEXT:  qthread.fence async_proxy
+// CHECK-NEXT:  qtile.spread
+// CHECK-NEXT:  qtile.mma.wait
+// CHECK-NEXT:  qtile.ring.release
+func.func @gathered_scales_need_no_fence(%i: i32, %w: !qtile.shared<4x128xi64>, %t: !codes, %s: !scales,
+    %g: !qtile.global<8x?xf32, align 4>, %r: !ring, %total: !sum) -> !sum {
+  qtile.gather %g[%i, %i] to %s per <1 x 128, column_major> step [1, 128] : !qtile.global<8x?xf32, align 4>, !scales
+  %scale = qtile.spread %s[0, %i] step 1 : !scales -> !rows
+  %codes = qtile.decode %w[%i] k 0 as si4 shrink 9 : !qtile.shared<4x128xi64> -> !qtile.operand<64x64xf8E4M3FN>
+  %0 = qtile.mma %codes, %t k 0 to 64 : !qtile.operand<64x64xf8E4M3FN>, !codes -> !sum
+  %1 = qtile.promote %0 into %total by(%scale : !rows) : !sum
+  qthread.fence async_proxy
+  qtile.ring.release %r[%i] : !ring
+  return %1 : !sum
+}

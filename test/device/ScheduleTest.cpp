@@ -101,6 +101,27 @@ static void expectASampleToBeCorrect(const Problem &problem, uint64_t draws,
   expectCorrect(problem, plan);
 }
 
+TEST(Schedules, TilesMayCrossBlocksOfScales) {
+  Plan plan;
+  for (int width : {72, 96, 144, 160, 176, 192})
+    plan[formatv("tile = [64, {0}, 128], swap = false", width)] = {40};
+  for (int origin : {0, 40, 96}) {
+    Problem problem = getProblem("fp8-block", 712, 256);
+    problem.b.scale->blocking.rows.origin = origin;
+    expectCorrect(problem, plan);
+  }
+}
+
+TEST(Schedules, HalfOfAPairMayLiePastTheLastRow) {
+  if (!getArchitecture().hasClusters)
+    GTEST_SKIP() << "only a cluster multicasts";
+  Plan plan;
+  for (StringRef operand : {"a", "b"})
+    plan[formatv("tile = [128, 128, 128], multicast = {0}", operand)] = {
+        1, 64, 128, 264, 320};
+  expectCorrect(getProblem("fp8-block", 256, 256), plan);
+}
+
 TEST(Schedules, ASampleOfTheWholeRankingIsCorrect) {
   SKIP_WITHOUT_GPU("the simulator has a property test of its own");
   for (StringRef scheme : {"fp8-block", "fp8"})

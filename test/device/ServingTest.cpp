@@ -154,6 +154,31 @@ TEST(DependentLaunch, AKernelThatDoesNotWaitReadsStaleData) {
   }
 }
 
+TEST(DependentLaunch, OnlyABridgeLetsTheNextKernelPass) {
+  SKIP_WITHOUT_GPU("only a card overlaps launches");
+  Device &device = getDevice();
+  Problem problem = findScheme("quant-fp8")->getProblem(1024, 1024);
+  std::unique_ptr<DeviceKernel> rows = take(loadKernel(problem, 8));
+  DeviceOperands placed = take(
+      DeviceOperands::upload(device, take(makeRandomOperands(problem, 8))));
+  ASSERT_OK(placed.run(*rows));
+  LateCopy late(16, idleNanoseconds);
+  LateCopy prompt(16, 0);
+  DeviceBuffer buffer = take(DeviceBuffer::create(device, 48));
+  uint64_t fresh = buffer.getAddress();
+  for (auto [ordering, expected] :
+       {std::pair{Ordering::Dependent, 1}, {Ordering::Bridging, 0}}) {
+    ASSERT_OK(device.fill(fresh, 48, 0));
+    ASSERT_OK(device.fill(fresh, 16, 1));
+    ASSERT_OK(late.launch(fresh, fresh + 16, Ordering::Full));
+    ASSERT_OK(rows->launch(placed.getArguments(), ordering));
+    ASSERT_OK(prompt.launch(fresh + 16, fresh + 32, Ordering::Dependent));
+    uint8_t found = 0;
+    ASSERT_OK(device.read(fresh + 32, found));
+    EXPECT_EQ(found, expected);
+  }
+}
+
 /// Runs `kernel` while the previous kernel has yet to write everything that is
 /// not constant, the output's poison included.
 static void expectToWait(DeviceKernel &kernel, const Operands &operands) {
@@ -189,10 +214,17 @@ static void expectToWait(DeviceKernel &kernel, const Operands &operands) {
   LateCopy late(std::ssize(contents), idleNanoseconds);
   ASSERT_OK(
       late.launch(fresh.getAddress(), stale.getAddress(), Ordering::Full));
-  ASSERT_OK(kernel.launch(arguments, Ordering::Dependent));
+  ASSERT_OK(kernel.launch(arguments, Ordering::Bridging));
   for (const auto &[operand, output] : outputs)
     ASSERT_OK(device.read(arguments[operand].address, output.getBytes()));
   EXPECT_TRUE(haveSameBits(operands, ordered, outputs));
+}
+
+TEST(DependentLaunch, ABridgeWaitsForItsOwnInput) {
+  SKIP_WITHOUT_GPU("the simulator checks every launch for early reads");
+  Problem problem = findScheme("quant-fp8")->getProblem(1024, 1024);
+  expectToWait(*take(loadKernel(problem, 8)),
+               take(makeRandomOperands(problem, 8)));
 }
 
 TEST(DependentLaunch, WaitsForWhatThePreviousKernelWrites) {

@@ -73,6 +73,9 @@ struct FactorTile {
   Blocking blocking;
   int rowStep;
   int columnStep;
+  /// How many such steps the tile's side has.
+  int runs;
+  /// As many; or only the first and the last, if at most two blocks meet there.
   int entries;
   int segments;
   bool changesAlongK;
@@ -85,6 +88,7 @@ struct FactorTile {
   /// gather at each step would slow the ring.
   bool coversK;
 
+  bool hasOnlyEnds() const { return entries < runs; }
   bool isReadEachStep() const { return isDecoded || changesAlongK; }
   bool isLoadedEachStep() const { return isReadEachStep() && !coversK; }
 };

@@ -183,14 +183,14 @@ bool qgemm::isTooNarrowForAsync(GatherOp gather) {
   return gather.getSource().getType().getElementBytes() < 4;
 }
 
-static void emitGatherOf(Emitter &emit, GatherOp gather, Integer index) {
+static void emitGatherOf(Emitter &emit, GatherOp gather, Integer segment,
+                         Integer entry) {
   GlobalType matrix = gather.getSource().getType();
   Blocking blocking = gather.getBlock();
   int64_t entries = gather.getDestination().getType().getColumns();
-  Integer row =
-      index % entries * gather.getRowStep() + emit.getLowered(gather.getRow());
-  Integer column = index / entries * gather.getColumnStep() +
-                   emit.getLowered(gather.getColumn());
+  Integer row = entry * gather.getRowStep() + emit.getLowered(gather.getRow());
+  Integer column =
+      segment * gather.getColumnStep() + emit.getLowered(gather.getColumn());
 
   if (Value order = gather.getOrder())
     row = emit.findColumn(gather.getSource(), order, row).first;
@@ -202,8 +202,8 @@ static void emitGatherOf(Emitter &emit, GatherOp gather, Integer index) {
     std::swap(row, column);
   Integer source = emit.getGlobalAddress(gather.getSource(), row, column);
   int bytes = matrix.getElementBytes();
-  Integer destination =
-      emit.getLowered(gather.getDestination()) + index * bytes;
+  Integer destination = emit.getLowered(gather.getDestination()) +
+                        (segment * entries + entry) * bytes;
   if (isTooNarrowForAsync(gather))
     qthread::StoreOp::create(
         emit,
@@ -214,11 +214,33 @@ static void emitGatherOf(Emitter &emit, GatherOp gather, Integer index) {
 }
 
 void qgemm::emitGather(Emitter &emit, GatherOp gather, Crew crew) {
-  auto emitOne = [&](Integer index) { emitGatherOf(emit, gather, index); };
-  if (countValues(gather) == crew.size)
-    emitOne(crew.member);
-  else
-    emit.emitLoop(crew.member, countValues(gather), crew.size, emitOne);
+  SharedType tile = gather.getDestination().getType();
+  int64_t entries = tile.getColumns();
+  if (entries <= crew.size || isTooNarrowForAsync(gather)) {
+    auto emitOne = [&](Integer index) {
+      emitGatherOf(emit, gather, index / entries, index % entries);
+    };
+    if (countValues(gather) == crew.size)
+      return emitOne(crew.member);
+    return emit.emitLoop(crew.member, countValues(gather), crew.size, emitOne);
+  }
+  // Each trip of a loop would wait for the last one's copy, and fall behind the
+  // tensor cores.
+  auto emitSegment = [&](Integer segment) {
+    for (int64_t first = 0; first < entries; first += crew.size) {
+      auto emitOne = [&] {
+        emitGatherOf(emit, gather, segment, crew.member + first);
+      };
+      if (first + crew.size <= entries)
+        emitOne();
+      else
+        emitIf(emit, crew.member < entries - first, emitOne);
+    }
+  };
+  if (constexpr int mostUnrolled = 2; tile.getRows() > mostUnrolled)
+    return emit.emitLoop(emit(0), tile.getRows(), 1, emitSegment);
+  for (int64_t segment = 0; segment < tile.getRows(); ++segment)
+    emitSegment(emit(segment));
 }
 
 static void lowerStartLoads(Emitter &emit, StartLoadsOp op,

@@ -53,9 +53,12 @@ static void emitBox(Emitter &emit, CopyOp copy, Integer barrier) {
   };
   Value map = getMap(false);
   // A branch here would slow the warp that loads until the ring ran dry.
-  if (copy.getPartial())
+  if (copy.getPartial()) {
     map = arith::SelectOp::create(emit, isTail(emit, copy, row), getMap(true),
                                   map);
+    // A pair's box may lie wholly past the end, and would be filled with zeros.
+    row = row.min((emit(emit.frame.getRows()) - 1) / rows * rows);
+  }
   constexpr uint32_t bothOfPair = 0b11;
   for (int64_t index = 0; index < tile.getColumns() / slab; ++index) {
     Integer column = emit.getLowered(copy.getColumn()) + index * slab;

@@ -101,9 +101,20 @@ static Value lowerSpread(Emitter &emit, SpreadOp op, SpreadOp::Adaptor in) {
     return emit.pack(values);
   }
   // A thread has two neighbours in each group of 8 columns.
+  SmallVector<Value> ends;
+  if (in.getUntil())
+    ends = emit.unpack(load(emit(0), 0, 2));
+  auto getRun = [&](int64_t start) -> Value {
+    if (ends.empty())
+      return load(emit(0), start);
+    if (start == 0)
+      return ends.front();
+    return arith::SelectOp::create(emit, emit(start) < in.getUntil(),
+                                   ends.front(), ends.back());
+  };
   for (int64_t group = 0; group < op.getType().getColumns(); group += 8) {
     if (step % 8 == 0) {
-      Value value = group % step == 0 ? load(emit(0), group) : values.back();
+      Value value = group % step == 0 ? getRun(group) : values.back();
       values.append(2, value);
       continue;
     }

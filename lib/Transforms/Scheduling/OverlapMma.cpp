@@ -51,6 +51,12 @@ static bool isPartialSum(MmaOp mma) {
          promote->getBlock() == mma->getBlock();
 }
 
+/// Whether threads, and not TMA, wrote the tile that `spread` reads.
+static bool readsGathered(SpreadOp spread) {
+  return llvm::any_of(getAccesses(getAllocation(spread.getSource())),
+                      llvm::IsaPred<GatherOp>);
+}
+
 /// Rebuilds `mmas` and their promotions with up to `partials` in flight.
 static void overlapPromotions(ArrayRef<MmaOp> mmas, size_t partials) {
   MmaOp last = mmas.back();
@@ -78,6 +84,14 @@ static void overlapPromotions(ArrayRef<MmaOp> mmas, size_t partials) {
   bool holdsScalesBack =
       partials == 1 && llvm::count_if(last->getBlock()->getArgumentTypes(),
                                       llvm::IsaPred<FragmentType>) > 1;
+  // A fence waits for a thread's loads, so it goes before those that need none.
+  bool fencesEarly =
+      last.getLhs().getDefiningOp<DecodeOp>() &&
+      llvm::all_of(last->getBlock()->getOps<SpreadOp>(), readsGathered);
+  auto placeFences = [&] {
+    for (Operation *fence : std::exchange(fences, {}))
+      builder.insert(fence);
+  };
   SmallVector<Value> sums;
   for (auto [index, mma] : llvm::enumerate(mmas)) {
     // Naming the registers of a sum that has been promoted keeps ptxas from
@@ -91,13 +105,14 @@ static void overlapPromotions(ArrayRef<MmaOp> mmas, size_t partials) {
     }
     if (sums.size() < mmas.size())
       placeRead(MmaOp(mmas[sums.size()]).getLhs());
+    if (fencesEarly && sums.size() + 1 >= mmas.size())
+      placeFences();
     auto promote = cast<PromoteOp>(*mma->user_begin());
     if (holdsScalesBack && !promote.getScales().empty())
       qthread::SyncOp::create(builder, qthread::Scope::Warp);
     llvm::for_each(promote.getScales(), placeRead);
     if (mma == last)
-      for (Operation *fence : fences)
-        builder.insert(fence);
+      placeFences();
     sums[index] = wait(builder, sums.size() - 1 - index, sums[index]).front();
     if (mma == last)
       for (Operation *release : releases)

@@ -23,23 +23,8 @@ using namespace qgemm::qtile;
 
 using Loads = SmallVector<Operation *>;
 
-/// The allocation that `load` writes, whole or one tile of it.
-static TypedValue<SharedType> getAllocation(Operation *load) {
-  auto tile = cast<TypedValue<SharedType>>(getLoadedTile(load).get());
-  auto view = tile.getDefiningOp<ViewOp>();
-  return view ? view.getArray() : tile;
-}
-
-/// The ops that use `allocation` or a view of it.
-static SmallVector<Operation *> getAccesses(Value allocation) {
-  SmallVector<Operation *> accesses;
-  for (Operation *user : allocation.getUsers()) {
-    if (isa<ViewOp>(user))
-      llvm::append_range(accesses, user->getUsers());
-    else
-      accesses.push_back(user);
-  }
-  return accesses;
+static TypedValue<SharedType> getLoadedAllocation(Operation *load) {
+  return getAllocation(getLoadedTile(load).get());
 }
 
 /// The ops of the loads' block that read their tiles, in order.
@@ -47,7 +32,7 @@ static FailureOr<SmallVector<Operation *>> findReaders(const Loads &loads) {
   Block *block = loads.front()->getBlock();
   SmallVector<Operation *> readers;
   for (Operation *load : loads) {
-    Value allocation = getAllocation(load);
+    Value allocation = getLoadedAllocation(load);
     if (!allocation.getDefiningOp<AllocOp>())
       return load->emitOpError("must write an allocation to be pipelined");
     for (Operation *user : getAccesses(allocation)) {
@@ -72,10 +57,11 @@ static FailureOr<SmallVector<Operation *>> findReaders(const Loads &loads) {
 /// Whether threads, and not only the tensor cores, read what TMA wrote.
 static bool isReadAcrossProxies(Operation *load, const Schedule &schedule) {
   return schedule.getArchitecture().hasTma && isTmaCopy(load) &&
-         llvm::any_of(getAccesses(getAllocation(load)), [&](Operation *user) {
-           return !getLoadedMatrix(user) &&
-                  !(schedule.wgmma && isa<MmaOp>(user));
-         });
+         llvm::any_of(getAccesses(getLoadedAllocation(load)),
+                      [&](Operation *user) {
+                        return !getLoadedMatrix(user) &&
+                               !(schedule.wgmma && isa<MmaOp>(user));
+                      });
 }
 
 /// Gives `allocation` a copy for each of `depth` slots, and points its users at
@@ -129,7 +115,7 @@ static LogicalResult buildRing(func::FuncOp kernel, const Loads &loads) {
   builder.setInsertionPointAfter(loads.back());
   Value slot = RingSlotOp::create(builder, ring, cursor);
   for (auto allocation : llvm::SetVector<TypedValue<SharedType>>(
-           llvm::from_range, llvm::map_range(loads, getAllocation)))
+           llvm::from_range, llvm::map_range(loads, getLoadedAllocation)))
     addSlots(builder, allocation, depth, slot);
   Block &fill =
       RingFillOp::create(builder, ring, cursor).getCopies().emplaceBlock();

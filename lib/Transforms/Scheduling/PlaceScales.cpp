@@ -53,7 +53,7 @@ static SmallVector<Value> factorOut(scf::ForOp loop, ArrayRef<MmaOp> terms) {
     auto hasScale = [&](MmaOp mma) {
       return llvm::is_contained(mma.getScales(), scale);
     };
-    if (!spread || spread.getSkip() ||
+    if (!spread || spread.getSkip() || spread.getUntil() ||
         !findInvariantLoad(loop, spread.getSource()) ||
         (spread.getFirst() &&
          !loop.isDefinedOutsideOfLoop(spread.getFirst())) ||

@@ -57,7 +57,7 @@ static LogicalResult promoteEachSquare(DecodeOp decode) {
         builder, builder.getType<FragmentType>(FragmentType::height, 1, false),
         decode.getScale(), square.getBegin() * scales.getRows() / columns,
         /*skip=*/nullptr, decode.getRow(), rows / scales.getColumns(),
-        /*finite=*/true));
+        /*finite=*/true, /*until=*/nullptr));
     uint32_t begin = mma.getBegin() + first;
     Value partial =
         MmaOp::create(builder, mma.getType(), square, /*row=*/nullptr,

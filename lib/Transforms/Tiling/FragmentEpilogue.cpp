@@ -110,7 +110,7 @@ Value FragmentEpilogue::produce(Value tensor, Slot slot) {
                                       false),
         reduced, /*segment=*/0, /*skip=*/nullptr,
         schedule.swap ? nullptr : tile.fragmentRows[slot.place], /*step=*/1,
-        /*finite=*/false);
+        /*finite=*/false, /*until=*/nullptr);
   std::optional<Operand> operand = group.findInput(tensor);
   if (!operand)
     return getSum(slot);

@@ -122,7 +122,8 @@ void OperandTiles::loadFactor(const Factor &factor, Integer column) {
     std::swap(row, column);
   if (!shape.isBox) {
     GatherOp::create(builder, matrix, row, column, factor.tile, shape.blocking,
-                     shape.rowStep, shape.columnStep,
+                     shape.rowStep * (shape.hasOnlyEnds() ? shape.runs - 1 : 1),
+                     shape.columnStep,
                      factor.operand == Operand::Bias ? getOutputOrder()
                                                      : Value());
     return;
@@ -255,8 +256,13 @@ Value OperandTiles::spread(const Factor &factor, SumPlace place, int column) {
   ElementType stored = getFactorType(gemm, factor.operand);
   // Packing refuses an 8-bit NaN.
   bool isChecked = gemm.packed && isWeight(factor.operand);
+  Value until;
+  if (BlockAxis blocks = factor.shape.blocking.rows; factor.shape.hasOnlyEnds())
+    until = Integer(builder, blocks.size) -
+            (getFirstRow(factor.operand, factor.part) + blocks.origin) %
+                blocks.size;
   return SpreadOp::create(
       builder, type, factor.tile, column / factor.shape.columnStep, skip,
       tall ? place.row : Value(), factor.shape.rowStep,
-      isChecked && getByteWidth(stored) == 1 && !isInteger(stored));
+      isChecked && getByteWidth(stored) == 1 && !isInteger(stored), until);
 }

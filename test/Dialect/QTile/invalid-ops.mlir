@@ -431,3 +431,11 @@ func.func @zero_without_sums(%v: !qtile.fragment<64x8xi32>, %z: !qtile.fragment<
   %0 = qtile.convert %v minus(%z : !qtile.fragment<64x1xi32>) : !qtile.fragment<64x8xi32>
   return
 }
+
+// -----
+
+func.func @spread_until_of_many(%i: i32, %t: !qtile.shared<1x4xf32>) {
+  // expected-error @below {{takes `until` only for two values}}
+  %0 = qtile.spread %t[0] step 32 until %i : !qtile.shared<1x4xf32> -> !qtile.fragment<1x128>
+  return
+}

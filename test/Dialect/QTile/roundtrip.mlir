@@ -42,6 +42,11 @@ func.func @shared_memory(%i: i32, %g: !matrix, %h: !floats, %t: !codes) {
   qtile.gather %h[%i, %i] to %s per #qgemm.block<1 x 128> step [1, 128] : !floats, !scales
   // CHECK: qtile.spread %{{.+}}[0, %{{.+}}] step 1
   %0 = qtile.spread %s[0, %i] step 1 : !scales -> !rows
+  %ends = qtile.alloc : !qtile.shared<1x2xf32>
+  // CHECK: qtile.spread %{{.+}}[0] step 32 until %{{.+}}
+  %chosen = qtile.spread %ends[0] step 32 until %i : !qtile.shared<1x2xf32> -> !qtile.fragment<1x160>
+  // CHECK: qtile.bridge
+  qtile.bridge
   // CHECK: qtile.spread %{{.+}}[0] step 2
   %1 = qtile.spread %s[0] step 2 : !scales -> !qtile.fragment<1x128>
   return

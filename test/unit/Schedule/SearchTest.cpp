@@ -32,6 +32,15 @@ TEST(Search, OffersOnlyLegalSchedules) {
   }
 }
 
+TEST(Search, PairsNoRaggedTiles) {
+  Problem problem = findScheme("fp8-block")->getProblem(1536, 2048);
+  problem.moeLayout = MoeLayout::Ragged;
+  problem.experts = 8;
+  EXPECT_THAT(
+      search(problem, 4096),
+      testing::Each(testing::Field(&Schedule::multicast, Multicast::None)));
+}
+
 TEST(Search, KeepsWhatIsGiven) {
   Problem problem = findScheme("fp8-block")->getProblem(512, 2048);
   for (const char *knob :

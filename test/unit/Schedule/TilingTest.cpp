@@ -30,7 +30,9 @@ TEST(Tiling, NoBlockBoundaryCutsAnEntry) {
     for (int side = 8; side <= hardware::maxTileSide; side += 8) {
       FactorTile tile =
           getFactorTile(getShard(origin, 0), {.tileN = side}, Operand::BScale);
-      ASSERT_EQ(tile.entries * tile.rowStep, side);
+      ASSERT_EQ(tile.runs * tile.rowStep, side);
+      for (int row = 0; tile.hasOnlyEnds() && row + side <= 512; row += side)
+        ASSERT_LE((origin + row + side - 1) / 128, (origin + row) / 128 + 1);
       for (int row = 0; row < 512; row += tile.rowStep)
         ASSERT_EQ((origin + row) / 128, (origin + row + tile.rowStep - 1) / 128)
             << "origin " << origin << ", side " << side;
