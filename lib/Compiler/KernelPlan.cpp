@@ -7,6 +7,8 @@
 #include "qgemm/Schedule/Cover.h"
 #include "qgemm/Schedule/Search.h"
 
+#include <future>
+
 using namespace qgemm;
 
 const std::string &KernelPlan::getSchedule(int64_t m) const {
@@ -53,12 +55,14 @@ qgemm::findRowsApart(const Source &source, const CompileOptions &options) {
   if (!group->gemm || !mayBeFasterApart(*group->gemm))
     return choices;
   const GemmSpec &gemm = *group->gemm;
+  ScheduleAttr open = getOpenSchedule(&session.context);
   auto cover = [&](const GemmSpec &some) {
-    return llvm::expectedToOptional(coverRows(
-        some, getOpenSchedule(&session.context), *target, maxLayerKernels));
+    return llvm::expectedToOptional(
+        coverRows(some, open, *target, maxLayerKernels));
   };
+  std::future pending = std::async(std::launch::async, cover, gemm.getBare());
   std::optional<Cover> fused = cover(gemm);
-  std::optional<Cover> bare = cover(gemm.getBare());
+  std::optional<Cover> bare = pending.get();
   if (!bare)
     return choices;
   if (!fused)

@@ -8,6 +8,7 @@
 #include "qgemm/Support/Error.h"
 
 #include "llvm/ADT/Sequence.h"
+#include "llvm/Support/ThreadPool.h"
 
 #include <set>
 
@@ -59,26 +60,41 @@ static bool hasCluster(StringRef schedule) {
   return knobs.get("split_k") != "1" || knobs.get("multicast") != "none";
 }
 
-/// Adds a step, which runs at the M that `runs` says.
-static Error addStep(LayerPlan &plan, const Program::Step &step,
-                     CompileOptions options, const Winners &winners,
-                     const ByRows<bool> &runs) {
-  if (!step.getGemm() || options.schedule.empty())
-    options.schedule = step.schedule;
-  std::set<StringRef> kept;
-  for (StringRef schedule : make_second_range(winners))
-    if (kept.size() < maxLayerWinners)
-      kept.insert(schedule);
-  Expected<KernelPlan> modelled =
-      planKernels(step, options, maxLayerKernels - kept.size());
-  if (!modelled)
-    return modelled.takeError();
+namespace {
+/// A step, which runs at the M that `runs` says.
+struct Stage {
+  Program::Step step;
+  Winners winners;
+  ByRows<bool> runs;
 
+  /// The tuned schedules that get a kernel.
+  std::set<StringRef> keepWinners() const {
+    std::set<StringRef> kept;
+    for (StringRef schedule : make_second_range(winners))
+      if (kept.size() < maxLayerWinners)
+        kept.insert(schedule);
+    return kept;
+  }
+};
+} // namespace
+
+static Expected<KernelPlan> planStage(const Stage &stage,
+                                      CompileOptions options) {
+  if (!stage.step.getGemm() || options.schedule.empty())
+    options.schedule = stage.step.schedule;
+  return planKernels(stage.step, options,
+                     maxLayerKernels - stage.keepWinners().size());
+}
+
+static void addStage(LayerPlan &plan, const Stage &stage,
+                     const KernelPlan &modelled) {
+  const auto &[step, winners, runs] = stage;
+  std::set<StringRef> kept = stage.keepWinners();
   ByRows<std::string> choices;
-  for (auto [rows, index] : modelled->ranges)
-    choices[rows] = modelled->schedules[index];
+  for (auto [rows, index] : modelled.ranges)
+    choices[rows] = modelled.schedules[index];
   for (int64_t rows : make_first_range(runs))
-    choices.try_emplace(rows, modelled->getSchedule(rows));
+    choices.try_emplace(rows, modelled.getSchedule(rows));
   for (const auto &[m, schedule] : winners)
     if (kept.contains(schedule))
       setAt(choices, m, schedule);
@@ -96,16 +112,15 @@ static Error addStep(LayerPlan &plan, const Program::Step &step,
     ranges.emplace_back(rows, index);
   }
   if (schedules.empty())
-    return Error::success();
-  if (auto spare = find_if_not(modelled->schedules, hasCluster);
-      spare != modelled->schedules.end() && all_of(schedules, hasCluster))
+    return;
+  if (auto spare = find_if_not(modelled.schedules, hasCluster);
+      spare != modelled.schedules.end() && all_of(schedules, hasCluster))
     schedules.push_back(*spare);
   plan.image.steps.push_back({{step.bindings.begin(), step.bindings.end()},
                               {},
                               ranges,
                               step.rowsPerToken});
   plan.steps.push_back({step, schedules});
-  return Error::success();
 }
 
 /// The kernels of `step` if its GEMM is bare, bound to what `program` has.
@@ -128,7 +143,8 @@ takeApart(Program &program, const Program::Step &step) {
   return apart->steps;
 }
 
-static Error addWithAlternative(LayerPlan &plan, Program &program,
+/// Adds `step`, and the kernels that stand in for it where those are faster.
+static Error addWithAlternative(std::vector<Stage> &stages, Program &program,
                                 const Program::Step &step,
                                 const CompileOptions &options,
                                 const Winners &winners) {
@@ -136,8 +152,10 @@ static Error addWithAlternative(LayerPlan &plan, Program &program,
   if (options.schedule.empty() && step.schedule.empty())
     if (Error error = findRowsApart(step, options).moveInto(apart))
       return error;
-  if (apart.empty())
-    return addStep(plan, step, options, winners, {{maxExtent, true}});
+  if (apart.empty()) {
+    stages.push_back({step, winners, {{maxExtent, true}}});
+    return Error::success();
+  }
 
   for (int64_t m : make_first_range(winners))
     setAt(apart, m, false);
@@ -145,15 +163,35 @@ static Error addWithAlternative(LayerPlan &plan, Program &program,
   for (auto [rows, isApart] : apart)
     fused[rows] = !isApart;
   if (any_of(make_second_range(fused), std::identity()))
-    if (Error error = addStep(plan, step, options, winners, fused))
-      return error;
+    stages.push_back({step, winners, fused});
   Expected<std::vector<Program::Step>> parts = takeApart(program, step);
   if (!parts)
     return parts.takeError();
   for (const Program::Step &part : *parts)
-    if (Error error = addStep(plan, part, options, {}, apart))
-      return error;
+    stages.push_back({part, {}, apart});
   return Error::success();
+}
+
+/// Plans them side by side, as no kernel can compile until all are planned.
+static Error addStages(LayerPlan &plan, ArrayRef<Stage> stages,
+                       const CompileOptions &options) {
+  std::vector<std::optional<Expected<KernelPlan>>> modelled(stages.size());
+  DefaultThreadPool pool;
+  for (size_t index : seq(stages.size()))
+    pool.async([&, index] {
+      modelled[index].emplace(planStage(stages[index], options));
+    });
+  pool.wait();
+  Error first = Error::success();
+  for (auto [stage, kernels] : zip_equal(stages, modelled)) {
+    if (*kernels)
+      addStage(plan, stage, **kernels);
+    else if (first)
+      consumeError(kernels->takeError());
+    else
+      first = kernels->takeError();
+  }
+  return first;
 }
 
 Expected<LayerPlan> qgemm::planLayer(const LayerRequest &request) {
@@ -173,13 +211,16 @@ Expected<LayerPlan> qgemm::planLayer(const LayerRequest &request) {
   LayerPlan plan{{request.options.arch, *program, {}, {}, {}}, {}};
   for (const GemmSpec &gemm : program->gemms)
     plan.image.layouts.emplace_back(getPackedLayout(gemm));
+  std::vector<Stage> stages;
   for (auto [index, step] : enumerate(program->steps)) {
     auto tuned = request.winners.find(index);
     if (Error error = addWithAlternative(
-            plan, *program, step, request.options,
+            stages, *program, step, request.options,
             tuned == request.winners.end() ? Winners() : tuned->second))
       return error;
   }
+  if (Error error = addStages(plan, stages, request.options))
+    return error;
   plan.image.temporaries = program->temporaries;
   return plan;
 }
