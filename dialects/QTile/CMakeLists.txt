@@ -1,3 +1,3 @@
 qgemm_add_dialect(QTile
-  SOURCES QTile.cpp QTileOps.cpp QTileRuns.cpp
+  SOURCES QTile.cpp QTileOps.cpp QTileQueries.cpp QTileRuns.cpp
   LINK QGemmDialect)

@@ -271,8 +271,8 @@ enum {
   /** The kernel may start, and read its weight and bias, while the one before
       it on the stream still runs. That one must not write them. */
   QGEMM_LAUNCH_DEPENDENT = 1,
-  /** Likewise, and the next launch may start as early. So no kernel that this
-      one may overlap can write that launch's weight and bias either. */
+  /** Likewise, and the next launch may start as early. So a kernel that this
+      one may overlap must not write that launch's weight and bias either. */
   QGEMM_LAUNCH_BRIDGING = 2
 };
 

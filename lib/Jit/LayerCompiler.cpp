@@ -62,7 +62,7 @@ static bool hasCluster(StringRef schedule) {
 
 namespace {
 /// A step, which runs at the M that `runs` says.
-struct Stage {
+struct PendingStep {
   Program::Step step;
   Winners winners;
   ByRows<bool> runs;
@@ -78,18 +78,18 @@ struct Stage {
 };
 } // namespace
 
-static Expected<KernelPlan> planStage(const Stage &stage,
-                                      CompileOptions options) {
-  if (!stage.step.getGemm() || options.schedule.empty())
-    options.schedule = stage.step.schedule;
-  return planKernels(stage.step, options,
-                     maxLayerKernels - stage.keepWinners().size());
+static Expected<KernelPlan> planStep(const PendingStep &pending,
+                                     CompileOptions options) {
+  if (!pending.step.getGemm() || options.schedule.empty())
+    options.schedule = pending.step.schedule;
+  return planKernels(pending.step, options,
+                     maxLayerKernels - pending.keepWinners().size());
 }
 
-static void addStage(LayerPlan &plan, const Stage &stage,
-                     const KernelPlan &modelled) {
-  const auto &[step, winners, runs] = stage;
-  std::set<StringRef> kept = stage.keepWinners();
+static void addStep(LayerPlan &plan, const PendingStep &pending,
+                    const KernelPlan &modelled) {
+  const auto &[step, winners, runs] = pending;
+  std::set<StringRef> kept = pending.keepWinners();
   ByRows<std::string> choices;
   for (auto [rows, index] : modelled.ranges)
     choices[rows] = modelled.schedules[index];
@@ -144,8 +144,8 @@ takeApart(Program &program, const Program::Step &step) {
 }
 
 /// Adds `step`, and the kernels that stand in for it where those are faster.
-static Error addWithAlternative(std::vector<Stage> &stages, Program &program,
-                                const Program::Step &step,
+static Error addWithAlternative(std::vector<PendingStep> &pending,
+                                Program &program, const Program::Step &step,
                                 const CompileOptions &options,
                                 const Winners &winners) {
   ByRows<bool> apart;
@@ -153,7 +153,7 @@ static Error addWithAlternative(std::vector<Stage> &stages, Program &program,
     if (Error error = findRowsApart(step, options).moveInto(apart))
       return error;
   if (apart.empty()) {
-    stages.push_back({step, winners, {{maxExtent, true}}});
+    pending.push_back({step, winners, {{maxExtent, true}}});
     return Error::success();
   }
 
@@ -163,29 +163,29 @@ static Error addWithAlternative(std::vector<Stage> &stages, Program &program,
   for (auto [rows, isApart] : apart)
     fused[rows] = !isApart;
   if (any_of(make_second_range(fused), std::identity()))
-    stages.push_back({step, winners, fused});
+    pending.push_back({step, winners, fused});
   Expected<std::vector<Program::Step>> parts = takeApart(program, step);
   if (!parts)
     return parts.takeError();
   for (const Program::Step &part : *parts)
-    stages.push_back({part, {}, apart});
+    pending.push_back({part, {}, apart});
   return Error::success();
 }
 
 /// Plans them side by side, as no kernel can compile until all are planned.
-static Error addStages(LayerPlan &plan, ArrayRef<Stage> stages,
-                       const CompileOptions &options) {
-  std::vector<std::optional<Expected<KernelPlan>>> modelled(stages.size());
+static Error addSteps(LayerPlan &plan, ArrayRef<PendingStep> pending,
+                      const CompileOptions &options) {
+  std::vector<std::optional<Expected<KernelPlan>>> modelled(pending.size());
   DefaultThreadPool pool;
-  for (size_t index : seq(stages.size()))
+  for (size_t index : seq(pending.size()))
     pool.async([&, index] {
-      modelled[index].emplace(planStage(stages[index], options));
+      modelled[index].emplace(planStep(pending[index], options));
     });
   pool.wait();
   Error first = Error::success();
-  for (auto [stage, kernels] : zip_equal(stages, modelled)) {
+  for (auto [each, kernels] : zip_equal(pending, modelled)) {
     if (*kernels)
-      addStage(plan, stage, **kernels);
+      addStep(plan, each, **kernels);
     else if (first)
       consumeError(kernels->takeError());
     else
@@ -211,15 +211,15 @@ Expected<LayerPlan> qgemm::planLayer(const LayerRequest &request) {
   LayerPlan plan{{request.options.arch, *program, {}, {}, {}}, {}};
   for (const GemmSpec &gemm : program->gemms)
     plan.image.layouts.emplace_back(getPackedLayout(gemm));
-  std::vector<Stage> stages;
+  std::vector<PendingStep> pending;
   for (auto [index, step] : enumerate(program->steps)) {
     auto tuned = request.winners.find(index);
     if (Error error = addWithAlternative(
-            stages, *program, step, request.options,
+            pending, *program, step, request.options,
             tuned == request.winners.end() ? Winners() : tuned->second))
       return error;
   }
-  if (Error error = addStages(plan, stages, request.options))
+  if (Error error = addSteps(plan, pending, request.options))
     return error;
   plan.image.temporaries = program->temporaries;
   return plan;

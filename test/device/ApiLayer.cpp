@@ -62,6 +62,12 @@ static Operand findOperand(const qgemm_operand_info &info) {
   return qgemm::findOperand(info.name).value_or(Operand::Workspace);
 }
 
+static uint32_t getFlags(Ordering ordering) {
+  if (ordering == Ordering::Bridging)
+    return QGEMM_LAUNCH_BRIDGING;
+  return ordering == Ordering::Dependent ? QGEMM_LAUNCH_DEPENDENT : 0;
+}
+
 Error ApiLayer::launch(const LaunchArguments &arguments, Ordering ordering) {
   std::vector<qgemm_view> views{
       {QGEMM_WORKSPACE, std::bit_cast<void *>(workspace.getAddress()), 0, 0}};
@@ -72,9 +78,9 @@ Error ApiLayer::launch(const LaunchArguments &arguments, Ordering ordering) {
                      planeStride == info.plane_stride ? 0 : planeStride,
                      rowStride == info.row_stride ? 0 : rowStride});
   }
-  qgemm_status status = qgemm_layer_launch(
-      layer.get(), arguments.m, 0, views.data(), views.size(),
-      ordering == Ordering::Dependent ? QGEMM_LAUNCH_DEPENDENT : 0, stream);
+  qgemm_status status =
+      qgemm_layer_launch(layer.get(), arguments.m, 0, views.data(),
+                         views.size(), getFlags(ordering), stream);
   return status == QGEMM_OK ? Error::success()
                             : makeRunFailure("{0}", describe(status));
 }

@@ -134,49 +134,47 @@ private:
 
 static constexpr int64_t idleNanoseconds = 5'000'000;
 
-// Without this overlap, the next test would show nothing.
-TEST(DependentLaunch, AKernelThatDoesNotWaitReadsStaleData) {
-  SKIP_WITHOUT_GPU("the simulator checks every launch for early reads");
+/// Expects a copy that does not wait to find the byte `expected` where a late
+/// one writes 1 over 0. Any launch `between` lies between the two.
+static void expectToFind(int expected, Ordering ordering,
+                         function_ref<Error()> between = {}) {
   Device &device = getDevice();
   LateCopy late(16, idleNanoseconds);
   LateCopy prompt(16, 0);
   DeviceBuffer buffer = take(DeviceBuffer::create(device, 48));
   uint64_t fresh = buffer.getAddress();
-  for (auto [ordering, expected] :
-       {std::pair{Ordering::Full, 1}, {Ordering::Dependent, 0}}) {
-    ASSERT_OK(device.fill(fresh, 48, 0));
-    ASSERT_OK(device.fill(fresh, 16, 1));
-    ASSERT_OK(late.launch(fresh, fresh + 16, Ordering::Full));
-    ASSERT_OK(prompt.launch(fresh + 16, fresh + 32, ordering));
-    uint8_t found = 0;
-    ASSERT_OK(device.read(fresh + 32, found));
-    EXPECT_EQ(found, expected);
-  }
+  // The driver has then nothing left to set up between the launches.
+  for (const LateCopy *copy : {&late, &prompt})
+    ASSERT_OK(copy->launch(fresh, fresh + 16, Ordering::Full));
+  ASSERT_OK(device.fill(fresh, 48, 0));
+  ASSERT_OK(device.fill(fresh, 16, 1));
+  ASSERT_OK(late.launch(fresh, fresh + 16, Ordering::Full));
+  if (between)
+    ASSERT_OK(between());
+  ASSERT_OK(prompt.launch(fresh + 16, fresh + 32, ordering));
+  uint8_t found = 0;
+  ASSERT_OK(device.read(fresh + 32, found));
+  EXPECT_EQ(found, expected);
+}
+
+// Without this overlap, the later tests would show nothing.
+TEST(DependentLaunch, AKernelThatDoesNotWaitReadsStaleData) {
+  SKIP_WITHOUT_GPU("the simulator checks every launch for early reads");
+  expectToFind(1, Ordering::Full);
+  expectToFind(0, Ordering::Dependent);
 }
 
 TEST(DependentLaunch, OnlyABridgeLetsTheNextKernelPass) {
   SKIP_WITHOUT_GPU("only a card overlaps launches");
-  Device &device = getDevice();
   Problem problem = findScheme("quant-fp8")->getProblem(1024, 1024);
   std::unique_ptr<DeviceKernel> rows = take(loadKernel(problem, 8));
-  DeviceOperands placed = take(
-      DeviceOperands::upload(device, take(makeRandomOperands(problem, 8))));
+  DeviceOperands placed = take(DeviceOperands::upload(
+      getDevice(), take(makeRandomOperands(problem, 8))));
   ASSERT_OK(placed.run(*rows));
-  LateCopy late(16, idleNanoseconds);
-  LateCopy prompt(16, 0);
-  DeviceBuffer buffer = take(DeviceBuffer::create(device, 48));
-  uint64_t fresh = buffer.getAddress();
   for (auto [ordering, expected] :
-       {std::pair{Ordering::Dependent, 1}, {Ordering::Bridging, 0}}) {
-    ASSERT_OK(device.fill(fresh, 48, 0));
-    ASSERT_OK(device.fill(fresh, 16, 1));
-    ASSERT_OK(late.launch(fresh, fresh + 16, Ordering::Full));
-    ASSERT_OK(rows->launch(placed.getArguments(), ordering));
-    ASSERT_OK(prompt.launch(fresh + 16, fresh + 32, Ordering::Dependent));
-    uint8_t found = 0;
-    ASSERT_OK(device.read(fresh + 32, found));
-    EXPECT_EQ(found, expected);
-  }
+       {std::pair{Ordering::Dependent, 1}, {Ordering::Bridging, 0}})
+    expectToFind(expected, Ordering::Dependent,
+                 [&] { return rows->launch(placed.getArguments(), ordering); });
 }
 
 /// Runs `kernel` while the previous kernel has yet to write everything that is

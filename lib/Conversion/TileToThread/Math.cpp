@@ -100,7 +100,6 @@ static Value lowerSpread(Emitter &emit, SpreadOp op, SpreadOp::Adaptor in) {
     values.push_back(step % 16 == 0 ? values.back() : load(row, 8));
     return emit.pack(values);
   }
-  // A thread has two neighbours in each group of 8 columns.
   SmallVector<Value> ends;
   if (in.getUntil())
     ends = emit.unpack(load(emit(0), 0, 2));
@@ -112,6 +111,7 @@ static Value lowerSpread(Emitter &emit, SpreadOp op, SpreadOp::Adaptor in) {
     return arith::SelectOp::create(emit, emit(start) < in.getUntil(),
                                    ends.front(), ends.back());
   };
+  // A thread has two neighbours in each group of 8 columns.
   for (int64_t group = 0; group < op.getType().getColumns(); group += 8) {
     if (step % 8 == 0) {
       Value value = group % step == 0 ? getRun(group) : values.back();

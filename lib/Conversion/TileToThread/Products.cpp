@@ -22,7 +22,7 @@ static Integer locateRow(Emitter &emit, TypedValue<SharedType> tile,
                          Integer row) {
   constexpr int64_t addressMask = 0x3FFFF;
   auto view = tile.getDefiningOp<ViewOp>();
-  Integer base = emit.getLowered(view ? view.getArray() : tile);
+  Integer base = emit.getLowered(getAllocation(tile));
   Integer start = ((base + row * tile.getType().getSwizzle()) & addressMask) /
                   descriptorUnit;
   if (!view)
