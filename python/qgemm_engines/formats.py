@@ -62,10 +62,7 @@ class Source:
     ) -> Packed:
         """`codes` and `scale` name parameters. `scales` replace the values of the second."""
         device = self.get(codes).device
-        if device.type not in ("cuda", "cpu") or torch.version.hip:
-            raise DeclinedError("qgemm runs only on NVIDIA's GPUs")
-        if device.type == "cuda":
-            _check_card(torch.cuda.get_device_capability(device), scaling)
+        check_device(device, needs_hopper=scaling is not None)
         options["act_dtype" if scaling is None else "out_dtype"] = self.dtype
         weight = qgemm.pack_weight(
             scheme,
@@ -85,9 +82,12 @@ class Source:
         )
 
 
-def _check_card(capability: tuple[int, int], scaling: Scaling) -> None:
-    """There the engines have kernels for instructions that ours do not use."""
-    if capability[0] > 9 or (capability[0] < 9 and scaling):
+def check_device(device: torch.device, needs_hopper: bool) -> None:
+    if device.type not in ("cuda", "cpu") or torch.version.hip:
+        raise DeclinedError("qgemm runs only on NVIDIA's GPUs")
+    major = torch.cuda.get_device_capability(device)[0] if device.type == "cuda" else 9
+    # There the engines have kernels for instructions that ours do not use.
+    if major > 9 or (major < 9 and needs_hopper):
         raise DeclinedError("the engine's kernels suit this GPU better")
 
 

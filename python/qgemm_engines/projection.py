@@ -1,6 +1,7 @@
 """Linear layers, with the norm before and the gate between them, as one opaque op.
 
 An engine's compiler sees only `torch.ops.qgemm_engines.project`, whose weights are named by digest.
+With no layers, it is the norm alone.
 """
 
 import math
@@ -21,6 +22,10 @@ def register(resident: Resident) -> str:
     key = resident.get_digest()
     _residents[key] = resident
     return key
+
+
+def _find(keys: str) -> list[Resident]:
+    return [_residents[key] for key in keys.split("_") if key]
 
 
 def _add_bias(y: Tensor, bias: Tensor) -> Tensor:
@@ -65,10 +70,9 @@ def _project(
     Returns their result as a matrix, and then any sum.
     """
     rest: Iterator[Tensor] = iter(tensors)
-    residents = [_residents[key] for key in keys.split("_")]
-    layers = [each.bind(list(islice(rest, len(each.names)))) for each in residents]
+    layers = [each.bind(list(islice(rest, len(each.names)))) for each in _find(keys)]
     # The kernel before a layer quantises for it, unless its scale is static.
-    takers = [weight if scale is None else None for weight, scale in layers]
+    takers = [weight if scale is None else None for weight, scale in layers] + [None]
     a: Tensor | qgemm.Quantized = x
     sums = []
     if norm is not None and residual is not None:
@@ -85,7 +89,7 @@ def _project(
             weight,
             epilogue=_EPILOGUES[bias is not None, is_gated],
             operands=() if bias is None else (bias.detach(),),
-            quantize_for=takers[index] if is_gated else None,
+            quantize_for=takers[index],
         )
     assert isinstance(a, Tensor)
     return [a.view(-1, a.shape[-1]), *sums]
@@ -100,7 +104,7 @@ def _trace(
     eps: float = 0.0,
     residual: Tensor | None = None,
 ) -> list[Tensor]:
-    columns = _residents[keys.rpartition("_")[2]].format.shape[0]
+    columns = _find(keys)[-1].format.shape[0] if keys else x.shape[-1]
     y = x.new_empty(math.prod(x.shape[:-1]), columns)
     return [y] if residual is None else [y, x.new_empty(x.shape)]
 
@@ -121,21 +125,20 @@ def run_layer(x: Tensor, key: str, tensors: Sequence[Tensor], bias: Tensor | Non
 def warm_up(
     keys: str,
     has_biases: Sequence[bool],
+    width: int,
     dtype: torch.dtype,
     device: torch.device,
     eps: float | None = None,
     has_residual: bool = False,
 ) -> None:
     """Compiles what such a call of `project` needs, by calls on zeros. `eps` is any norm's."""
-    like = torch.empty(0, dtype=dtype, device=device)
+    x = torch.zeros(1, width, dtype=dtype, device=device)
     tensors: list[Tensor] = []
     biases = []
-    residents = [_residents[key] for key in keys.split("_")]
-    for resident, has_bias in zip(residents, has_biases, strict=True):
+    for resident, has_bias in zip(_find(keys), has_biases, strict=True):
         sizes = resident.format.sizes.values()
-        tensors += [like.new_zeros(size, dtype=torch.uint8) for size in sizes]
-        tensors += [like.new_ones((), dtype=torch.float32)] * (len(resident.names) - len(sizes))
-        biases.append(like.new_zeros(resident.format.shape[0]) if has_bias else None)
-    x = like.new_zeros(1, residents[0].format.shape[1])
+        tensors += [x.new_zeros(size, dtype=torch.uint8) for size in sizes]
+        tensors += [x.new_ones((), dtype=torch.float32)] * (len(resident.names) - len(sizes))
+        biases.append(x.new_zeros(resident.format.shape[0]) if has_bias else None)
     norm = None if eps is None else x[0]
     _project(x, keys, tensors, biases, norm, eps or 0.0, x if has_residual else None)

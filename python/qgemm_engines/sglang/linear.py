@@ -42,4 +42,5 @@ class QgemmLinearMethod(QgemmMethod):
     def warm_up(self, layer: Layer) -> None:
         device = self._residents[0].list_tensors(layer)[0].device
         has_bias = getattr(layer, "bias", None) is not None
-        projection.warm_up(self._key, [has_bias], layer.params_dtype, device)
+        width = self._residents[0].format.shape[1]
+        projection.warm_up(self._key, [has_bias], width, layer.params_dtype, device)

@@ -24,6 +24,7 @@ from qgemm_engines.vllm import fusion
 from qgemm_engines.vllm.experts import QgemmExperts, take_experts
 from qgemm_engines.vllm.linear import Layer, QgemmLinearMethod
 from qgemm_engines.vllm.readers import READERS, Method
+from qgemm_engines.vllm.router import QgemmRouterMethod, is_router
 
 # The format of each layer that we took, by its name. It is part of the compile cache's key.
 _taken: dict[str, str] = {}
@@ -46,12 +47,16 @@ def _take(method: Method, layer: Layer) -> bool:
     config = get_current_vllm_config()
     try:
         _check_engine(config)
-        if isinstance(layer, LinearBase):
-            layer.quant_method = QgemmLinearMethod(method, layer, config)
+        if isinstance(layer, RoutedExperts):
+            _taken[layer.layer_name] = take_experts(method, layer, config).key
+        else:
+            layer.quant_method = (
+                QgemmRouterMethod(layer, config)
+                if is_router(layer)
+                else QgemmLinearMethod(method, layer, config)
+            )
             _taken[layer.prefix] = layer.quant_method.key
             fusion.install()
-        else:
-            _taken[layer.layer_name] = take_experts(method, layer, config).key
     except ValueError as error:
         layer.qgemm_reason = str(error)
         return False
@@ -71,7 +76,7 @@ def _intercept(kind: Any) -> Callable[[Method, Layer], None]:  # noqa: ANN401
 
 
 def _find_reason(layer: Layer) -> str | None:
-    if isinstance(layer.quant_method, QgemmLinearMethod | QgemmExperts):
+    if isinstance(layer.quant_method, QgemmLinearMethod | QgemmExperts | QgemmRouterMethod):
         return None
     return getattr(layer, "qgemm_reason", explain_unknown(layer.quant_method))
 
@@ -87,6 +92,9 @@ def _process_model(
             for child in parent.children():
                 if isinstance(child, LinearBase) and type(child.quant_method) in READERS:
                     child.qgemm_reason = "the model reads its weight"
+    if any(isinstance(m, RoutedExperts) and type(m.quant_method) in READERS for m in layers):
+        for router in filter(is_router, layers):
+            _take(router.quant_method, router)
     process(model, config, device)
     reasons = [_find_reason(layer) for layer in layers]
     taken = [layer for layer, reason in zip(layers, reasons, strict=True) if reason is None]

@@ -1,4 +1,4 @@
-"""vLLM's routed experts. The router, the shared experts and all communication stay vLLM's."""
+"""vLLM's routed experts. Their choice, the shared experts and all communication stay vLLM's."""
 
 import functools
 from collections.abc import Hashable

@@ -121,17 +121,17 @@ def _find_addends(norm: fx.Node) -> tuple[Any, ...] | None:
     return addends if len(kinds) == 1 else None
 
 
-def _fuse_norm(layer: fx.Node) -> None:
-    normed, views = _skip_views(layer.all_input_nodes[0])
-    if not (result := _find_result(layer)):
-        return
-    ir, old = torch.ops.vllm_ir, [result, layer, *views, normed]
+def _replace_norm(
+    normed: fx.Node, layers: tuple[Any, ...], result: fx.Node, users: list[fx.Node]
+) -> None:
+    """If `normed` is a norm's, one `project` of `layers` takes its place and that of `users`."""
+    ir, old, count = torch.ops.vllm_ir, [*users, normed], 1 if users else len(normed.users)
     residual = total = None
-    if plain := _match(normed, ir.rms_norm.default):
+    if plain := _match(normed, ir.rms_norm.default, users=count):
         x, weight, eps, size = plain
         if addends := _find_addends(normed):
             total, (x, residual) = x, addends
-    elif (taken := _match(normed, operator.getitem)) and taken[1] == 0:
+    elif (taken := _match(normed, operator.getitem, users=count)) and taken[1] == 0:
         adding = ir.fused_add_rms_norm
         if not (added := _match(taken[0], adding.default, adding.maybe_inplace, users=2)):
             return
@@ -144,10 +144,24 @@ def _fuse_norm(layer: fx.Node) -> None:
         return
     if any(_get_value(each).dtype != _get_value(x).dtype for each in (weight, residual or x)):
         return
-    arguments = (x, *layer.args[1:], weight, eps, residual)
-    _replace(arguments, [result, total] if total else [result], old)
+    _replace((x, *layers, weight, eps, residual), [result, total] if total else [result], old)
     if plain and total:
-        layer.graph.erase_node(total)
+        total.graph.erase_node(total)
+
+
+def _fuse_norm(layer: fx.Node) -> None:
+    normed, views = _skip_views(layer.all_input_nodes[0])
+    if result := _find_result(layer):
+        _replace_norm(normed, layer.args[1:], result, [result, layer, *views])
+
+
+def _take_norm_before(experts: fx.Node) -> None:
+    """Unlike Inductor's, ours starts before the GEMM that it follows has ended."""
+    normed = experts.all_input_nodes[0]
+    while normed.op == "call_method" and normed.target == "view":
+        normed = normed.all_input_nodes[0]
+    if _get_value(normed).ndim == 2 and _get_value(normed).itemsize == 2:
+        _replace_norm(normed, ("", [], []), normed, [])
 
 
 def _describe_call(node: fx.Node) -> tuple[Any, ...]:
@@ -155,7 +169,8 @@ def _describe_call(node: fx.Node) -> tuple[Any, ...]:
     arguments: tuple[Any, ...] = (*node.args, None, 0.0, None)
     x, keys, _, biases, norm, eps, residual = arguments[:7]
     has_biases, value = tuple(bias is not None for bias in biases), _get_value(x)
-    return keys, has_biases, value.dtype, value.device, eps if norm else None, residual is not None
+    form = value.shape[-1], value.dtype, value.device
+    return keys, has_biases, *form, eps if norm else None, residual is not None
 
 
 def fuse(module: fx.GraphModule, config: VllmConfig) -> None:
@@ -164,7 +179,8 @@ def fuse(module: fx.GraphModule, config: VllmConfig) -> None:
     def list_layers() -> list[fx.Node]:
         return list(graph.find_nodes(op="call_function", target=project))
 
-    if not list_layers():
+    experts = [node for node in graph.nodes if str(node.target).startswith("vllm.moe_forward")]
+    if not list_layers() and not experts:
         return
     passes = config.compilation_config.pass_config
     # vLLM fuses a norm with the all-reduce before it, and its own is batch-invariant.
@@ -173,10 +189,12 @@ def fuse(module: fx.GraphModule, config: VllmConfig) -> None:
     for step in (_fuse_gate,) if keeps_norms else (_fuse_gate, _fuse_norm):
         for layer in list_layers():
             step(layer)
+    for node in [] if keeps_norms else experts:
+        _take_norm_before(node)
     graph.lint()
     module.recompile()
     calls = {_describe_call(layer) for layer in list_layers()}
-    device = _get_value(list_layers()[0].all_input_nodes[0]).device
+    device = _get_value((list_layers() + experts)[0].all_input_nodes[0]).device
     compile_together([functools.partial(warm_up, *call) for call in calls], device)
 
 

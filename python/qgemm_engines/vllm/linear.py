@@ -22,13 +22,17 @@ _PLAIN_FORWARDS = (
 )
 
 
+def check_backend(config: VllmConfig) -> None:
+    kernels = config.kernel_config
+    if kernels.linear_backend != "auto" or kernels.linear_backend_per_quant:
+        raise DeclinedError("a linear backend is chosen")
+
+
 class QgemmLinearMethod(linear.LinearMethodBase):  # type: ignore[misc]
     """Takes over a layer that `loader` has made and loaded."""
 
     def __init__(self, loader: linear.LinearMethodBase, layer: Layer, config: VllmConfig) -> None:
-        kernels = config.kernel_config
-        if kernels.linear_backend != "auto" or kernels.linear_backend_per_quant:
-            raise DeclinedError("a linear backend is chosen")
+        check_backend(config)
         # Latent attention folds its kv_b_proj into the query and the output.
         is_read = layer.prefix.endswith("kv_b_proj") or getattr(layer, "is_bmm", False)
         if is_read or type(layer).forward not in _PLAIN_FORWARDS:
@@ -62,4 +66,5 @@ class QgemmLinearMethod(linear.LinearMethodBase):  # type: ignore[misc]
 
     def warm_up(self, layer: Layer) -> None:
         device = self._resident.list_tensors(layer)[0].device
-        projection.warm_up(self.key, [layer.bias is not None], layer.params_dtype, device)
+        width = self._resident.format.shape[1]
+        projection.warm_up(self.key, [layer.bias is not None], width, layer.params_dtype, device)

@@ -60,6 +60,17 @@ def test_norms_and_gates_fuse(family, name, changes, tmp_path):
     assert calls == [(1, True, False), (1, False, False), (2, True, True)]
 
 
+def test_the_norm_before_experts_is_taken(tmp_path):
+    values = write_model(tmp_path, "qwen3_moe", "w4a16")
+    model = Model(tmp_path)
+    # On a GPU, vLLM hides the layer in this op.
+    model.find("mlp.experts")._forward_entry = torch.ops.vllm.moe_forward
+    run, calls = compile_fused(model)
+    logits = model.compute_logits(IDS.clone(), run)
+    assert measure_error(logits, compute_logits(tmp_path, values, IDS)) < 0.024
+    assert calls == [(1, True, False), (1, False, False), (0, True, True)]
+
+
 def test_values_with_other_uses_are_kept(tmp_path):
     values = write_model(tmp_path, "qwen3", "w4a16")
     model, seen = Model(tmp_path), {}

@@ -17,6 +17,7 @@ from vllm.model_executor.model_loader import reload
 from vllm.model_executor.model_loader.reload import direct
 
 import qgemm_engines
+from qgemm_engines.vllm.router import QgemmRouterMethod
 
 
 @pytest.fixture
@@ -55,7 +56,26 @@ def test_one_line_says_what_was_taken(tmp_path, log):
     write_model(tmp_path, "qwen3_moe", "w4a16")
     Model(tmp_path)
     [line] = log
-    assert line.startswith("qgemm took 3 of 4 layers; left 1: not quantised")
+    assert line.startswith("qgemm took 4 of 4 layers (")
+
+
+def test_a_router_keeps_its_weight_as_stored(tmp_path):
+    write_model(tmp_path, "qwen3_moe", "w4a16")
+    router = Model(tmp_path).find("mlp.gate")
+    stored = load_file(tmp_path / "model.safetensors")["model.layers.0.mlp.gate.weight"]
+    assert isinstance(router.quant_method, QgemmRouterMethod)
+    assert torch.equal(router.weight, stored)
+    x = torch.randn(5, stored.shape[1]).bfloat16()
+    with torch.no_grad():
+        for weight in (stored, stored.flip(0)):
+            router.weight.copy_(weight)
+            assert measure_error(router(x)[0], x.float() @ weight.float().T) < 4e-3
+
+
+def test_a_router_of_another_type_is_left(tmp_path, log):
+    write_model(tmp_path, "qwen3_moe", "w4a16")
+    Model(tmp_path, dtype="float16")
+    assert "took 3 of 4 layers; left 1: the router is not in BF16" in log[0]
 
 
 def test_a_layer_that_is_left_is_untouched(tmp_path, log):
