@@ -17,6 +17,12 @@ OUTLIER = 0.05
 SHARED_ERROR = 0.3
 # Moving a constant by a factor of e costs as much as this error throughout one shape.
 PRIOR = 0.03
+# A loss of 1% by a shape's pick costs as much as this error throughout the shape.
+LOST_PICK = 0.04
+# Of two schedules whose estimates differ by this share, the first is e times as likely a pick.
+DOUBT = 0.01
+# A timing that is further off counts for no more, since it may be an accident.
+MOST_LOSS = 0.1
 # The search ends at a step that lowers the cost by less than this share.
 TOLERANCE = 1e-3
 MOST_STEPS = 16
@@ -33,6 +39,13 @@ def weigh(shapes: Shapes, estimates: Floats) -> Floats:
     slowdowns = np.minimum(shapes.get_slowdowns(shapes.times), shapes.get_slowdowns(estimates))
     weights: Floats = slowdowns**-FOCUS
     return weights / shapes.spread(shapes.sum(weights))
+
+
+def expect_losses(shapes: Shapes, estimates: Floats) -> Floats:
+    """What each shape's pick loses, if picks were left a little to chance. So it has a slope."""
+    odds = shapes.get_slowdowns(estimates) ** (-1 / DOUBT)
+    losses = np.minimum(shapes.get_slowdowns(shapes.times) - 1, MOST_LOSS)
+    return shapes.sum(odds * losses) / shapes.sum(odds)
 
 
 def fit_estimator(
@@ -52,10 +65,13 @@ def fit_estimator(
         return dict(zip(names, origin * np.exp(moves), strict=True))
 
     def get_residuals(moves: Floats) -> Floats:
-        errors = np.log(model.estimate({**prior, **get_values(moves)}, wanted) / shapes.times)
+        estimates = model.estimate({**prior, **get_values(moves)}, wanted)
+        errors = np.log(estimates / shapes.times)
         shared = shapes.sum(weights * errors)
         own = np.sqrt(weights) * soften(errors - shapes.spread(shared))
-        return np.concatenate([own, SHARED_ERROR * soften(shared), PRIOR * moves])
+        # The offset keeps the root's slope finite.
+        picks = LOST_PICK * np.sqrt(100 * expect_losses(shapes, estimates) + 0.1)
+        return np.concatenate([own, SHARED_ERROR * soften(shared), picks, PRIOR * moves])
 
     first = np.log([start[name] for name in names] / origin)
     # A step too far may overflow an estimate, and is then shortened.

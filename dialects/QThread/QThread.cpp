@@ -73,7 +73,8 @@ LogicalResult LaunchAttr::verify(function_ref<InFlightDiagnostic()> error,
                                  int threads, int sharedBytes, int clusterSize,
                                  int occupancy, int workRows, int workColumns,
                                  bool /*persistent*/, int splits,
-                                 int scratchBytes, bool /*overlaps*/) {
+                                 int scratchBytes, bool /*overlaps*/,
+                                 bool /*halves*/) {
   if (threads < 32 || threads > 1024 || threads % 32 != 0)
     return error() << "threads is " << threads
                    << ", but must be 32 to 1024 in steps of 32";

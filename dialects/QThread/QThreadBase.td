@@ -116,14 +116,16 @@ def QThread_LaunchAttr : AttrDef<QThread_Dialect, "Launch"> {
     work item is `work_rows` x `work_columns` outputs. A `persistent` kernel
     runs with any number of clusters; another needs `splits` for each item,
     which share `scratch_bytes`. One that `overlaps` may start before the previous
-    kernel has ended.
+    kernel has ended. One that `halves` gives each item of its last wave to two
+    clusters, if it has enough of them.
   }];
   let parameters = (ins "int":$threads, "int":$shared_bytes,
                         "int":$cluster_size, "int":$occupancy, "int":$work_rows,
                         "int":$work_columns, "bool":$persistent,
                         DefaultValuedParameter<"int", "1">:$splits,
                         DefaultValuedParameter<"int", "0">:$scratch_bytes,
-                        DefaultValuedParameter<"bool", "true">:$overlaps);
+                        DefaultValuedParameter<"bool", "true">:$overlaps,
+                        DefaultValuedParameter<"bool", "false">:$halves);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

@@ -405,6 +405,17 @@ LogicalResult PromoteOp::verify() {
   return verifyBroadcast(*this, getScales());
 }
 
+LogicalResult ZeroOp::verify() {
+  ArrayRef<int32_t> widths = getWidths().value_or(ArrayRef<int32_t>());
+  if (bool(getLive()) == widths.empty() || !llvm::is_sorted(widths) ||
+      llvm::any_of(widths, [&](int32_t width) {
+        return width < 0 || width % 8 != 0 || width >= getType().getColumns();
+      }))
+    return emitOpError("must have both or neither of a live count and rising "
+                       "widths, which are multiples of 8 below its own");
+  return success();
+}
+
 LogicalResult PadOp::verify() {
   FragmentType narrow = getValue().getType();
   if (narrow.getIsInteger() != getType().getIsInteger() ||

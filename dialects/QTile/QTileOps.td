@@ -228,10 +228,15 @@ def QTile_ZeroOp : QTile_Op<"zero", [Pure]> {
   let summary = "A fragment of zeros";
   let description = [{
     With `live`, it starts a sum of which only so many columns matter. The rest may stay zero.
+    `widths` are the counts below the whole that are worth a loop of their own, rising.
   }];
-  let arguments = (ins Optional<I32>:$live);
+  let arguments = (ins Optional<I32>:$live, OptionalAttr<DenseI32ArrayAttr>:$widths);
   let results = (outs QTile_Accumulator:$result);
-  let assemblyFormat = "(`live` $live^)? attr-dict `:` type($result)";
+  let assemblyFormat = "(`live` $live^ `of` $widths)? attr-dict `:` type($result)";
+  let builders = [OpBuilder<(ins "::mlir::Type":$type), [{
+    build($_builder, $_state, type, /*live=*/nullptr, /*widths=*/nullptr);
+  }]>];
+  let hasVerifier = 1;
 }
 
 def QTile_PadOp : QTile_Op<"pad", [Pure]> {

@@ -8,9 +8,17 @@
 
 def QTile_MailboxCreateOp : QTile_AllocatingOp<"mailbox.create"> {
   let summary = "Makes mailboxes that have received nothing";
-  let arguments = (ins OptionalAttr<QTile_Count>:$offset);
+  let description = [{ One with `warps` is for so many to `meet` at. }];
+  let arguments = (ins OptionalAttr<QTile_Size>:$warps, OptionalAttr<QTile_Count>:$offset);
   let results = (outs QTile_MailboxesType:$result);
-  let assemblyFormat = "(`at` $offset^)? attr-dict `:` type($result)";
+  let assemblyFormat = "(`for` $warps^)? (`at` $offset^)? attr-dict `:` type($result)";
+}
+
+def QTile_MailboxMeetOp : QTile_Op<"mailbox.meet"> {
+  let summary = "Arrives at the first mailbox of each of `blocks`, and waits until all have arrived here";
+  let description = [{ A warp may then overwrite what the others read before they arrived. }];
+  let arguments = (ins QTile_MailboxesType:$mailboxes, QTile_Size:$blocks);
+  let assemblyFormat = "$mailboxes `in` $blocks attr-dict `:` type($mailboxes)";
 }
 
 def QTile_SendOp : QTile_Op<"send"> {

@@ -163,6 +163,7 @@ static KernelInfo describeKernel(func::FuncOp kernel,
   info.workColumns = launch.workColumns;
   info.persistent = launch.persistent;
   info.overlaps = launch.overlaps;
+  info.halves = launch.halves;
   info.splits = launch.splits;
   info.scratchBytes = launch.scratchBytes;
   // A GEMM leaves an SM's second place to a launch that overlaps it.

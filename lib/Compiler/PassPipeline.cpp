@@ -43,6 +43,7 @@ void qgemm::addKernelPasses(OpPassManager &module, bool twoLevelAccumulation) {
   functions.addPass(createLookAheadPass());
   functions.addPass(createPaceStoresPass());
   functions.addPass(createCanonicalizerPass());
+  functions.addPass(createUnrollStepsPass());
   functions.addPass(createPlanSharedMemoryPass());
   functions.addPass(createTileToThreadPass());
   functions.addPass(createCSEPass());

@@ -113,6 +113,9 @@ static int64_t countClusters(const KernelInfo &kernel, int64_t items,
   // where blocks share an SM, fewer of them would leave none idle.
   if (kernel.signature.moeLayout != MoeLayout::None || kernel.blocksPerSm > 1)
     return std::min(items, int64_t{residentClusters} * kernel.blocksPerSm);
+  if (int64_t rest = items % residentClusters;
+      kernel.halves && items > residentClusters && 2 * rest <= residentClusters)
+    return residentClusters;
   // The fewest clusters that need no extra wave: idle SMs leave power and L2
   // bandwidth to the rest.
   return divideUp(items, divideUp(items, residentClusters));

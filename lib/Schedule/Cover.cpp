@@ -182,10 +182,8 @@ static Costs findLeast(llvm::ArrayRef<Costs> costs,
 /// Adds the best candidate in turn, until no batch has much to gain. Early
 /// choices are compromises, so it then tries to replace each.
 static std::vector<size_t> chooseFew(llvm::ArrayRef<Batch> batches,
-                                     llvm::ArrayRef<Costs> costs,
-                                     size_t count) {
-  // The model is no finer than this.
-  constexpr double tolerance = 0.025;
+                                     llvm::ArrayRef<Costs> costs, size_t count,
+                                     double tolerance) {
   constexpr size_t rounds = 2;
   Costs ideal = findLeast(costs, llvm::to_vector(llvm::seq(costs.size())));
   std::vector<size_t> chosen;
@@ -195,7 +193,7 @@ static std::vector<size_t> chooseFew(llvm::ArrayRef<Batch> batches,
         costs, [&](const Costs &added) { return weigh(batches, best, added); });
     chosen.push_back(llvm::min_element(sums) - sums.begin());
   };
-  auto isNear = [](double cost, double least) {
+  auto isNear = [&](double cost, double least) {
     return cost < least + tolerance;
   };
   while (chosen.size() < count &&
@@ -268,8 +266,10 @@ llvm::Expected<Cover> qgemm::coverRows(const GemmSpec &gemm, ScheduleAttr given,
       own.push_back(
           std::log(estimateMicroseconds(packed, batch.rows, schedule)));
 
-  std::vector<size_t> chosen =
-      chooseFew(batches, llvm::ArrayRef(costs).take_front(favourites), count);
+  // The model must guess the rows of experts.
+  double tolerance = gemm.moeLayout == MoeLayout::None ? 0.005 : 0.025;
+  std::vector<size_t> chosen = chooseFew(
+      batches, llvm::ArrayRef(costs).take_front(favourites), count, tolerance);
   Cover cover = assign(batches, candidates, costs, chosen);
   // A partition of the card may have room for no cluster.
   if (llvm::any_of(cover.schedules, hasNoCluster) ||

@@ -77,7 +77,10 @@ SharedFootprint qgemm::getSharedFootprint(const GemmSpec &gemm,
         schedule.countWarps(), gemm.epilogue.readsRows() ? 1 : schedule.splitK);
     int64_t partials =
         int64_t{schedule.countShares() - 1} * countSums(gemm, schedule);
-    bytes.fixed += owned * (partials * warpRows * width * 4 + barrierBytes);
+    bytes.fixed += owned * barrierBytes;
+    bytes.inbox = owned * partials * warpRows * width * 4;
+    bytes.widePerStage = int64_t{schedule.teams} * width * schedule.tileK *
+                         getByteWidth(gemm.a.codes);
   }
   return bytes;
 }
@@ -87,6 +90,12 @@ int qgemm::getSharedLimit(const Schedule &schedule) {
       *chooseArchitecture(schedule.target.card.capability);
   return std::min(schedule.getArchitecture().getSharedLimit(schedule.occupancy),
                   ofCard.getSharedLimit(schedule.occupancy));
+}
+
+bool qgemm::overlaysInbox(const GemmSpec &gemm, const Schedule &schedule) {
+  return schedule.splitK > 1 &&
+         getSharedFootprint(gemm, schedule).count(schedule.stages) >
+             getSharedLimit(schedule);
 }
 
 /// Those of partial sums and of operands.
@@ -116,13 +125,17 @@ static int countSpare(const GemmSpec &gemm, const Schedule &schedule,
   int width = schedule.getWidth();
   int sum = width / 2;
   int inLoop = countRegistersInFlight(gemm, schedule) + totals;
+  constexpr int forLoads = 16;
   int inEpilogue = schedule.splitK > 1 ? sum : 0;
+  // ptxas loads a lone sum's shares bit by bit, unless it has many to lift.
+  if (countSums(gemm, schedule) * schedule.teams == 1 &&
+      (schedule.splitK == 2 || schedule.storeBuffers <= 1))
+    inEpilogue = std::min(inEpilogue, forLoads);
   // An owner's sum waits for its turn, while earlier chunks are loaded and
   // added.
-  if (constexpr int forLoads = 16;
-      schedule.splitK > 1 &&
+  if (schedule.splitK > 1 &&
       getChunks(gemm, schedule.getArchitecture()).count > 2)
-    inEpilogue += sum + forLoads;
+    inEpilogue = 2 * sum + forLoads;
   if (schedule.splitK > 1 && !schedule.getArchitecture().hasClusters)
     inEpilogue = std::max(sum, std::min(countSums(gemm, schedule) * sum,
                                         schedule.getRegisters().consumer / 4));
@@ -167,6 +180,23 @@ bool qgemm::narrowsTiles(const GemmSpec &gemm, const Schedule &schedule) {
   return !overlapsSteps(gemm, schedule) ||
          countSpareRegisters(gemm, schedule) >=
              countSums(gemm, schedule) * schedule.tileM / 2 + forIndices;
+}
+
+bool qgemm::halvesLastWave(const GemmSpec &gemm, const Schedule &schedule) {
+  // Both blocks load the whole tile, which is the bound of a narrower one. Nor
+  // is half a tile much faster if no other warpgroup hides its promotions.
+  constexpr int narrowest = 96;
+  return gemm.moeLayout == MoeLayout::None && schedule.wgmma &&
+         schedule.promote == 0 && schedule.warpgroups > 1 &&
+         schedule.splitK == 1 && schedule.getWidth() >= narrowest &&
+         !gemm.epilogue.readsRows();
+}
+
+bool qgemm::idlesWarpgroups(const GemmSpec &gemm, const Schedule &schedule) {
+  // It saves power, and no time, so experts' kernels gain nothing by it.
+  return halvesLastWave(gemm, schedule) ||
+         (gemm.moeLayout == MoeLayout::None && schedule.wgmma &&
+          schedule.warpgroups > 1 && !schedule.swap);
 }
 
 //===----------------------------------------------------------------------===//
@@ -437,8 +467,8 @@ static std::string checkRegisters(const GemmSpec &gemm,
 
 static std::string checkSharedMemory(const GemmSpec &gemm,
                                      const Schedule &schedule) {
-  SharedFootprint footprint = getSharedFootprint(gemm, schedule);
-  int64_t bytes = footprint.fixed + schedule.stages * footprint.perStage;
+  int64_t bytes =
+      getSharedFootprint(gemm, schedule).countOverlaid(schedule.stages);
   if (int limit = getSharedLimit(schedule); bytes > limit)
     return formatv("{0} stages need {1} bytes of shared memory, but a block "
                    "has {2}",

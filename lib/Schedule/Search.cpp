@@ -36,7 +36,8 @@ private:
   void choosePromotion();
   void chooseCluster();
   void chooseBuffers();
-  void chooseStagesAndOrder();
+  void chooseStages();
+  void chooseOrder();
 
   /// Completes a given `split_k` or `teams` by the least of the other.
   void takeFewestShares();
@@ -264,18 +265,36 @@ void Search::chooseBuffers() {
         candidate.storeBuffers = storeBuffers;
         candidate.partials = inFlight;
         if (isLegal())
-          chooseStagesAndOrder();
+          chooseStages();
       }
 }
 
-void Search::chooseStagesAndOrder() {
+void Search::chooseStages() {
   SharedFootprint bytes = getSharedFootprint(gemm, candidate);
-  int64_t fit = (getSharedLimit(candidate) - bytes.fixed) / bytes.perStage;
+  int limit = getSharedLimit(candidate);
   // Threads that load for themselves fill every stage before they multiply.
   constexpr int mostSkewed = 8;
-  candidate.stages = given.getStages().value_or(
-      std::min<int64_t>(fit, architecture.hasTma ? maxStages : mostSkewed));
+  int most = architecture.hasTma ? maxStages : mostSkewed;
+  int apart = static_cast<int>(
+      std::min<int64_t>((limit - bytes.count(0)) / bytes.perStage, most));
+  int overlaid = std::max(apart, minStages);
+  while (overlaid < most && bytes.countOverlaid(overlaid + 1) <= limit)
+    ++overlaid;
 
+  // A ring this deep gains nothing by the inbox's room.
+  constexpr int plenty = 8;
+  Choices counts;
+  if (apart >= minStages)
+    counts.push_back(apart);
+  if (overlaid > apart && apart < plenty)
+    counts.push_back(overlaid);
+  for (int stages : choose(given.getStages(), counts)) {
+    candidate.stages = stages;
+    chooseOrder();
+  }
+}
+
+void Search::chooseOrder() {
   // In one wave, all of a weight's readers come at once.
   bool isReadOnce = readsWeightsOnce(gemm, m, candidate);
   bool isOneWave = countTiles() <= target.card.multiprocessors &&
@@ -285,11 +304,13 @@ void Search::chooseStagesAndOrder() {
           .value_or(architecture.hasTma && (isReadOnce || isOneWave) &&
                     countRowBytes(gemm, m) <= keptCacheBytes);
   // A band of 2048 rows makes the tiles in flight roughly a square. More are
-  // better while L2 holds them.
+  // better while L2 holds them. Rounded down, a round M would end in a thin
+  // one.
   int bandRows = gemm.k * getByteWidth(gemm.a.codes) <= 4096 ? 4096 : 2048;
   candidate.band = given.getBand().value_or(
       needsBand(gemm, m, candidate)
-          ? std::min(maxBand, bandRows / candidate.getWorkRows())
+          ? std::min(maxBand,
+                     llvm::divideCeilSigned(bandRows, candidate.getWorkRows()))
           : 1);
 
   candidate.deferNext = getFlag(given.getDeferNext())

@@ -42,7 +42,11 @@ public:
 
 private:
   /// How much longer an SM's work takes if it has two of the launch's blocks.
-  double getSharing() const { return isDoubledUp ? fit.doubledUpFactor : 1; }
+  double getSharing() const {
+    return isDoubledUp
+               ? fit.doubledUpFactor + fit.doubledUpFactorPerColumn * width
+               : 1;
+  }
 
   /// The share of blocks that find room to start, and fill their rings, while
   /// the previous launch runs.
@@ -75,6 +79,10 @@ private:
   const SpecializedConstants &fit;
   double multiprocessors = schedule.target.card.multiprocessors;
   double waves;
+  /// Of a block's warpgroups, those that work in the last wave.
+  double lastShare = 1;
+  /// Of the tiles' rows, those of warpgroups that have none.
+  double idleShare = 0;
   /// Blocks at work together.
   double blocks;
   /// Blocks that the card has room for at once.
@@ -126,6 +134,11 @@ Estimator::Estimator(const GemmSpec &gemm, int64_t m, const Schedule &schedule,
     missingRows = 0;
   if (skipsMissingRows(gemm, schedule) && m > fewRows)
     missingRows = 0;
+  if (!schedule.swap && idlesWarpgroups(gemm, schedule))
+    idleShare =
+        1 - static_cast<double>(
+                llvm::alignTo(m, schedule.tileM / schedule.warpgroups)) /
+                static_cast<double>(llvm::alignTo(m, schedule.getWorkRows()));
   if (narrowsTiles(gemm, schedule))
     paddingShare = 1 - getNarrowedShare(gemm, m, schedule.tileM);
   double resident =
@@ -133,9 +146,13 @@ Estimator::Estimator(const GemmSpec &gemm, int64_t m, const Schedule &schedule,
                                multiprocessors / residentClusters[1]));
   // A persistent grid leaves an SM's second place to the next launch.
   waves = items / (resident * (schedule.splitK > 1 ? schedule.occupancy : 1));
+  if (double rest = waves - std::floor(waves);
+      waves > 1 && rest > 0 && rest <= 0.5 && halvesLastWave(gemm, schedule))
+    lastShare = std::ceil(schedule.warpgroups / 2.0) / schedule.warpgroups;
   // Ragged items vary, so the last wave is half full on average.
   waves = isRagged && waves > 2 ? waves + 0.5 : std::ceil(waves);
-  blocks = items / waves * schedule.getClusterSize();
+  blocks =
+      (lastShare < 1 ? resident : items / waves) * schedule.getClusterSize();
   places = resident * schedule.occupancy * schedule.getClusterSize();
   isDoubledUp = items / waves > resident;
   int steps = countKSteps(gemm, schedule.tileK * schedule.teams);
@@ -180,6 +197,11 @@ Estimator::Pace Estimator::paceSharedOperands() const {
         fit.fenceIssueCyclesPerScale * scaleLoads / (slabsPerStep * fragments);
   double latency = std::max(tensor, fit.mmaLatencyCycles +
                                         fit.mmaLatencyCyclesPerColumn * width);
+  // A tile that crosses blocks of scales multiplies them between its products,
+  // and the test for a store then parts them from their loads.
+  if (schedule.promote != 0 && !schedule.swap)
+    tensor += scaleLoads * (fit.crossingCyclesPerScale +
+                            (isWhole ? fit.crossingPacedCyclesPerScale : 0));
   return {blend(fit.issueSharpness, {tensor, issue}),
           fragments * (latency + promotion) + step / slabsPerStep};
 }
@@ -204,6 +226,10 @@ Estimator::Pace Estimator::paceDecodedOperands() const {
                 (schedule.occupancy > 1 ? fit.decodedStepOccupancyCycles : 0);
   if (!overlapsSteps(gemm, schedule))
     step += fit.decodedStepDrainCycles;
+  // Wide sums leave room to decode only half a slab ahead.
+  if (schedule.promote == 0 && fragments > 1 &&
+      getDecodeDepth(gemm, schedule) < slabColumns)
+    issue += fit.decodedShortRunIssueCycles;
   double latency =
       blend(fit.decodedLatencySharpness,
             {tensor, least, fit.decodedLatencyCyclesPerInstruction * decoding});
@@ -231,9 +257,15 @@ double Estimator::estimateSlabMath() const {
       fit.productFactor * pace.product +
       fit.productCyclesPerSharedLine * (mmaRows * weightShare + width);
   double products = height / mmaRows * teams * getSharing();
-  return blend(fit.mathSharpness,
-               {products * product, fit.warpgroupFactor * pace.warpgroup}) *
-         std::pow(1 - paddingShare, fit.narrowingExponent) /
+  double cycles =
+      blend(fit.mathSharpness,
+            {products * product, fit.warpgroupFactor * pace.warpgroup});
+  // No tile outruns shared memory, which TMA writes too.
+  if (!decodes)
+    cycles = std::max(cycles, fit.leastCyclesPerSharedLine *
+                                  (products * (mmaRows + width) +
+                                   getSharing() * getSlabBytes() / slabBytes));
+  return cycles * std::pow(1 - paddingShare, fit.narrowingExponent) /
          cyclesPerMicrosecond;
 }
 
@@ -248,10 +280,13 @@ double Estimator::estimateSlab(double math) const {
   double port = getSlabBytes() * getSharing() / fit.portBytesPerUs;
   // No fit may leave the shortest ring without a slot to load.
   constexpr double fewestSlots = 0.25;
-  double slotsLoading =
-      std::max(fewestSlots, schedule.stages - (overlapsSteps(gemm, schedule)
-                                                   ? fit.overlappedReadSlots
-                                                   : 1));
+  double slotsRead =
+      overlapsSteps(gemm, schedule) ? fit.overlappedReadSlots : 1;
+  // Warpgroups that promote take turns, so the last holds a slot for longer.
+  if (schedule.promote != 0 && !decodes)
+    slotsRead +=
+        fit.staggeredReadSlots * (schedule.warpgroups - 1) / slabsPerStep;
+  double slotsLoading = std::max(fewestSlots, schedule.stages - slotsRead);
   double latency = fit.loadLatencyUs / (slotsLoading * slabsPerStep);
   // A warp starts one load after another.
   double loads = teams *
@@ -270,6 +305,7 @@ double Estimator::estimateSlab(double math) const {
   double heat = 1 + fit.throttleSharePerByte *
                         std::min(bytes / (teams * schedule.tileM * tileN),
                                  fit.mostThrottlingBytes);
+  heat /= 1 + fit.idleSavingFactor * idleShare;
   double slab = blend(fit.slabSharpness, {math * heat, cache, latency, loads});
   return blend(fit.portSharpness, {slab, port});
 }
@@ -302,6 +338,8 @@ double Estimator::estimateEpilogue() const {
     cycles += fit.exchangeCyclesPerSplit * splits +
               fit.exchangeCyclesPerSum * height * width *
                   (schedule.countShares() - 1) / splits;
+  if (overlaysInbox(gemm, schedule))
+    cycles += fit.exchangeMeetingCycles;
   if (isDoubledUp)
     cycles *= fit.doubledUpEpilogueFactor;
   // All blocks write at once.
@@ -337,6 +375,9 @@ double Estimator::estimatePause() const {
       schedule.deferNext ? fit.pauseDeferredUsPerRound : fit.pauseUsPerRound;
   if (getEarlyShare() < 1)
     crowding = fit.pausePartlyEarlyUsPerRound * getEarlyShare();
+  // A second wave of split blocks starts with empty rings.
+  if (schedule.splitK > 1 && waves > 1)
+    pause += held::splitWavePauseUs;
   return pause + crowding * std::min(rounds, fit.mostPauseRounds);
 }
 
@@ -372,12 +413,19 @@ double Estimator::estimateLaunch() const {
   // A pair waits for each other's epilogues.
   if (schedule.multicast != Multicast::None)
     restart += fit.restartMulticastUs;
+  if (schedule.promote != 0 && !decodes && schedule.warpgroups > 2)
+    restart += fit.restartThirdWarpgroupUs;
   // Loads queue behind the stores of all blocks, unless those are paced.
   if (!isWhole)
     restart +=
         blocks * schedule.tileM * schedule.tileN / fit.restartOutputsPerUs;
+  double slab = estimateSlab(math);
+  double lastSlab =
+      lastShare < 1
+          ? estimateSlab(math * std::pow(lastShare, fit.halvingExponent))
+          : slab;
   double loops =
-      waves * slabs * estimateSlab(math) + (waves - 1) * (epilogue + restart);
+      slabs * lastSlab + (waves - 1) * (slabs * slab + epilogue + restart);
   double dram = estimateDram();
   double body = blend(fit.bodySharpness, {loops, fit.bodyDramFactor * dram});
   if (schedule.multicast == Multicast::A && waves == 1 &&
@@ -387,6 +435,9 @@ double Estimator::estimateLaunch() const {
   // before all have read them.
   if (lacksBand || (!isReadOnce && schedule.stream && waves > 1))
     body *= held::misfitFactor;
+  if (!isReadOnce && !schedule.stream && waves == 1 &&
+      rowBytes <= keptCacheBytes)
+    body *= held::unstreamedFactor;
   if (schedule.deferNext != shouldDeferNext())
     body *= held::misfitFactor;
   // Blocks that split K start anew, counts and all, for each expert's tile.

@@ -12,11 +12,11 @@ qgemm_add_library(QGemmTransforms MLIR
     Scheduling/PlanSharedMemory.cpp Scheduling/SkewLoops.cpp Scheduling/Slice.cpp
     Scheduling/SplitK.cpp Scheduling/StageStores.cpp Scheduling/SumChunks.cpp
     Scheduling/TwoLevelAccumulation.cpp Scheduling/UnfoldScales.cpp
-    Scheduling/WarpSpecialize.cpp
+    Scheduling/UnrollSteps.cpp Scheduling/WarpSpecialize.cpp
     Tiling/Epilogue.cpp Tiling/FragmentEpilogue.cpp Tiling/KernelBuilder.cpp
     Tiling/LowerToTiles.cpp Tiling/OperandTiles.cpp Tiling/OutlineReorder.cpp
     Tiling/Quantize.cpp Tiling/Reduce.cpp Tiling/RoutedRows.cpp
     Tiling/RowEpilogue.cpp Tiling/SelectSchedule.cpp Tiling/TileRoute.cpp
     Tiling/TileRows.cpp
   LINK QGemmSchedule QThreadDialect QTileDialect MLIRFuncDialect MLIRLinalgDialect
-    MLIRPass MLIRSCFDialect MLIRTransformUtils)
+    MLIRPass MLIRSCFDialect MLIRSCFUtils MLIRTransformUtils)

@@ -16,18 +16,19 @@ LaunchShape LaunchShape::get(func::FuncOp kernel) {
   auto launch = kernel->getAttrOfType<qthread::LaunchAttr>(launchName);
   if (!launch)
     return {};
-  return {launch.getThreads(),      launch.getSharedBytes(),
-          launch.getClusterSize(),  launch.getOccupancy(),
-          launch.getWorkRows(),     launch.getWorkColumns(),
-          launch.getPersistent(),   launch.getSplits(),
-          launch.getScratchBytes(), launch.getOverlaps()};
+  return {
+      launch.getThreads(),    launch.getSharedBytes(), launch.getClusterSize(),
+      launch.getOccupancy(),  launch.getWorkRows(),    launch.getWorkColumns(),
+      launch.getPersistent(), launch.getSplits(),      launch.getScratchBytes(),
+      launch.getOverlaps(),   launch.getHalves()};
 }
 
 void LaunchShape::attachTo(func::FuncOp kernel) const {
-  kernel->setAttr(launchName, qthread::LaunchAttr::get(
-                                  kernel.getContext(), threads, sharedBytes,
-                                  clusterSize, occupancy, workRows, workColumns,
-                                  persistent, splits, scratchBytes, overlaps));
+  kernel->setAttr(launchName,
+                  qthread::LaunchAttr::get(
+                      kernel.getContext(), threads, sharedBytes, clusterSize,
+                      occupancy, workRows, workColumns, persistent, splits,
+                      scratchBytes, overlaps, halves));
 }
 
 const Architecture &qgemm::getArchitecture(func::FuncOp function) {

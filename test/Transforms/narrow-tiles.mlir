@@ -20,7 +20,7 @@
 // CHECK-NOT:   qtile.pad
 func.func @the_narrowest_that_holds_the_rows(%b: !tall, %a: !wide, %scales: !qtile.shared<1x64xf32>,
                                              %i: i32, %live: i32) -> !sum {
-  %zero = qtile.zero live %live : !sum
+  %zero = qtile.zero live %live of [32, 48] : !sum
   %sum = scf.for %step = %i to %i step %i iter_args(%total = %zero) -> !sum : i32 {
     %tokens = qtile.spread %scales[0] step 1 : <1x64xf32> -> <1x64>
     %channels = qtile.spread %scales[0, %i] step 1 : <1x64xf32> -> <64x1>
@@ -36,8 +36,43 @@ func.func @the_narrowest_that_holds_the_rows(%b: !tall, %a: !wide, %scales: !qti
 
 !sum = !qtile.fragment<64x64>
 
+// CHECK-LABEL: func @no_live_column_only_turns_the_ring
+// CHECK:       arith.cmpi sle, {{.*}}, %c0
+// CHECK:       scf.for
+// CHECK-NEXT:    qtile.ring.wait
+// CHECK-NEXT:    qtile.ring.release
+// CHECK-NEXT:    scf.yield
+// CHECK:       else
+// CHECK:       qtile.mma
+func.func @no_live_column_only_turns_the_ring(%t: !qtile.shared<64x128xf8E4M3FN, swizzle 128>,
+                                              %r: !qtile.ring<2>, %i: i32) -> !sum {
+  %zero = qtile.zero live %i of [0] : !sum
+  %sum = scf.for %step = %i to %i step %i iter_args(%total = %zero) -> !sum : i32 {
+    qtile.ring.wait %r[%step] : !qtile.ring<2>
+    %0 = qtile.mma %t[%i], %t k 0 to 128
+        : !qtile.shared<64x128xf8E4M3FN, swizzle 128>, !qtile.shared<64x128xf8E4M3FN, swizzle 128> -> !sum
+    qthread.fence async_proxy
+    qtile.ring.release %r[%step] : !qtile.ring<2>
+    %1 = qtile.promote %0 into %total : !sum
+    scf.yield %1 : !sum
+  }
+  return %sum : !sum
+}
+
+// -----
+
+func.func @widths_lie_below_the_whole(%i: i32) {
+  // expected-error @+1 {{multiples of 8 below its own}}
+  %zero = qtile.zero live %i of [32, 64] : !qtile.fragment<64x64>
+  return
+}
+
+// -----
+
+!sum = !qtile.fragment<64x64>
+
 func.func @a_fragment_from_outside(%partial: !sum, %i: i32) -> !sum {
-  %zero = qtile.zero live %i : !sum
+  %zero = qtile.zero live %i of [32] : !sum
   // expected-error @+1 {{must take no fragments but like zeros, to be narrowed}}
   %sum = scf.for %step = %i to %i step %i iter_args(%total = %zero) -> !sum : i32 {
     %0 = qtile.promote %partial into %total : !sum

@@ -31,7 +31,8 @@ func.func @release_follows_the_last_wait(%i: i32, %t: !codes, %s: !scales, %r: !
 }
 
 // CHECK-LABEL: func @a_second_partial_hides_a_promotion
-// CHECK:       %[[FIRST:.+]] = qtile.mma.issue
+// CHECK-NEXT:  qtile.spread
+// CHECK-NEXT:  %[[FIRST:.+]] = qtile.mma.issue
 // CHECK:       %[[SECOND:.+]] = qtile.mma.issue
 // CHECK:       %[[DONE:.+]] = qtile.mma.wait 1, %[[FIRST]]
 // CHECK:       qtile.promote %[[DONE]]

@@ -5,6 +5,7 @@
 !sum = !qtile.fragment<64x64>
 
 // CHECK-LABEL: func @each_chunk_starts_from_zero
+// CHECK:       qtile.zero
 // CHECK:       %[[NONE:.+]] = qtile.zero
 // CHECK:       %[[ALL:.+]] = scf.for %[[FIRST:.+]] = %c0_i32 to %c8_i32 step %c3_i32 iter_args(%[[TOTAL:.+]] = %[[NONE]])
 // CHECK:         %[[NEXT:.+]] = arith.addi %[[FIRST]], %c3_i32

@@ -25,6 +25,7 @@ qgemm_add_unit_test(QGemmDeviceTests
     ScheduleTest.cpp
     ServingTest.cpp
     ShapeTest.cpp
+    SharingTest.cpp
     StrideTest.cpp
     UpstreamTest.cpp
     ValueTest.cpp

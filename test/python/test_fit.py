@@ -13,6 +13,7 @@ import pytest
 import fit
 from cost_fit.model import Model
 from cost_fit.shapes import Shapes
+from cost_fit.solver import expect_losses
 from cost_fit.sweeps import Row, Shape, read_file, read_sweeps
 from cost_fit.table import read_table, write_table
 
@@ -127,6 +128,13 @@ def test_a_loss_is_the_picks_time_over_the_best():
     timings = [(1, 10), (1, 12), (2, 30), (2, 20), (3, 4), (3, 6)]
     shapes = Shapes([Row(Shape("fp8", m, 8, 8, 1, "", 0, 0), "", us, "") for m, us in timings])
     assert shapes.get_losses(np.array([2, 1, 9, 8, 5, 5])) == pytest.approx([0.2, 0, 0.5])
+
+
+def test_an_expected_loss_is_shared_between_close_estimates():
+    timings = [(1, 10), (1, 30), (2, 10), (2, 10.6)]
+    shapes = Shapes([Row(Shape("fp8", m, 8, 8, 1, "", 0, 0), "", us, "") for m, us in timings])
+    expected = expect_losses(shapes, np.array([2.0, 1, 5, 5]))
+    assert expected == pytest.approx([0.1, 0.03])
 
 
 def test_only_a_changed_value_is_rewritten(tmp_path):

@@ -9,7 +9,7 @@
 namespace qgemm {
 
 /// Sixteen cores compile so many in about two seconds.
-inline constexpr size_t maxLayerKernels = 48;
+inline constexpr size_t maxLayerKernels = 64;
 
 struct KernelPlan {
   /// As text for `CompileOptions`. Without a GEMM there is one, which is

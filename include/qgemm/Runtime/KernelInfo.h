@@ -74,6 +74,8 @@ struct KernelInfo {
   int blocksPerSm = 1;
   /// It waits for the previous kernel itself, so it may be launched beside it.
   bool overlaps = true;
+  /// It gives each item of a last wave to two clusters, if there are enough.
+  bool halves = false;
   /// The clusters that share each work item. If they must meet, it is in
   /// scratch space, where an item takes `scratchBytes`.
   int splits = 1;

@@ -24,10 +24,21 @@ struct Refusal {
 std::optional<Refusal> checkSchedule(const GemmSpec &gemm,
                                      const Schedule &schedule);
 
-/// A block's shared memory is `fixed + stages * perStage` bytes at most.
+/// The most bytes of shared memory that a block takes.
 struct SharedFootprint {
   int64_t fixed = 0;
   int64_t perStage = 0;
+  /// Where the sums of split K arrive.
+  int64_t inbox = 0;
+  /// The wide operand's part of a stage.
+  int64_t widePerStage = 0;
+
+  int64_t count(int stages) const { return fixed + stages * perStage + inbox; }
+  /// With the inbox over the wide operand's tiles, which are spent by then.
+  int64_t countOverlaid(int stages) const {
+    return count(stages) - std::min(inbox, stages * widePerStage) +
+           (inbox != 0 ? hardware::barrierBytes : 0);
+  }
 };
 
 SharedFootprint getSharedFootprint(const GemmSpec &gemm,
@@ -36,6 +47,10 @@ SharedFootprint getSharedFootprint(const GemmSpec &gemm,
 /// A block's bytes of shared memory. A later card may have fewer than the
 /// architecture.
 int getSharedLimit(const Schedule &schedule);
+
+/// Whether the inbox has no room of its own, so that blocks must wait for each
+/// other before they send.
+bool overlaysInbox(const GemmSpec &gemm, const Schedule &schedule);
 
 /// The registers that a multiplying thread has left for addresses and counters,
 /// after its sums and scales.
@@ -55,6 +70,13 @@ inline int getMostOccupancy(const Architecture &architecture) {
 
 /// Whether an expert's last tile multiplies only about as many rows as it has.
 bool narrowsTiles(const GemmSpec &gemm, const Schedule &schedule);
+
+/// Whether two blocks share each tile's warpgroups, in a last wave that has
+/// room.
+bool halvesLastWave(const GemmSpec &gemm, const Schedule &schedule);
+
+/// Whether a warpgroup may have no rows in a tile, and then multiplies nothing.
+bool idlesWarpgroups(const GemmSpec &gemm, const Schedule &schedule);
 
 } // namespace qgemm
 

@@ -22,6 +22,7 @@ struct LaunchShape {
   int splits = 1;
   int scratchBytes = 0;
   bool overlaps = true;
+  bool halves = false;
 
   /// The defaults above, if `kernel` has no such attribute.
   static LaunchShape get(mlir::func::FuncOp kernel);

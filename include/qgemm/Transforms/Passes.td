@@ -236,8 +236,20 @@ def PaceStoresPass : QGemm_Pass<"pace-stores"> {
   }];
 }
 
+def UnrollStepsPass : QGemm_Pass<"unroll-steps"> {
+  let summary = "Puts two steps of K in each trip, where a step is one promoted product";
+  let description = [{
+    It takes only loops whose count of trips is an even constant, in kernels that
+    have two warpgroups and are not swapped. Those gain about 1%.
+  }];
+}
+
 def PlanSharedMemoryPass : QGemm_Pass<"plan-shared-memory"> {
   let summary = "Gives tiles and barriers their offsets in shared memory";
+  let description = [{
+    If they do not all fit, the buffers that split K sends to lie over the tiles
+    of the products' wide operand. A cluster's warps then meet before any sends.
+  }];
 }
 
 #endif // QGEMM_TRANSFORMS_PASSES_TD

@@ -48,8 +48,19 @@ static Value readParcels(Emitter &emit, FragmentType type, Value buffer) {
 static Value lowerCreate(Emitter &emit, MailboxCreateOp op,
                          MailboxCreateOp::Adaptor /*in*/) {
   Integer mailboxes = emit(emit.frame.sharedBase) + op.getOffsetAttr().getInt();
-  emit.initBarriers(mailboxes, op.getType().getCount(), /*arrivals=*/1);
+  emit.initBarriers(mailboxes, op.getType().getCount(),
+                    op.getWarps().value_or(1));
   return mailboxes;
+}
+
+static void lowerMeet(Emitter &emit, MailboxMeetOp op,
+                      MailboxMeetOp::Adaptor in) {
+  qthread::SyncOp::create(emit, qthread::Scope::Warp);
+  Integer lane = emit.getLane();
+  emitIf(emit, lane < op.getBlocks(), [&] {
+    qthread::BarrierArriveRemoteOp::create(emit, in.getMailboxes(), lane);
+  });
+  qthread::BarrierWaitOp::create(emit, in.getMailboxes(), emit(0));
 }
 
 static void lowerSend(Emitter &emit, SendOp /*op*/, SendOp::Adaptor in) {
@@ -111,6 +122,6 @@ static Value lowerScratchRead(Emitter &emit, ScratchReadOp op,
 }
 
 void qgemm::addSplitKExchangeLowerings(TileLowerings &lowerings) {
-  lowerings.add(lowerCreate, lowerSend, lowerWait, lowerReceive,
+  lowerings.add(lowerCreate, lowerMeet, lowerSend, lowerWait, lowerReceive,
                 lowerScratchWrite, lowerScratchArrive, lowerScratchRead);
 }

@@ -1,13 +1,13 @@
 //===- NarrowTiles.cpp - Narrower loops, for tiles with few live rows -----===//
 //
 // Only the device knows an expert's rows, and a `wgmma`'s width is part of the
-// instruction. A column's sum is the same at any width.
+// instruction. A column's sum is the same at any width. At a width of zero, the
+// loop only keeps its rings turning.
 //
 //===----------------------------------------------------------------------===//
 
 #include "qgemm/Transforms/Passes.h"
 
-#include "qgemm/Schedule/TileGeometry.h"
 #include "qgemm/Transforms/Integer.h"
 #include "qgemm/Transforms/Kernel.h"
 
@@ -33,9 +33,31 @@ static void narrow(Value value, int width) {
                                     type.getIsInteger()));
 }
 
+/// A copy of `loop` that multiplies nothing.
+static SmallVector<Value> emitIdleCopy(ImplicitLocOpBuilder &builder,
+                                       scf::ForOp loop) {
+  auto copy = cast<scf::ForOp>(builder.clone(*loop));
+  Block &body = *copy.getBody();
+  for (auto [index, sum] : llvm::enumerate(copy.getRegionIterArgs()))
+    if (isFragment(sum))
+      body.getTerminator()->setOperand(index, sum);
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+    if (isa<qthread::FenceOp, DecodeOp>(op) ||
+        llvm::any_of(op.getResults(), isFragment))
+      op.erase();
+
+  SmallVector<Value> results(copy.getResults());
+  for (Value &result : results)
+    if (isFragment(result))
+      result = ZeroOp::create(builder, result.getType());
+  return results;
+}
+
 /// A copy of `loop` whose sums have `width` columns. Its results are padded.
 static SmallVector<Value> emitCopy(ImplicitLocOpBuilder &builder,
                                    scf::ForOp loop, int width) {
+  if (width == 0)
+    return emitIdleCopy(builder, loop);
   auto copy = cast<scf::ForOp>(builder.clone(*loop));
   copy.walk([&](Operation *op) {
     for (Value result : op->getResults())
@@ -51,8 +73,7 @@ static SmallVector<Value> emitCopy(ImplicitLocOpBuilder &builder,
       continue;
     Type whole = init.get().getType();
     OpBuilder before(copy);
-    init.set(ZeroOp::create(before, loop.getLoc(), result.getType(),
-                            /*live=*/nullptr));
+    init.set(ZeroOp::create(before, loop.getLoc(), result.getType()));
     if (result.getType() != whole)
       result = PadOp::create(builder, whole, result);
   }
@@ -92,9 +113,8 @@ static LogicalResult branch(scf::ForOp loop, ZeroOp first) {
     return loop.emitOpError(
         "must take no fragments but like zeros, to be narrowed");
 
-  auto width = static_cast<int>(first.getType().getColumns());
-  SmallVector<int> widths = getNarrowWidths(width);
-  widths.push_back(width);
+  SmallVector<int> widths(first.getWidthsAttr().asArrayRef());
+  widths.push_back(static_cast<int>(first.getType().getColumns()));
   ImplicitLocOpBuilder builder(loop.getLoc(), loop);
   // Cursors stay in uniform registers only if ptxas knows that all lanes agree.
   Value live = qthread::UniformOp::create(builder, first.getLive());

@@ -57,8 +57,13 @@ static bool readsGathered(SpreadOp spread) {
                       llvm::IsaPred<GatherOp>);
 }
 
-/// Rebuilds `mmas` and their promotions with up to `partials` in flight.
-static void overlapPromotions(ArrayRef<MmaOp> mmas, size_t partials) {
+static bool readsEachColumn(SpreadOp spread) {
+  return !spread.getFirst() && spread.getStep() < hardware::mmaColumnStep;
+}
+
+/// Rebuilds `mmas` and their promotions with several in flight.
+static void overlapPromotions(ArrayRef<MmaOp> mmas, const Schedule &schedule) {
+  size_t partials = schedule.partials;
   MmaOp last = mmas.back();
   SmallVector<Operation *> releases = findAfter<RingReleaseOp>(last);
   SmallVector<Operation *> fences = findAfter<qthread::FenceOp>(last);
@@ -79,11 +84,16 @@ static void overlapPromotions(ArrayRef<MmaOp> mmas, size_t partials) {
   };
 
   // Unless a warp barrier keeps them back, ptxas lifts loads of scales among
-  // the wgmmas, which then wait for them. A warpgroup with one sum would sooner
-  // have them early.
+  // the wgmmas, which then wait for them.
   bool holdsScalesBack =
       partials == 1 && llvm::count_if(last->getBlock()->getArgumentTypes(),
                                       llvm::IsaPred<FragmentType>) > 1;
+  // Otherwise they go first, unless a third warpgroup hides the wait, or
+  // several partial sums' would fill the registers.
+  bool readsScalesFirst =
+      !holdsScalesBack && last.getRow() && schedule.warpgroups <= 2 &&
+      (partials == 1 ||
+       llvm::none_of(last->getBlock()->getOps<SpreadOp>(), readsEachColumn));
   // A fence waits for a thread's loads, so it goes before those that need none.
   bool fencesEarly =
       last.getLhs().getDefiningOp<DecodeOp>() &&
@@ -99,6 +109,9 @@ static void overlapPromotions(ArrayRef<MmaOp> mmas, size_t partials) {
     while (sums.size() < std::min(index + partials, mmas.size())) {
       MmaOp next = mmas[sums.size()];
       placeRead(next.getLhs());
+      if (readsScalesFirst)
+        llvm::for_each(cast<PromoteOp>(*next->user_begin()).getScales(),
+                       placeRead);
       Value spent =
           sums.size() < partials ? Value() : sums[sums.size() - partials];
       sums.push_back(issue(builder, next, spent, bool(spent)));
@@ -221,7 +234,7 @@ static void overlapDecoding(ArrayRef<MmaOp> mmas) {
     mma.erase();
 }
 
-static LogicalResult overlap(ArrayRef<MmaOp> mmas, int partials) {
+static LogicalResult overlap(ArrayRef<MmaOp> mmas, const Schedule &schedule) {
   for (MmaOp mma : mmas)
     if (!mma.getScales().empty())
       return mma.emitOpError("has scales, which only two-level accumulation "
@@ -229,7 +242,7 @@ static LogicalResult overlap(ArrayRef<MmaOp> mmas, int partials) {
   bool decodes = llvm::any_of(
       mmas, [](MmaOp mma) { return isa<OperandType>(mma.getLhs().getType()); });
   if (llvm::all_of(mmas, isPartialSum))
-    overlapPromotions(mmas, partials);
+    overlapPromotions(mmas, schedule);
   else if (llvm::all_of(mmas, isRunningSum))
     (decodes && mmas.size() != 2 ? overlapDecoding : overlapTrips)(mmas);
   else
@@ -247,7 +260,7 @@ struct OverlapMma : qgemm::impl::OverlapMmaPassBase<OverlapMma> {
     getOperation().walk(
         [&](MmaOp mma) { groups[mma->getBlock()].push_back(mma); });
     for (ArrayRef<MmaOp> mmas : llvm::make_second_range(groups))
-      if (failed(overlap(mmas, getSchedule(getOperation()).partials)))
+      if (failed(overlap(mmas, getSchedule(getOperation()))))
         return signalPassFailure();
   }
 };

@@ -4,6 +4,8 @@
 
 #include "qgemm/Transforms/Kernel.h"
 
+#include "llvm/ADT/TypeSwitch.h"
+
 #include <map>
 
 namespace qgemm {
@@ -44,30 +46,84 @@ static SmallVector<Allocation> findAllocations(func::FuncOp kernel) {
   return allocations;
 }
 
+/// The allocation of the products' wide operand, if a ring fills it.
+static Operation *findWideTiles(func::FuncOp kernel) {
+  Operation *found = nullptr;
+  kernel.walk([&](Operation *op) {
+    llvm::TypeSwitch<Operation *>(op).Case<MmaIssueOp, MmaSyncOp>(
+        [&](auto mma) { found = getAllocation(mma.getRhs()).getDefiningOp(); });
+  });
+  return collect<RingCreateOp>(kernel).empty() ? nullptr : found;
+}
+
+/// Holds each warp back from the branch that has `send`, until all of the
+/// cluster's have come that far.
+static void meetBefore(SendOp send, uint32_t blocks) {
+  auto kernel = send->getParentOfType<func::FuncOp>();
+  uint32_t warps = collect<RingCreateOp>(kernel).front().getReaders();
+  ImplicitLocOpBuilder builder(send.getLoc(),
+                               send.getMailboxes().getDefiningOp());
+  Value mailbox = MailboxCreateOp::create(
+      builder, builder.getType<MailboxesType>(1),
+      builder.getI32IntegerAttr(static_cast<int32_t>(blocks * warps)),
+      /*offset=*/nullptr);
+  builder.setInsertionPoint(send->getParentOp());
+  MailboxMeetOp::create(builder, mailbox, blocks);
+}
+
+/// Gives each its offset, and returns where the last ends.
+static int64_t place(ArrayRef<Allocation> allocations) {
+  // Each size is a multiple of its alignment, so this order needs no padding.
+  std::multimap<int64_t, Allocation, std::greater<>> byAlignment;
+  for (const Allocation &allocation : allocations)
+    byAlignment.emplace(allocation.alignment, allocation);
+  int64_t end = 0;
+  for (const Allocation &allocation : llvm::make_second_range(byAlignment)) {
+    allocation.op->setAttr(
+        "offset",
+        Builder(allocation.op).getI32IntegerAttr(static_cast<int32_t>(end)));
+    end += allocation.bytes;
+  }
+  return end;
+}
+
+/// As `place`, with `inbox` over `spent`.
+static int64_t placeOverlaid(SmallVector<Allocation> allocations,
+                             Operation *inbox, Operation *spent) {
+  auto find = [&](Operation *op) {
+    return llvm::find_if(allocations,
+                         [&](const Allocation &each) { return each.op == op; });
+  };
+  Allocation &host = *find(spent);
+  host.bytes = std::max<int64_t>(
+      host.bytes, llvm::alignToPowerOf2(find(inbox)->bytes, host.alignment));
+  allocations.erase(find(inbox));
+  int64_t end = place(allocations);
+  inbox->setAttr("offset", spent->getAttr("offset"));
+  return end;
+}
+
 namespace {
 
 struct PlanSharedMemory
     : qgemm::impl::PlanSharedMemoryPassBase<PlanSharedMemory> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    SmallVector<Allocation> allocations = findAllocations(kernel);
-    if (allocations.empty())
+    int64_t end = place(findAllocations(kernel));
+    if (end == 0)
       return;
 
-    // Each size is a multiple of its alignment, so this order needs no padding.
-    std::multimap<int64_t, Allocation, std::greater<>> byAlignment;
-    for (const Allocation &allocation : allocations)
-      byAlignment.emplace(allocation.alignment, allocation);
-    int64_t end = 0;
-    for (const Allocation &allocation : llvm::make_second_range(byAlignment)) {
-      allocation.op->setAttr("offset", Builder(kernel).getI32IntegerAttr(
-                                           static_cast<int32_t>(end)));
-      end += allocation.bytes;
-    }
-
     LaunchShape launch = LaunchShape::get(kernel);
-    if (int limit = getArchitecture(kernel).getSharedLimit(launch.occupancy);
-        end > limit) {
+    int limit = getArchitecture(kernel).getSharedLimit(launch.occupancy);
+    SmallVector<SendOp> sends = collect<SendOp>(kernel);
+    if (Operation *spent = findWideTiles(kernel);
+        end > limit && spent && !sends.empty()) {
+      meetBefore(sends.front(), launch.clusterSize);
+      end = placeOverlaid(
+          findAllocations(kernel),
+          getAllocation(sends.front().getBuffer()).getDefiningOp(), spent);
+    }
+    if (end > limit) {
       kernel.emitOpError() << "needs " << end
                            << " bytes of shared memory, but a block has "
                            << limit;

@@ -226,8 +226,9 @@ static void splitInCluster(func::FuncOp kernel, scf::ForOp items,
                fragmentType.getColumns()},
       fragmentType.getElementType(), 0);
   Value inbox = AllocOp::create(builder, inboxType, /*offset=*/nullptr);
-  Value mailboxes = MailboxCreateOp::create(
-      builder, builder.getType<MailboxesType>(owned), /*offset=*/nullptr);
+  Value mailboxes =
+      MailboxCreateOp::create(builder, builder.getType<MailboxesType>(owned),
+                              /*warps=*/nullptr, /*offset=*/nullptr);
 
   builder.setInsertionPoint(loop);
   Integer rank(builder, qthread::ReadOp::create(

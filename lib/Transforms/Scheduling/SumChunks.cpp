@@ -19,9 +19,12 @@ static LogicalResult nest(scf::ForOp loop, int64_t chunkSteps) {
     return loop.emitOpError("must sum fragments from zero, to have chunks");
 
   ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+  SmallVector<Value> zeros;
+  for (Type type : loop.getResultTypes())
+    zeros.push_back(ZeroOp::create(builder, type));
   auto chunks =
       scf::ForOp::create(builder, loop.getLowerBound(), loop.getUpperBound(),
-                         Integer(builder, chunkSteps), loop.getInits());
+                         Integer(builder, chunkSteps), zeros);
   loop.replaceAllUsesWith(chunks);
 
   builder.setInsertionPointToStart(chunks.getBody());

@@ -20,7 +20,7 @@ static void promoteEvery(uint32_t interval, MmaOp mma) {
     interval = mma.getEnd();
   Value total = mma.getAccumulator();
   if (!total)
-    total = ZeroOp::create(builder, mma.getType(), /*live=*/nullptr);
+    total = ZeroOp::create(builder, mma.getType());
   FragmentType partialType = mma.getRhs().getType().getElementType().isInteger()
                                  ? mma.getType().getInteger()
                                  : mma.getType();

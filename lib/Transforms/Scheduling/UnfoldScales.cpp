@@ -98,7 +98,7 @@ static LogicalResult branch(scf::ForOp loop, Value isWide) {
   builder.setInsertionPoint(slow);
   for (OpOperand &init : slow.getInitArgsMutable())
     if (auto zero = init.get().getDefiningOp<ZeroOp>(); zero && zero.getLive())
-      init.set(ZeroOp::create(builder, zero.getType(), /*live=*/nullptr));
+      init.set(ZeroOp::create(builder, zero.getType()));
   for (DecodeOp decode : collect<DecodeOp>(slow))
     if (failed(promoteEachSquare(decode)))
       return failure();

@@ -51,7 +51,7 @@ FragmentEpilogue::Storage FragmentEpilogue::allocate(KernelBuilder &builder,
 }
 
 std::pair<Integer, Integer> FragmentEpilogue::locate(int place) {
-  std::pair corner{tile.firstM, tile.firstN};
+  std::pair corner{tile.ownM, tile.firstN};
   Integer &tall = schedule.swap ? corner.second : corner.first;
   tall = tall + tile.fragmentRows[place];
   return corner;

@@ -15,6 +15,8 @@ public:
   struct Tile {
     Integer firstM;
     Integer firstN;
+    /// As `firstM`, or past M for a warpgroup whose rows another block has.
+    Integer ownM;
     llvm::ArrayRef<mlir::Value> fragmentRows;
   };
 

@@ -107,8 +107,23 @@ Integer KernelBuilder::enterExpert(CountTilesOp tiles, Integer item,
   return item - Integer(*this, found.getFirst()) * across;
 }
 
+Integer KernelBuilder::enterHalves(Integer first, Integer clusters) {
+  Integer rest = getItems() % clusters;
+  Integer halved = (clusters < rest * 2).select(Integer(*this, 0), rest);
+  Integer trip = enterLoop(first, getItems() + halved, clusters);
+  Integer isFirst = trip < getItems();
+  otherHalf =
+      (trip + halved < getItems()).select(Integer(*this, -1), isFirst.widen());
+  return isFirst.select(trip, trip - halved);
+}
+
+Integer KernelBuilder::leavesHalf(Integer half) {
+  return half.equals(otherHalf);
+}
+
 void KernelBuilder::emitItems(int height, int64_t across, int band,
-                              function_ref<void(Integer, Integer)> emitItem) {
+                              function_ref<void(Integer, Integer)> emitItem,
+                              bool halves) {
   bool isRagged = signature.moeLayout == MoeLayout::Ragged;
   // Without a GEMM, ragged rows are all alike. A dispatch goes by its slots.
   if (isRagged && !group.gemm && !group.dispatch)
@@ -124,8 +139,9 @@ void KernelBuilder::emitItems(int height, int64_t across, int band,
   }
   items = down * across;
   Integer first = read(qthread::Register::ClusterId);
-  Integer item =
-      enterLoop(first, getItems(), read(qthread::Register::ClusterCount));
+  Integer clusters = read(qthread::Register::ClusterCount);
+  Integer item = halves ? enterHalves(first, clusters)
+                        : enterLoop(first, getItems(), clusters);
   if (tiles) {
     item = enterExpert(tiles, item, across);
     down = (getLiveRows() - firstRow).divideCeil(height);

@@ -39,10 +39,14 @@ public:
 
   /// Ends the kernel with a loop over its cluster's items, of `height` rows
   /// each, and `across` to a row. They go down a `band` of M, then along N,
-  /// then to the next band.
+  /// then to the next band. With `halves`, each item of a last wave that is at
+  /// most half full goes to two clusters.
   void
   emitItems(int height, int64_t across, int band,
-            llvm::function_ref<void(Integer indexM, Integer indexN)> emitItem);
+            llvm::function_ref<void(Integer indexM, Integer indexN)> emitItem,
+            bool halves = false);
+  /// Inside a work item, whether another cluster has that `half` of it, 0 or 1.
+  Integer leavesHalf(Integer half);
 
   /// Makes NaN the rows, from `row`, that name another expert than the item's.
   mlir::Value poisonStrayRows(mlir::Value fragment, Integer row,
@@ -58,6 +62,8 @@ private:
   /// Makes a loop, moves into it, and returns its index.
   Integer enterLoop(Integer first, Integer end, Integer step);
   void selectExpert(mlir::Value expert);
+  /// Moves into a loop over the items, with those of a last wave twice.
+  Integer enterHalves(Integer first, Integer clusters);
   qtile::CountTilesOp countTiles(int height);
   /// Selects the expert of `item`, and returns its place among that one's
   /// items.
@@ -69,6 +75,8 @@ private:
   mlir::Value firstRow;
   mlir::Value liveRows;
   mlir::Value items;
+  /// The half that another cluster has, or -1.
+  mlir::Value otherHalf;
   qtile::FindExpertOp rowsExpert;
 };
 

@@ -36,6 +36,8 @@ public:
 
 private:
   void emitOutputTile(Integer firstM, Integer firstN);
+  Integer findOwnRows(Integer firstM);
+  SmallVector<Value> startSums(Integer ownM);
   SmallVector<Value> emitStep(Integer step, SmallVector<Value> sums);
   Value finishSum(Value sum, SumPlace place);
 
@@ -104,23 +106,44 @@ Value Tiler::finishSum(Value sum, SumPlace place) {
   return sum;
 }
 
+/// A warpgroup leaves its rows to another block by moving them past M.
+Integer Tiler::findOwnRows(Integer firstM) {
+  if (!halvesLastWave(gemm, schedule))
+    return firstM;
+  Integer half =
+      Integer(builder, fragmentRows.front()) >= schedule.getHeight() / 2;
+  Integer end = builder.getM().divideCeil(schedule.tileM) * schedule.tileM;
+  return builder.leavesHalf(half.widen()).select(end, firstM);
+}
+
+SmallVector<Value> Tiler::startSums(Integer ownM) {
+  Value live;
+  DenseI32ArrayAttr widths;
+  if (narrowsTiles(gemm, schedule)) {
+    live = builder.getLiveRows() - ownM;
+    widths = builder.getDenseI32ArrayAttr(getNarrowWidths(schedule.tileM));
+  } else if (idlesWarpgroups(gemm, schedule)) {
+    Integer top = schedule.swap ? ownM : ownM + fragmentRows.front();
+    live = (top < builder.getLiveRows()).widen() * schedule.getWidth();
+    widths = builder.getDenseI32ArrayAttr(0);
+  }
+  auto type = builder.getType<FragmentType>(
+      hardware::mmaRows, schedule.getWidth(), sumsIntegers(gemm));
+  SmallVector<Value> sums(places.size());
+  for (Value &sum : sums)
+    sum = ZeroOp::create(builder, type, live, widths);
+  return sums;
+}
+
 void Tiler::emitOutputTile(Integer firstM, Integer firstN) {
   tiles.moveTo(firstM, firstN);
   Integer zero(builder, 0);
   tiles.loadOnce();
+  Integer ownM = findOwnRows(firstM);
   FragmentEpilogue epilogue(builder, gemm, schedule, storage,
-                            {firstM, firstN, fragmentRows});
+                            {firstM, firstN, ownM, fragmentRows});
 
-  Value live;
-  if (narrowsTiles(gemm, schedule))
-    live = builder.getLiveRows() - firstM;
-  SmallVector<Value> empty(places.size());
-  for (Value &sum : empty)
-    sum = ZeroOp::create(builder,
-                         builder.getType<FragmentType>(hardware::mmaRows,
-                                                       schedule.getWidth(),
-                                                       sumsIntegers(gemm)),
-                         live);
+  SmallVector<Value> empty = startSums(ownM);
   Integer steps(builder, countKSteps(gemm, schedule.tileK));
   auto loop =
       scf::ForOp::create(builder, zero, steps, Integer(builder, 1), empty);
@@ -175,7 +198,8 @@ void Tiler::emitKernel() {
         }
         Integer firstM = indexM * schedule.tileM + builder.getFirstRow();
         emitOutputTile(firstM, indexN * schedule.tileN - getNShift(gemm));
-      });
+      },
+      halvesLastWave(gemm, schedule));
 }
 
 namespace {
@@ -209,7 +233,8 @@ struct Tile : qgemm::impl::TilePassBase<Tile> {
                 .occupancy = schedule.occupancy,
                 .workRows = schedule.getWorkRows(),
                 .workColumns = schedule.getWorkColumns(),
-                .overlaps = schedule.getArchitecture().hasDependentLaunch}
+                .overlaps = schedule.getArchitecture().hasDependentLaunch,
+                .halves = halvesLastWave(gemm, schedule)}
         .attachTo(function);
   }
 };

@@ -56,6 +56,9 @@ static std::vector<GoodKernel> listGoodKernels() {
   // codes.
   const std::string scalesRelease = "qthread.sync";
 
+  // Before the release of a slot that an idle warpgroup has not read.
+  const std::string idleRelease = "qthread.sync";
+
   auto block = [](int64_t n, int64_t k) {
     return findScheme("fp8-block")->getProblem(n, k);
   };
@@ -72,10 +75,10 @@ static std::vector<GoodKernel> listGoodKernels() {
   return {
       {"StagedStores",
        block(128, 384),
-       640,
+       570,
        "tile = [128, 128, 128], swap = false, warpgroups = 2, split_k = 1, "
        "multicast = none, store_buffers = 1",
-       {consumerWait, scalesRelease, scalesHint}},
+       {consumerWait, scalesRelease, idleRelease}},
       {"PacedStores",
        block(128, 384),
        320,
@@ -143,10 +146,10 @@ static std::vector<GoodKernel> listGoodKernels() {
        {consumerWait, scalesRelease, codesRelease, scalesHint}},
       {"WarpgroupStores",
        block(64, 384),
-       640,
+       570,
        "tile = [128, 64, 128], swap = false, warpgroups = 2, split_k = 1, "
        "multicast = none, store_buffers = 1",
-       {consumerWait, scalesRelease}},
+       {consumerWait, scalesRelease, idleRelease}},
       {"SkewedLoop",
        findScheme("w4a16")->getProblem(128, 384),
        96,

@@ -28,6 +28,15 @@ TEST(Launch, UsesTheFewestClustersThatNeedNoExtraWave) {
   EXPECT_EQ(countBlocks(getSampleKernel(2), 256, 66), 128);
 }
 
+TEST(Launch, UsesEveryClusterToHalveALastWave) {
+  KernelInfo kernel = getSampleKernel();
+  kernel.halves = true;
+  EXPECT_EQ(countBlocks(kernel, 50, 132), 50);
+  EXPECT_EQ(countBlocks(kernel, 133, 132), 132);
+  EXPECT_EQ(countBlocks(kernel, 198, 132), 132);
+  EXPECT_EQ(countBlocks(kernel, 199, 132), 100);
+}
+
 TEST(Launch, GivesEachItemAClusterUnlessPersistent) {
   KernelInfo kernel = getSampleKernel(4);
   kernel.persistent = false;

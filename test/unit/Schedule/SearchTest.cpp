@@ -94,7 +94,8 @@ TEST(Search, TheFootprintCoversWhatThePlannerNeeds) {
       SharedFootprint bytes = getSharedFootprint(problem, ranked[index]);
       Compilation compilation = take(Compilation::create(source, options));
       EXPECT_LE(compilation.getKernelInfo().sharedBytes,
-                bytes.fixed + ranked[index].stages * bytes.perStage)
+                std::min<int64_t>(bytes.count(ranked[index].stages),
+                                  getSharedLimit(ranked[index])))
           << options.schedule;
     }
   }
