@@ -18,7 +18,7 @@ SHARED_ERROR = 0.3
 # Moving a constant by a factor of e costs as much as this error throughout one shape.
 PRIOR = 0.03
 # A loss of 1% by a shape's pick costs as much as this error throughout the shape.
-LOST_PICK = 0.04
+LOST_PICK = 0.02
 # Of two schedules whose estimates differ by this share, the first is e times as likely a pick.
 DOUBT = 0.01
 # A timing that is further off counts for no more, since it may be an accident.
