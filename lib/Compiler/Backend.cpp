@@ -67,11 +67,12 @@ static void optimize(Module &module, TargetMachine &machine) {
   builder.crossRegisterProxies(loops, functions, callGraphs, modules);
 
   // The loops already have their final shape, so only clean-ups are wanted.
+  // The scalariser is quadratic in chains of insertions, so those fold first.
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(
-      passes,
-      "function(scalarizer<min-bits=32>,early-cse,simplifycfg,loop-mssa(licm),"
-      "instcombine<no-verify-fixpoint>,early-cse<memssa>,adce)"));
+      passes, "function(instsimplify,scalarizer<min-bits=32>,early-cse,"
+              "simplifycfg,loop-mssa(licm),instcombine<no-verify-fixpoint>,"
+              "early-cse<memssa>,adce)"));
   passes.run(module, modules);
 }
 
