@@ -5,9 +5,6 @@
 #include "qgemm/Compiler/Session.h"
 #include "qgemm/Schedule/CostModel.h"
 #include "qgemm/Schedule/Cover.h"
-#include "qgemm/Schedule/Search.h"
-
-#include <future>
 
 using namespace qgemm;
 
@@ -43,40 +40,26 @@ llvm::Expected<KernelPlan> qgemm::planKernels(const Source &source,
 }
 
 llvm::Expected<std::map<int64_t, bool>>
-qgemm::findRowsApart(const Source &source, const CompileOptions &options) {
+qgemm::findRowsApart(const Source &source, const CompileOptions &options,
+                     const KernelPlan &fused, const KernelPlan &bare) {
   llvm::Expected<Target> target = getTarget(options);
   if (!target)
     return target.takeError();
   Session session;
-  llvm::Expected<FusionGroup> group = session.parseKernel(source);
-  if (!group)
-    return group.takeError();
-  std::map<int64_t, bool> choices;
-  if (!group->gemm || !mayBeFasterApart(*group->gemm))
-    return choices;
-  const GemmSpec &gemm = *group->gemm;
-  ScheduleAttr open = getOpenSchedule(&session.context);
-  auto cover = [&](const GemmSpec &some) {
-    return llvm::expectedToOptional(
-        coverRows(some, open, *target, maxLayerKernels));
+  llvm::Expected<GemmSpec> gemm = session.parseGemm(source);
+  if (!gemm)
+    return gemm.takeError();
+  auto read = [&](const KernelPlan &plan, int64_t m) {
+    return Schedule::get(
+        llvm::cantFail(session.parseSchedule(plan.getSchedule(m))), *target);
   };
-  std::future pending = std::async(std::launch::async, cover, gemm.getBare());
-  std::optional<Cover> fused = cover(gemm);
-  std::optional<Cover> bare = pending.get();
-  if (!bare)
-    return choices;
-  if (!fused)
-    return std::map<int64_t, bool>{{maxExtent, true}};
 
   // Past this, tiles are many, and only the bytes differ.
-  int64_t mostRows = std::max<int64_t>(8192, 512 * gemm.experts);
+  int64_t mostRows = std::max<int64_t>(8192, 512 * gemm->experts);
+  std::map<int64_t, bool> choices;
   for (int64_t m = 8; m <= mostRows;
        m += std::max<int64_t>(8, llvm::bit_floor<uint64_t>(m) / 8))
-    choices[m] =
-        isFasterApart(gemm, m, fused->schedules[findKernel(fused->ranges, m)],
-                      bare->schedules[findKernel(bare->ranges, m)]);
+    choices[m] = isFasterApart(*gemm, m, read(fused, m), read(bare, m));
   choices[maxExtent] = false;
-  if (llvm::none_of(llvm::make_second_range(choices), std::identity()))
-    choices.clear();
   return choices;
 }

@@ -5,6 +5,7 @@
 #include "qgemm/Compiler/KernelQueue.h"
 #include "qgemm/Jit/Knobs.h"
 #include "qgemm/Layout/NamedLayouts.h"
+#include "qgemm/Schedule/CostModel.h"
 #include "qgemm/Support/Error.h"
 
 #include "llvm/ADT/Sequence.h"
@@ -61,12 +62,8 @@ static bool hasCluster(StringRef schedule) {
 }
 
 namespace {
-/// A step, which runs at the M that `runs` says.
-struct PendingStep {
-  Program::Step step;
-  Winners winners;
-  ByRows<bool> runs;
-
+/// A step, and the cost model's kernels for it.
+struct PlannedStep {
   /// The tuned schedules that get a kernel.
   std::set<StringRef> keepWinners() const {
     std::set<StringRef> kept;
@@ -75,21 +72,41 @@ struct PendingStep {
         kept.insert(schedule);
     return kept;
   }
+
+  void plan(CompileOptions options) {
+    if (!step.getGemm() || options.schedule.empty())
+      options.schedule = step.schedule;
+    refusal = toString(
+        planKernels(step, options, maxLayerKernels - keepWinners().size())
+            .moveInto(modelled));
+  }
+
+  Program::Step step;
+  Winners winners{};
+  std::optional<KernelPlan> modelled{};
+  /// Why there are none.
+  std::string refusal{};
+};
+
+/// A step, and the kernels that may stand in for it where they are faster.
+struct Alternatives {
+  PlannedStep fused;
+  /// The step with its GEMM bare, and the steps of that. There may be none.
+  Program apart{};
+  std::vector<PlannedStep> parts{};
 };
 } // namespace
 
-static Expected<KernelPlan> planStep(const PendingStep &pending,
-                                     CompileOptions options) {
-  if (!pending.step.getGemm() || options.schedule.empty())
-    options.schedule = pending.step.schedule;
-  return planKernels(pending.step, options,
-                     maxLayerKernels - pending.keepWinners().size());
-}
-
-static void addStep(LayerPlan &plan, const PendingStep &pending,
-                    const KernelPlan &modelled) {
-  const auto &[step, winners, runs] = pending;
-  std::set<StringRef> kept = pending.keepWinners();
+/// Adds a step that runs at the M that `runs` says.
+static Error addStep(LayerPlan &plan, const PlannedStep &planned,
+                     const ByRows<bool> &runs) {
+  const auto &[step, winners, kernels, refusal] = planned;
+  if (none_of(make_second_range(runs), std::identity()))
+    return Error::success();
+  if (!kernels)
+    return makeInputError("{0}", refusal);
+  const KernelPlan &modelled = *kernels;
+  std::set<StringRef> kept = planned.keepWinners();
   ByRows<std::string> choices;
   for (auto [rows, index] : modelled.ranges)
     choices[rows] = modelled.schedules[index];
@@ -111,8 +128,6 @@ static void addStep(LayerPlan &plan, const PendingStep &pending,
       ranges.pop_back();
     ranges.emplace_back(rows, index);
   }
-  if (schedules.empty())
-    return;
   if (auto spare = find_if_not(modelled.schedules, hasCluster);
       spare != modelled.schedules.end() && all_of(schedules, hasCluster))
     schedules.push_back(*spare);
@@ -121,77 +136,87 @@ static void addStep(LayerPlan &plan, const PendingStep &pending,
                               ranges,
                               step.rowsPerToken});
   plan.steps.push_back({step, schedules});
-}
-
-/// The kernels of `step` if its GEMM is bare, bound to what `program` has.
-static Expected<std::vector<Program::Step>>
-takeApart(Program &program, const Program::Step &step) {
-  Expected<Program> apart = splitProgram(step, {.bareGemms = true});
-  if (!apart)
-    return apart.takeError();
-  std::map<Operand, Operand> outer;
-  for (auto [own, given] : zip_equal(apart->operands, step.operands))
-    outer[own] = step.bindings.at(given);
-  for (const Buffer &temporary : apart->temporaries)
-    outer[temporary.operand] =
-        program.addTemporary(temporary.perToken(step.rowsPerToken));
-  for (Program::Step &part : apart->steps) {
-    part.rowsPerToken = step.rowsPerToken;
-    for (auto &[own, bound] : part.bindings)
-      bound = outer.contains(bound) ? outer[bound] : step.bindings.at(own);
-  }
-  return apart->steps;
-}
-
-/// Adds `step`, and the kernels that stand in for it where those are faster.
-static Error addWithAlternative(std::vector<PendingStep> &pending,
-                                Program &program, const Program::Step &step,
-                                const CompileOptions &options,
-                                const Winners &winners) {
-  ByRows<bool> apart;
-  if (options.schedule.empty() && step.schedule.empty())
-    if (Error error = findRowsApart(step, options).moveInto(apart))
-      return error;
-  if (apart.empty()) {
-    pending.push_back({step, winners, {{maxExtent, true}}});
-    return Error::success();
-  }
-
-  for (int64_t m : make_first_range(winners))
-    setAt(apart, m, false);
-  ByRows<bool> fused;
-  for (auto [rows, isApart] : apart)
-    fused[rows] = !isApart;
-  if (any_of(make_second_range(fused), std::identity()))
-    pending.push_back({step, winners, fused});
-  Expected<std::vector<Program::Step>> parts = takeApart(program, step);
-  if (!parts)
-    return parts.takeError();
-  for (const Program::Step &part : *parts)
-    pending.push_back({part, {}, apart});
   return Error::success();
 }
 
+static Alternatives listAlternatives(const PlannedStep &fused,
+                                     const CompileOptions &options) {
+  const Program::Step &step = fused.step;
+  Alternatives choice{fused};
+  // Given knobs keep an epilogue fused.
+  if (step.getGemm() && mayBeFasterApart(*step.getGemm()) &&
+      options.schedule.empty() && step.schedule.empty())
+    choice.apart = expectedToOptional(splitProgram(step, {.bareGemms = true}))
+                       .value_or(Program());
+  for (const Program::Step &part : choice.apart.steps)
+    choice.parts.push_back({part});
+  return choice;
+}
+
 /// Plans them side by side, as no kernel can compile until all are planned.
-static Error addSteps(LayerPlan &plan, ArrayRef<PendingStep> pending,
-                      const CompileOptions &options) {
-  std::vector<std::optional<Expected<KernelPlan>>> modelled(pending.size());
+static void planAll(MutableArrayRef<Alternatives> choices,
+                    const CompileOptions &options) {
   DefaultThreadPool pool;
-  for (size_t index : seq(pending.size()))
-    pool.async([&, index] {
-      modelled[index].emplace(planStep(pending[index], options));
-    });
-  pool.wait();
-  Error first = Error::success();
-  for (auto [each, kernels] : zip_equal(pending, modelled)) {
-    if (*kernels)
-      addStep(plan, each, **kernels);
-    else if (first)
-      consumeError(kernels->takeError());
-    else
-      first = kernels->takeError();
+  for (Alternatives &choice : choices) {
+    pool.async([&] { choice.fused.plan(options); });
+    for (PlannedStep &part : choice.parts)
+      pool.async([&] { part.plan(options); });
   }
-  return first;
+  pool.wait();
+}
+
+/// Where the parts run. A tuned M is always fused.
+static Expected<ByRows<bool>> chooseApart(const Alternatives &choice,
+                                          const CompileOptions &options) {
+  const PlannedStep &fused = choice.fused;
+  auto bare = find_if(choice.parts, [](const PlannedStep &part) {
+    return part.step.getGemm() && part.modelled;
+  });
+  ByRows<bool> apart{{maxExtent, bare != choice.parts.end()}};
+  if (bare != choice.parts.end() && fused.modelled)
+    if (Error error =
+            findRowsApart(fused.step, options, *fused.modelled, *bare->modelled)
+                .moveInto(apart))
+      return error;
+  for (int64_t m : make_first_range(fused.winners))
+    setAt(apart, m, false);
+  return apart;
+}
+
+/// Binds the parts to the operands of `program`, and gives it their
+/// temporaries.
+static void bindParts(Program &program, Alternatives &choice) {
+  const Program::Step &whole = choice.fused.step;
+  std::map<Operand, Operand> outer;
+  for (auto [own, given] : zip_equal(choice.apart.operands, whole.operands))
+    outer[own] = whole.bindings.at(given);
+  for (const Buffer &temporary : choice.apart.temporaries)
+    outer[temporary.operand] =
+        program.addTemporary(temporary.perToken(whole.rowsPerToken));
+  for (PlannedStep &part : choice.parts) {
+    part.step.rowsPerToken = whole.rowsPerToken;
+    for (auto &[own, bound] : part.step.bindings)
+      bound = outer.contains(bound) ? outer[bound] : whole.bindings.at(own);
+  }
+}
+
+static Error addAlternatives(LayerPlan &plan, Program &program,
+                             Alternatives &choice,
+                             const CompileOptions &options) {
+  Expected<ByRows<bool>> apart = chooseApart(choice, options);
+  if (!apart)
+    return apart.takeError();
+  ByRows<bool> fused;
+  for (auto [rows, isApart] : *apart)
+    fused[rows] = !isApart;
+  if (Error error = addStep(plan, choice.fused, fused))
+    return error;
+  if (any_of(make_second_range(*apart), std::identity()))
+    bindParts(program, choice);
+  for (const PlannedStep &part : choice.parts)
+    if (Error error = addStep(plan, part, *apart))
+      return error;
+  return Error::success();
 }
 
 Expected<LayerPlan> qgemm::planLayer(const LayerRequest &request) {
@@ -211,16 +236,17 @@ Expected<LayerPlan> qgemm::planLayer(const LayerRequest &request) {
   LayerPlan plan{{request.options.arch, *program, {}, {}, {}}, {}};
   for (const GemmSpec &gemm : program->gemms)
     plan.image.layouts.emplace_back(getPackedLayout(gemm));
-  std::vector<PendingStep> pending;
+  std::vector<Alternatives> choices;
   for (auto [index, step] : enumerate(program->steps)) {
     auto tuned = request.winners.find(index);
-    if (Error error = addWithAlternative(
-            pending, *program, step, request.options,
-            tuned == request.winners.end() ? Winners() : tuned->second))
-      return error;
+    choices.push_back(listAlternatives(
+        {step, tuned == request.winners.end() ? Winners() : tuned->second},
+        request.options));
   }
-  if (Error error = addSteps(plan, pending, request.options))
-    return error;
+  planAll(choices, request.options);
+  for (Alternatives &choice : choices)
+    if (Error error = addAlternatives(plan, *program, choice, request.options))
+      return error;
   plan.image.temporaries = program->temporaries;
   return plan;
 }

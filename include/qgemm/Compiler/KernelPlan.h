@@ -26,11 +26,12 @@ llvm::Expected<KernelPlan> planKernels(const Source &source,
                                        const CompileOptions &options,
                                        size_t mostKernels = maxLayerKernels);
 
-/// By the most rows that each takes: whether the kernel of `source` is then
-/// slower than its bare GEMM and a kernel for the epilogue. Empty if it never
-/// is.
+/// By the most rows that each takes: whether the kernels of `fused`, which is
+/// the plan of `source`, are then slower than those of its `bare` GEMM and a
+/// kernel for the epilogue.
 llvm::Expected<std::map<int64_t, bool>>
-findRowsApart(const Source &source, const CompileOptions &options);
+findRowsApart(const Source &source, const CompileOptions &options,
+              const KernelPlan &fused, const KernelPlan &bare);
 
 } // namespace qgemm
 
