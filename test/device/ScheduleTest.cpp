@@ -188,8 +188,10 @@ TEST(PacedStores, TakeFewerOrMoreStepsThanParts) {
   }
 }
 
-static void expectNoSlowdown(const Problem &problem, int64_t m) {
-  std::shared_ptr<const Compilation> compilation = take(compile(problem, m));
+static void expectNoSlowdown(const Problem &problem, int64_t m,
+                             const std::string &schedule = "") {
+  std::shared_ptr<const Compilation> compilation =
+      take(compile(problem, m, schedule));
   SCOPED_TRACE(formatv("M = {0}, {1} in\n{2}", m, compilation->getSchedule(),
                        take(reprint(problem)).text)
                    .str());
@@ -203,6 +205,16 @@ TEST_P(EachForm, NeverSpills) {
     GTEST_SKIP() << "needs ptxas";
   expectNoSlowdown(getProblem(2048), 4096);
   expectNoSlowdown(withExperts(getProblem(7168), MoeLayout::Masked, 6), 2048);
+}
+
+TEST(Schedules, TheWidestPromotedTilesDoNotSpill) {
+  if (!findPtxas() || !getArchitecture().hasWgmma)
+    GTEST_SKIP() << "needs ptxas and wgmma";
+  for (int width : {192, 200, 208})
+    expectNoSlowdown(getProblem("fp8", 8320, 4096), 2304,
+                     formatv("tile = [128, {0}, 128], swap = false, "
+                             "warpgroups = 2, store_buffers = 1",
+                             width));
 }
 
 namespace {

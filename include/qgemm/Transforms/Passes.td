@@ -240,7 +240,8 @@ def UnrollStepsPass : QGemm_Pass<"unroll-steps"> {
   let summary = "Puts two steps of K in each trip, where a step is one promoted product";
   let description = [{
     It takes only loops whose count of trips is an even constant, in kernels that
-    have two warpgroups and are not swapped. Those gain about 1%.
+    have two warpgroups, are not swapped, and are at most 200 columns wide. Those
+    gain about 1%.
   }];
 }
 

@@ -41,7 +41,10 @@ namespace {
 struct UnrollSteps : qgemm::impl::UnrollStepsPassBase<UnrollSteps> {
   void runOnOperation() override {
     Schedule schedule = getSchedule(getOperation());
-    if (schedule.swap || schedule.warpgroups != 2)
+    // A wider sum and its partial leave no register for a second step's slot.
+    constexpr int widest = 200;
+    if (schedule.swap || schedule.warpgroups != 2 ||
+        schedule.getWidth() > widest)
       return;
     for (scf::ForOp loop : collect<scf::ForOp>(getOperation()))
       if (std::optional<APInt> trips = loop.getStaticTripCount();
