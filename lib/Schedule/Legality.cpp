@@ -37,6 +37,15 @@ static bool needsRange(const GemmSpec &gemm, const Schedule &schedule,
          isPromotable(gemm, schedule, operand);
 }
 
+int64_t SharedFootprint::countOverlaid(int stages) const {
+  if (inbox == 0)
+    return count(stages);
+  // The next swizzled tile starts on a boundary of eight rows.
+  auto padded = static_cast<int64_t>(alignTo(inbox, 8 * slabBytes));
+  return fixed + stages * perStage + barrierBytes +
+         std::max<int64_t>(0, padded - stages * widePerStage);
+}
+
 SharedFootprint qgemm::getSharedFootprint(const GemmSpec &gemm,
                                           const Schedule &schedule) {
   constexpr int64_t warpRows = mmaRows / warpgroupWarps;

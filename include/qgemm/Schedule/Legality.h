@@ -35,10 +35,7 @@ struct SharedFootprint {
 
   int64_t count(int stages) const { return fixed + stages * perStage + inbox; }
   /// With the inbox over the wide operand's tiles, which are spent by then.
-  int64_t countOverlaid(int stages) const {
-    return count(stages) - std::min(inbox, stages * widePerStage) +
-           (inbox != 0 ? hardware::barrierBytes : 0);
-  }
+  int64_t countOverlaid(int stages) const;
 };
 
 SharedFootprint getSharedFootprint(const GemmSpec &gemm,

@@ -101,6 +101,26 @@ TEST(Search, TheFootprintCoversWhatThePlannerNeeds) {
   }
 }
 
+// The planner pads an inbox that outgrows the tiles beneath it.
+TEST(Search, TheFootprintCoversAnOverlaidInbox) {
+  Problem problem = findScheme("mxfp8")->getProblem(10240, 8192);
+  Source source = take(reprint(problem));
+  CompileOptions options;
+  options.expectedM = 88;
+  for (int rows : {72, 88}) {
+    options.schedule = llvm::formatv(
+        "tile = [{0}, 192, 128], swap = true, split_k = 4, occupancy = 2",
+        rows);
+    for (const std::string &text : take(rankSchedules(problem, options))) {
+      options.schedule = text;
+      Compilation compilation = take(Compilation::create(source, options));
+      EXPECT_LE(compilation.getKernelInfo().sharedBytes,
+                Target().architecture->getSharedLimit(2))
+          << text;
+    }
+  }
+}
+
 TEST(Search, FitsALaterCardWithLessSharedMemory) {
   Source source = take(reprint(findScheme("bf16")->getProblem(4096, 4096)));
   auto countShared = [&](int capability) {
