@@ -25,7 +25,14 @@ static int countMargin(const GemmSpec &gemm, const Schedule &schedule) {
   // A tile's expert and its rows take a few more.
   int margin = gemm.moeLayout == MoeLayout::None ? held::marginRegisters
                                                  : held::expertMarginRegisters;
+  int sums = countSums(gemm, schedule) * schedule.getWidth() / 2;
+  // The widest sums need more.
+  margin = std::max(margin, sums / held::sumRegistersPerSpare);
   int promotions = countPromotions(gemm, schedule);
+  // So do split sums that are promoted from integers.
+  if (schedule.splitK > 1 && promotions > 0 && isInteger(gemm.a.codes) &&
+      countSums(gemm, schedule) > 1)
+    margin += held::splitIntegerMarginRegisters;
   // Under a gate whose promotions follow closely, it starts one more partial
   // sum.
   if (schedule.getArchitecture().hasTma)
@@ -42,7 +49,6 @@ static int countMargin(const GemmSpec &gemm, const Schedule &schedule) {
   if (schedule.splitK > 1)
     margin += held::exchangeMarginRegisters;
   // It fares worse once the sums take half of the most registers.
-  int sums = countSums(gemm, schedule) * schedule.getWidth() / 2;
   margin += (decodesWeights(gemm) ? held::decodedMarginRegistersPerSum
                                   : held::marginRegistersPerSum) *
             std::max(0, sums - held::crowdingSumRegisters);

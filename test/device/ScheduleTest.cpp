@@ -217,6 +217,14 @@ TEST(Schedules, TheWidestPromotedTilesDoNotSpill) {
                              width));
 }
 
+TEST(Schedules, ChosenSumsLeaveRoomForTheirAddresses) {
+  if (!findPtxas() || !getArchitecture().hasWgmma)
+    GTEST_SKIP() << "needs ptxas and wgmma";
+  for (int64_t m : {1216, 2688})
+    expectNoSlowdown(getProblem("bf16", 5120, 17408), m);
+  expectNoSlowdown(getProblem("w4a8", 5120, 17408), 336);
+}
+
 namespace {
 class ChosenKernels : public testing::TestWithParam<const char *> {};
 } // namespace
