@@ -202,10 +202,14 @@ bool qgemm::halvesLastWave(const GemmSpec &gemm, const Schedule &schedule) {
 }
 
 bool qgemm::idlesWarpgroups(const GemmSpec &gemm, const Schedule &schedule) {
+  // A lone warpgroup that never waits for a promotion outruns the other blocks.
+  // A large weight that streams has then left L2 before they read it.
+  bool outruns = (schedule.promote == 0 || schedule.partials > 1) &&
+                 schedule.multicast != Multicast::B && schedule.stream &&
+                 gemm.n * gemm.k * getByteWidth(gemm.b.codes) > keptCacheBytes;
   // It saves power, and no time, so experts' kernels gain nothing by it.
-  return halvesLastWave(gemm, schedule) ||
-         (gemm.moeLayout == MoeLayout::None && schedule.wgmma &&
-          schedule.warpgroups > 1 && !schedule.swap);
+  return gemm.moeLayout == MoeLayout::None && schedule.wgmma &&
+         schedule.warpgroups > 1 && !schedule.swap && !outruns;
 }
 
 //===----------------------------------------------------------------------===//

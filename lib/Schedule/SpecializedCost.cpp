@@ -134,7 +134,7 @@ Estimator::Estimator(const GemmSpec &gemm, int64_t m, const Schedule &schedule,
     missingRows = 0;
   if (skipsMissingRows(gemm, schedule) && m > fewRows)
     missingRows = 0;
-  if (!schedule.swap && idlesWarpgroups(gemm, schedule))
+  if (idlesWarpgroups(gemm, schedule))
     idleShare =
         1 - static_cast<double>(
                 llvm::alignTo(m, schedule.tileM / schedule.warpgroups)) /

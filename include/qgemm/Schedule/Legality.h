@@ -72,7 +72,7 @@ bool narrowsTiles(const GemmSpec &gemm, const Schedule &schedule);
 /// room.
 bool halvesLastWave(const GemmSpec &gemm, const Schedule &schedule);
 
-/// Whether a warpgroup may have no rows in a tile, and then multiplies nothing.
+/// Whether a warpgroup whose rows are all past M multiplies nothing.
 bool idlesWarpgroups(const GemmSpec &gemm, const Schedule &schedule);
 
 } // namespace qgemm

@@ -122,8 +122,9 @@ SmallVector<Value> Tiler::startSums(Integer ownM) {
   if (narrowsTiles(gemm, schedule)) {
     live = builder.getLiveRows() - ownM;
     widths = builder.getDenseI32ArrayAttr(getNarrowWidths(schedule.tileM));
-  } else if (idlesWarpgroups(gemm, schedule)) {
-    Integer top = schedule.swap ? ownM : ownM + fragmentRows.front();
+  } else if (bool idles = idlesWarpgroups(gemm, schedule);
+             idles || halvesLastWave(gemm, schedule)) {
+    Integer top = idles ? ownM + fragmentRows.front() : ownM;
     live = (top < builder.getLiveRows()).widen() * schedule.getWidth();
     widths = builder.getDenseI32ArrayAttr(0);
   }
