@@ -431,6 +431,9 @@ double Estimator::estimateLaunch() const {
   if (schedule.multicast == Multicast::A && waves == 1 &&
       schedule.promote != 0 && !decodes)
     body *= held::loneWaveMulticastFactor;
+  if (gemm.moeLayout == MoeLayout::Masked && isReadOnce && !decodes &&
+      schedule.stages * slabsPerStep <= 3 && slabs > held::shortRingSlabs)
+    body *= held::shortRingFactor;
   // A low band and streaming suit one tile of M. With more, weights leave L2
   // before all have read them.
   if (lacksBand || (!isReadOnce && schedule.stream && waves > 1))

@@ -77,6 +77,24 @@ TEST(Search, StreamsWeightsOnlyIfTheRowsFitInL2) {
         << n;
 }
 
+TEST(Search, NoIdleWarpgroupOutrunsALargeStreamedWeight) {
+  Schedule schedule;
+  schedule.tileM = schedule.tileN = 128;
+  schedule.warpgroups = 2;
+  schedule.wgmma = schedule.stream = true;
+  schedule.promote = maxPromotionInterval;
+  auto idles = [&](int64_t k, int partials, Multicast multicast) {
+    schedule.partials = partials;
+    schedule.multicast = multicast;
+    return idlesWarpgroups(findScheme("fp8-block")->getProblem(5120, k),
+                           schedule);
+  };
+  EXPECT_FALSE(idles(13824, 2, Multicast::None));
+  EXPECT_TRUE(idles(2048, 2, Multicast::None));
+  EXPECT_TRUE(idles(13824, 1, Multicast::None));
+  EXPECT_TRUE(idles(13824, 2, Multicast::B));
+}
+
 TEST(Search, TheFootprintCoversWhatThePlannerNeeds) {
   for (const char *scheme : {"fp8-block", "fp8"}) {
     Problem problem = findScheme(scheme)->getProblem(328, 1024);
@@ -213,6 +231,20 @@ TEST(Cover, ManyRowsKeepTheWeightsInCache) {
       EXPECT_FALSE(schedule.stream) << scheme << " at " << m;
       EXPECT_GT(schedule.band, 1) << scheme << " at " << m;
     }
+  }
+}
+
+TEST(Cover, MaskedExpertsWithALongKTakeADeepRing) {
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  context.loadDialect<QGemmDialect>();
+  Problem problem = findScheme("fp8-block")->getProblem(4096, 7168);
+  problem.moeLayout = MoeLayout::Masked;
+  for (int experts : {8, 32}) {
+    problem.experts = experts;
+    Cover cover = take(
+        coverRows(problem, getOpenSchedule(&context), {}, maxLayerKernels));
+    const Schedule &schedule = cover.schedules[findKernel(cover.ranges, 256)];
+    EXPECT_GE(schedule.stages * schedule.tileK, 4 * 128) << experts;
   }
 }
 
