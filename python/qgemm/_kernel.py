@@ -43,15 +43,16 @@ def count_workspace(layer: int, m: int) -> tuple[int, int]:
 
 
 def _stamp(tensor: Tensor) -> None:
-    version = None if tensor.is_inference() else tensor._version
-    tensor.__dict__[_LAUNCHED] = tensor.data_ptr(), id(tensor), version
+    # Nothing would tell of a write to an inference tensor.
+    if not tensor.is_inference():
+        tensor.__dict__[_LAUNCHED] = tensor.data_ptr(), id(tensor), tensor._version
 
 
 def locate_unchanged(tensor: Tensor) -> int:
     """A weight's address, or 0 unless it was launched since the last write that PyTorch saw."""
     address, identity, version = tensor.__dict__.get(_LAUNCHED, (0, 0, 0))
     is_same = identity == id(tensor) and address == tensor.data_ptr()
-    return address if is_same and (version is None or version == tensor._version) else 0
+    return address if is_same and version == tensor._version else 0
 
 
 def _take_workspace(given: Workspace, size: int, busy: list[Tensor]) -> Tensor:

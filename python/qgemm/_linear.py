@@ -100,8 +100,12 @@ class QuantLinear(torch.nn.Linear):
     @property
     def bias(self) -> Tensor | None:  # type: ignore[override]
         """A view of the one that is packed with the weight."""
-        bias = self.weight._get_bias()
-        return bias if bias is None or torch.compiler.is_compiling() else bias.as_subclass(_Bias)
+        if torch.compiler.is_compiling():
+            return self.weight._get_bias()
+        # In inference mode, a view of another type would not share the bytes' version.
+        with torch.inference_mode(False):
+            bias = self.weight._get_bias()
+            return bias if bias is None else bias.as_subclass(_Bias)
 
     def reset_parameters(self) -> None:
         """It has none."""
