@@ -81,7 +81,8 @@ def QThread_ParameterKind
   I32EnumCase<"ClippedMap", 6, "clipped_map">,
   I32EnumCase<"TailMap", 7, "tail_map">,
   I32EnumCase<"DramPace", 8, "dram_pace">,
-  I32EnumCase<"Bridges", 9, "bridges">]>;
+  I32EnumCase<"Bridges", 9, "bridges">,
+  I32EnumCase<"Guarded", 10, "guarded">]>;
 
 def QThread_TensorMapType : TypeDef<QThread_Dialect, "TensorMap"> {
   let mnemonic = "tensor_map";
@@ -100,8 +101,9 @@ def QThread_ParameterAttr : AttrDef<QThread_Dialect, "Parameter"> {
   let summary = "Tells the launcher what to pass for a kernel argument";
   let description = [{
     `operand` counts the buffers of the launch. Whatever the operand, `rows` is M, `scratch` an
-    address, `dram_pace` the nanoseconds in which DRAM gives tiles 1 MiB of weights, and
-    `bridges` 1 if the next kernel may start at once. Strides are in bytes.
+    address, `dram_pace` the nanoseconds in which DRAM gives tiles 1 MiB of weights,
+    `bridges` 1 if the next kernel may start at once, and `guarded` 1 if even constants must
+    wait for the previous kernel. Strides are in bytes.
   }];
   let parameters = (ins EnumParameter<QThread_ParameterKind>:$kind,
                         "unsigned":$operand);

@@ -82,6 +82,11 @@ def QTile_CopyOp : QTile_Op<"copy", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
+def QTile_GuardOp : QTile_Op<"guard"> {
+  let summary = "Waits for the previous kernel, if the launch cannot vouch for the constants";
+  let assemblyFormat = "attr-dict";
+}
+
 def QTile_BridgeOp : QTile_Op<"bridge"> {
   let summary = "Lets the next kernel start before the previous has ended, if the launch allows";
   let assemblyFormat = "attr-dict";

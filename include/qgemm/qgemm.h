@@ -273,7 +273,11 @@ enum {
   QGEMM_LAUNCH_DEPENDENT = 1,
   /** Likewise, and the next launch may start as early. So a kernel that this
       one may overlap must not write that launch's weight and bias either. */
-  QGEMM_LAUNCH_BRIDGING = 2
+  QGEMM_LAUNCH_BRIDGING = 2,
+  /** Overrides those, and is safe whatever writes the weight. It bridges where
+      a graph under capture shows that nothing does. Elsewhere the kernel starts
+      early, but waits before it reads. */
+  QGEMM_LAUNCH_AUTO = 4
 };
 
 /** Queues the layer on `stream`, a `cudaStream_t` of the card that holds the

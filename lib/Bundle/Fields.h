@@ -95,6 +95,8 @@ inline std::string_view getWord(KernelParameter::Kind kind) {
     return "dram_pace";
   case KernelParameter::Kind::Bridges:
     return "bridges";
+  case KernelParameter::Kind::Guarded:
+    return "guarded";
   }
   return {};
 }

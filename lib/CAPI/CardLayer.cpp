@@ -3,6 +3,7 @@
 #include "CardLayer.h"
 
 #include "Layer.h"
+#include "qgemm/Runtime/LaunchChain.h"
 
 #include <map>
 
@@ -36,7 +37,15 @@ struct CardLayer : qgemm_layer {
           "the layer is loaded on " +
           (cards.size() == 1 ? "device " + std::to_string(cards.begin()->first)
                              : "the cards"));
-    return found->second->launch(arguments, expectedM, stream, ordering);
+    const GpuLayer &loaded = *found->second;
+    auto queue = [&](Ordering chosen) {
+      return loaded.launch(arguments, expectedM, stream, chosen);
+    };
+    if (ordering != Ordering::Guarded)
+      return queue(ordering);
+    static thread_local LaunchChain chain;
+    return chain.extend(stream, signature, arguments,
+                        loaded.countWorkspaceBytes(arguments.m), queue);
   }
 
   /// By ordinal.

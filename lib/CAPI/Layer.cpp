@@ -93,6 +93,8 @@ static Status finishWithoutRows(const Signature &signature,
 }
 
 static Ordering getOrdering(uint32_t flags) {
+  if (flags & QGEMM_LAUNCH_AUTO)
+    return Ordering::Guarded;
   if (flags & QGEMM_LAUNCH_BRIDGING)
     return Ordering::Bridging;
   return flags ? Ordering::Dependent : Ordering::Full;
@@ -108,8 +110,8 @@ qgemm_status qgemm_layer_launch(const qgemm_layer *layer, int64_t m,
           return status;
         if (expected_m < 0)
           return refuse("the expected M is negative");
-        if ((flags &
-             ~uint32_t{QGEMM_LAUNCH_DEPENDENT | QGEMM_LAUNCH_BRIDGING}) != 0)
+        if ((flags & ~uint32_t{QGEMM_LAUNCH_DEPENDENT | QGEMM_LAUNCH_BRIDGING |
+                               QGEMM_LAUNCH_AUTO}) != 0)
           return refuse("the flags have a bit that this release does not know");
         if (view_count > std::max(operandRoles, layer->operands.size()))
           return refuse("there are more views than operands");

@@ -144,6 +144,8 @@ static KernelParameter::Kind getKind(qthread::ParameterKind kind) {
     return KernelParameter::Kind::DramPace;
   case qthread::ParameterKind::Bridges:
     return KernelParameter::Kind::Bridges;
+  case qthread::ParameterKind::Guarded:
+    return KernelParameter::Kind::Guarded;
   }
   llvm_unreachable("unknown kind of parameter");
 }

@@ -22,7 +22,7 @@ public:
                .stream = stream,
                .attributes = attributes.data(),
                .attributeCount = 0},
-        dependent(ordering != Ordering::Full && info.overlaps) {
+        dependent(startsEarly(info, ordering)) {
     if (info.clusterSize > 1)
       attributes[config.attributeCount++] = {
           cuda::LaunchAttribute::clusterDimension,

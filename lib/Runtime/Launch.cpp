@@ -134,12 +134,25 @@ static int32_t getDramPace(const KernelInfo &kernel, int64_t m,
   return static_cast<int32_t>(1e9 * (1 << 20) / rate);
 }
 
+static bool takes(const KernelInfo &kernel, KernelParameter::Kind kind) {
+  return std::ranges::count(kernel.parameters, kind, &KernelParameter::kind) !=
+         0;
+}
+
+bool qgemm::startsEarly(const KernelInfo &kernel, Ordering ordering) {
+  if (ordering == Ordering::Full || !kernel.overlaps)
+    return false;
+  // A stored kernel may have no guard before its constants.
+  return ordering != Ordering::Guarded ||
+         takes(kernel, KernelParameter::Kind::Guarded) ||
+         std::ranges::none_of(kernel.signature.buffers, &Buffer::isConstant);
+}
+
 bool qgemm::bridges(const KernelInfo &kernel, int64_t m, Ordering ordering) {
   // With more, the next GEMM's loads delay this kernel by more than they gain.
   constexpr int64_t mostRows = 16;
   return ordering == Ordering::Bridging && m <= mostRows &&
-         std::ranges::count(kernel.parameters, KernelParameter::Kind::Bridges,
-                            &KernelParameter::kind) != 0;
+         takes(kernel, KernelParameter::Kind::Bridges);
 }
 
 static ParameterValue getArgument(const KernelParameter &parameter,
@@ -163,6 +176,8 @@ static ParameterValue getArgument(const KernelParameter &parameter,
     return getDramPace(kernel, arguments.m, memoryBytesPerSecond);
   case KernelParameter::Kind::Bridges:
     return int32_t{bridges(kernel, arguments.m, ordering)};
+  case KernelParameter::Kind::Guarded:
+    return int32_t{ordering == Ordering::Guarded};
   case KernelParameter::Kind::TensorMap:
   case KernelParameter::Kind::ClippedMap:
   case KernelParameter::Kind::TailMap:

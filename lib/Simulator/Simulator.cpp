@@ -45,14 +45,15 @@ public:
   load(std::shared_ptr<const Compilation> compilation) override;
 
   Error launch(const Kernel &kernel, const KernelInfo &info,
-               const LaunchArguments &arguments);
+               const LaunchArguments &arguments, Ordering ordering);
 
 private:
   /// Gives `use` the host bytes behind a range that lies in one allocation.
   Error access(uint64_t address, size_t size,
                llvm::function_ref<void(uint8_t *)> use);
   Expected<std::vector<HostBuffer>>
-  findBuffers(const KernelInfo &info, const LaunchArguments &arguments);
+  findBuffers(const KernelInfo &info, const LaunchArguments &arguments,
+              Ordering ordering);
 
   SimulatorOptions options;
   std::map<uint64_t, std::unique_ptr<llvm::WritableMemoryBuffer>> allocations;
@@ -68,13 +69,15 @@ public:
       : device(device), compilation(std::move(compilation)),
         prologue(std::move(prologue)), kernel(std::move(kernel)) {}
 
-  /// Checks every launch as a dependent one, which is the stricter kind.
-  Error launch(const LaunchArguments &arguments, Ordering) override {
+  /// Checks a full launch as a dependent one, which is the stricter kind.
+  Error launch(const LaunchArguments &arguments, Ordering ordering) override {
     const KernelInfo &info = compilation->getKernelInfo();
-    if (prologue)
-      if (Error error = device.launch(*prologue, *info.prologue, arguments))
-        return error;
-    return device.launch(kernel, info, arguments);
+    if (!prologue)
+      return device.launch(kernel, info, arguments, ordering);
+    if (Error error =
+            device.launch(*prologue, *info.prologue, arguments, ordering))
+      return error;
+    return device.launch(kernel, info, arguments, Ordering::Dependent);
   }
 
 private:
@@ -128,25 +131,26 @@ Error Simulator::access(uint64_t address, size_t size,
                         address);
 }
 
-static HostBuffer::Role getAccess(const KernelInfo &info,
-                                  const Buffer &buffer) {
+static HostBuffer::Role getAccess(const KernelInfo &info, const Buffer &buffer,
+                                  Ordering ordering) {
   // The prologue is the one that writes the workspace.
   if (isOutput(buffer.operand) ||
       (buffer.operand == Operand::Workspace && !info.prologue))
     return HostBuffer::Role::Output;
-  return buffer.isConstant ? HostBuffer::Role::Constant
-                           : HostBuffer::Role::Input;
+  return buffer.isConstant && ordering != Ordering::Guarded
+             ? HostBuffer::Role::Constant
+             : HostBuffer::Role::Input;
 }
 
 Expected<std::vector<HostBuffer>>
-Simulator::findBuffers(const KernelInfo &info,
-                       const LaunchArguments &arguments) {
+Simulator::findBuffers(const KernelInfo &info, const LaunchArguments &arguments,
+                       Ordering ordering) {
   std::vector<HostBuffer> buffers;
   for (const Buffer &given : info.signature.buffers) {
     Operand operand = given.operand;
     Storage storage = given.getStorage(arguments.m);
     HostBuffer buffer{.name = std::string(qgemm::getName(operand)),
-                      .role = getAccess(info, given),
+                      .role = getAccess(info, given, ordering),
                       .address = arguments[operand].address,
                       .rows = storage.rows,
                       .rowBytes = storage.columns * getByteWidth(storage.type),
@@ -200,7 +204,7 @@ static double estimateWork(const KernelInfo &info, int64_t m,
 }
 
 Error Simulator::launch(const Kernel &kernel, const KernelInfo &info,
-                        const LaunchArguments &arguments) {
+                        const LaunchArguments &arguments, Ordering ordering) {
   int residentClusters = options.residentClusters > 0
                              ? options.residentClusters
                              : countResidentClusters(info.clusterSize);
@@ -208,11 +212,12 @@ Error Simulator::launch(const Kernel &kernel, const KernelInfo &info,
   constexpr uint64_t scratchAddress = uint64_t{1} << 60;
   LaunchArguments complete = arguments;
   complete.scratch = scratchAddress;
-  Expected<Launch> launch =
-      toExpected(describeLaunch(info, complete, residentClusters));
+  Expected<Launch> launch = toExpected(describeLaunch(
+      info, complete, residentClusters, /*memoryBytesPerSecond=*/0, ordering));
   if (!launch || launch->blocks == 0)
     return launch.takeError();
-  Expected<std::vector<HostBuffer>> buffers = findBuffers(info, arguments);
+  Expected<std::vector<HostBuffer>> buffers =
+      findBuffers(info, arguments, ordering);
   if (!buffers)
     return buffers.takeError();
 

@@ -55,10 +55,19 @@ FailureOr<Target> qgemm::chooseTarget(func::FuncOp function, StringRef arch,
   return target;
 }
 
+void qgemm::guardConstants(ImplicitLocOpBuilder &builder) {
+  if (llvm::any_of(builder.getBlock()->getArgumentTypes(), [](Type type) {
+        auto matrix = dyn_cast<qtile::GlobalType>(type);
+        return matrix && matrix.getConstant();
+      }))
+    qtile::GuardOp::create(builder);
+}
+
 void qgemm::joinGrid(ImplicitLocOpBuilder &builder,
                      const Architecture &architecture) {
   if (!architecture.hasDependentLaunch)
     return;
+  guardConstants(builder);
   qthread::GridWaitOp::create(builder);
   qthread::GridLaunchNextOp::create(builder);
 }

@@ -13,7 +13,7 @@ from torch import _C, Tensor, uint8
 from torch._C._dynamo import guards
 
 from qgemm._format import WeightFormat
-from qgemm._kernel import count_workspace, find_kernel, locate_unchanged
+from qgemm._kernel import count_workspace, find_kernel
 from qgemm._library import WORKSPACE, bind_launch
 from qgemm._ops import NO_DERIVATIVE, TO_TRANSPOSED, is_eager, is_plain, launch, reverse_problem
 from qgemm._options import spell
@@ -77,7 +77,7 @@ class _Plan(NamedTuple):
 
 
 class Call:
-    """`project` for eager code. Each shape and weight takes the general way once, and then this."""
+    """`project` for eager code. Each shape takes the general way once, and then this."""
 
     def __init__(self, problem: str, names: tuple[str, ...], reverse: str) -> None:
         self._problem, self.names, self._reverse = problem, names, reverse
@@ -86,10 +86,10 @@ class Call:
         operands, weight = self._kernel.problem.get_operands(m=1), self._kernel.problem.weight
         self._a, self._out = operands["a"], operands["out"]
         self._dtype = self._out.dtype
-        # Where each is in `others`, its operand, and a weight's bytes.
+        # Where each is in `others`, its operand, and a weight's bytes and alignment.
         self._scales = [(place, operands[name].operand) for place, name in enumerate(names)]
         self._weight = [
-            (place, each.operand, each.bytes)
+            (place, each.operand, each.bytes, each.alignment)
             for place, each in enumerate(weight.values(), len(names))
         ]
         # Each view is an operand, an address, and two strides of zero. The workspace's is last.
@@ -139,9 +139,11 @@ class Call:
         views = [self._a.operand, address]
         for place, operand in self._scales:
             views += operand, others[place].data_ptr()
-        for place, operand, size in self._weight:
+        for place, operand, size, alignment in self._weight:
             tensor = others[place]
-            if not (address := locate_unchanged(tensor)) or tensor.nbytes != size:
+            address = tensor.data_ptr()
+            fits = tensor.nbytes == size and tensor.get_device() == index and tensor.is_contiguous()
+            if not (fits and address) or address % alignment:
                 return self._run_and_plan(x, others)
             views += operand, address
         start, shape, strides, size, zeroed = plan

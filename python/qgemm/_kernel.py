@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 import torch
 from torch import Tensor
 
-from qgemm._library import LAUNCH_BRIDGING, SIMULATOR, WORKSPACE, create, library, to_list
+from qgemm._library import LAUNCH_AUTO, SIMULATOR, WORKSPACE, create, library, to_list
 from qgemm._matrix import PROBES, Matrix, View, may_overlap
 from qgemm._problem import Problem
 
@@ -21,9 +21,6 @@ Inputs = Mapping[str, Tensor]
 Targets = Sequence[Tensor | None]
 # A caller's scratch bytes, or a function that gives at least so many.
 Workspace = Tensor | Callable[[int], Tensor]
-
-# The attribute that holds a weight's address, identity and version at its last launch.
-_LAUNCHED = "_qgemm_launched"
 
 _pack_view = struct.Struct("iPqq").pack
 
@@ -40,19 +37,6 @@ def count_workspace(layer: int, m: int) -> tuple[int, int]:
     library.qgemm_layer_workspace_size(layer, m, ctypes.byref(size))
     library.qgemm_layer_zeroed_size(layer, m, ctypes.byref(zeroed))
     return size.value, zeroed.value
-
-
-def _stamp(tensor: Tensor) -> None:
-    # Nothing would tell of a write to an inference tensor.
-    if not tensor.is_inference():
-        tensor.__dict__[_LAUNCHED] = tensor.data_ptr(), id(tensor), tensor._version
-
-
-def locate_unchanged(tensor: Tensor) -> int:
-    """A weight's address, or 0 unless it was launched since the last write that PyTorch saw."""
-    address, identity, version = tensor.__dict__.get(_LAUNCHED, (0, 0, 0))
-    is_same = identity == id(tensor) and address == tensor.data_ptr()
-    return address if is_same and version == tensor._version else 0
 
 
 def _take_workspace(given: Workspace, size: int, busy: list[Tensor]) -> Tensor:
@@ -191,7 +175,6 @@ class Kernel:
             placed, view = matrix.place(inputs[name], m)
             held.append(placed)
             views.append(_pack_view(matrix.code, *view))
-        flags = LAUNCH_BRIDGING
         for operand, tensor in zip(self._weight, weight, strict=False):
             if tensor.nbytes != operand.bytes or not tensor.is_contiguous():
                 raise ValueError(f"{operand.name} must be {operand.bytes} contiguous bytes")
@@ -199,10 +182,6 @@ class Kernel:
                 # As in a file that is mapped.
                 tensor = tensor.clone()
                 held.append(tensor)
-            if not locate_unchanged(tensor):
-                # A dependent launch reads its weight while the kernels before it run.
-                flags = 0
-                _stamp(tensor)
             views.append(_pack_view(operand.operand, tensor.data_ptr(), 0, 0))
         outputs, busy = [], [*held, *weight] if targets else held
         for index, matrix in enumerate(self._outputs):
@@ -224,8 +203,9 @@ class Kernel:
                 scratch[:zeroed].zero_()
             views.append(_pack_view(WORKSPACE, scratch.data_ptr(), 0, 0))
 
-        stream = get_stream(device)
-        library.qgemm_layer_launch(layer, m, expected_m, b"".join(views), len(views), flags, stream)
+        library.qgemm_layer_launch(
+            layer, m, expected_m, b"".join(views), len(views), LAUNCH_AUTO, get_stream(device)
+        )
         return outputs
 
 

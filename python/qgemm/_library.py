@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 SIMULATOR = -1
-LAUNCH_BRIDGING = 2
+LAUNCH_AUTO = 4
 WORKSPACE = 15
 # An operand's number is its role, plus this many times its index.
 ROLES = 32
@@ -114,9 +114,9 @@ _to_pointer = c_void_p.from_param
 
 
 def bind_launch(layer: int, m: int, count: int) -> Callable[[bytes, int], None]:
-    """A dependent launch of `count` views on a stream, with the other arguments converted once."""
+    """A launch of `count` views on a stream, with the other arguments converted once."""
     handle, rows, expected_m = _to_pointer(layer), c_int64.from_param(m), c_int64.from_param(0)
-    length, flags = c_size_t.from_param(count), c_uint32.from_param(LAUNCH_BRIDGING)
+    length, flags = c_size_t.from_param(count), c_uint32.from_param(LAUNCH_AUTO)
 
     def launch(views: bytes, stream: int) -> None:
         if status := _launch(handle, rows, expected_m, views, length, flags, _to_pointer(stream)):

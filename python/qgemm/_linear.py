@@ -100,12 +100,8 @@ class QuantLinear(torch.nn.Linear):
     @property
     def bias(self) -> Tensor | None:  # type: ignore[override]
         """A view of the one that is packed with the weight."""
-        if "bias" not in self.weight._names or torch.compiler.is_compiling():
-            return self.weight._get_bias()
-        # In inference mode, a view of another dtype would not share the bytes' version.
-        with torch.inference_mode(False):
-            bias = self.weight._get_bias()
-            return bias if bias is None else bias.as_subclass(_Bias)
+        bias = self.weight._get_bias()
+        return bias if bias is None or torch.compiler.is_compiling() else bias.as_subclass(_Bias)
 
     def reset_parameters(self) -> None:
         """It has none."""

@@ -75,16 +75,6 @@ class PackedWeight(torch.nn.Module):
             self.register_buffer(name, data)
         text = json.dumps(self._format._description).encode()
         self.register_buffer("format", data.new_tensor(list(text)))
-        self._track_writes()
-
-    def _track_writes(self) -> None:
-        """Inference tensors have no version, without which a launch cannot start early."""
-        for name, old in self.get_tensors().items():
-            if old.is_inference():
-                with torch.inference_mode(False):
-                    new = torch.empty(0, dtype=old.dtype, device=old.device)
-                    place = old.storage_offset(), old.shape, old.stride()
-                    self._buffers[name] = new.set_(old.untyped_storage(), *place)
 
     def _set_format(self, weight_format: WeightFormat) -> None:
         self._format = weight_format
@@ -121,7 +111,6 @@ class PackedWeight(torch.nn.Module):
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "PackedWeight":
         super()._apply(keep_bytes(fn), recurse)  # type: ignore[no-untyped-call]
-        self._track_writes()
         return self
 
     def __getattr__(self, name: str) -> Any:  # noqa: ANN401
@@ -191,7 +180,6 @@ class PackedWeight(torch.nn.Module):
             raise ValueError(f"this version cannot read a weight of {description}")
         super().__setstate__(state)  # type: ignore[no-untyped-call]
         self._set_format(WeightFormat(problem))
-        self._track_writes()
         if flaw := find_byte_nan(problem, self.get_tensors()):
             raise ValueError(f"the packed weight cannot be used: {flaw}")
 
@@ -233,7 +221,6 @@ class PackedWeight(torch.nn.Module):
             for name, tensor in self.get_tensors().items():
                 if tensor.data_ptr() % _ALIGNMENT or not tensor.is_contiguous():
                     self._buffers[name] = tensor.clone(memory_format=torch.contiguous_format)
-            self._track_writes()
 
 
 Weight = PackedWeight | WeightView

@@ -164,6 +164,16 @@ func.func @no_two_zeros_are_alike(%m: i32, %g: !matrix) {
   return
 }
 
+// CHECK-LABEL: func @a_guard_asks_the_launch
+// CHECK-SAME:  %[[FLAG:[a-z0-9]+]]: i32 {qthread.parameter = #qthread.parameter<guarded of 0>}
+// CHECK:       %[[ASKED:.+]] = arith.cmpi eq, %[[FLAG]]
+// CHECK:       scf.if %[[ASKED]]
+// CHECK-NEXT:  qthread.grid.wait
+func.func @a_guard_asks_the_launch(%m: i32, %g: !matrix) {
+  qtile.guard
+  return
+}
+
 // CHECK-LABEL: func @a_bridge_asks_the_launch
 // CHECK-SAME:  %[[FLAG:[a-z0-9]+]]: i32 {qthread.parameter = #qthread.parameter<bridges of 0>}
 // CHECK:       %[[ASKED:.+]] = arith.cmpi eq, %[[FLAG]]

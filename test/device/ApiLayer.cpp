@@ -63,6 +63,8 @@ static Operand findOperand(const qgemm_operand_info &info) {
 }
 
 static uint32_t getFlags(Ordering ordering) {
+  if (ordering == Ordering::Guarded)
+    return QGEMM_LAUNCH_AUTO;
   if (ordering == Ordering::Bridging)
     return QGEMM_LAUNCH_BRIDGING;
   return ordering == Ordering::Dependent ? QGEMM_LAUNCH_DEPENDENT : 0;

@@ -5,8 +5,9 @@
 
 #include "qgemm/Harness/GpuDevice.h"
 #include "qgemm/Harness/Stopwatch.h"
-#include "qgemm/Runtime/Gpu.h"
+#include "qgemm/Runtime/GpuGraph.h"
 #include "qgemm/Simulator/Simulator.h"
+#include "qgemm/Support/Error.h"
 #include "qgemm/Support/Scalars.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -177,9 +178,11 @@ TEST(DependentLaunch, OnlyABridgeLetsTheNextKernelPass) {
                  [&] { return rows->launch(placed.getArguments(), ordering); });
 }
 
-/// Runs `kernel` while the previous kernel has yet to write everything that is
-/// not constant, the output's poison included.
-static void expectToWait(DeviceKernel &kernel, const Operands &operands) {
+/// Runs `kernel` while the previous kernel has yet to write everything that
+/// `ordering` does not vouch for, the output's poison included. Given
+/// `inGraph`, both follow another launch of `kernel` in a graph.
+static void expectToWait(DeviceKernel &kernel, const Operands &operands,
+                         Ordering ordering, bool inGraph = false) {
   Device &device = getDevice();
   const GemmSpec &problem = operands.gemm;
   DeviceOperands placed = take(DeviceOperands::upload(device, operands));
@@ -190,7 +193,8 @@ static void expectToWait(DeviceKernel &kernel, const Operands &operands) {
   std::vector<uint8_t> contents;
   std::vector<std::pair<Operand, size_t>> offsets;
   for (Operand operand : getPassedOperands(*operands.kernel)) {
-    if (isWeight(operand) && problem.constantWeights)
+    if (isWeight(operand) && problem.constantWeights &&
+        ordering != Ordering::Guarded)
       continue;
     offsets.emplace_back(operand, contents.size());
     Matrix matrix =
@@ -210,12 +214,32 @@ static void expectToWait(DeviceKernel &kernel, const Operands &operands) {
   Outputs ordered = take(runAll(kernel, operands));
   EXPECT_TRUE(isCorrect(operands, ordered));
   LateCopy late(std::ssize(contents), idleNanoseconds);
-  ASSERT_OK(
-      late.launch(fresh.getAddress(), stale.getAddress(), Ordering::Full));
-  ASSERT_OK(kernel.launch(arguments, Ordering::Bridging));
+  auto enqueue = [&]() -> Error {
+    if (inGraph)
+      if (Error error = kernel.launch(placed.getArguments(), ordering))
+        return error;
+    if (Error error =
+            late.launch(fresh.getAddress(), stale.getAddress(), Ordering::Full))
+      return error;
+    return kernel.launch(arguments, ordering);
+  };
+  if (inGraph) {
+    GpuGraph graph = take(toExpected(GpuGraph::capture(*device.getGpu(), [&] {
+      Error error = enqueue();
+      return error ? fail(toString(std::move(error))) : Status();
+    })));
+    ASSERT_OK(toExpected(graph.replay()));
+  } else {
+    ASSERT_OK(enqueue());
+  }
   for (const auto &[operand, output] : outputs)
     ASSERT_OK(device.read(arguments[operand].address, output.getBytes()));
   EXPECT_TRUE(haveSameBits(operands, ordered, outputs));
+}
+
+static void expectToWait(DeviceKernel &kernel, const Operands &operands) {
+  for (Ordering ordering : {Ordering::Bridging, Ordering::Guarded})
+    expectToWait(kernel, operands, ordering);
 }
 
 TEST(DependentLaunch, ABridgeWaitsForItsOwnInput) {
@@ -254,6 +278,18 @@ TEST_P(EachFlavor, WaitsForWhatThePreviousKernelWrites) {
   }
 }
 
+// The simulator faults at any read before the wait.
+TEST_P(EachFlavor, AGuardedLaunchReadsNoWeightEarly) {
+  Problem problem = getProblem(128, 256);
+  problem.bias = problem.output;
+  Operands operands = take(makeRandomOperands(problem, 8));
+  DeviceOperands placed = take(DeviceOperands::upload(getDevice(), operands));
+  ASSERT_OK(take(loadKernel(problem, 8))
+                ->launch(placed.getArguments(), Ordering::Guarded));
+  ASSERT_OK(placed.readOutput());
+  EXPECT_TRUE(isCorrect(operands, placed.getOutput()));
+}
+
 TEST_P(EachForm, WaitsForWhatThePreviousKernelWrites) {
   SKIP_WITHOUT_GPU("the simulator checks every launch for early reads");
   for (MoeLayout moeLayout : {MoeLayout::None, MoeLayout::Masked}) {
@@ -284,6 +320,14 @@ TEST(ApiServing, ADependentLaunchWaitsForThePreviousKernel) {
       withExperts(getProblem("w8a8", 512, 1024), MoeLayout::Masked, 3);
   ApiLayer layer(problem, 200);
   expectToWait(layer, take(makeRandomOperands(problem, 200, 0, {0, 9, 70})));
+}
+
+TEST(ApiServing, AnAutomaticLaunchWaitsForAWriteToItsWeightInAGraph) {
+  SKIP_WITHOUT_GPU("only a card has graphs");
+  Problem problem = getProblem("w4a16", 512, 1024);
+  ApiLayer layer(problem, 8);
+  expectToWait(layer, take(makeRandomOperands(problem, 8)), Ordering::Guarded,
+               /*inGraph=*/true);
 }
 
 TEST(Serving, TheBackwardProductTakesTheForwardsPackedWeight) {

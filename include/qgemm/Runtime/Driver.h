@@ -148,6 +148,8 @@ struct Driver {
 
   EntryPoint<Handle, int> beginCapture{"cuStreamBeginCapture_v2"};
   EntryPoint<Handle, int *> queryCapture{"cuStreamIsCapturing"};
+  EntryPoint<Handle, int *, uint64_t *, Handle *, const Handle **, size_t *>
+      describeCapture{"cuStreamGetCaptureInfo_v2"};
   EntryPoint<Handle, Handle *> endCapture{"cuStreamEndCapture"};
   EntryPoint<Handle> destroyGraph{"cuGraphDestroy"};
   EntryPoint<Handle *, Handle, uint64_t> instantiateGraph{

@@ -41,6 +41,9 @@ struct KernelParameter {
     DramPace,
     /// 1 if the next kernel may start at once, or else 0, as an i32.
     Bridges,
+    /// 1 if even constants must wait for the previous kernel, or else 0, as an
+    /// i32.
+    Guarded,
   };
 
   Kind kind = Kind::Rows;

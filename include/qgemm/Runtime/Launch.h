@@ -53,10 +53,12 @@ struct LaunchArguments {
 
 /// When a kernel may start.
 enum class Ordering : uint8_t {
-  /// After all earlier work. Needed when a kernel has just written weights that
-  /// the problem declares constant.
+  /// After all earlier work.
   Full,
-  /// While the previous kernel still runs (programmatic dependent launch).
+  /// While the previous kernel still runs (programmatic dependent launch), but
+  /// it reads nothing until that has ended.
+  Guarded,
+  /// Likewise, but it reads its constant operands at once.
   Dependent,
   /// Likewise, and the next kernel may start as early.
   Bridging,
@@ -100,6 +102,9 @@ Result<OperandView> checkView(const Buffer &buffer, int64_t m,
 
 /// Zero for a kernel that needs no scratch space. `m` is within the limits.
 int64_t countScratchBytes(const KernelInfo &kernel, int64_t m);
+
+/// Whether a launch starts while the previous kernel runs.
+bool startsEarly(const KernelInfo &kernel, Ordering ordering);
 
 /// Whether a launch lets the next one start before the previous has ended.
 bool bridges(const KernelInfo &kernel, int64_t m, Ordering ordering);

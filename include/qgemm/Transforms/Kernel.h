@@ -38,6 +38,10 @@ mlir::FailureOr<Target> chooseTarget(mlir::func::FuncOp function,
                                      llvm::StringRef arch, int capability,
                                      int multiprocessors);
 
+/// Gives a kernel with constant matrices its `qtile.guard`. The builder is in
+/// the entry block.
+void guardConstants(mlir::ImplicitLocOpBuilder &builder);
+
 /// Waits for the previous kernel and lets the next one start, where launches
 /// overlap.
 void joinGrid(mlir::ImplicitLocOpBuilder &builder,

@@ -70,13 +70,8 @@ Value Frame::getScratch() {
                       Builder(kernel).getI64Type());
 }
 
-Value Frame::getDramPace() {
-  return getParameter(ParameterKind::DramPace, kernel.getArgument(1),
-                      Builder(kernel).getI32Type());
-}
-
-Value Frame::getBridges() {
-  return getParameter(ParameterKind::Bridges, kernel.getArgument(1),
+Value Frame::getSetting(ParameterKind kind) {
+  return getParameter(kind, kernel.getArgument(1),
                       Builder(kernel).getI32Type());
 }
 

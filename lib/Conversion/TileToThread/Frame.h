@@ -26,8 +26,8 @@ public:
   mlir::Value getTensorMap(mlir::Value matrix, int64_t rows, int64_t columns,
                            int swizzle, bool isTail = false);
   mlir::Value getScratch();
-  mlir::Value getDramPace();
-  mlir::Value getBridges();
+  /// An i32 that the launch chooses.
+  mlir::Value getSetting(qthread::ParameterKind kind);
 
   /// Call when nothing uses the matrices any more.
   void replaceMatrices();

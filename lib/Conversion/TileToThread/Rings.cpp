@@ -11,6 +11,7 @@ using namespace mlir;
 using namespace qgemm;
 using namespace qgemm::qtile;
 using hardware::barrierBytes;
+using qthread::ParameterKind;
 
 static Value lowerAlloc(Emitter &emit, AllocOp op, AllocOp::Adaptor /*in*/) {
   return emit(emit.frame.sharedBase) + op.getOffsetAttr().getInt();
@@ -81,13 +82,19 @@ static void lowerFill(Emitter &emit, RingFillOp op, RingFillOp::Adaptor in) {
 }
 
 static void lowerPace(Emitter &emit, PaceOp /*op*/, PaceOp::Adaptor in) {
-  Integer time = emit(in.getKibibytes()) * emit.frame.getDramPace() / 1024;
+  Integer time = emit(in.getKibibytes()) *
+                 emit.frame.getSetting(ParameterKind::DramPace) / 1024;
   qthread::SleepOp::create(emit, time, in.getStart());
+}
+
+static void lowerGuard(Emitter &emit, GuardOp /*op*/, GuardOp::Adaptor /*in*/) {
+  emitIf(emit, emit(emit.frame.getSetting(ParameterKind::Guarded)).equals(1),
+         [&] { qthread::GridWaitOp::create(emit); });
 }
 
 static void lowerBridge(Emitter &emit, BridgeOp /*op*/,
                         BridgeOp::Adaptor /*in*/) {
-  emitIf(emit, emit(emit.frame.getBridges()).equals(1),
+  emitIf(emit, emit(emit.frame.getSetting(ParameterKind::Bridges)).equals(1),
          [&] { qthread::GridLaunchNextOp::create(emit); });
 }
 
@@ -130,6 +137,6 @@ static void lowerDrain(Emitter &emit, RingDrainOp op, RingDrainOp::Adaptor in) {
 
 void qgemm::addRingLowerings(TileLowerings &lowerings) {
   lowerings.add(lowerAlloc, lowerView, lowerCreate, lowerSlot, lowerAdvance,
-                lowerFill, lowerPace, lowerBridge, lowerWait, lowerPeek,
-                lowerRelease, lowerDrain);
+                lowerFill, lowerPace, lowerGuard, lowerBridge, lowerWait,
+                lowerPeek, lowerRelease, lowerDrain);
 }

@@ -113,6 +113,8 @@ emitProducer(ImplicitLocOpBuilder &builder, Block &consumer,
       return op->emitOpError("is needed by a load, but cannot be repeated in "
                              "the warp that loads");
   }
+  for (Operation *guard : consumer.getOps<GuardOp>())
+    slice.add(guard);
   if (readsResults)
     for (Operation *wait : consumer.getOps<qthread::GridWaitOp>())
       slice.add(wait);

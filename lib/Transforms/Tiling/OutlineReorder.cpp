@@ -134,6 +134,7 @@ static void emitPrologue(func::FuncOp prologue, ReorderOp reorder) {
   // The product may start at once: what it waits for is this kernel's end.
   Operation *wait = nullptr;
   if (architecture.hasDependentLaunch) {
+    guardConstants(builder);
     qthread::GridLaunchNextOp::create(builder);
     wait = qthread::GridWaitOp::create(builder);
   }

@@ -45,6 +45,8 @@ func.func @shared_memory(%i: i32, %g: !matrix, %h: !floats, %t: !codes) {
   %ends = qtile.alloc : !qtile.shared<1x2xf32>
   // CHECK: qtile.spread %{{.+}}[0] step 32 until %{{.+}}
   %chosen = qtile.spread %ends[0] step 32 until %i : !qtile.shared<1x2xf32> -> !qtile.fragment<1x160>
+  // CHECK: qtile.guard
+  qtile.guard
   // CHECK: qtile.bridge
   qtile.bridge
   // CHECK: qtile.spread %{{.+}}[0] step 2

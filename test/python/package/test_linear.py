@@ -1,6 +1,7 @@
 """QuantLinear among PyTorch's machinery: state, autograd, the compiler and graphs."""
 
 import copy
+import ctypes
 import io
 import pickle
 import re
@@ -14,6 +15,7 @@ from support import BOUND, DEVICE, draw, error_of
 
 import qgemm
 from qgemm import QuantLinear
+from qgemm._library import LAUNCH_AUTO
 
 N, K = 48, 256
 needs_gpu = pytest.mark.skipif(DEVICE != "cuda", reason="needs a GPU")
@@ -204,61 +206,32 @@ def test_a_call_is_one_launch_with_the_bits_of_matmul(scheme, launch):
         assert torch.equal(layer(x), expected) and len(launch.mock_calls) == 1
 
 
-def expect_a_full_launch_first(layer, launch):
-    x = draw(3, K)
+@pytest.mark.parametrize("is_inference", [False, True])
+def test_no_launch_promises_that_its_weight_is_unwritten(is_inference, launch):
+    with torch.inference_mode(is_inference):
+        layer, x = make_layer("w8a8"), draw(3, K)
+        layer(x), layer(x)
+        layer.weight.b.data.zero_()
+        assert torch.equal(layer(x), layer.bias.expand(3, -1))
+    general = [call.args[-2] for call in launch.general.mock_calls]
+    short = [repr(call.args[-2]) for call in launch.short.mock_calls]
+    assert set(general) <= {LAUNCH_AUTO} and len(short) >= 2
+    assert set(short) == {repr(ctypes.c_uint32.from_param(LAUNCH_AUTO))}
+
+
+def test_the_short_way_leaves_an_odd_weight_to_the_general_one(launch):
+    layer, x = make_layer(), draw(3, K)
+    expected, codes = layer(x), layer.weight.b
     launch.reset_mock()
-    assert torch.equal(layer(x), layer(x))
-    assert [name for name, *_ in launch.mock_calls] == ["general", "short"]
-    assert launch.general.call_args.args[-2] == 0
-
-
-@pytest.mark.parametrize("is_inference", [False, True])
-def test_only_a_weight_that_was_launched_takes_the_short_way(is_inference, launch):
-    with torch.inference_mode(is_inference):
-        layer = make_layer("w8a8")
-        expect_a_full_launch_first(layer, launch)
-        expect_a_full_launch_first(copy.deepcopy(layer), launch)
-    layer.weight.b.data = layer.weight.b.clone()
-    expect_a_full_launch_first(layer, launch)
-
-
-def assign_a_copy(layer):
-    layer.load_state_dict(copy.deepcopy(layer.state_dict()), assign=True)
-    return layer
-
-
-@pytest.mark.parametrize("is_inference", [False, True])
-@pytest.mark.parametrize(
-    "remake",
-    [
-        lambda layer: layer,
-        lambda layer: layer.to_empty(device=DEVICE),
-        copy.deepcopy,
-        assign_a_copy,
-    ],
-    ids=["new", "moved", "copied", "assigned"],
-)
-def test_a_launch_waits_for_a_write_to_its_weight(is_inference, remake, launch):
-    with torch.inference_mode(is_inference):
-        layer, other = remake(make_layer("w8a8")), make_layer("w8a8")
-        for write in (
-            lambda: layer.load_state_dict(other.state_dict()),
-            lambda: layer.weight.copy_(other.weight),
-            lambda: layer.bias.mul_(2),
-            lambda: layer.bias.data.zero_(),
-            lambda: layer.weight.get_tensors()["b"].zero_(),
-        ):
-            write()
-            expect_a_full_launch_first(layer, launch)
-
-
-def test_a_weight_whose_writes_are_not_counted_is_always_waited_for(launch):
-    weight, x = make_layer().weight, draw(3, K)
-    with torch.inference_mode():
-        tensors = {name: each.clone() for name, each in weight.get_tensors().items()}
-        view = weight.get_format().view(tensors)
-        assert torch.equal(qgemm.matmul(x, view), qgemm.matmul(x, view))
-    assert [call.args[-2] for call in launch.general.mock_calls] == [0, 0]
+    layer.weight.b = torch.cat([codes[:1], codes])[1:]
+    assert torch.equal(layer(x), expected)
+    layer.weight.b = codes.repeat_interleave(2)[::2]
+    with pytest.raises(ValueError, match="contiguous bytes"):
+        layer(x)
+    layer.weight.b = codes.to("meta")
+    with pytest.raises((ValueError, RuntimeError), match="meta"):
+        layer(x)
+    assert not launch.short.called
 
 
 def test_the_short_way_raises_the_librarys_errors(launch):

@@ -38,6 +38,7 @@ TEST(Bundle, ReadsVersionOne) {
   EXPECT_EQ(info.workRows, 16);
   ASSERT_TRUE(info.prologue);
   EXPECT_EQ(info.prologue->signature, info.signature);
+  EXPECT_TRUE(info.signature[Operand::B].isConstant);
   EXPECT_THAT(bundle.images[bundle.layers.back().image].computation.text,
               HasSubstr("qgemm.quantize %a recipe divide"));
 }

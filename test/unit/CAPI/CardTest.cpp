@@ -306,7 +306,7 @@ TEST_F(ApiCard, RefusesBadViewsBeforeAnyKernel) {
     EXPECT_API(launch(layer, 3, views), std::string("bad input: .*") + cause);
   }
   EXPECT_API(launch(layer, -1, good), "M is -1");
-  EXPECT_API(launch(layer, 3, good, nullptr, 4), "flags");
+  EXPECT_API(launch(layer, 3, good, nullptr, 8), "flags");
   ASSERT_API(launch(layer, 0, {}));
   EXPECT_THAT(driver.calls, Not(Contains("cuLaunchKernelEx")));
   ASSERT_API(launch(layer, 3, good));
@@ -317,7 +317,8 @@ TEST_F(ApiCard, OverlapsOnlyWhenAsked) {
   auto layer = prepare(gate, 0);
   ASSERT_API(launch(layer, 1, place(gate, 0)));
   EXPECT_THAT(driver.attributes, IsEmpty());
-  for (uint32_t flag : {QGEMM_LAUNCH_DEPENDENT, QGEMM_LAUNCH_BRIDGING}) {
+  for (uint32_t flag :
+       {QGEMM_LAUNCH_DEPENDENT, QGEMM_LAUNCH_BRIDGING, QGEMM_LAUNCH_AUTO}) {
     ASSERT_API(launch(layer, 1, place(gate, 0), nullptr, flag));
     EXPECT_THAT(
         driver.attributes,

@@ -6,5 +6,6 @@ set_target_properties(FakeDriver PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 qgemm_add_unit_test(RuntimeTests
-  SOURCES ArchitectureTest.cpp GpuLayerTest.cpp GpuTest.cpp LaunchTest.cpp
+  SOURCES ArchitectureTest.cpp GpuLayerTest.cpp GpuTest.cpp LaunchChainTest.cpp
+    LaunchTest.cpp
   LINK FakeDriver QGemmFrontend QGemmRuntime)

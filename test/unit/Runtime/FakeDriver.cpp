@@ -65,6 +65,7 @@ struct State {
   std::deque<Object> objects;
   std::map<uint64_t, Allocation> allocations;
   Object *capturing = nullptr;
+  uint64_t captures = 0;
 };
 } // namespace
 
@@ -399,6 +400,7 @@ int cuTensorMapEncodeTiled(uint64_t map, int, uint32_t, uint64_t address) {
 int cuStreamBeginCapture_v2(Object *stream) {
   return call(__func__, Needs::NoCapture, [&] {
     state.capturing = stream;
+    ++state.captures;
     return stream ? Success : UnsupportedInCapture;
   });
 }
@@ -408,6 +410,14 @@ int cuStreamIsCapturing(Object *stream, int *status) {
     *status = stream && stream == state.capturing;
     return Success;
   });
+}
+
+int cuStreamGetCaptureInfo_v2(Object *stream, int *status, uint64_t *id,
+                              Object **, const size_t **nodes, size_t *count) {
+  *id = state.captures;
+  *nodes = &getFakeDriver().nodes;
+  *count = getFakeDriver().dependencies;
+  return cuStreamIsCapturing(stream, status);
 }
 
 int cuStreamEndCapture(Object *, Object **graph) {
@@ -432,6 +442,7 @@ int cuLaunchKernelEx(const cuda::LaunchConfig *config, Object *function) {
     test::FakeDriver &driver = getFakeDriver();
     if (!driver.isRecording)
       return Success;
+    ++driver.nodes;
     driver.blocks = config->grid[0];
     driver.sharedBytes = config->sharedBytes;
     driver.attributes.clear();

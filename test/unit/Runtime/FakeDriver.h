@@ -27,6 +27,10 @@ struct FakeDriver {
   /// As `cuDriverGetVersion` gives it. FAKE_DRIVER_VERSION sets it for a tool.
   int version = 13000;
   int residentClusters = 30;
+  /// Launches so far. The count stands for a capture's last node.
+  size_t nodes = 0;
+  /// How many nodes a capture's next one follows.
+  size_t dependencies = 1;
   /// Of the last launch.
   unsigned blocks = 0;
   unsigned sharedBytes = 0;

@@ -113,6 +113,22 @@ TEST(Launch, PacesLoadsByTheCardAndTheTilesThatShareAWeight) {
   EXPECT_EQ(getPace(128, 0), 0);
 }
 
+TEST(Launch, AGuardedKernelStartsEarlyOnlyIfItCanHoldBackItsConstants) {
+  KernelInfo kernel = getSampleKernel();
+  kernel.overlaps = true;
+  EXPECT_TRUE(startsEarly(kernel, Ordering::Guarded));
+  kernel.signature.buffers[1].isConstant = true;
+  EXPECT_FALSE(startsEarly(kernel, Ordering::Guarded));
+  EXPECT_TRUE(startsEarly(kernel, Ordering::Dependent));
+  kernel.parameters[0].kind = KernelParameter::Kind::Guarded;
+  EXPECT_TRUE(startsEarly(kernel, Ordering::Guarded));
+  for (Ordering ordering : {Ordering::Guarded, Ordering::Dependent})
+    EXPECT_EQ(std::get<int32_t>(describeLaunch(kernel, getSampleArguments(1),
+                                               132, 0, ordering)
+                                    ->parameters[0]),
+              ordering == Ordering::Guarded);
+}
+
 TEST(Launch, BridgesOnlyWhenAskedAndWithFewRows) {
   KernelInfo kernel = getSampleKernel();
   EXPECT_FALSE(bridges(kernel, 1, Ordering::Bridging));
