@@ -200,7 +200,7 @@ def time_layers(layers: list[Decoder], given: Inputs, variant: Variant) -> tuple
         steps.update(next(turns).run(given, variant))
         return given.x
 
-    # A weight's first launch cannot overlap the kernel before it.
+    # Whatever a first call sets up stays out of the graph.
     for _ in layers:
         launch()
     kernel = Kernel((), launch)

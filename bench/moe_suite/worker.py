@@ -92,7 +92,7 @@ def prepare(model: Model, name: str, has_gpu: bool) -> None:
 def _time(x: Tensor, turns: list[tuple[Layer, Routing]]) -> tuple[float, Tensor]:
     """The median microseconds of a layer, and what the last one wrote while it was timed."""
     kernel = Kernel((), lambda layer, routing: layer(x, routing.ids, routing.weights))
-    # A weight's first launch cannot overlap the kernel before it.
+    # Whatever a first call sets up stays out of the graph.
     for turn in turns:
         kernel.launch(*turn)
     graph = stopwatch.Graph(kernel, turns)

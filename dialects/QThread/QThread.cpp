@@ -74,12 +74,13 @@ LogicalResult LaunchAttr::verify(function_ref<InFlightDiagnostic()> error,
                                  int occupancy, int workRows, int workColumns,
                                  bool /*persistent*/, int splits,
                                  int scratchBytes, bool /*overlaps*/,
-                                 bool /*halves*/) {
+                                 bool /*halves*/, int band) {
   if (threads < 32 || threads > 1024 || threads % 32 != 0)
     return error() << "threads is " << threads
                    << ", but must be 32 to 1024 in steps of 32";
   if (sharedBytes < 0 || scratchBytes < 0 ||
-      std::min({clusterSize, occupancy, workRows, workColumns, splits}) < 1)
+      std::min({clusterSize, occupancy, workRows, workColumns, splits, band}) <
+          1)
     return error() << "a launch needs positive sizes";
   return success();
 }

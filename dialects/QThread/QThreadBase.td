@@ -119,7 +119,8 @@ def QThread_LaunchAttr : AttrDef<QThread_Dialect, "Launch"> {
     runs with any number of clusters; another needs `splits` for each item,
     which share `scratch_bytes`. One that `overlaps` may start before the previous
     kernel has ended. One that `halves` gives each item of its last wave to two
-    clusters, if it has enough of them.
+    clusters, if it has enough of them. A `band` of items goes down M and reads the
+    same weights, so a launch may put its blocks in a cluster.
   }];
   let parameters = (ins "int":$threads, "int":$shared_bytes,
                         "int":$cluster_size, "int":$occupancy, "int":$work_rows,
@@ -127,7 +128,8 @@ def QThread_LaunchAttr : AttrDef<QThread_Dialect, "Launch"> {
                         DefaultValuedParameter<"int", "1">:$splits,
                         DefaultValuedParameter<"int", "0">:$scratch_bytes,
                         DefaultValuedParameter<"bool", "true">:$overlaps,
-                        DefaultValuedParameter<"bool", "false">:$halves);
+                        DefaultValuedParameter<"bool", "false">:$halves,
+                        DefaultValuedParameter<"int", "1">:$band);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

@@ -52,7 +52,7 @@ def QTile_CopyOp : QTile_Op<"copy", [AttrSizedOperandSegments]> {
     data will not be read again.
 
     With `partial`, the matrix has M rows, `row` is a multiple of the box's, and rows past the last
-    are left undefined. TMA takes longer to fill a row with zeros than to load it.
+    are left undefined, unless `clears` is true. TMA takes longer to fill a row with zeros than to load it.
 
     With `tokens`, row `r` of M is the source's row `tokens[r / k, r % k]`, or the nearest that exists.
     Threads then make the copy.
@@ -62,19 +62,20 @@ def QTile_CopyOp : QTile_Op<"copy", [AttrSizedOperandSegments]> {
   let arguments = (ins QTile_Matrix:$source, I32:$row, I32:$column,
                        QTile_Tile:$destination, QTile_Size:$alignment,
                        UnitAttr:$multicast, UnitAttr:$stream, UnitAttr:$partial,
-                       Optional<I32>:$streams, Optional<QTile_Matrix>:$tokens);
+                       Optional<I1>:$clears, Optional<I32>:$streams,
+                       Optional<QTile_Matrix>:$tokens);
   let assemblyFormat = [{
     $source `[` $row `,` $column `]` `to` $destination `align` $alignment
     (`multicast` $multicast^)? (`stream` $stream^)? (`partial` $partial^)?
-    (`among` $streams^)? (`tokens` `(` $tokens^ `:` type($tokens) `)`)? attr-dict
-    `:` type($source) `,` type($destination)
+    (`clears` $clears^)? (`among` $streams^)? (`tokens` `(` $tokens^ `:` type($tokens) `)`)?
+    attr-dict `:` type($source) `,` type($destination)
   }];
   let builders = [
     OpBuilder<(ins "::mlir::Value":$source, "::mlir::Value":$row, "::mlir::Value":$column,
                    "::mlir::Value":$destination, "uint32_t":$alignment), [{
       build($_builder, $_state, source, row, column, destination, alignment,
-            /*multicast=*/false, /*stream=*/false, /*partial=*/false, /*streams=*/nullptr,
-            /*tokens=*/nullptr);
+            /*multicast=*/false, /*stream=*/false, /*partial=*/false, /*clears=*/nullptr,
+            /*streams=*/nullptr, /*tokens=*/nullptr);
     }]>];
   let extraClassDeclaration = [{
     bool usesTma() { return getAlignment() >= 16 && !getTokens(); }

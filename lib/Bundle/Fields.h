@@ -225,7 +225,7 @@ void describe(auto &field, Like<KernelParameter> auto &parameter) {
 void describe(auto &field, Like<KernelInfo> auto &info) {
   auto &[name, signature, columns, parameters, threads, sharedBytes,
          clusterSize, workRows, workColumns, persistent, blocksPerSm, overlaps,
-         halves, splits, scratchBytes, prologue] = info;
+         halves, band, splits, scratchBytes, prologue] = info;
   field("name", name);
   // Version 1 has neither, as they follow from its problem.
   field.ifThere("signature", signature);
@@ -240,6 +240,7 @@ void describe(auto &field, Like<KernelInfo> auto &info) {
   field("blocks_per_sm", blocksPerSm);
   field("overlaps", overlaps);
   field.unlessZero("halves", halves);
+  field.ifThere("band", band);
   field("splits", splits);
   field.unlessZero("scratch_bytes", scratchBytes);
   field("prologue", prologue);

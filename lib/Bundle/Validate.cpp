@@ -122,7 +122,7 @@ static bool isSound(const KernelInfo &info) {
   int64_t mostSplits = info.scratchBytes > 0 ? most : maxExtent;
   return maps <= 2 * maxKernelOperands && isWithin(info.threads, 32, most) &&
          info.sharedBytes >= 0 && isWithin(info.clusterSize, 1, 16) &&
-         info.workRows > 0 && info.workColumns > 0 &&
+         info.workRows > 0 && info.workColumns > 0 && info.band > 0 &&
          isWithin(info.blocksPerSm, 1, most) &&
          isWithin(info.splits, 1, info.persistent ? 1 : mostSplits) &&
          isWithin(info.scratchBytes, 0, mostScratchBytes) &&

@@ -166,6 +166,7 @@ static KernelInfo describeKernel(func::FuncOp kernel,
   info.persistent = launch.persistent;
   info.overlaps = launch.overlaps;
   info.halves = launch.halves;
+  info.band = launch.band;
   info.splits = launch.splits;
   info.scratchBytes = launch.scratchBytes;
   // A GEMM leaves an SM's second place to a launch that overlaps it.

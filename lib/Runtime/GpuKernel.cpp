@@ -14,8 +14,8 @@ namespace {
 /// The driver's description of a launch, with the attributes that it points to.
 class LaunchShape {
 public:
-  LaunchShape(const KernelInfo &info, unsigned blocks, cuda::Handle stream,
-              Ordering ordering)
+  LaunchShape(const KernelInfo &info, unsigned blocks, int clusterSize,
+              cuda::Handle stream, Ordering ordering)
       : config{.grid = {blocks, 1, 1},
                .block = {static_cast<unsigned>(info.threads), 1, 1},
                .sharedBytes = static_cast<unsigned>(info.sharedBytes),
@@ -23,10 +23,10 @@ public:
                .attributes = attributes.data(),
                .attributeCount = 0},
         dependent(startsEarly(info, ordering)) {
-    if (info.clusterSize > 1)
+    if (clusterSize > 1)
       attributes[config.attributeCount++] = {
           cuda::LaunchAttribute::clusterDimension,
-          {static_cast<unsigned>(info.clusterSize), 1, 1}};
+          {static_cast<unsigned>(clusterSize), 1, 1}};
     if (dependent)
       attributes[config.attributeCount++] = {
           cuda::LaunchAttribute::programmaticStreamSerialization, {1}};
@@ -153,18 +153,28 @@ Status GpuKernel::Instance::Entry::configure(int multiprocessors) {
       status.failed())
     return explainShared(status, info->sharedBytes, *card);
 
-  residentClusters = multiprocessors / info->clusterSize;
-  if (info->clusterSize == 1 || residentClusters == 0)
-    return {};
-  // A cluster must lie within one GPC, which can leave SMs unused.
-  constexpr int invalidClusterSize = 912;
-  int fitting = 0;
-  LaunchShape shape(*info, info->clusterSize, nullptr, Ordering::Full);
-  int code =
-      driver.countResidentClusters.getCode(&fitting, function, shape.get());
-  residentClusters = code == 0 ? std::min(residentClusters, fitting) : 0;
-  return code == invalidClusterSize ? Status{}
-                                    : driver.countResidentClusters.check(code);
+  auto count = [&](int size, int sharedBytes, int &clusters) -> Status {
+    clusters = multiprocessors / size;
+    if (size == 1 || clusters == 0)
+      return {};
+    // A cluster must lie within one GPC, which can leave SMs unused.
+    constexpr int invalidClusterSize = 912;
+    int fitting = 0;
+    LaunchShape shape(*info, size, size, nullptr, Ordering::Full);
+    shape.setSharedBytes(sharedBytes);
+    int code =
+        driver.countResidentClusters.getCode(&fitting, function, shape.get());
+    clusters = code == 0 ? std::min(clusters, fitting) : 0;
+    return code == invalidClusterSize
+               ? Status{}
+               : driver.countResidentClusters.check(code);
+  };
+  if (info->clusterSize == 1 && info->band > 1)
+    for (int size = 2; size < std::ssize(residentBands); ++size)
+      if (Status status = count(size, getUnsharedBytes(), residentBands[size]);
+          status.failed())
+        return status;
+  return count(info->clusterSize, info->sharedBytes, residentClusters);
 }
 
 Status GpuKernel::Instance::checkFits() const {
@@ -227,7 +237,11 @@ Status GpuKernel::Instance::Entry::launch(const LaunchArguments &arguments,
           std::visit([](auto &scalar) -> void * { return &scalar; }, value));
     }
   }
-  LaunchShape shape(*info, launch->blocks, stream, ordering);
+  int clusterSize = info->clusterSize > 1
+                        ? info->clusterSize
+                        : chooseClusterSize(*info, arguments.m, launch->blocks,
+                                            residentBands);
+  LaunchShape shape(*info, launch->blocks, clusterSize, stream, ordering);
   if (shouldSpread(launch->blocks, bridges(*info, arguments.m, ordering)) &&
       shape.isDependent())
     shape.setSharedBytes(getUnsharedBytes());

@@ -121,6 +121,20 @@ static int64_t countClusters(const KernelInfo &kernel, int64_t items,
   return divideUp(items, divideUp(items, residentClusters));
 }
 
+int qgemm::chooseClusterSize(const KernelInfo &kernel, int64_t m, int blocks,
+                             const ResidentClusters &resident) {
+  int64_t sharers =
+      std::min<int64_t>(kernel.band, divideUp(m, kernel.workRows));
+  auto fits = [&](int size) {
+    return blocks % size == 0 && blocks <= size * resident.at(size);
+  };
+  for (int size : {4, 3})
+    if (sharers % size == 0 && fits(size))
+      return size;
+  // Of an odd count too, most pairs share a weight.
+  return sharers > 1 && fits(2) ? 2 : 1;
+}
+
 static int32_t getDramPace(const KernelInfo &kernel, int64_t m,
                            double peakBytesPerSecond) {
   // A card that says it is slower than this is not believed.

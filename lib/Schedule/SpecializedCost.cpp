@@ -40,6 +40,17 @@ public:
            rounds <= held::mostDeferringRounds;
   }
 
+  /// The blocks of a lone wave that the launch puts in a cluster, so that their
+  /// reads of a weight merge. With more than four, they seldom do.
+  int64_t countMergedReaders(int64_t m) const {
+    int64_t down = llvm::divideCeilSigned(m, schedule.tileM);
+    return gemm.moeLayout == MoeLayout::None && waves == 1 &&
+                   schedule.getClusterSize() == 1 && schedule.occupancy == 1 &&
+                   down <= std::min(schedule.band, 4)
+               ? down
+               : 1;
+  }
+
 private:
   /// How much longer an SM's work takes if it has two of the launch's blocks.
   double getSharing() const {
@@ -460,7 +471,20 @@ double Estimator::estimateLaunch() const {
 double qgemm::estimateSpecialized(const GemmSpec &gemm, int64_t m,
                                   const Schedule &schedule,
                                   const SpecializedConstants &fit) {
-  return Estimator(gemm, m, schedule, fit).estimateLaunch();
+  Estimator own(gemm, m, schedule, fit);
+  double time = own.estimateLaunch();
+  int64_t sharers = own.countMergedReaders(m);
+  if (sharers == 1)
+    return time;
+  // They read as a pair that multicasts does, and never wait for each other.
+  // Three warpgroups drift apart.
+  if (sharers % 2 == 0 && schedule.promote != 0 && !schedule.swap &&
+      schedule.warpgroups <= 2) {
+    Schedule pair = schedule;
+    pair.multicast = Multicast::B;
+    time = std::min(time, Estimator(gemm, m, pair, fit).estimateLaunch());
+  }
+  return held::mergedReadFactor * time;
 }
 
 bool qgemm::shouldDeferNext(const GemmSpec &gemm, int64_t m,

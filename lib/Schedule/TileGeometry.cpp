@@ -296,8 +296,30 @@ bool qgemm::skipsMissingRows(const GemmSpec &gemm, const Schedule &schedule) {
   return gemm.moeLayout == MoeLayout::None && schedule.tileM > fewRows;
 }
 
+bool qgemm::clearsMissingRows(const GemmSpec &gemm, const Schedule &schedule) {
+  // Swapped tiles are sized to leave few such rows. Small ones wait for the
+  // warp that loads, and so do those of several waves.
+  constexpr int fewestColumns = 96;
+  constexpr int64_t fewestRounds = 4;
+  return skipsMissingRows(gemm, schedule) && schedule.stream &&
+         schedule.wgmma && !schedule.swap && schedule.splitK == 1 &&
+         schedule.tileM > hardware::mmaRows &&
+         schedule.tileN * gemm.countParts() >= fewestColumns &&
+         gemm.k >= fewestRounds * schedule.stages * schedule.tileK;
+}
+
 bool qgemm::pacesWeights(const GemmSpec &gemm, const Schedule &schedule) {
-  return schedule.stream && gemm.hasNarrowWeights();
+  if (!schedule.stream || gemm.hasNarrowWeights())
+    return schedule.stream;
+  // With few rows DRAM is the only bound, unless the ring is short. A large
+  // tile has few slots to ask for.
+  bool hasManyRows =
+      schedule.getWorkRows() > hardware::mmaRows || schedule.band > 1;
+  constexpr int mostOutputs = 128 * 128;
+  return gemm.moeLayout == MoeLayout::None &&
+         (hasManyRows || schedule.occupancy > 1) &&
+         (schedule.splitK > 1 ||
+          schedule.tileM * schedule.tileN * gemm.countParts() <= mostOutputs);
 }
 
 bool qgemm::overlapsSteps(const GemmSpec &gemm, const Schedule &schedule) {

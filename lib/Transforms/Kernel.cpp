@@ -20,7 +20,7 @@ LaunchShape LaunchShape::get(func::FuncOp kernel) {
       launch.getThreads(),    launch.getSharedBytes(), launch.getClusterSize(),
       launch.getOccupancy(),  launch.getWorkRows(),    launch.getWorkColumns(),
       launch.getPersistent(), launch.getSplits(),      launch.getScratchBytes(),
-      launch.getOverlaps(),   launch.getHalves()};
+      launch.getOverlaps(),   launch.getHalves(),      launch.getBand()};
 }
 
 void LaunchShape::attachTo(func::FuncOp kernel) const {
@@ -28,7 +28,7 @@ void LaunchShape::attachTo(func::FuncOp kernel) const {
                   qthread::LaunchAttr::get(
                       kernel.getContext(), threads, sharedBytes, clusterSize,
                       occupancy, workRows, workColumns, persistent, splits,
-                      scratchBytes, overlaps, halves));
+                      scratchBytes, overlaps, halves, band));
 }
 
 const Architecture &qgemm::getArchitecture(func::FuncOp function) {

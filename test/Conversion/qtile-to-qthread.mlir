@@ -49,6 +49,21 @@ func.func @a_last_tile_loads_only_its_rows(%i: i32, %g: !matrix) {
   return
 }
 
+// CHECK-LABEL: func @a_last_tile_that_clears_loads_a_whole_box
+// CHECK:       %[[KEEPS:.+]] = arith.cmpi eq, %[[CLEARS:.+]], %false
+// CHECK:       %[[IS_TAIL:.+]] = arith.andi %{{.+}}, %[[KEEPS]]
+// CHECK:       arith.select %[[IS_TAIL]], {{.*}} : !qthread.tensor_map
+func.func @a_last_tile_that_clears_loads_a_whole_box(%i: i32, %g: !matrix) {
+  %t = qtile.alloc at 0 : !codes
+  %r = qtile.ring.create readers 4 blocks 1 at 8192 : !ring
+  %c1 = arith.constant 1 : i32
+  %clears = arith.cmpi slt, %i, %c1 : i32
+  qtile.ring.fill %r[%i] : !ring {
+    qtile.copy %g[%i, %i] to %t align 16 partial clears %clears : !matrix, !codes
+  }
+  return
+}
+
 // CHECK-LABEL: func @an_unaligned_copy_arrives_when_it_lands
 // CHECK: qthread.cp_async {{.*}} of 4
 // CHECK-NOT: qthread.cp_async.wait

@@ -96,6 +96,24 @@ TEST(Ragged, TailOfM) {
   }
 }
 
+// The ring's second round fills the missing rows with zeros.
+TEST(Ragged, TailOfMInALongSum) {
+  Problem problem = getProblem("fp8-block", 192, 1152);
+  if (!getArchitecture().hasTma)
+    GTEST_SKIP() << "only TMA leaves rows out";
+  for (std::string multicast : {"none", "a", "b"}) {
+    auto kernel = take(loadKernel(
+        problem, 200,
+        "tile = [128, 96, 128], swap = false, warpgroups = 2, stages = 2, "
+        "split_k = 1, stream = true, multicast = " +
+            multicast));
+    for (int64_t m : {5, 200, 330}) {
+      Operands operands = take(makeRandomOperands(problem, m));
+      EXPECT_TRUE(isCorrect(operands, run(*kernel, operands)));
+    }
+  }
+}
+
 TEST_P(RaggedFlavor, TailOfM) {
   Operands layer = take(makeRandomOperands(getProblem(128, 256), 1));
   for (int64_t expectedM : {1, 4096}) {

@@ -41,6 +41,8 @@ public:
       const KernelInfo *info;
       cuda::Handle function;
       int residentClusters = 0;
+      /// Those that a kernel with a band and no cluster could be launched in.
+      ResidentClusters residentBands{};
     };
 
     /// In the order of their launches.

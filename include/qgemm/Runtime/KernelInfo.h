@@ -79,6 +79,9 @@ struct KernelInfo {
   bool overlaps = true;
   /// It gives each item of a last wave to two clusters, if there are enough.
   bool halves = false;
+  /// So many items in a row go down M and read the same weights. A launch may
+  /// put their blocks in a cluster.
+  int band = 1;
   /// The clusters that share each work item. If they must meet, it is in
   /// scratch space, where an item takes `scratchBytes`.
   int splits = 1;

@@ -109,6 +109,15 @@ bool startsEarly(const KernelInfo &kernel, Ordering ordering);
 /// Whether a launch lets the next one start before the previous has ended.
 bool bridges(const KernelInfo &kernel, int64_t m, Ordering ordering);
 
+/// How many clusters of each size a device runs at once. Zero if it has none.
+using ResidentClusters = std::array<int, 5>;
+
+/// The size of clusters in which to launch `blocks` of a kernel that needs
+/// none. A cluster lies in one GPC, whose SMs' reads of the same weights merge
+/// on their way to L2.
+int chooseClusterSize(const KernelInfo &kernel, int64_t m, int blocks,
+                      const ResidentClusters &resident);
+
 /// `residentClusters` is how many of the kernel's clusters the device runs at
 /// once, with one block on each SM. Without the peak rate of its memory, loads
 /// are not paced.

@@ -127,9 +127,12 @@ bool storesByWarpgroup(const Schedule &schedule, int width, int fragments);
 inline constexpr int fewRows = 16;
 /// Whether the last tile of M loads only the rows that exist.
 bool skipsMissingRows(const GemmSpec &gemm, const Schedule &schedule);
+/// Whether it zeroes the others once in each slot. Products of zeros draw less
+/// power, and the card then runs faster.
+bool clearsMissingRows(const GemmSpec &gemm, const Schedule &schedule);
 
-/// Whether the first loads of the weight wait their turn. Decoding is hardly
-/// faster than DRAM, so it never makes up for a first slot that came late.
+/// Whether the first loads of the weight wait their turn. A kernel that is
+/// hardly faster than DRAM never makes up for a first slot that came late.
 bool pacesWeights(const GemmSpec &gemm, const Schedule &schedule);
 
 /// Whether products stay in flight from one step of K into the next.

@@ -23,6 +23,7 @@ struct LaunchShape {
   int scratchBytes = 0;
   bool overlaps = true;
   bool halves = false;
+  int band = 1;
 
   /// The defaults above, if `kernel` has no such attribute.
   static LaunchShape get(mlir::func::FuncOp kernel);

@@ -180,6 +180,7 @@ def PaceLoadsPass : QGemm_Pass<"pace-loads"> {
     If every block asks for its whole ring at once, the first slots, the activations and
     the previous kernel's stores all queue behind microseconds of later ones. After a fill
     with a copy that is `among` several streams, its warp waits for its next turn.
+    Weights that are not decoded wait only in the ring's first round.
   }];
 }
 
@@ -237,11 +238,11 @@ def PaceStoresPass : QGemm_Pass<"pace-stores"> {
 }
 
 def UnrollStepsPass : QGemm_Pass<"unroll-steps"> {
-  let summary = "Puts two steps of K in each trip, where a step is one promoted product";
+  let summary = "Puts four or two steps of K in each trip, where a step is one promoted product";
   let description = [{
-    It takes only loops whose count of trips is an even constant, in kernels that
-    have two warpgroups, are not swapped, and are at most 200 columns wide. Those
-    gain about 1%.
+    It takes only loops whose count of trips is a constant multiple of that, in kernels
+    that have two warpgroups, are not swapped, and are at most 200 columns wide. Those
+    gain 1 to 2%.
   }];
 }
 

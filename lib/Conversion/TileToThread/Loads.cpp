@@ -14,9 +14,14 @@ static int64_t countBoxRows(CopyOp copy) {
          (copy.getMulticast() ? 2 : 1);
 }
 
-/// Whether the box from `row` passes the matrix's end, or lies past it.
+/// Whether the box from `row` loads only the matrix's tail. It then passes the
+/// end, or lies past it.
 static Integer isTail(Emitter &emit, CopyOp copy, Integer row) {
-  return emit(emit.frame.getRows()) < row + countBoxRows(copy);
+  Integer passes = emit(emit.frame.getRows()) < row + countBoxRows(copy);
+  if (!copy.getClears())
+    return passes;
+  Value no = arith::ConstantOp::create(emit, emit.getBoolAttr(false));
+  return passes & emit.getLowered(copy.getClears()).equals(no);
 }
 
 /// Those of a partial copy's tile that do not arrive, from either of a pair.

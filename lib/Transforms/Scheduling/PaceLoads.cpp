@@ -22,11 +22,16 @@ static constexpr int mostKiB = 256 << 10;
 
 static void pace(RingFillOp fill, const Schedule &schedule) {
   Value streams;
+  bool isDecoded = false;
   int64_t bytes = 0;
   for (CopyOp copy : fill.getOps<CopyOp>()) {
     bytes += copy.getDestination().getType().getTileBytes();
-    if (copy.getStreams())
+    if (copy.getStreams()) {
       streams = copy.getStreams();
+      isDecoded =
+          llvm::any_of(getAccesses(getAllocation(copy.getDestination())),
+                       llvm::IsaPred<DecodeOp>);
+    }
     copy.getStreamsMutable().clear();
   }
   auto loop = dyn_cast<scf::ForOp>(fill->getParentOp());
@@ -45,8 +50,15 @@ static void pace(RingFillOp fill, const Schedule &schedule) {
   Integer perTrip = blocks * bytes / 1024;
   Integer trip =
       Integer(builder, loop.getInductionVar()) - loop.getLowerBound();
-  Integer asked = ((trip + 1) * perTrip).min(mostKiB);
-  PaceOp::create(builder, asked.max(leadKiB) - leadKiB, start);
+  auto wait = [&] {
+    Integer asked = ((trip + 1) * perTrip).min(mostKiB);
+    PaceOp::create(builder, asked.max(leadKiB) - leadKiB, start);
+  };
+  // Products that decode nothing soon catch up, and then only lose by a wait.
+  if (isDecoded)
+    wait();
+  else
+    emitIf(builder, trip < schedule.stages, wait);
 }
 
 namespace {

@@ -1,4 +1,4 @@
-//===- UnrollSteps.cpp - Two steps of K in each trip ----------------------===//
+//===- UnrollSteps.cpp - Several steps of K in each trip ------------------===//
 
 #include "qgemm/Transforms/Passes.h"
 
@@ -24,15 +24,26 @@ static bool hasShortTrips(scf::ForOp loop) {
   return issue.getRow() && !issue.getAccumulator();
 }
 
-static LogicalResult unroll(scf::ForOp loop) {
-  if (failed(loopUnrollByFactor(loop, 2)))
+/// Four or two, if they divide the steps and leave a loop. Otherwise one.
+static unsigned countTogether(scf::ForOp loop) {
+  std::optional<APInt> trips = loop.getStaticTripCount();
+  for (unsigned steps : {4, 2})
+    if (trips && trips->ugt(steps) && trips->urem(steps) == 0)
+      return steps;
+  return 1;
+}
+
+static LogicalResult unroll(scf::ForOp loop, unsigned steps) {
+  if (failed(loopUnrollByFactor(loop, steps)))
     return failure();
-  // Unless the second product names the first one's registers, ptxas may start
-  // it before that promotion, and spill.
-  MmaIssueOp second = collect<MmaIssueOp>(loop).back();
-  second.getAccumulatorMutable().assign(
-      collect<PromoteOp>(loop).front().getPartial());
-  second.setOverwrite(true);
+  // Unless a product names the last one's registers, ptxas may start it before
+  // that promotion, and spill.
+  SmallVector<MmaIssueOp> issues = collect<MmaIssueOp>(loop);
+  for (auto [last, issue] :
+       llvm::zip(collect<PromoteOp>(loop), llvm::drop_begin(issues))) {
+    issue.getAccumulatorMutable().assign(last.getPartial());
+    issue.setOverwrite(true);
+  }
   return success();
 }
 
@@ -47,9 +58,8 @@ struct UnrollSteps : qgemm::impl::UnrollStepsPassBase<UnrollSteps> {
         schedule.getWidth() > widest)
       return;
     for (scf::ForOp loop : collect<scf::ForOp>(getOperation()))
-      if (std::optional<APInt> trips = loop.getStaticTripCount();
-          trips && trips->ugt(2) && trips->urem(2) == 0 &&
-          hasShortTrips(loop) && failed(unroll(loop)))
+      if (unsigned steps = countTogether(loop);
+          steps > 1 && hasShortTrips(loop) && failed(unroll(loop, steps)))
         return signalPassFailure();
   }
 };

@@ -229,13 +229,17 @@ struct Tile : qgemm::impl::TilePassBase<Tile> {
     Tiler(builder, gemm, schedule).emitKernel();
     function->setAttr(QGemmDialect::scheduleName,
                       schedule.getAttribute(&getContext()));
+    // A cluster's blocks could otherwise crowd one SM.
+    bool mayCluster =
+        schedule.getArchitecture().hasClusters && schedule.occupancy == 1;
     LaunchShape{.threads = schedule.warpgroups * hardware::warpgroupThreads,
                 .clusterSize = schedule.multicast == Multicast::None ? 1 : 2,
                 .occupancy = schedule.occupancy,
                 .workRows = schedule.getWorkRows(),
                 .workColumns = schedule.getWorkColumns(),
                 .overlaps = schedule.getArchitecture().hasDependentLaunch,
-                .halves = halvesLastWave(gemm, schedule)}
+                .halves = halvesLastWave(gemm, schedule),
+                .band = mayCluster ? schedule.band : 1}
         .attachTo(function);
   }
 };

@@ -109,7 +109,8 @@ void OperandTiles::copyWeights(Integer step, Integer column, int part) {
   CopyOp::create(builder, builder.getMatrix(Operand::B), row, column,
                  tilesB[part], getTileAlignment(gemm, Operand::B),
                  schedule.multicast == Multicast::B, schedule.stream,
-                 /*partial=*/false, streams, /*tokens=*/nullptr);
+                 /*partial=*/false, /*clears=*/nullptr, streams,
+                 /*tokens=*/nullptr);
 }
 
 void OperandTiles::loadFactor(const Factor &factor, Integer column) {
@@ -147,12 +148,16 @@ void OperandTiles::loadFactor(const Factor &factor, Integer column) {
 void OperandTiles::loadStep(Integer step) {
   currentStep = step;
   Integer column = step * schedule.tileK - getKShift(gemm);
+  // On the ring's second round, when no product waits for the slower fill.
+  Value clears;
+  if (clearsMissingRows(gemm, schedule))
+    clears = (step >= schedule.stages) & (step < 2 * schedule.stages);
   CopyOp::create(
       builder,
       builder.getMatrix(gemm.reordersA() ? Operand::Workspace : Operand::A),
       firstM, column, tileA, getTileAlignment(gemm, Operand::A),
       schedule.multicast == Multicast::A, /*stream=*/false,
-      skipsMissingRows(gemm, schedule), /*streams=*/nullptr,
+      skipsMissingRows(gemm, schedule), clears, /*streams=*/nullptr,
       gemm.topK != 0 ? builder.getMatrix(Operand::Ids) : Value());
   for (int part = 0; part < gemm.countParts(); ++part)
     copyWeights(step, column, part);

@@ -40,6 +40,15 @@ TEST(GpuLayer, TakesTheKernelOfEachRange) {
   EXPECT_EQ(launch(getImage("sm_90a"), 90, 257), "big cubin");
 }
 
+TEST(GpuLayer, LaunchesABandAsACluster) {
+  LayerImage image = getImage("sm_90a");
+  for (int band : {1, 16}) {
+    image.steps[0].kernels[1].info.band = band;
+    EXPECT_EQ(launch(image, 90, 384), "big cubin");
+    EXPECT_EQ(getFakeDriver().clusterSize, band == 1 ? 1U : 3U);
+  }
+}
+
 TEST(GpuLayer, TakesPtxWhereTheCubinDoesNotRun) {
   EXPECT_EQ(launch(getImage("sm_80"), 89, 1), "small cubin");
   EXPECT_EQ(launch(getImage("sm_80"), 90, 1), "small ptx");

@@ -99,6 +99,23 @@ TEST(Launch, ATailMapHasTheLastTilesRows) {
   }
 }
 
+TEST(Launch, ClustersTheBlocksThatShareAWeightIfAllFitAtOnce) {
+  KernelInfo kernel = getSampleKernel();
+  auto choose = [&](int64_t m, int blocks) {
+    return chooseClusterSize(kernel, m, blocks, {0, 0, 66, 39, 30});
+  };
+  EXPECT_EQ(choose(512, 120), 1);
+  kernel.band = 16;
+  EXPECT_EQ(choose(128, 120), 1);
+  EXPECT_EQ(choose(129, 120), 2);
+  EXPECT_EQ(choose(384, 114), 3);
+  EXPECT_EQ(choose(384, 120), 2);
+  EXPECT_EQ(choose(384, 123), 1);
+  EXPECT_EQ(choose(512, 120), 4);
+  EXPECT_EQ(choose(512, 128), 2);
+  EXPECT_EQ(chooseClusterSize(kernel, 512, 120, {}), 1);
+}
+
 TEST(Launch, PacesLoadsByTheCardAndTheTilesThatShareAWeight) {
   KernelInfo kernel = getSampleKernel();
   kernel.parameters[0].kind = KernelParameter::Kind::DramPace;
