@@ -202,11 +202,14 @@ bool qgemm::halvesLastWave(const GemmSpec &gemm, const Schedule &schedule) {
 }
 
 bool qgemm::idlesWarpgroups(const GemmSpec &gemm, const Schedule &schedule) {
-  // A lone warpgroup that never waits for a promotion outruns the other blocks.
-  // A large weight that streams has then left L2 before they read it.
-  bool outruns = (schedule.promote == 0 || schedule.partials > 1) &&
-                 schedule.multicast != Multicast::B && schedule.stream &&
-                 gemm.n * gemm.k * getByteWidth(gemm.b.codes) > keptCacheBytes;
+  // A lone warpgroup outruns the other readers of its weights, whose loads then
+  // no longer merge with its own. If it never waits for a promotion, a large
+  // weight has even left L2 by then.
+  bool isLarge = gemm.n * gemm.k * getByteWidth(gemm.b.codes) > keptCacheBytes;
+  bool outruns =
+      schedule.stream && schedule.multicast != Multicast::B &&
+      ((schedule.band > 1 && schedule.getClusterSize() == 1) ||
+       (isLarge && (schedule.promote == 0 || schedule.partials > 1)));
   // It saves power, and no time, so experts' kernels gain nothing by it.
   return gemm.moeLayout == MoeLayout::None && schedule.wgmma &&
          schedule.warpgroups > 1 && !schedule.swap && !outruns;

@@ -40,15 +40,15 @@ public:
            rounds <= held::mostDeferringRounds;
   }
 
-  /// The blocks of a lone wave that the launch puts in a cluster, so that their
-  /// reads of a weight merge. With more than four, they seldom do.
-  int64_t countMergedReaders(int64_t m) const {
-    int64_t down = llvm::divideCeilSigned(m, schedule.tileM);
+  /// Whether the launch clusters a lone wave's blocks so that their reads of a
+  /// weight merge, and the kernel gains by that. More than four seldom stay in
+  /// step, nor do blocks of three warpgroups.
+  bool mergesReads(int64_t m) const {
     return gemm.moeLayout == MoeLayout::None && waves == 1 &&
-                   schedule.getClusterSize() == 1 && schedule.occupancy == 1 &&
-                   down <= std::min(schedule.band, 4)
-               ? down
-               : 1;
+           schedule.getClusterSize() == 1 && schedule.occupancy == 1 &&
+           schedule.promote != 0 && !schedule.swap &&
+           schedule.warpgroups <= 2 && m > schedule.tileM &&
+           m <= std::min(schedule.band, 4) * schedule.tileM;
   }
 
 private:
@@ -473,18 +473,13 @@ double qgemm::estimateSpecialized(const GemmSpec &gemm, int64_t m,
                                   const SpecializedConstants &fit) {
   Estimator own(gemm, m, schedule, fit);
   double time = own.estimateLaunch();
-  int64_t sharers = own.countMergedReaders(m);
-  if (sharers == 1)
+  if (!own.mergesReads(m))
     return time;
   // They read as a pair that multicasts does, and never wait for each other.
-  // Three warpgroups drift apart.
-  if (sharers % 2 == 0 && schedule.promote != 0 && !schedule.swap &&
-      schedule.warpgroups <= 2) {
-    Schedule pair = schedule;
-    pair.multicast = Multicast::B;
-    time = std::min(time, Estimator(gemm, m, pair, fit).estimateLaunch());
-  }
-  return held::mergedReadFactor * time;
+  Schedule pair = schedule;
+  pair.multicast = Multicast::B;
+  return held::mergedReadFactor *
+         std::min(time, Estimator(gemm, m, pair, fit).estimateLaunch());
 }
 
 bool qgemm::shouldDeferNext(const GemmSpec &gemm, int64_t m,

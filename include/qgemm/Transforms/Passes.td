@@ -238,11 +238,12 @@ def PaceStoresPass : QGemm_Pass<"pace-stores"> {
 }
 
 def UnrollStepsPass : QGemm_Pass<"unroll-steps"> {
-  let summary = "Puts four or two steps of K in each trip, where a step is one promoted product";
+  let summary = "Puts two or four steps of K in each trip, where a step's products are promoted";
   let description = [{
     It takes only loops whose count of trips is a constant multiple of that, in kernels
-    that have two warpgroups, are not swapped, and are at most 200 columns wide. Those
-    gain 1 to 2%.
+    that are not swapped and are at most 200 columns wide. Two warpgroups with one product
+    each take four steps. Taller tiles take two, unless their weights stream. Those gain
+    up to 2%.
   }];
 }
 
