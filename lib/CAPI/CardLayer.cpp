@@ -44,8 +44,11 @@ struct CardLayer : qgemm_layer {
     if (ordering != Ordering::Guarded)
       return queue(ordering);
     static thread_local LaunchChain chain;
-    return chain.extend(stream, signature, arguments,
-                        loaded.countWorkspaceBytes(arguments.m), queue);
+    // By reference, to spare an allocation.
+    return chain.extend(
+        stream, signature, arguments,
+        [&] { return loaded.countWorkspaceBytes(arguments.m); },
+        std::ref(queue));
   }
 
   /// By ordinal.

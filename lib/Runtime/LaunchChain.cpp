@@ -40,7 +40,7 @@ bool LaunchChain::writes(Range range) const {
 
 Status LaunchChain::extend(cuda::Handle stream, const Signature &signature,
                            const LaunchArguments &arguments,
-                           int64_t workspaceBytes,
+                           const std::function<int64_t()> &countWorkspaceBytes,
                            const std::function<Status(Ordering)> &launch) {
   std::optional<End> found = findEnd(stream);
   if (!found)
@@ -59,7 +59,7 @@ Status LaunchChain::extend(cuda::Handle stream, const Signature &signature,
 
   for (Operand operand : signature.getOutputs())
     written.insert(getRange(signature[operand], arguments));
-  written.emplace(arguments.scratch, arguments.scratch + workspaceBytes);
+  written.emplace(arguments.scratch, arguments.scratch + countWorkspaceBytes());
   end = findEnd(stream);
   return {};
 }

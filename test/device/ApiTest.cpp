@@ -11,7 +11,6 @@
 #include "qgemm/Bundle/Bundle.h"
 #include "qgemm/Harness/GpuDevice.h"
 #include "qgemm/Jit/LayerCompiler.h"
-#include "qgemm/Runtime/GpuGraph.h"
 #include "qgemm/Support/Error.h"
 
 #include <set>
@@ -150,12 +149,9 @@ TEST(ApiServing, AGraphOfTheFirstLaunchSeesNewWeights) {
     Operands before = take(makeRandomOperands(problem, 200));
     DeviceOperands placed = upload(before);
     ASSERT_OK(placed.poisonOutput());
-    GpuGraph graph = take(
-        toExpected(GpuGraph::capture(*getDevice().getGpu(), [&]() -> Status {
-          Error error =
-              layer.launch(placed.getArguments(), Ordering::Dependent);
-          return error ? fail(toString(std::move(error))) : Status();
-        })));
+    GpuGraph graph = capture([&] {
+      return layer.launch(placed.getArguments(), Ordering::Dependent);
+    });
     ASSERT_OK(toExpected(graph.replay()));
     EXPECT_TRUE(isCorrect(before, readOutput(placed)));
 

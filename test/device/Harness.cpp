@@ -41,6 +41,13 @@ Device &test::getDevice() {
   return *device;
 }
 
+GpuGraph test::capture(function_ref<Error()> enqueue) {
+  return take(toExpected(GpuGraph::capture(*getDevice().getGpu(), [&] {
+    Error error = enqueue();
+    return error ? fail(toString(std::move(error))) : Status();
+  })));
+}
+
 CompileOptions test::getOptions(int64_t m, const std::string &schedule,
                                 StringRef arch) {
   CompileOptions options =

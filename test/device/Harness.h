@@ -16,6 +16,7 @@
 #include "qgemm/Frontend/Schemes.h"
 #include "qgemm/Harness/DeviceOperands.h"
 #include "qgemm/Reference/RandomOperands.h"
+#include "qgemm/Runtime/GpuGraph.h"
 
 namespace qgemm::test {
 
@@ -23,6 +24,8 @@ using qgemm::loadKernel;
 
 Device &getDevice();
 inline bool isOnGpu() { return getDevice().getGpu() != nullptr; }
+/// What `enqueue` launches on the card, as a graph.
+GpuGraph capture(llvm::function_ref<llvm::Error()> enqueue);
 
 /// For the architecture under test, or for `arch`.
 CompileOptions getOptions(int64_t m, const std::string &schedule = {},

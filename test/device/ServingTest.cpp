@@ -5,7 +5,7 @@
 
 #include "qgemm/Harness/GpuDevice.h"
 #include "qgemm/Harness/Stopwatch.h"
-#include "qgemm/Runtime/GpuGraph.h"
+#include "qgemm/Runtime/Gpu.h"
 #include "qgemm/Simulator/Simulator.h"
 #include "qgemm/Support/Error.h"
 #include "qgemm/Support/Scalars.h"
@@ -223,15 +223,7 @@ static void expectToWait(DeviceKernel &kernel, const Operands &operands,
       return error;
     return kernel.launch(arguments, ordering);
   };
-  if (inGraph) {
-    GpuGraph graph = take(toExpected(GpuGraph::capture(*device.getGpu(), [&] {
-      Error error = enqueue();
-      return error ? fail(toString(std::move(error))) : Status();
-    })));
-    ASSERT_OK(toExpected(graph.replay()));
-  } else {
-    ASSERT_OK(enqueue());
-  }
+  ASSERT_OK(inGraph ? toError(capture(enqueue).replay()) : enqueue());
   for (const auto &[operand, output] : outputs)
     ASSERT_OK(device.read(arguments[operand].address, output.getBytes()));
   EXPECT_TRUE(haveSameBits(operands, ordered, outputs));

@@ -23,8 +23,10 @@ class LaunchChain {
 public:
   /// Has `launch` queue a layer on `stream`. It gets `Ordering::Bridging` if no
   /// kernel that may still run writes a constant, and else `Ordering::Guarded`.
+  /// Only a capture asks for the workspace's bytes.
   Status extend(cuda::Handle stream, const Signature &signature,
-                const LaunchArguments &arguments, int64_t workspaceBytes,
+                const LaunchArguments &arguments,
+                const std::function<int64_t()> &countWorkspaceBytes,
                 const std::function<Status(Ordering)> &launch);
 
 private:

@@ -210,12 +210,12 @@ def test_a_call_is_one_launch_with_the_bits_of_matmul(scheme, launch):
 def test_no_launch_promises_that_its_weight_is_unwritten(is_inference, launch):
     with torch.inference_mode(is_inference):
         layer, x = make_layer("w8a8"), draw(3, K)
-        layer(x), layer(x)
+        qgemm.matmul(x, layer.weight), layer(x), layer(x)
         layer.weight.b.data.zero_()
         assert torch.equal(layer(x), layer.bias.expand(3, -1))
     general = [call.args[-2] for call in launch.general.mock_calls]
     short = [repr(call.args[-2]) for call in launch.short.mock_calls]
-    assert set(general) <= {LAUNCH_AUTO} and len(short) >= 2
+    assert set(general) == {LAUNCH_AUTO} and len(short) >= 2
     assert set(short) == {repr(ctypes.c_uint32.from_param(LAUNCH_AUTO))}
 
 

@@ -5,6 +5,7 @@
 #include "WithCache.h"
 
 #include "qgemm/Bundle/Bundle.h"
+#include "qgemm/Compiler/Program.h"
 #include "qgemm/Jit/LayerCompiler.h"
 #include "qgemm/Jit/TuningFile.h"
 #include "qgemm/Runtime/GpuGraph.h"
@@ -324,6 +325,22 @@ TEST_F(ApiCard, OverlapsOnlyWhenAsked) {
         driver.attributes,
         ElementsAre(cuda::LaunchAttribute::programmaticStreamSerialization));
   }
+}
+
+// An automatic launch looks for writes to just these.
+TEST_F(ApiCard, ALayerOfSeveralKernelsKnowsEachConstant) {
+  qgemm_problem *joined = nullptr;
+  ASSERT_API(qgemm_problem_append(
+      create("w4a16", 512, 256, {"ending=silu-mul"}).get(),
+      getText(create("w8a16", 64, 256, {"bias"})), 1, &joined));
+  Program program =
+      take(splitProgram({"text", getText({joined, qgemm_problem_destroy})}));
+  std::vector<std::string> constants;
+  for (const Buffer &buffer : program.getPacked().buffers)
+    if (buffer.isConstant)
+      constants.emplace_back(getName(buffer.operand));
+  EXPECT_THAT(constants,
+              ElementsAre("b", "b_scale", "b.1", "b_scale.1", "bias.1"));
 }
 
 TEST_F(ApiCard, ReportsTheFailureOfAnyCall) {

@@ -35,12 +35,17 @@ protected:
   /// The ordering that a launch of one kernel is given.
   Ordering launch(const LaunchArguments &arguments, const Status &result = {}) {
     Ordering given = Ordering::Full;
-    Status status = chain.extend(gpu->getStream(), signature, arguments,
-                                 workspaceBytes, [&](Ordering ordering) {
-                                   given = ordering;
-                                   ++driver.nodes;
-                                   return result;
-                                 });
+    Status status = chain.extend(
+        gpu->getStream(), signature, arguments,
+        [&] {
+          ++workspaceCounts;
+          return workspaceBytes;
+        },
+        [&](Ordering ordering) {
+          given = ordering;
+          ++driver.nodes;
+          return result;
+        });
     EXPECT_EQ(status.failed(), result.failed());
     return given;
   }
@@ -51,12 +56,14 @@ protected:
   Signature signature;
   const LaunchArguments plain = getSampleArguments(2);
   LaunchChain chain;
+  int workspaceCounts = 0;
 };
 } // namespace
 
 TEST_F(Chain, GuardsEveryLaunchOutsideACapture) {
   for (int count = 0; count < 2; ++count)
     EXPECT_EQ(launch(plain), Ordering::Guarded);
+  EXPECT_EQ(workspaceCounts, 0);
 }
 
 TEST_F(Chain, BridgesOnlyBehindItsOwnNodes) {
