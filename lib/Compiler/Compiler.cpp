@@ -92,7 +92,8 @@ qgemm::rankSchedules(const Source &source, const CompileOptions &options) {
     return ranked.takeError();
   std::vector<std::string> texts;
   for (const Schedule &schedule : *ranked)
-    texts.push_back(printSchedule(schedule.getAttribute(&session.context)));
+    texts.push_back(printSchedule(
+        trimRing(*gemm, *given, schedule).getAttribute(&session.context)));
   return texts;
 }
 

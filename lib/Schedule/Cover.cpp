@@ -255,16 +255,18 @@ llvm::Expected<Cover> qgemm::coverRows(const GemmSpec &gemm, ScheduleAttr given,
       listCandidates(gemm, batches, given, target);
   if (!listed)
     return listed.takeError();
-  const auto &[candidates, favourites] = *listed;
+  auto &[candidates, favourites] = *listed;
   // Splitting K through memory takes room for each tile, so it must end
   // somewhere.
   if (!target.architecture->hasClusters && batches.back().rows < hugeRows)
     batches.push_back({hugeRows, 1});
   std::vector<Costs> costs(candidates.size());
-  for (auto [schedule, own] : llvm::zip_equal(candidates, costs))
+  for (auto [schedule, own] : llvm::zip_equal(candidates, costs)) {
     for (Batch batch : batches)
       own.push_back(
           std::log(estimateMicroseconds(packed, batch.rows, schedule)));
+    schedule = trimRing(gemm, given, schedule);
+  }
 
   // The model must guess the rows of experts.
   double tolerance = gemm.moeLayout == MoeLayout::None ? 0.005 : 0.025;

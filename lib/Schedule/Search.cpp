@@ -356,6 +356,31 @@ qgemm::searchSchedules(const GemmSpec &gemm, int64_t m, ScheduleAttr given,
   return Search(gemm.getPacked(), std::max<int64_t>(m, 1), given, target).run();
 }
 
+Schedule qgemm::trimRing(const GemmSpec &gemm, ScheduleAttr given,
+                         Schedule schedule) {
+  if (given.getStages() || gemm.moeLayout != MoeLayout::Ragged ||
+      !schedule.stream)
+    return schedule;
+  // L2 fetches two slabs of a row at once. Unless the ring asks for both
+  // together, the second may be evicted before it is read. Tall tiles and short
+  // rings need every stage.
+  if (!gemm.hasNarrowWeights() && schedule.splitK == 1 &&
+      schedule.tileM <= mmaRows &&
+      schedule.tileK == countColumns(gemm, slabBytes) && schedule.stages > 3)
+    schedule.stages -= schedule.stages % 2;
+  // With more loads than DRAM needs, some SMs get more than their share, and
+  // the rest decode too slowly to catch up. A GEMM that does not gather starts
+  // early, and gains more by filling a deep ring as it waits.
+  if (gemm.hasNarrowWeights() && gemm.topK != 0) {
+    constexpr int loadingBytes = 64 << 10;
+    int slotBytes = schedule.tileN * gemm.countParts() * schedule.tileK *
+                    getBitWidth(gemm.b.codes) / 8;
+    int loading = std::max(2, llvm::divideCeilSigned(loadingBytes, slotBytes));
+    schedule.stages = std::min(schedule.stages, loading + 1);
+  }
+  return schedule;
+}
+
 ScheduleAttr qgemm::getOpenSchedule(mlir::MLIRContext *context) {
   return ScheduleAttr::get(context, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {},
                            {}, {}, {}, {});

@@ -19,6 +19,10 @@ llvm::Expected<std::vector<Schedule>> searchSchedules(const GemmSpec &gemm,
                                                       ScheduleAttr given,
                                                       const Target &target);
 
+/// Drops the stages that would slow streamed experts down, unless `given` has
+/// their number. This comes last, as the cost model is fitted to full rings.
+Schedule trimRing(const GemmSpec &gemm, ScheduleAttr given, Schedule schedule);
+
 struct TimedSchedule {
   Schedule schedule;
   double microseconds;

@@ -76,12 +76,21 @@ Value OperandTiles::getOutputOrder() const {
                                : Value();
 }
 
+Integer OperandTiles::countStreams() const {
+  Integer items = builder.getItems();
+  Integer clusters = builder.read(qthread::Register::ClusterCount);
+  // After several waves of experts, blocks start one by one, and a wait would
+  // only delay the last.
+  Integer paced = gemm.moeLayout == MoeLayout::Ragged
+                      ? (clusters >= items).select(items, 0)
+                      : items.min(clusters);
+  return paced * (schedule.getWorkColumns() / schedule.tileN);
+}
+
 void OperandTiles::moveTo(Integer row, Integer column) {
   firstM = row;
   if (pacesWeights(gemm, schedule))
-    streams =
-        builder.getItems().min(builder.read(qthread::Register::ClusterCount)) *
-        (schedule.getWorkColumns() / schedule.tileN);
+    streams = countStreams();
   firstNs.clear();
   for (int part = 0; part < gemm.countParts(); ++part)
     firstNs.push_back(column + part * gemm.getPartColumns());

@@ -67,6 +67,7 @@ public:
 private:
   mlir::Value allocate(Operand operand, int64_t rows, int64_t columns,
                        int swizzle);
+  Integer countStreams() const;
   void copyWeights(Integer step, Integer column, int part);
   void loadFactor(const Factor &factor, Integer column);
   /// Whether the sum has padding that meets real factors, under which code 0 is

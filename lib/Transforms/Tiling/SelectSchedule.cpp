@@ -43,15 +43,17 @@ struct SelectSchedule : qgemm::impl::SelectSchedulePassBase<SelectSchedule> {
     int64_t m = group->m.value_or(expectedM);
     if (group->gemm->moeLayout == MoeLayout::Masked)
       m = std::min<int64_t>(m, expectedM);
-    llvm::Expected<std::vector<Schedule>> ranked = searchSchedules(
-        *group->gemm, m,
-        matmul.getSchedule().value_or(getOpenSchedule(&getContext())), *target);
+    ScheduleAttr given =
+        matmul.getSchedule().value_or(getOpenSchedule(&getContext()));
+    llvm::Expected<std::vector<Schedule>> ranked =
+        searchSchedules(*group->gemm, m, given, *target);
     if (!ranked) {
       matmul.emitOpError("cannot be scheduled: ")
           << toString(ranked.takeError());
       return signalPassFailure();
     }
-    matmul.setScheduleAttr(ranked->front().getAttribute(&getContext()));
+    matmul.setScheduleAttr(trimRing(*group->gemm, given, ranked->front())
+                               .getAttribute(&getContext()));
   }
 };
 

@@ -77,6 +77,35 @@ TEST(Search, StreamsWeightsOnlyIfTheRowsFitInL2) {
         << n;
 }
 
+TEST(Search, StreamedExpertsAskForSlabsInPairs) {
+  Problem problem = findScheme("fp8-block")->getProblem(1536, 2048);
+  const char *knobs = "tile = [32, 256, 128], split_k = 1, occupancy = 1";
+  EXPECT_THAT(complete(problem, 32, knobs), testing::HasSubstr("stages = 5"));
+  problem.moeLayout = MoeLayout::Ragged;
+  problem.experts = 128;
+  EXPECT_THAT(complete(problem, 2048, knobs), testing::HasSubstr("stages = 4"));
+  EXPECT_THAT(complete(problem, 2048, "tile = [32, 256, 128], stages = 5"),
+              testing::HasSubstr("stages = 5"));
+}
+
+TEST(Cover, GatheringExpertsKeepFewWeightsLoading) {
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  context.loadDialect<QGemmDialect>();
+  Problem problem = findScheme("w4a16")->getProblem(1536, 2048);
+  problem.moeLayout = MoeLayout::Ragged;
+  problem.experts = 128;
+  auto countLoadingKiB = [&] {
+    Cover cover = take(
+        coverRows(problem, getOpenSchedule(&context), {}, maxLayerKernels));
+    const Schedule &schedule = cover.schedules[findKernel(cover.ranges, 512)];
+    return (schedule.stages - 1) * schedule.tileN * schedule.tileK / 2 / 1024;
+  };
+  EXPECT_GT(countLoadingKiB(), 128);
+  problem.topK = 8;
+  EXPECT_THAT(countLoadingKiB(),
+              testing::AllOf(testing::Ge(64), testing::Le(96)));
+}
+
 TEST(Search, NoIdleWarpgroupOutrunsALargeStreamedWeight) {
   Schedule schedule;
   schedule.tileM = schedule.tileN = 128;
