@@ -45,6 +45,12 @@ private:
     return std::llround(estimateRowTiles(gemm, m, candidate.tileM)) *
            llvm::divideCeilSigned(gemm.getPartColumns(), candidate.tileN);
   }
+  /// Threads find each gathered row anew at each step, and a tall tile with a
+  /// short step of narrow weights then waits for them.
+  bool isGatherBound() const {
+    return architecture.hasTma && gemm.topK != 0 && gemm.hasNarrowWeights() &&
+           candidate.tileM > 2 * mmaRows && candidate.tileK < 128;
+  }
   /// Whether the candidate is legal with its remaining knobs at their least.
   bool isLegal();
   /// The sides, in steps of `step`, that a tile of `extent` could have.
@@ -156,7 +162,8 @@ void Search::chooseTiles() {
             candidate.tileK = tileK;
             candidate.warpgroups = warpgroups;
             takeFewestShares();
-            chooseProduct();
+            if (given.getTile() || !isGatherBound())
+              chooseProduct();
           }
   }
 }

@@ -106,6 +106,20 @@ TEST(Cover, GatheringExpertsKeepFewWeightsLoading) {
               testing::AllOf(testing::Ge(64), testing::Le(96)));
 }
 
+TEST(Search, GathersNoTallTileInShortSteps) {
+  Problem problem = findScheme("mxfp4-a16")->getProblem(5760, 2880);
+  problem.moeLayout = MoeLayout::Ragged;
+  problem.experts = 128;
+  auto hasShortSteps = [&] {
+    return llvm::any_of(search(problem, 20000), [](const Schedule &each) {
+      return each.tileM > 128 && each.tileK == 64;
+    });
+  };
+  EXPECT_TRUE(hasShortSteps());
+  problem.topK = 4;
+  EXPECT_FALSE(hasShortSteps());
+}
+
 TEST(Search, NoIdleWarpgroupOutrunsALargeStreamedWeight) {
   Schedule schedule;
   schedule.tileM = schedule.tileN = 128;
