@@ -19,6 +19,13 @@ static std::vector<Schedule> search(const Problem &problem, int64_t m) {
   return take(searchSchedules(problem, m, getOpenSchedule(&context), {}));
 }
 
+static Cover coverAllRows(const Problem &problem) {
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  context.loadDialect<QGemmDialect>();
+  return take(
+      coverRows(problem, getOpenSchedule(&context), {}, maxLayerKernels));
+}
+
 TEST(Search, OffersOnlyLegalSchedules) {
   for (const char *scheme : {"fp8-block", "fp8"}) {
     for (int64_t m : {0, 17, 4096}) {
@@ -89,14 +96,11 @@ TEST(Search, StreamedExpertsAskForSlabsInPairs) {
 }
 
 TEST(Cover, GatheringExpertsKeepFewWeightsLoading) {
-  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  context.loadDialect<QGemmDialect>();
   Problem problem = findScheme("w4a16")->getProblem(1536, 2048);
   problem.moeLayout = MoeLayout::Ragged;
   problem.experts = 128;
   auto countLoadingKiB = [&] {
-    Cover cover = take(
-        coverRows(problem, getOpenSchedule(&context), {}, maxLayerKernels));
+    Cover cover = coverAllRows(problem);
     const Schedule &schedule = cover.schedules[findKernel(cover.ranges, 512)];
     return (schedule.stages - 1) * schedule.tileN * schedule.tileK / 2 / 1024;
   };
@@ -239,13 +243,10 @@ TEST(Chunks, AreThoseOfTheManual) {
 }
 
 TEST(Cover, EveryBatchIsNearItsOwnBest) {
-  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  context.loadDialect<QGemmDialect>();
   for (auto [scheme, n, k] :
        {std::tuple("w4a16", 4096, 14336), {"fp8-block", 2560, 9728}}) {
     Problem problem = findScheme(scheme)->getProblem(n, k);
-    Cover cover = take(
-        coverRows(problem, getOpenSchedule(&context), {}, maxLayerKernels));
+    Cover cover = coverAllRows(problem);
     EXPECT_LE(cover.schedules.size(), maxLayerKernels);
     EXPECT_EQ(cover.ranges.back().first, maxExtent);
     for (int64_t m : {1, 24, 72, 136, 200, 264, 392, 520, 3000, 100000}) {
@@ -260,15 +261,11 @@ TEST(Cover, EveryBatchIsNearItsOwnBest) {
 }
 
 TEST(Cover, ManyRowsKeepTheWeightsInCache) {
-  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  context.loadDialect<QGemmDialect>();
   // The order of a kernel for few rows would take up to twice as long.
   for (auto [scheme, n, k] : {std::tuple("fp8-block", 28672, 4096),
                               {"fp8-block", 32768, 512},
                               {"w8a8", 28672, 4096}}) {
-    Cover cover =
-        take(coverRows(findScheme(scheme)->getProblem(n, k),
-                       getOpenSchedule(&context), {}, maxLayerKernels));
+    Cover cover = coverAllRows(findScheme(scheme)->getProblem(n, k));
     for (int64_t m : {700, 1500, 4096}) {
       const Schedule &schedule = cover.schedules[findKernel(cover.ranges, m)];
       EXPECT_FALSE(schedule.stream) << scheme << " at " << m;
@@ -278,14 +275,11 @@ TEST(Cover, ManyRowsKeepTheWeightsInCache) {
 }
 
 TEST(Cover, MaskedExpertsWithALongKTakeADeepRing) {
-  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  context.loadDialect<QGemmDialect>();
   Problem problem = findScheme("fp8-block")->getProblem(4096, 7168);
   problem.moeLayout = MoeLayout::Masked;
   for (int experts : {8, 32}) {
     problem.experts = experts;
-    Cover cover = take(
-        coverRows(problem, getOpenSchedule(&context), {}, maxLayerKernels));
+    Cover cover = coverAllRows(problem);
     const Schedule &schedule = cover.schedules[findKernel(cover.ranges, 256)];
     EXPECT_GE(schedule.stages * schedule.tileK, 4 * 128) << experts;
   }
